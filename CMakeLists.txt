@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.22)
+project(dunnock VERSION 0.1.0 LANGUAGES CXX)
+
+option(DUNNOCK_TESTS "Build the tests and benchmarks" OFF)
+option(DUNNOCK_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+# Results must not depend on which products the compiler chooses to fuse.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra $<$<BOOL:${DUNNOCK_WERROR}>:-Werror>)
+
+include(cmake/dependencies.cmake)
+include(cmake/kernel_sets.cmake)
+include(cmake/rooms.cmake)
+
+# From the bottom up: each folder uses only those before it.
+foreach(folder src/base src/formats src/hub src/text src/sampling src/chat src/constraint src/models src/backends/cpu
+               src/tasks src/engine apps/cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(DUNNOCK_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

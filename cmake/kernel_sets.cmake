@@ -1,0 +1,18 @@
+# The kernel sets of the target processor family, and the flags that each needs. See src/base/isa.h.
+set(DUNNOCK_KERNEL_SETS scalar)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND DUNNOCK_KERNEL_SETS avx2)
+endif()
+set(DUNNOCK_FLAGS_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
+
+function(dunnock_add_kernels target)
+  foreach(set IN LISTS DUNNOCK_KERNEL_SETS)
+    string(TOUPPER ${set} upper)
+    add_library(${target}_${set} OBJECT ${ARGN})
+    target_include_directories(${target}_${set} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+    target_compile_definitions(${target}_${set} PRIVATE DUNNOCK_SET=${set} DUNNOCK_SET_${upper})
+    target_compile_options(${target}_${set} PRIVATE ${DUNNOCK_FLAGS_${set}})
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${set}>)
+    set_property(GLOBAL APPEND PROPERTY DUNNOCK_OBJECT_TARGETS ${target}_${set})
+  endforeach()
+endfunction()

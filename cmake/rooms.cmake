@@ -1,0 +1,15 @@
+# dunnock_room(NAME USES targets...) builds the current folder as the library dunnock_NAME.
+# Sources in its kernels/ folder are compiled once for each kernel set.
+function(dunnock_room name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
+  list(REMOVE_ITEM sources ${kernels})
+  add_library(dunnock_${name} STATIC ${sources})
+  target_include_directories(dunnock_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(dunnock_${name} PUBLIC ${arg_USES})
+  set_property(GLOBAL APPEND PROPERTY DUNNOCK_OBJECT_TARGETS dunnock_${name})
+  if(kernels)
+    dunnock_add_kernels(dunnock_${name} ${kernels})
+  endif()
+endfunction()

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace dunnock::formats {
+
+/// How a tensor's values are stored. The numbers are GGUF's.
+enum class TensorType {
+  f32 = 0,
+  f16 = 1,
+  q4_0 = 2,
+  q4_1 = 3,
+  q5_0 = 6,
+  q5_1 = 7,
+  q8_0 = 8,
+  q4_k = 12,
+  q5_k = 13,
+  q6_k = 14,
+  iq4_nl = 20,
+  iq4_xs = 23,
+  bf16 = 30,
+};
+
+struct TypeInfo {
+  std::string_view name;  ///< As GGUF spells it: "Q4_K".
+  std::size_t block_values;
+  std::size_t block_bytes;
+};
+
+const TypeInfo& type_info(TensorType type);
+
+/// The bytes that hold `count` values, a whole number of blocks.
+std::size_t stored_bytes(TensorType type, std::size_t count);
+
+/// Decodes `count` values, a whole number of blocks. `stored` need not be aligned.
+void dequantize(TensorType type, const std::byte* stored, std::size_t count, float* values);
+
+/// Encodes `count` values, a whole number of blocks, as F32, F16, Q8_0 or Q4_0.
+void quantize(TensorType type, const float* values, std::size_t count, std::byte* stored);
+
+}  // namespace dunnock::formats
