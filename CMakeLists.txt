@@ -23,13 +23,15 @@ include(cmake/rooms.cmake)
 
 # From the bottom up: each folder uses only those before it.
 foreach(folder src/base src/formats src/hub src/text src/sampling src/chat src/constraint src/models src/backends/cpu
-               src/tasks src/engine apps/cli)
+               src/tasks src/engine)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
 endforeach()
+include(cmake/library.cmake)
 
 if(DUNNOCK_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(benchmarks)
 endif()

@@ -1,0 +1,14 @@
+# The one library that users link: the objects of every folder, with the public headers alone.
+include(GNUInstallDirs)
+
+add_library(dunnock STATIC)
+add_library(dunnock::dunnock ALIAS dunnock)
+get_property(parts GLOBAL PROPERTY DUNNOCK_OBJECT_TARGETS)
+foreach(part IN LISTS parts)
+  target_sources(dunnock PRIVATE $<TARGET_OBJECTS:${part}>)
+endforeach()
+set_target_properties(dunnock PROPERTIES LINKER_LANGUAGE CXX)
+target_compile_features(dunnock PUBLIC cxx_std_20)
+target_include_directories(dunnock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(dunnock PRIVATE fmt::fmt CURL::libcurl PkgConfig::pcre2 PkgConfig::utf8proc Threads::Threads)

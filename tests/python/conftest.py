@@ -1,0 +1,78 @@
+"""Fixtures for the end-to-end tests. DUNNOCK_BUILD_DIR names the build folder (default: build/dev)."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GPT2 = "openai-community/gpt2"
+
+
+class Program:
+    """Runs a built program. Arguments may be paths or numbers, and `env` adds to the environment."""
+
+    def __init__(self, path):
+        if not path.exists():
+            pytest.fail(f"{path} is not built: run scripts/test")
+        self.path = path
+
+    def __call__(self, *arguments, stdin=b"", env=None, status=0, timeout=900):
+        """Returns the finished process with its output as text. Any exit status but `status` fails (None: any)."""
+        done = subprocess.run(
+            [self.path, *map(str, arguments)],
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            capture_output=True,
+            timeout=timeout,
+        )
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode(errors="replace")
+        assert status in (None, done.returncode), f"exit status {done.returncode}: {done.stderr}"
+        return done
+
+    def json(self, command, *arguments, **options):
+        return json.loads(self(command, "--json", *arguments, **options).stdout)
+
+    def error(self, *arguments, status=1, **options):
+        """Expects a failure that prints nothing but one line on stderr, and returns that line."""
+        done = self(*arguments, status=status, **options)
+        assert done.stdout == ""
+        assert len(done.stderr.splitlines()) == 1, done.stderr
+        return done.stderr.strip()
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    return ROOT / os.environ.get("DUNNOCK_BUILD_DIR", "build/dev")
+
+
+@pytest.fixture(scope="session")
+def dunnock(build_dir):
+    return Program(build_dir / "dunnock")
+
+
+@pytest.fixture(scope="session")
+def driver(build_dir):
+    """`driver("tests/text/text_driver")` is the Program at that path in the build folder."""
+    return lambda path: Program(build_dir / path)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the reference data in ../shared/data is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def smollm():
+    return SMOLLM
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return GPT2
