@@ -53,6 +53,12 @@ class Tokenizer {
   virtual bool is_control(Token token) const = 0;
 
   virtual const SpecialTokens& special() const = 0;
+
+  /// `token` as the vocabulary spells it, such as "Ġthe", "▁the" or "<0x0A>".
+  virtual std::string piece(Token token) const { return std::string(bytes(token)); }
+
+  /// Whether the space that starts a sequence is the tokenizer's own, which detokenizing a whole text takes off again.
+  virtual bool has_prefix_space() const { return false; }
 };
 
 }  // namespace dunnock

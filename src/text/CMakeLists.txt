@@ -1,0 +1,1 @@
+dunnock_room(text USES dunnock_base PkgConfig::pcre2 PkgConfig::utf8proc)
