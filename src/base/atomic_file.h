@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace dunnock::base {
+
+class File;
+
+/// Writes a file that appears whole or not at all. Until `commit` returns, an older file at the path stays as it was;
+/// without it, nothing is left behind.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::filesystem::path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  /// Small writes are buffered.
+  void write(std::string_view bytes);
+  void write(std::span<const std::byte> bytes) { write({reinterpret_cast<const char*>(bytes.data()), bytes.size()}); }
+  /// The bytes written so far.
+  std::uint64_t size() const { return size_; }
+
+  void commit();
+
+ private:
+  void flush();
+
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;  ///< Empty while the file has no name.
+  std::unique_ptr<File> file_;
+  std::string buffer_;
+  std::uint64_t size_ = 0;
+};
+
+void write_file_atomically(const std::filesystem::path& path, std::string_view content);
+
+}  // namespace dunnock::base

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+namespace dunnock::base {
+
+/// Throws "cannot ACTION PATH: reason" for the current `errno`.
+[[noreturn]] void fail_system(std::string_view action, const std::filesystem::path& path);
+
+/// An open file descriptor. Every failure is an error that names the file.
+class File {
+ public:
+  /// `flags` are those of open(2).
+  File(std::filesystem::path path, int flags);
+  /// Takes over `descriptor`.
+  File(int descriptor, std::filesystem::path path);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  int descriptor() const { return descriptor_; }
+  const std::filesystem::path& path() const { return path_; }
+  std::uint64_t size() const;
+
+  /// Returns the number of bytes read, and 0 at the end.
+  std::size_t read(std::span<char> buffer) const;
+  void write(std::string_view bytes) const;
+  void truncate() const;
+  /// Waits until what was written is on the disk.
+  void sync() const;
+
+ private:
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+}  // namespace dunnock::base

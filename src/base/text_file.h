@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace dunnock::base {
+
+inline constexpr std::size_t max_text_file_bytes = std::size_t{256} << 20;
+
+/// The bytes of a file or pipe as they are. "-" is standard input.
+std::string read_file(const std::filesystem::path& path, std::size_t max_bytes = max_text_file_bytes);
+
+/// Text as people save it, as valid UTF-8: a byte order mark is dropped, UTF-16 and UTF-32 are converted, other text
+/// that is not UTF-8 is read as Windows-1252, and CRLF becomes LF. Binary data is an error that speaks of `name`.
+std::string decode_text(std::string bytes, std::string_view name);
+
+/// `read_file`, then `decode_text`.
+std::string read_text_file(const std::filesystem::path& path, std::size_t max_bytes = max_text_file_bytes);
+
+/// Throws if `start`, the beginning of what should be a model's file, shows an empty file, a Git LFS pointer, a web
+/// page or an archive.
+void reject_placeholder(std::string_view start, std::string_view name);
+
+}  // namespace dunnock::base

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/matrix.h"
+
+namespace dunnock::formats {
+
+/// A named tensor whose bytes are known to lie inside its file.
+struct Tensor {
+  std::string name = {};
+  std::string type_name = {};           ///< As its file has it: "BF16", "Q2_K", "I64".
+  std::optional<TensorType> type = {};  ///< Nothing for a type that cannot be decoded.
+  std::vector<std::size_t> shape = {};  ///< Outermost first, as in PyTorch, also for GGUF.
+  std::span<const std::byte> bytes = {};
+  std::shared_ptr<const base::MappedFile> file = nullptr;
+
+  std::size_t values() const;
+  /// With the last dimension as the columns. Throws if the type cannot be decoded.
+  Matrix matrix() const;
+};
+
+/// The tensors of a model, from safetensors or GGUF. A type that cannot be decoded is an error only when it is used.
+class Tensors {
+ public:
+  /// `source` is what errors call the model.
+  explicit Tensors(std::string source = {}) : source_(std::move(source)) {}
+
+  /// Throws if the name is taken.
+  void add(Tensor tensor);
+
+  /// In the order of the files.
+  const std::vector<Tensor>& all() const { return tensors_; }
+  const Tensor* find(std::string_view name) const;
+  bool contains(std::string_view name) const { return find(name) != nullptr; }
+  const Tensor& at(std::string_view name) const;
+
+  /// A tensor of shape [rows, columns].
+  Matrix matrix(std::string_view name, std::size_t rows, std::size_t columns) const;
+  /// A tensor of shape [columns, rows] in F32, F16 or BF16, as GPT-2 stores them.
+  Matrix transposed_matrix(std::string_view name, std::size_t rows, std::size_t columns) const;
+  /// The values of a tensor of shape [size].
+  std::vector<float> vector(std::string_view name, std::size_t size) const;
+
+ private:
+  const Tensor& shaped(std::string_view name, const std::vector<std::size_t>& shape) const;
+
+  std::string source_;
+  std::vector<Tensor> tensors_;
+  std::map<std::string, std::size_t, std::less<>> index_;
+};
+
+}  // namespace dunnock::formats
