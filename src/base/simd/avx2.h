@@ -1,0 +1,84 @@
+#pragma once
+
+// Sixteen lanes in two AVX2 registers. scalar.h says what each operation means. Include base/simd.h.
+
+#include <immintrin.h>
+
+namespace dunnock::simd {
+inline namespace DUNNOCK_SET {
+
+struct F32 {
+  __m256 low, high;
+};
+struct I32 {
+  __m256i low, high;
+};
+struct Mask {
+  __m256 low, high;
+};
+
+// clang-format off
+DUNNOCK_INLINE __m128i load_128(const void* p) { return _mm_loadu_si128(static_cast<const __m128i*>(p)); }
+DUNNOCK_INLINE __m256i load_256(const void* p) { return _mm256_loadu_si256(static_cast<const __m256i*>(p)); }
+DUNNOCK_INLINE void store_128(void* p, __m128i a) { _mm_storeu_si128(static_cast<__m128i*>(p), a); }
+DUNNOCK_INLINE void store_256(void* p, __m256i a) { _mm256_storeu_si256(static_cast<__m256i*>(p), a); }
+
+DUNNOCK_INLINE I32 bits_of(F32 a) { return {_mm256_castps_si256(a.low), _mm256_castps_si256(a.high)}; }
+DUNNOCK_INLINE F32 from_bits(I32 a) { return {_mm256_castsi256_ps(a.low), _mm256_castsi256_ps(a.high)}; }
+DUNNOCK_INLINE F32 to_float(I32 a) { return {_mm256_cvtepi32_ps(a.low), _mm256_cvtepi32_ps(a.high)}; }
+
+DUNNOCK_INLINE I32 operator+(I32 a, I32 b) { return {_mm256_add_epi32(a.low, b.low), _mm256_add_epi32(a.high, b.high)}; }
+DUNNOCK_INLINE I32 operator-(I32 a, I32 b) { return {_mm256_sub_epi32(a.low, b.low), _mm256_sub_epi32(a.high, b.high)}; }
+DUNNOCK_INLINE I32 operator&(I32 a, I32 b) { return {_mm256_and_si256(a.low, b.low), _mm256_and_si256(a.high, b.high)}; }
+DUNNOCK_INLINE I32 operator|(I32 a, I32 b) { return {_mm256_or_si256(a.low, b.low), _mm256_or_si256(a.high, b.high)}; }
+DUNNOCK_INLINE I32 operator<<(I32 a, int bits) { return {_mm256_slli_epi32(a.low, bits), _mm256_slli_epi32(a.high, bits)}; }
+DUNNOCK_INLINE I32 operator>>(I32 a, int bits) { return {_mm256_srai_epi32(a.low, bits), _mm256_srai_epi32(a.high, bits)}; }
+
+DUNNOCK_INLINE F32 splat(float x) { return {_mm256_set1_ps(x), _mm256_set1_ps(x)}; }
+DUNNOCK_INLINE I32 splat(std::int32_t x) { return {_mm256_set1_epi32(x), _mm256_set1_epi32(x)}; }
+DUNNOCK_INLINE F32 load(const float* p) { return {_mm256_loadu_ps(p), _mm256_loadu_ps(p + 8)}; }
+DUNNOCK_INLINE I32 load(const std::int32_t* p) { return {load_256(p), load_256(p + 8)}; }
+DUNNOCK_INLINE F32 load(const Half* p) { return {_mm256_cvtph_ps(load_128(p)), _mm256_cvtph_ps(load_128(p + 8))}; }
+DUNNOCK_INLINE F32 load_bfloat(const std::uint16_t* p) { return from_bits(I32{_mm256_cvtepu16_epi32(load_128(p)), _mm256_cvtepu16_epi32(load_128(p + 8))} << 16); }
+DUNNOCK_INLINE void store(float* p, F32 a) { _mm256_storeu_ps(p, a.low); _mm256_storeu_ps(p + 8, a.high); }
+DUNNOCK_INLINE void store(std::int32_t* p, I32 a) { store_256(p, a.low); store_256(p + 8, a.high); }
+DUNNOCK_INLINE void store(Half* p, F32 a) {
+  store_128(p, _mm256_cvtps_ph(a.low, _MM_FROUND_TO_NEAREST_INT));
+  store_128(p + 8, _mm256_cvtps_ph(a.high, _MM_FROUND_TO_NEAREST_INT));
+}
+DUNNOCK_INLINE void store(std::int8_t* p, I32 a) {
+  const __m256i words = _mm256_packs_epi32(a.low, a.high);
+  const __m128i bytes = _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+  store_128(p, _mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0)));
+}
+
+DUNNOCK_INLINE F32 operator+(F32 a, F32 b) { return {_mm256_add_ps(a.low, b.low), _mm256_add_ps(a.high, b.high)}; }
+DUNNOCK_INLINE F32 operator-(F32 a, F32 b) { return {_mm256_sub_ps(a.low, b.low), _mm256_sub_ps(a.high, b.high)}; }
+DUNNOCK_INLINE F32 operator*(F32 a, F32 b) { return {_mm256_mul_ps(a.low, b.low), _mm256_mul_ps(a.high, b.high)}; }
+DUNNOCK_INLINE F32 operator/(F32 a, F32 b) { return {_mm256_div_ps(a.low, b.low), _mm256_div_ps(a.high, b.high)}; }
+DUNNOCK_INLINE F32 fma(F32 a, F32 b, F32 c) { return {_mm256_fmadd_ps(a.low, b.low, c.low), _mm256_fmadd_ps(a.high, b.high, c.high)}; }
+DUNNOCK_INLINE F32 abs(F32 a) { return from_bits(bits_of(a) & splat(0x7FFFFFFF)); }
+DUNNOCK_INLINE F32 max(F32 a, F32 b) { return {_mm256_max_ps(a.low, b.low), _mm256_max_ps(a.high, b.high)}; }
+DUNNOCK_INLINE F32 min(F32 a, F32 b) { return {_mm256_min_ps(a.low, b.low), _mm256_min_ps(a.high, b.high)}; }
+DUNNOCK_INLINE F32 swap_pairs(F32 a) { return {_mm256_permute_ps(a.low, 0xB1), _mm256_permute_ps(a.high, 0xB1)}; }
+
+DUNNOCK_INLINE Mask operator<(F32 a, F32 b) { return {_mm256_cmp_ps(a.low, b.low, _CMP_LT_OQ), _mm256_cmp_ps(a.high, b.high, _CMP_LT_OQ)}; }
+DUNNOCK_INLINE F32 select(Mask m, F32 a, F32 b) { return {_mm256_blendv_ps(b.low, a.low, m.low), _mm256_blendv_ps(b.high, a.high, m.high)}; }
+// clang-format on
+
+DUNNOCK_INLINE float sum(F32 a) {
+  const __m256 eight = _mm256_add_ps(a.low, a.high);
+  const __m128 four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));
+  const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+  return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+DUNNOCK_INLINE float max(F32 a) {
+  const __m256 eight = _mm256_max_ps(a.low, a.high);
+  const __m128 four = _mm_max_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));
+  const __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+  return _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)));
+}
+
+}  // namespace DUNNOCK_SET
+}  // namespace dunnock::simd
