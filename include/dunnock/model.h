@@ -1,0 +1,133 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "dunnock/executor.h"
+#include "dunnock/options.h"
+#include "dunnock/results.h"
+#include "dunnock/sampling.h"
+#include "dunnock/session.h"
+#include "dunnock/token.h"
+#include "dunnock/tokenizer.h"
+
+namespace dunnock {
+
+enum class Quantize { none, q8_0, q4_0 };
+enum class Device { cpu, cuda };
+
+/// Told how many bytes of a file have arrived. `total` is 0 while unknown. It may throw to stop the download.
+using DownloadProgress = std::function<void(std::string_view file, std::uint64_t done, std::uint64_t total)>;
+
+struct LoadOptions {
+  std::size_t threads = 0;             ///< 0 is one for each fast core that the process may use.
+  std::size_t context = 0;             ///< See ModelParts.
+  std::size_t prefill_chunk = 0;       ///< See ModelParts.
+  Quantize quantize = Quantize::none;  ///< `none` keeps the weights as they are stored.
+  Device device = Device::cpu;
+  std::size_t kv_budget = 0;  ///< The most bytes of KV for all sessions together. 0 is no limit.
+  bool tokenizer = true;      ///< False loads a model that takes and gives only ids.
+  DownloadProgress progress = {};
+};
+
+/// The model's own generation settings.
+struct GenerationDefaults {
+  SamplingOptions sampling = {};
+  std::vector<Token> end_tokens = {};  ///< Beside the tokenizer's.
+};
+
+/// What a model's files say about chat.
+struct ChatSources {
+  std::map<std::string, std::string> templates = {};       ///< Jinja sources by name: "default", "tool_use", ...
+  std::map<std::string, std::string> special_tokens = {};  ///< Spellings by name: "bos_token", "eos_token", ...
+};
+
+/// All that a model is made of. Only the executor is required.
+struct ModelParts {
+  std::shared_ptr<Executor> executor = {};  ///< Serves this model alone.
+  std::shared_ptr<const Tokenizer> tokenizer = {};
+  std::string name = {};
+  std::string fingerprint = {};  ///< Tells models apart in saved sessions. If empty, the name serves.
+  GenerationDefaults generation = {};
+  ChatSources chat = {};
+  std::vector<std::pair<std::string, std::string>> facts = {};  ///< For people to read: {"architecture", "llama"}, ...
+  /// The most tokens in a session. It never exceeds the trained length. 0 is that length, or 4096 if none is stated.
+  std::size_t context = 0;
+  std::size_t prefill_chunk = 0;  ///< The most tokens that a prefill runs at once. 0 is 512.
+};
+
+/// A loaded model. Copies share it, and every method is safe from any thread.
+///
+/// Sessions that run at the same time on different threads are batched together, which never changes their results.
+class Model {
+ public:
+  /// Loads a `.gguf` file, a Hugging Face model folder, `owner/name` on the Hub, or `owner/name:Q4_K_M`.
+  static Model load(const std::string& source, const LoadOptions& options = {});
+
+  /// Loads the tokenizer alone, also from a file with nothing but a vocabulary.
+  static std::shared_ptr<const Tokenizer> load_tokenizer(const std::string& source, const LoadOptions& options = {});
+
+  /// A model on your own executor or tokenizer.
+  explicit Model(ModelParts parts);
+
+  Session session(const SessionOptions& options = {}) const;
+
+  /// Reads what `Session::save` wrote. A damaged file or another model's is refused. The KV cache is computed again,
+  /// when first needed, if it was saved under another weight format, device or version.
+  Session load_session(const std::filesystem::path& path, const SessionOptions& options = {}) const;
+
+  /// Prefills a raw prompt in a new session, and decodes.
+  Generation generate(std::string_view prompt, const DecodeOptions& options = {},
+                      const PieceCallback& on_piece = {}) const;
+
+  /// The ids of `text`, with nothing added.
+  std::vector<Token> tokenize(std::string_view text, const EncodeOptions& options = {}) const;
+
+  /// The ids that `Session::prefill` appends for `text`: with `options.at_start`, the beginning-of-text token comes
+  /// first if the model asks for it and the text lacks it.
+  std::vector<Token> tokenize_prompt(std::string_view text, const EncodeOptions& options = {}) const;
+
+  /// The text of `tokens` as valid UTF-8, with control tokens spelled out.
+  std::string detokenize(std::span<const Token> tokens) const;
+
+  /// Scores `tokens` in windows that do not overlap. A window starts with the beginning-of-text token if the model asks
+  /// for one. Its first token is only context.
+  Perplexity perplexity(std::span<const Token> tokens, const PerplexityOptions& options = {}) const;
+
+  /// Times prefill and greedy decode on arbitrary ids, without speculation. Needs no tokenizer.
+  BenchmarkResult benchmark(const BenchmarkOptions& options = {}) const;
+
+  const std::string& name() const;
+  const std::string& fingerprint() const;
+  const std::vector<std::pair<std::string, std::string>>& facts() const;
+  const ExecutorInfo& info() const;
+  const GenerationDefaults& generation_defaults() const;
+  const ChatSources& chat_sources() const;
+  std::size_t context_limit() const;
+
+  /// Null if the model has none.
+  const std::shared_ptr<const Tokenizer>& tokenizer() const;
+
+  /// The tokens that end a generation, the main one first.
+  const std::vector<Token>& end_tokens() const;
+
+  /// The memory that the KV caches of all sessions hold together.
+  std::size_t kv_bytes() const;
+
+ private:
+  friend class Session;
+  struct State;
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace dunnock
