@@ -11,4 +11,10 @@ set_target_properties(dunnock PROPERTIES LINKER_LANGUAGE CXX)
 target_compile_features(dunnock PUBLIC cxx_std_20)
 target_include_directories(dunnock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(dunnock PRIVATE fmt::fmt CURL::libcurl PkgConfig::pcre2 PkgConfig::utf8proc Threads::Threads)
+
+# An installed copy finds the same libraries anew: see dunnock-config.cmake.in.
+add_library(dunnock_dependencies INTERFACE)
+target_link_libraries(dunnock_dependencies INTERFACE fmt::fmt CURL::libcurl PkgConfig::pcre2 PkgConfig::utf8proc
+                                                     Threads::Threads)
+target_link_libraries(dunnock PRIVATE $<BUILD_INTERFACE:dunnock_dependencies>)
+target_link_libraries(dunnock INTERFACE $<INSTALL_INTERFACE:dunnock::dependencies>)
