@@ -1,0 +1,95 @@
+#pragma once
+
+// One struct and one `execute` for each command. A command that fails throws.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dunnock/options.h"
+#include "flags.h"
+
+namespace dunnock::cli {
+
+struct RunCommand {
+  ModelFlags model = {};
+  TextFlags prompt = {};
+  GenerationFlags generation = {};
+  TemplateFlags chat = {};
+  bool raw = false;
+  std::optional<std::string> load_session = {};
+  std::optional<std::string> save_session = {};
+  bool json = false;
+};
+
+struct ChatCommand {
+  ModelFlags model = {};
+  GenerationFlags generation = {};
+  TemplateFlags chat = {};
+  std::optional<std::string> load = {};  ///< A chat to go on with.
+  bool drop_old_turns = false;           ///< When the context fills.
+};
+
+struct ScoreCommand {
+  ModelFlags model = {};
+  TextFlags prompt = {};
+  std::vector<std::string> targets = {};
+  float temperature = 1;
+  bool json = false;
+};
+
+struct PerplexityCommand {
+  ModelFlags model = {};
+  std::string file = {};
+  std::optional<std::size_t> max_tokens = {};
+  bool json = false;
+};
+
+struct TokenizeCommand {
+  std::string model = {};
+  TextFlags text = {};
+  bool plain = false;
+  bool json = false;
+};
+
+struct BenchCommand {
+  ModelFlags model = {};
+  BenchmarkOptions options = {};
+  bool limits = false;
+  bool json = false;
+};
+
+struct PullCommand {
+  std::string model = {};
+  bool json = false;
+};
+
+struct ListCommand {
+  bool json = false;
+};
+
+struct InfoCommand {
+  std::string model = {};
+  bool json = false;
+};
+
+struct QuantizeCommand {
+  std::string model = {};
+  std::string output = {};
+  std::string type = "q8_0";
+  bool json = false;
+};
+
+void execute(const RunCommand& command);
+void execute(const ChatCommand& command);
+void execute(const ScoreCommand& command);
+void execute(const PerplexityCommand& command);
+void execute(const TokenizeCommand& command);
+void execute(const BenchCommand& command);
+void execute(const PullCommand& command);
+void execute(const ListCommand& command);
+void execute(const InfoCommand& command);
+void execute(const QuantizeCommand& command);
+
+}  // namespace dunnock::cli

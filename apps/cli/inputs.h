@@ -1,0 +1,36 @@
+#pragma once
+
+// Turns flags into what they name.
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "dunnock/chat.h"
+#include "dunnock/model.h"
+#include "dunnock/options.h"
+#include "flags.h"
+
+namespace dunnock::cli {
+
+/// The argument, or the text of the file. Empty if neither was given.
+std::string read_text(const TextFlags& flags);
+
+/// Downloads the model if need be, with progress, and loads it.
+Model load_model(const ModelFlags& flags);
+
+/// DecodeOptions, with the draft model that they point to.
+struct Decoding {
+  DecodeOptions options = {};  ///< Ctrl-C cancels them, inside a Cancellable.
+  std::shared_ptr<const Model> draft = {};
+};
+
+/// Compiles the constraint and loads the draft model. Call it before `load_model`, so that a bad schema fails at once.
+Decoding prepare_decoding(const GenerationFlags& flags, const ModelFlags& model);
+
+ChatOptions chat_options(const TemplateFlags& flags);
+
+/// The Jinja source that the flags name, if any.
+std::optional<std::string> read_template(const TemplateFlags& flags);
+
+}  // namespace dunnock::cli
