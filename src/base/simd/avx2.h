@@ -64,7 +64,22 @@ DUNNOCK_INLINE F32 swap_pairs(F32 a) { return {_mm256_permute_ps(a.low, 0xB1), _
 
 DUNNOCK_INLINE Mask operator<(F32 a, F32 b) { return {_mm256_cmp_ps(a.low, b.low, _CMP_LT_OQ), _mm256_cmp_ps(a.high, b.high, _CMP_LT_OQ)}; }
 DUNNOCK_INLINE F32 select(Mask m, F32 a, F32 b) { return {_mm256_blendv_ps(b.low, a.low, m.low), _mm256_blendv_ps(b.high, a.high, m.high)}; }
+DUNNOCK_INLINE std::uint16_t bits_of(Mask m) { return _mm256_movemask_ps(m.low) | _mm256_movemask_ps(m.high) << 8; }
 // clang-format on
+
+DUNNOCK_INLINE Mask to_mask(std::uint16_t bits) {
+  const __m256i all = _mm256_set1_epi32(bits);
+  // Only a lane's sign bit counts.
+  return {_mm256_castsi256_ps(_mm256_sllv_epi32(all, _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24))),
+          _mm256_castsi256_ps(_mm256_sllv_epi32(all, _mm256_setr_epi32(23, 22, 21, 20, 19, 18, 17, 16)))};
+}
+
+DUNNOCK_INLINE std::int32_t sum(I32 a) {
+  const __m256i eight = _mm256_add_epi32(a.low, a.high);
+  const __m128i four = _mm_add_epi32(_mm256_castsi256_si128(eight), _mm256_extracti128_si256(eight, 1));
+  const __m128i two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
+  return _mm_cvtsi128_si32(_mm_add_epi32(two, _mm_shuffle_epi32(two, 1)));
+}
 
 DUNNOCK_INLINE float sum(F32 a) {
   const __m256 eight = _mm256_add_ps(a.low, a.high);

@@ -53,6 +53,9 @@ inline F32 swap_pairs(const F32& a) { return each<float>([&](auto i) { return a.
 
 inline Mask operator<(const F32& a, const F32& b) { return each<bool>([&](auto i) { return a.lane[i] < b.lane[i]; }); }
 inline F32 select(const Mask& m, const F32& a, const F32& b) { return each<float>([&](auto i) { return m.lane[i] ? a.lane[i] : b.lane[i]; }); }
+/// Lane i is bit i.
+inline Mask to_mask(std::uint16_t bits) { return each<bool>([&](auto i) { return (bits >> i) & 1; }); }
+inline std::uint16_t bits_of(const Mask& m) { unsigned bits = 0; for (std::size_t i = 0; i < lanes; ++i) bits |= (m.lane[i] ? 1U : 0U) << i; return bits; }
 
 // Integers wrap around.
 inline I32 operator+(const I32& a, const I32& b) { return each<std::int32_t>([&](auto i) { return std::int64_t{a.lane[i]} + b.lane[i]; }); }
@@ -62,6 +65,7 @@ inline I32 operator|(const I32& a, const I32& b) { return each<std::int32_t>([&]
 inline I32 operator<<(const I32& a, int bits) { return each<std::int32_t>([&](auto i) { return a.lane[i] << bits; }); }
 /// Copies the sign bit in.
 inline I32 operator>>(const I32& a, int bits) { return each<std::int32_t>([&](auto i) { return a.lane[i] >> bits; }); }
+inline std::int32_t sum(const I32& a) { std::int64_t total = 0; for (const std::int32_t x : a.lane) total += x; return static_cast<std::int32_t>(total); }
 
 inline F32 to_float(const I32& a) { return each<float>([&](auto i) { return a.lane[i]; }); }
 // clang-format on

@@ -1,0 +1,1 @@
+dunnock_room(sampling USES dunnock_base)

@@ -1,0 +1,65 @@
+#include "sampling/adjust.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include "sampling/row.h"
+
+namespace dunnock::sampling {
+namespace {
+
+bool penalizes(const SamplingOptions& options) {
+  return options.repetition_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0;
+}
+
+/// A history may hold ids that the model can read but not produce.
+bool has_logit(Token token, std::span<const float> logits) { return static_cast<std::size_t>(token) < logits.size(); }
+
+void ban_repeats(std::size_t length, std::span<const Token> history, std::span<float> logits) {
+  if (length == 0 || history.size() < length) return;
+  const std::span<const Token> start = history.last(length - 1);
+  for (std::size_t at = 0; at + length <= history.size(); ++at) {
+    const Token next = history[at + start.size()];
+    const bool repeats =
+        start.empty() || (history[at] == start[0] && std::equal(start.begin(), start.end(), &history[at]));
+    if (repeats && has_logit(next, logits)) logits[next] = banned;
+  }
+}
+
+}  // namespace
+
+bool adjusts(const SamplingOptions& options, const Draw& draw) {
+  return !options.logit_bias.empty() || penalizes(options) || options.no_repeat_ngram > 0 || !draw.allowed.empty();
+}
+
+void Adjuster::apply(const SamplingOptions& options, const Draw& draw, std::span<float> logits) {
+  for (const auto& [token, bias] : options.logit_bias) logits[token] += bias;
+  if (penalizes(options)) penalize(options, draw, logits);
+  ban_repeats(options.no_repeat_ngram, draw.history, logits);
+  if (!draw.allowed.empty()) mask(draw.allowed, logits);
+}
+
+void Adjuster::penalize(const SamplingOptions& options, const Draw& draw, std::span<float> logits) {
+  if (tallies_.size() < logits.size()) tallies_.resize(logits.size());
+  for (std::size_t at = 0; at < draw.history.size(); ++at) {
+    const Token token = draw.history[at];
+    if (has_logit(token, logits)) tallies_[token] = std::max(tallies_[token], 1U) + (at >= draw.prompt_size ? 1 : 0);
+  }
+  for (const Token token : draw.history) {
+    if (!has_logit(token, logits) || tallies_[token] == 0) continue;
+    const std::uint32_t generated = std::exchange(tallies_[token], 0) - 1;
+    float& logit = logits[token];
+    logit = logit > 0 ? logit / options.repetition_penalty : logit * options.repetition_penalty;
+    if (generated > 0) logit -= options.presence_penalty + options.frequency_penalty * static_cast<float>(generated);
+  }
+}
+
+void Adjuster::mask(std::span<const std::uint32_t> allowed, std::span<float> logits) const {
+  const std::size_t covered = std::min(logits.size(), allowed.size() * 32);
+  kernels_.mask(logits.data(), covered, allowed.data());
+  const std::span<float> beyond = logits.subspan(covered);
+  std::fill(beyond.begin(), beyond.end(), banned);
+}
+
+}  // namespace dunnock::sampling

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "dunnock/sampling.h"
+#include "sampling/kernels.h"
+
+namespace dunnock::sampling {
+
+/// Whether `Adjuster::apply` could change a logit.
+bool adjusts(const SamplingOptions& options, const Draw& draw);
+
+/// The steps that change single logits: bias, penalties, the n-gram ban and the mask.
+class Adjuster {
+ public:
+  explicit Adjuster(const Kernels& kernels) : kernels_(kernels) {}
+
+  /// The options are valid for a row of this length.
+  void apply(const SamplingOptions& options, const Draw& draw, std::span<float> logits);
+
+ private:
+  void penalize(const SamplingOptions& options, const Draw& draw, std::span<float> logits);
+  void mask(std::span<const std::uint32_t> allowed, std::span<float> logits) const;
+
+  const Kernels& kernels_;
+  std::vector<std::uint32_t>
+      tallies_;  ///< Per token: 0 if unseen, else 1 + how often it was generated. 0 between calls.
+};
+
+}  // namespace dunnock::sampling

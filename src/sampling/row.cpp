@@ -1,0 +1,49 @@
+#include "sampling/row.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.h"
+
+namespace dunnock::sampling {
+namespace {
+
+void refuse_unusable(std::span<const float> logits) {
+  for (std::size_t id = 0; id < logits.size(); ++id) {
+    if (std::isnan(logits[id])) fail(ErrorKind::bad_output, "the logit of token {} is NaN", id);
+    if (logits[id] == -banned) fail(ErrorKind::bad_output, "the logit of token {} is +infinity", id);
+  }
+}
+
+}  // namespace
+
+Token Row::greedy() const {
+  const auto block =
+      static_cast<std::size_t>(std::find(block_peaks.begin(), block_peaks.end(), peak) - block_peaks.begin());
+  std::size_t id = block * block_size;
+  while (logits[id] != peak) ++id;
+  return static_cast<Token>(id);
+}
+
+Weighting Row::weighting(float temperature) const {
+  // A scale of 0 or infinity would turn some weights into NaN.
+  using Limits = std::numeric_limits<float>;
+  return {.peak = peak, .scale = std::clamp(1 / temperature, Limits::min(), Limits::max())};
+}
+
+Row scan(const Kernels& kernels, std::span<const float> logits, Scratch<float>& memory) {
+  if (logits.empty()) fail(ErrorKind::invalid_argument, "a row of logits is empty");
+  if (logits.size() > max_vocabulary_size) {
+    fail(ErrorKind::invalid_argument, "a row has {} logits, and the limit is {}", logits.size(), max_vocabulary_size);
+  }
+  const std::span<float> peaks = memory.take((logits.size() + block_size - 1) / block_size);
+  // Huge finite logits can spoil the sum too, so it only says when to take a closer look.
+  const float sum = kernels.find_peaks(logits.data(), logits.size(), peaks.data());
+  if (std::isnan(sum) || sum == -banned) refuse_unusable(logits);
+  // Adding 0 settles the sign of a zero, on which the processors' maximum instructions disagree.
+  const float peak = *std::max_element(peaks.begin(), peaks.end()) + 0.0F;
+  if (peak == banned) fail(ErrorKind::bad_output, "no token is left to choose: all {} are banned", logits.size());
+  return {.logits = logits, .block_peaks = peaks, .peak = peak};
+}
+
+}  // namespace dunnock::sampling
