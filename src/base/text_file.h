@@ -12,8 +12,8 @@ inline constexpr std::size_t max_text_file_bytes = std::size_t{256} << 20;
 /// The bytes of a file or pipe as they are. "-" is standard input.
 std::string read_file(const std::filesystem::path& path, std::size_t max_bytes = max_text_file_bytes);
 
-/// Text as people save it, as valid UTF-8: a byte order mark is dropped, UTF-16 and UTF-32 are converted, other text
-/// that is not UTF-8 is read as Windows-1252, and CRLF becomes LF. Binary data is an error that speaks of `name`.
+/// Text as people save it, as valid UTF-8: a byte order mark is dropped, UTF-16 that starts with one is converted, and
+/// CRLF becomes LF. Any other encoding is an error that speaks of `name`.
 std::string decode_text(std::string bytes, std::string_view name);
 
 /// `read_file`, then `decode_text`.

@@ -1,0 +1,67 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace dunnock::base {
+
+void fail_system(std::string_view action, const std::filesystem::path& path) {
+  const int code = errno;
+  if (code == ENOENT || code == ENOTDIR) {
+    fail(ErrorKind::not_found, "cannot {} {}: no such file or folder", action, path.string());
+  }
+  fail(ErrorKind::io, "cannot {} {}: {}", action, path.string(), std::generic_category().message(code));
+}
+
+File::File(std::filesystem::path path, int flags)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail_system("open", path_);
+}
+
+File::File(int descriptor, std::filesystem::path path) : path_(std::move(path)), descriptor_(descriptor) {}
+
+File::~File() { close(descriptor_); }
+
+std::uint64_t File::size() const {
+  struct stat status = {};
+  if (fstat(descriptor_, &status) != 0) fail_system("examine", path_);
+  return static_cast<std::uint64_t>(status.st_size);
+}
+
+std::size_t File::read(std::span<char> buffer) const {
+  while (true) {
+    const ssize_t count = ::read(descriptor_, buffer.data(), buffer.size());
+    if (count >= 0) return static_cast<std::size_t>(count);
+    if (errno != EINTR) fail_system("read", path_);
+  }
+}
+
+void File::write(std::string_view bytes) const {
+  constexpr std::size_t largest_write = std::size_t{1} << 30;  // macOS refuses more than 2 GiB.
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), std::min(bytes.size(), largest_write));
+    if (count >= 0) {
+      bytes.remove_prefix(static_cast<std::size_t>(count));
+    } else if (errno != EINTR) {
+      fail_system("write", path_);
+    }
+  }
+}
+
+void File::truncate() const {
+  if (ftruncate(descriptor_, 0) != 0) fail_system("write", path_);
+}
+
+void File::sync() const {
+  // Devices and some file systems have nothing to wait for.
+  if (fsync(descriptor_) != 0 && errno != EINVAL && errno != ENOTSUP) fail_system("write", path_);
+}
+
+}  // namespace dunnock::base

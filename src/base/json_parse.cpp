@@ -1,0 +1,226 @@
+#include <algorithm>
+#include <bit>
+#include <deque>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "base/fail.h"
+#include "base/json.h"
+#include "base/json_document.h"
+#include "base/text_file.h"
+#include "base/utf8.h"
+
+namespace dunnock::base {
+namespace {
+
+using Node = JsonDocument::Node;
+using Number = JsonDocument::Number;
+
+/// Text in which NaN and Infinity, which the parser refuses, have become null.
+struct Rewritten {
+  std::string text;
+  std::deque<std::string_view> nulls;  ///< How each of its nulls was spelled.
+};
+
+Rewritten hide_non_finite(std::string_view text) {
+  constexpr std::array<std::string_view, 4> words = {"null", "NaN", "Infinity", "-Infinity"};
+  Rewritten result;
+  bool in_string = false;
+  while (!text.empty()) {
+    const auto* word = in_string ? words.end() : std::find_if(words.begin(), words.end(), [&](std::string_view each) {
+      return text.starts_with(each);
+    });
+    if (word != words.end()) {
+      result.text += "null";
+      result.nulls.push_back(*word);
+      text.remove_prefix(word->size());
+      continue;
+    }
+    const std::string_view next = text.substr(0, in_string && text[0] == '\\' ? 2 : 1);
+    if (next == "\"") in_string = !in_string;
+    result.text += next;
+    text.remove_prefix(next.size());
+  }
+  return result;
+}
+
+/// Builds a document from the parser's events.
+class Builder {
+ public:
+  Builder(const JsonOptions& options, std::deque<std::string_view> nulls)
+      : max_depth_(options.max_depth), nulls_(std::move(nulls)) {
+    static const std::uint64_t seed = std::random_device()();
+    document_.name = options.name;
+    document_.error = options.error;
+    document_.seed = seed;
+  }
+
+  JsonDocument take() { return std::move(document_); }
+  const std::string& problem() const { return problem_; }
+  std::size_t problem_offset() const { return problem_offset_; }
+
+  bool null() {
+    if (nulls_.empty()) return add({});
+    const std::string_view word = nulls_.front();
+    nulls_.pop_front();
+    if (word == "null") return add({});
+    if (word == "NaN") return number_float(std::numeric_limits<double>::quiet_NaN(), word);
+    return number_float(std::numeric_limits<double>::infinity() * (word[0] == '-' ? -1 : 1), word);
+  }
+  bool boolean(bool value) { return add({.kind = JsonKind::boolean, .bits = value ? 1U : 0U}); }
+  bool number_unsigned(std::uint64_t value) { return add({.kind = JsonKind::number, .bits = value}); }
+  bool number_integer(std::int64_t value) {
+    return add({.kind = JsonKind::number,
+                .number = value < 0 ? Number::negative : Number::natural,
+                .bits = static_cast<std::uint64_t>(value)});
+  }
+  bool number_float(double value, std::string_view spelling) {
+    Node node = store(JsonKind::number, spelling);
+    // The parser has put the locale's decimal point into the spelling.
+    std::replace(document_.text.begin() + node.first, document_.text.end(), ',', '.');
+    node.number = Number::real;
+    node.bits = std::bit_cast<std::uint64_t>(value);
+    return add(node);
+  }
+  bool string(std::string_view text) { return add(store(JsonKind::string, text)); }
+  bool key(std::string_view text) {
+    document_.nodes.push_back(store(JsonKind::string, text));
+    return true;
+  }
+  static bool binary(const nlohmann::json::binary_t& /*never in text*/) { return false; }
+  bool start_array(std::size_t /*unknown size*/) { return open(JsonKind::array); }
+  bool start_object(std::size_t /*unknown size*/) { return open(JsonKind::object); }
+  bool end_array() { return close(); }
+  bool end_object() {
+    merge_repeated_keys();
+    close();
+    document_.links.insert(document_.links.end(), table_.begin(), table_.end());
+    return true;
+  }
+  bool parse_error(std::size_t offset, const std::string& /*token*/, const std::exception& error) {
+    // Of "[id] parse error at line L, column C: syntax error while parsing X - CAUSE; last read: ...", keep the cause.
+    std::string_view cause = error.what();
+    cause = cause.substr(0, cause.find("; last read"));
+    const std::size_t dash = cause.find(" - ");
+    problem_ = printable(dash == std::string_view::npos ? cause.substr(cause.find(' ') + 1) : cause.substr(dash + 3));
+    problem_offset_ = offset;
+    return false;
+  }
+
+ private:
+  struct Open {
+    std::uint32_t node;
+    std::size_t first_child;  ///< In `children_`.
+  };
+
+  Node store(JsonKind kind, std::string_view text) {
+    const auto first = static_cast<std::uint32_t>(document_.text.size());
+    document_.text += text;
+    return {.kind = kind, .first = first, .size = static_cast<std::uint32_t>(text.size())};
+  }
+
+  bool add(Node node) {
+    if (!open_.empty()) node.parent = open_.back().node;
+    children_.push_back(static_cast<std::uint32_t>(document_.nodes.size()));
+    document_.nodes.push_back(node);
+    return true;
+  }
+
+  bool open(JsonKind kind) {
+    if (open_.size() == max_depth_) {
+      fail(document_.error, "{} nests deeper than the limit of {} levels", document_.name, max_depth_);
+    }
+    add({.kind = kind});
+    open_.push_back({children_.back(), children_.size()});
+    return true;
+  }
+
+  bool close() {
+    const auto children = std::span(children_).subspan(open_.back().first_child);
+    Node& node = document_.nodes[open_.back().node];
+    node.first = static_cast<std::uint32_t>(document_.links.size());
+    node.size = static_cast<std::uint32_t>(children.size());
+    document_.links.insert(document_.links.end(), children.begin(), children.end());
+    children_.resize(open_.back().first_child);
+    open_.pop_back();
+    return true;
+  }
+
+  /// Leaves the innermost object's table in `table_`.
+  void merge_repeated_keys() {
+    const auto members = std::span(children_).subspan(open_.back().first_child);
+    table_.assign(members.size() > JsonDocument::small_object ? std::bit_ceil(2 * members.size()) : 0, 0);
+    std::size_t kept = 0;
+    for (const std::uint32_t member : members) {
+      std::size_t position = 0;
+      if (table_.empty()) {
+        position = document_.position(members.first(kept), document_.key_of(member));
+      } else {
+        std::uint32_t& slot = table_[document_.slot(table_, members, document_.key_of(member))];
+        if (slot == 0) slot = static_cast<std::uint32_t>(kept + 1);
+        position = slot - 1;
+      }
+      members[position] = member;
+      if (position == kept) ++kept;
+    }
+    children_.resize(open_.back().first_child + kept);
+    document_.nodes[open_.back().node].bits = table_.size();
+  }
+
+  std::size_t max_depth_;
+  std::deque<std::string_view> nulls_;
+  JsonDocument document_;
+  std::vector<Open> open_;
+  std::vector<std::uint32_t> children_;  ///< Of all open containers, the innermost last.
+  std::vector<std::uint32_t> table_;
+  std::string problem_;
+  std::size_t problem_offset_ = 0;
+};
+
+[[noreturn]] void reject_syntax(std::string_view text, const Builder& builder, const JsonOptions& options) {
+  if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) fail(options.error, "{} is empty", options.name);
+  if (builder.problem_offset() > text.size()) {
+    fail(options.error, "{} is not valid JSON: it is cut short after {} bytes", options.name, text.size());
+  }
+  const std::string_view before = text.substr(0, builder.problem_offset() - 1);
+  fail(options.error, "{} is not valid JSON: line {}, column {}: {}", options.name,
+       1 + std::count(before.begin(), before.end(), '\n'), before.size() - before.rfind('\n'), builder.problem());
+}
+
+JsonDocument build(std::string_view text, const JsonOptions& options) {
+  // Nodes and offsets are numbered in 32 bits.
+  const std::size_t max_bytes = std::min(options.max_bytes, std::size_t{1} << 30);
+  if (text.size() > max_bytes) fail(options.error, "{} is larger than the limit of {} bytes", options.name, max_bytes);
+  // The parser would take a NUL for the end, and ignore what follows.
+  if (text.find('\0') != std::string_view::npos)
+    fail(options.error, "{} is not valid JSON: it has a NUL", options.name);
+
+  Builder builder(options, {});
+  const auto parse = [&builder](std::string_view input) {
+    return nlohmann::json::sax_parse(input.data(), input.data() + input.size(), &builder);
+  };
+  if (parse(text)) return builder.take();
+  if (!options.non_finite) reject_syntax(text, builder, options);
+
+  Rewritten rewritten = hide_non_finite(text);
+  builder = Builder(options, std::move(rewritten.nulls));
+  if (!parse(rewritten.text)) reject_syntax(rewritten.text, builder, options);
+  return builder.take();
+}
+
+}  // namespace
+
+Json Json::parse(std::string_view text, const JsonOptions& options) {
+  return {std::make_shared<const JsonDocument>(build(text, options)), 0};
+}
+
+Json Json::load(const std::filesystem::path& path, JsonOptions options) {
+  options.name = path == "-" ? "standard input" : path.string();
+  options.non_finite = true;
+  std::string bytes = read_file(path, options.max_bytes);
+  reject_placeholder(bytes, options.name);
+  return parse(decode_text(std::move(bytes), options.name), options);
+}
+
+}  // namespace dunnock::base

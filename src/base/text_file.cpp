@@ -1,0 +1,107 @@
+#include "base/text_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/file.h"
+#include "base/utf8.h"
+
+namespace dunnock::base {
+namespace {
+
+constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
+
+std::string from_utf16(std::string_view bytes, std::string_view name) {
+  if (bytes.size() % 2 != 0) fail(ErrorKind::bad_file, "{} ends in the middle of a UTF-16 character", name);
+  const std::size_t high = bytes[0] == '\xFE' ? 0 : 1;
+  const auto unit = [&](std::size_t at) {
+    return (char32_t{static_cast<unsigned char>(bytes[at + high])} << 8) |
+           static_cast<unsigned char>(bytes[at + 1 - high]);
+  };
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size(); at += 2) {
+    char32_t code = unit(at);
+    if (code >> 10 == 0x36 && at + 2 < bytes.size() && unit(at + 2) >> 10 == 0x37) {
+      at += 2;
+      code = 0x10000 + ((code & 0x3FFU) << 10) + (unit(at) & 0x3FFU);
+    }
+    append_utf8(text, code);
+  }
+  return text;
+}
+
+void drop_carriage_returns(std::string& text) {
+  std::size_t kept = text.find("\r\n");
+  if (kept == std::string::npos) return;
+  for (std::size_t at = kept; at < text.size(); ++at) {
+    if (text[at] != '\r' || text[at + 1] != '\n') text[kept++] = text[at];
+  }
+  text.resize(kept);
+}
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& path, std::size_t max_bytes) {
+  const File file = path == "-" ? File(dup(STDIN_FILENO), "standard input") : File(path, O_RDONLY);
+  const auto check_size = [&](std::uint64_t size) {
+    if (size <= max_bytes) return;
+    fail(ErrorKind::bad_file, "{} is larger than the limit of {} bytes", file.path().string(), max_bytes);
+  };
+  check_size(file.size());
+  std::string bytes;
+  bytes.reserve(file.size());
+  std::string buffer(1 << 16, '\0');
+  while (const std::size_t count = file.read(buffer)) {
+    check_size(bytes.size() + count);
+    bytes.append(buffer, 0, count);
+  }
+  return bytes;
+}
+
+std::string decode_text(std::string bytes, std::string_view name) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) bytes = from_utf16(bytes, name);
+  if (bytes.starts_with(utf8_mark)) bytes.erase(0, utf8_mark.size());
+  // NUL bytes are valid UTF-8, but in a file they mean binary data or an unmarked wide encoding.
+  const std::string_view good = std::string_view(bytes).substr(0, std::min(valid_utf8_prefix(bytes), bytes.find('\0')));
+  if (good.size() < bytes.size()) {
+    fail(ErrorKind::bad_file, "{} is not UTF-8 text (line {} has the byte 0x{:02X}): save it as UTF-8", name,
+         1 + std::count(good.begin(), good.end(), '\n'), static_cast<unsigned char>(bytes[good.size()]));
+  }
+  drop_carriage_returns(bytes);
+  return bytes;
+}
+
+std::string read_text_file(const std::filesystem::path& path, std::size_t max_bytes) {
+  return decode_text(read_file(path, max_bytes), path == "-" ? "standard input" : path.string());
+}
+
+void reject_placeholder(std::string_view start, std::string_view name) {
+  constexpr std::string_view web_page = "is an HTML page, not the file itself: download it again, by its raw link";
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> signs = {{
+      {"version https://git-lfs", "is a Git LFS pointer, not the file itself: run `git lfs pull` in its folder"},
+      {"<!doctype html", web_page},
+      {"<html", web_page},
+      {"<?xml", "is an XML page, such as a server's error, not the file itself: download it again"},
+      {"entry not found", "holds the Hub's error \"Entry not found\", not the file itself"},
+      {"access to model", "holds the Hub's refusal of a gated model, not the file itself"},
+      {"invalid username or password", "holds the Hub's refusal, not the file itself"},
+      {"pk\x03\x04", "is a ZIP archive or a PyTorch checkpoint: dunnock reads GGUF and safetensors"},
+  }};
+  if (start.empty()) fail(ErrorKind::bad_file, "{} is empty", name);
+
+  if (start.starts_with(utf8_mark)) start.remove_prefix(utf8_mark.size());
+  std::string opening(start.substr(0, 256));
+  opening.erase(0, opening.find_first_not_of(" \t\r\n"));
+  for (char& letter : opening) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (const auto& [sign, problem] : signs) {
+    if (opening.starts_with(sign)) fail(ErrorKind::bad_file, "{} {}", name, problem);
+  }
+}
+
+}  // namespace dunnock::base
