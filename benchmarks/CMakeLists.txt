@@ -1,5 +1,5 @@
 # Each X_benchmark.cpp is the program X_benchmark. A comment line `// Uses: dunnock_base dunnock_sampling` in it links
-# those folders alone, in place of the whole library.
+# those folders alone, in place of the whole library. kernels/X_benchmark.cpp is compiled once for each kernel set.
 file(GLOB sources CONFIGURE_DEPENDS *_benchmark.cpp)
 foreach(source IN LISTS sources)
   get_filename_component(name ${source} NAME_WE)
@@ -11,4 +11,7 @@ foreach(source IN LISTS sources)
   add_executable(${name} ${source})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE ${uses} fmt::fmt)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${name}.cpp)
+    dunnock_add_kernels(${name} kernels/${name}.cpp)
+  endif()
 endforeach()
