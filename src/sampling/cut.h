@@ -35,10 +35,15 @@ class CutFinder {
   Cut by_mass(std::span<const float> logits, std::span<const float> weights, Mass budget);
 
  private:
-  template <class MassOf>
-  Cut find(std::span<const float> logits, Mass budget, MassOf mass_of);
+  struct Item {
+    std::uint32_t key;  ///< Orders as the logit does.
+    float weight;
+  };
 
-  Scratch<std::uint32_t> places_;
+  template <class WeightOf>
+  Cut find(std::span<const float> logits, WeightOf weight_of, Mass budget);
+
+  Scratch<Item> items_;
 };
 
 }  // namespace dunnock::sampling

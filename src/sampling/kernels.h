@@ -19,10 +19,11 @@ inline constexpr std::size_t max_vocabulary_size = 4'000'000;
 /// A row keeps the largest logit of each block of this many, so that a search can pass over most blocks.
 inline constexpr std::size_t block_size = 128;
 
-/// Turns a logit into its weight: exp((logit - peak) * scale).
+/// Turns a logit into its weight: 2^(max(logit - peak, floor) * scale).
 struct Weighting {
   float peak = 0;
-  float scale = 1;
+  float scale = 0;
+  float floor = 0;  ///< So far below the peak that the weight has no mass.
 };
 
 /// The passes over many logits. None reads or writes past `count` items.

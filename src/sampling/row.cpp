@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "base/fail.h"
 
@@ -26,9 +27,9 @@ Token Row::greedy() const {
 }
 
 Weighting Row::weighting(float temperature) const {
-  // A scale of 0 or infinity would turn some weights into NaN.
-  using Limits = std::numeric_limits<float>;
-  return {.peak = peak, .scale = std::clamp(1 / temperature, Limits::min(), Limits::max())};
+  // The bounds keep the scale and the floor normal numbers. No real logits can tell them from 0 and infinity.
+  const auto scale = static_cast<float>(std::clamp(std::numbers::log2e / temperature, 1e-36, 1e36));
+  return {.peak = peak, .scale = scale, .floor = -64 / scale};
 }
 
 Row scan(const Kernels& kernels, std::span<const float> logits, Scratch<float>& memory) {

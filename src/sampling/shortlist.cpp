@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "base/math.h"
 
@@ -46,11 +47,18 @@ void Shortlist::keep_top_p(double p) {
   const Mass total = mass(logits_);
   const Mass budget = std::min(static_cast<Mass>(std::round((1 - p) * static_cast<double>(total))), total - 1);
 
-  // Tokens below an equal share of the budget all go, however many they are. The margin covers rounding in the weights.
-  const Mass share = budget / size();
-  keep_at_least(logit_of_weight(0.999 * static_cast<double>(share) / unit_mass));
-  const Mass tail = total - mass(logits_);
-
+  // Set aside a tail that the budget pays for in one sum. A short list is cheap to gather, so guess high first. The
+  // guesses end at the latest with an equal share of the budget for each token.
+  Mass tail = 0;
+  if (whole_row()) {
+    double weight = static_cast<double>(budget) / unit_mass;
+    do {
+      weight /= 16;
+      logits_ = row_.logits;
+      keep_at_least(logit_of_weight(weight));
+      tail = total - mass(logits_);
+    } while (tail > budget);
+  }
   keep_above(cuts_.by_mass(logits_, weigh(logits_), budget - tail), Drop::lowest_ids);
 }
 
@@ -93,7 +101,8 @@ std::span<const float> Shortlist::weigh(std::span<const float> logits) {
 
 /// The lowest logit whose weight reaches the given one.
 float Shortlist::logit_of_weight(double weight) const {
-  const double exact = std::max<double>(weighting_.peak + base::log(weight) / weighting_.scale, lowest_logit);
+  const double exact =
+      std::max<double>(weighting_.peak + base::log(weight) * std::numbers::log2e / weighting_.scale, lowest_logit);
   const auto nearest = static_cast<float>(exact);
   return nearest < exact ? std::nextafter(nearest, -banned) : nearest;
 }

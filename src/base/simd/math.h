@@ -29,5 +29,18 @@ DUNNOCK_INLINE F32 exp(const F32& x) {
   return select(x < splat(-87.0F), splat(0.0F), series * two_to_the_power);
 }
 
+/// 2^(x * scale) for a product between -125 and 125, within 2e-7 of the value, and exactly 1 at 0. It takes a third
+/// fewer instructions than `exp`, and the product is not rounded.
+DUNNOCK_INLINE F32 exp2_of_product(const F32& x, const F32& scale) {
+  const F32 shifted = fma(x, scale, splat(rounding_shift));
+  const F32 r = fma(x, scale, splat(rounding_shift) - shifted);
+  F32 series = fma(r, splat(0x1.5bba14p-10F), splat(0x1.3cea88p-7F));
+  series = fma(r, series, splat(0x1.c6b752p-5F));
+  series = fma(r, series, splat(0x1.ebf9bcp-3F));
+  series = fma(r, series, splat(0x1.62e42ap-1F));
+  series = fma(r, series, splat(1.0F));
+  return from_bits(bits_of(series) + (bits_of(shifted) << 23));
+}
+
 }  // namespace DUNNOCK_SET
 }  // namespace dunnock::simd

@@ -42,7 +42,7 @@ DUNNOCK_INLINE void store_within(float* values, std::size_t first, std::size_t c
 }
 
 DUNNOCK_INLINE F32 weights_of(const float* logits, Weighting weighting) {
-  return simd::exp((load(logits) - splat(weighting.peak)) * splat(weighting.scale));
+  return exp2_of_product(max(load(logits) - splat(weighting.peak), splat(weighting.floor)), splat(weighting.scale));
 }
 
 void widen(const Half* halves, std::size_t count, float* logits) {
