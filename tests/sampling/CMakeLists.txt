@@ -1,0 +1,1 @@
+dunnock_test(sampling USES dunnock_sampling)
