@@ -1,0 +1,1 @@
+dunnock_room(models USES dunnock_formats)

@@ -1,0 +1,83 @@
+#include <string>
+
+#include "base/fail.h"
+#include "models/decoder.h"
+
+namespace dunnock::models {
+namespace {
+
+struct Sizes {
+  std::size_t width;
+  std::size_t hidden;
+  std::size_t heads;
+  float epsilon;
+};
+
+Sizes read_sizes(Reader& reader) {
+  const Name heads = {"n_head", "attention.head_count"};
+  const std::size_t width = reader.size({"n_embd", "embedding_length"});
+  const Sizes sizes = {.width = width,
+                       .hidden = reader.size({"n_inner", "feed_forward_length"}, 4 * width),
+                       .heads = reader.size(heads),
+                       .epsilon = reader.number({"layer_norm_epsilon", "attention.layer_norm_epsilon"}, 1e-5F)};
+  if (width % sizes.heads != 0) {
+    reader.reject(heads, fmt::format("is {}, which does not divide the width of {}", sizes.heads, width));
+  }
+  return sizes;
+}
+
+Norm read_norm(Reader& reader, const Name& name, const Sizes& sizes) {
+  return {.kind = Norm::Kind::layer,
+          .weight = reader.vector(name / "weight", sizes.width),
+          .bias = reader.vector(name / "bias", sizes.width),
+          .epsilon = sizes.epsilon};
+}
+
+Layer read_layer(Reader& reader, const Name& at, const Sizes& sizes) {
+  const auto linear = [&](const Name& name, std::size_t outputs, std::size_t inputs) {
+    return reader.linear(at / name, outputs, inputs, {.bias = true, .transposed = true});
+  };
+  const std::size_t width = sizes.width;
+  const std::size_t head_width = width / sizes.heads;
+  const Linear fused = linear({"attn.c_attn", "attn_qkv"}, 3 * width, width);
+  Layer layer = {.before_mixer = read_norm(reader, at / Name{"ln_1", "attn_norm"}, sizes)};
+  Attention& mixer = attention(layer);
+  mixer.heads = mixer.kv_heads = sizes.heads;
+  mixer.head_width = head_width;
+  mixer.scale = inverse_root(static_cast<double>(head_width));
+  mixer.query = slice(fused, 0, width);
+  mixer.key = slice(fused, width, width);
+  mixer.value = slice(fused, 2 * width, width);
+  mixer.output = linear({"attn.c_proj", "attn_output"}, width, width);
+  layer.before_feed_forward = read_norm(reader, at / Name{"ln_2", "ffn_norm"}, sizes);
+  layer.feed_forward.up = linear({"mlp.c_fc", "ffn_up"}, sizes.hidden, width);
+  layer.feed_forward.down = linear({"mlp.c_proj", "ffn_down"}, width, sizes.hidden);
+  layer.feed_forward.activation = Activation::gelu_tanh;
+  return layer;
+}
+
+}  // namespace
+
+/// Learned positions, layer norms, and a feed-forward network without a gate.
+Description gpt2(Reader& reader) {
+  reader.assume(R"({"n_positions": 1024, "tie_word_embeddings": true})");
+  require_activation(reader, "activation_function", Activation::gelu_tanh);
+  reader.refuse({"scale_attn_by_inverse_layer_idx"});
+  if (const Name scaled = {"scale_attn_weights"}; !reader.flag(scaled, true)) {
+    reader.reject(scaled, "is false, which is not supported", ErrorKind::unsupported);
+  }
+
+  const Sizes sizes = read_sizes(reader);
+  Description model = {.trained_context = reader.size({"n_positions", "context_length"}),
+                       .embedding = read_embedding(reader, "wte.weight", sizes.width)};
+  model.position_embedding = reader.matrix({"wpe.weight", "position_embd.weight"}, model.trained_context, sizes.width);
+  const std::size_t count = reader.size({"n_layer", "block_count"});
+  for (std::size_t i = 0; i < count; ++i) {
+    model.layers.push_back(read_layer(reader, Name{"h", "blk"} / std::to_string(i).c_str(), sizes));
+  }
+  model.final_norm = read_norm(reader, {"ln_f", "output_norm"}, sizes);
+  model.head = reader.head(model.embedding);
+  return model;
+}
+
+}  // namespace dunnock::models

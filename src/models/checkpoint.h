@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "base/json.h"
+#include "formats/gguf.h"
+#include "formats/tensors.h"
+
+namespace dunnock::models {
+
+/// A model's files, opened: a GGUF, or a Hugging Face folder's `config.json` and safetensors.
+class Checkpoint {
+ public:
+  explicit Checkpoint(std::filesystem::path path);
+
+  const std::filesystem::path& path() const { return path_; }
+  /// Null for a folder.
+  const formats::Gguf* gguf() const { return gguf_ ? &*gguf_ : nullptr; }
+  /// Null for a GGUF.
+  const base::Json& config() const { return config_; }
+  const formats::Tensors& tensors() const { return gguf_ ? gguf_->tensors() : safetensors_; }
+
+ private:
+  std::filesystem::path path_;
+  std::optional<formats::Gguf> gguf_;
+  base::Json config_;
+  formats::Tensors safetensors_;
+};
+
+}  // namespace dunnock::models

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "models/checkpoint.h"
+#include "models/description.h"
+#include "models/gguf_plan.h"
+
+namespace dunnock::models {
+
+/// All that reading a checkpoint gives. It is valid while the checkpoint lives.
+struct Reading {
+  std::string architecture = {};  ///< As the checkpoint names it.
+  Description description = {};
+  std::size_t longest_context = 0;  ///< The description's, unless that is of LongRoPE's short form.
+  GgufPlan plan = {};
+  std::vector<const formats::Tensor*> tensors = {};  ///< Those in use.
+};
+
+/// Checks the settings, and every tensor's shape against them. `context` is the limit that the user asked for, or 0.
+Reading describe(const Checkpoint& checkpoint, std::size_t context = 0);
+
+}  // namespace dunnock::models

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "formats/matrix.h"
+
+namespace dunnock::models {
+
+/// A model as a GGUF holds it. Reading a model fills this in, so that an architecture needs no code for conversion.
+struct GgufPlan {
+  using Setting = std::variant<bool, std::uint32_t, float, std::string, std::vector<std::int32_t>>;
+
+  struct Weights {
+    formats::Matrix matrix = {};
+    /// If not 0, the rows form heads of this width whose halves the GGUF interleaves.
+    std::size_t interleave = 0;
+  };
+
+  struct Tensor {
+    std::string name = {};
+    std::variant<std::vector<float>, Weights> values = {};
+  };
+
+  std::string architecture = {};
+  std::map<std::string, Setting> settings = {};  ///< By their keys after "ARCHITECTURE.".
+  std::vector<Tensor> tensors = {};
+};
+
+/// The row that comes to stand at `row` when the two halves of each head are interleaved.
+inline std::size_t interleaved_from(std::size_t row, std::size_t head_width) {
+  const std::size_t place = row % head_width;
+  return row - place + place % 2 * (head_width / 2) + place / 2;
+}
+
+}  // namespace dunnock::models

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/json.h"
+#include "dunnock/error.h"
+#include "models/checkpoint.h"
+#include "models/description.h"
+#include "models/gguf_plan.h"
+
+namespace dunnock::models {
+
+/// What a setting or tensor is called in each kind of checkpoint. Either is empty where that kind lacks it.
+struct Name {
+  std::string hf = {};    ///< A key of `config.json`, or a tensor's name after any prefix such as "model.".
+  std::string gguf = {};  ///< A key after "ARCHITECTURE.", or a tensor's name.
+
+  /// Joins the parts of a tensor's name with dots.
+  Name operator/(const Name& part) const { return {hf + "." + part.hf, gguf + "." + part.gguf}; }
+  Name operator/(const char* part) const { return *this / Name{part, part}; }
+};
+
+struct LinearOptions {
+  bool bias = false;           ///< Whether a folder has one. A GGUF says so only by having the tensor.
+  bool transposed = false;     ///< Whether a folder stores [inputs, outputs].
+  std::size_t interleave = 0;  ///< See GgufPlan::Weights.
+};
+
+/// Gives an architecture checked settings and tensors, alike from a folder and from a GGUF, and notes in a GgufPlan
+/// everything read that has a GGUF name.
+class Reader {
+ public:
+  /// `context` is the limit that the user asked for, or 0.
+  Reader(const Checkpoint& checkpoint, std::string gguf_architecture, std::size_t context);
+
+  bool is_gguf() const { return checkpoint_.gguf() != nullptr; }
+  std::size_t context() const { return context_; }
+
+  /// The values, as a JSON object, that transformers takes where `config.json` leaves a key out.
+  void assume(std::string_view defaults);
+  /// A value of `config.json` as it is. Nothing if it is missing or null, or for a GGUF.
+  std::optional<base::Json> config(std::string_view key) const;
+  /// A GGUF's value as it is. Null if it is missing, or for a folder.
+  const formats::GgufValue* metadata(std::string_view key) const;
+
+  // Without a fallback, a setting is required.
+  /// From 1 to a limit that no real model reaches. It may be 0 if the fallback is.
+  std::size_t size(const Name& name, std::optional<std::size_t> fallback = {});
+  /// Finite and above 0.
+  float number(const Name& name, std::optional<float> fallback = {});
+  bool flag(const Name& name, bool fallback) const;
+  /// One flag for each layer, or nothing. In a folder they may be spelled `no` and `yes`.
+  std::optional<std::vector<bool>> layer_flags(const Name& name, std::size_t layers, std::string_view no = {},
+                                               std::string_view yes = {}) const;
+
+  /// Throws if an option that dunnock lacks is set to anything but null, false, 0 or empty.
+  void refuse(const Name& name) const;
+  /// Throws if `config.json` sets `key` to anything but these.
+  void require_one_of(std::string_view key, std::initializer_list<std::string_view> choices) const;
+  /// Throws "FILE: KEY problem".
+  [[noreturn]] void reject(const Name& name, std::string_view problem, ErrorKind kind = ErrorKind::bad_file) const;
+
+  bool has_tensor(const Name& name) const { return find_tensor(name) != nullptr; }
+  std::size_t rows(const Name& name) const;
+  formats::Matrix matrix(const Name& name, std::size_t rows, std::size_t columns, const LinearOptions& options = {});
+  /// `offset` is added to a folder's values. A GGUF has it added already.
+  std::vector<float> vector(const Name& name, std::size_t size, float offset = 0);
+  /// NAME.weight and NAME.bias.
+  Linear linear(const Name& name, std::size_t outputs, std::size_t inputs, const LinearOptions& options = {});
+  /// The output projection. Nothing if the embedding serves, also where the files hold it twice.
+  std::optional<formats::Matrix> head(const formats::Matrix& embedding);
+
+  /// For what a GGUF holds in another form than a folder.
+  void note(const std::string& key, GgufPlan::Setting value) { plan_.settings[key] = std::move(value); }
+  void note_flags(const std::string& key, const std::vector<bool>& flags);
+  void note_tensor(std::string name, std::vector<float> values);
+
+  /// Throws if a tensor was left unread, since the model would then compute something else.
+  void check_all_read() const;
+  const std::vector<const formats::Tensor*>& tensors_read() const { return read_; }
+  GgufPlan take_plan() { return std::move(plan_); }
+
+ private:
+  std::optional<double> find_number(const Name& name) const;
+  const formats::Tensor* find_tensor(const Name& name) const;
+  const formats::Tensor& require_tensor(const Name& name) const;
+  const std::string& use_tensor(const Name& name);
+
+  const Checkpoint& checkpoint_;
+  std::size_t context_;
+  std::vector<base::Json> configs_;  ///< Searched in order.
+  std::vector<const formats::Tensor*> read_;
+  const formats::Tensor* duplicate_head_ = nullptr;
+  GgufPlan plan_;
+};
+
+/// Rows `first` to `first + count` of a fused projection.
+Linear slice(const Linear& fused, std::size_t first, std::size_t count);
+
+}  // namespace dunnock::models

@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include "base/fail.h"
+#include "models/reader.h"
+
+namespace dunnock::models {
+namespace {
+
+/// Small enough that no product of two sizes overflows.
+constexpr std::size_t max_size = std::size_t{1} << 26;
+
+/// Some GGUFs repeat a size for each layer.
+double uniform_number(const formats::GgufValue& value) {
+  if (!value.is_array()) return value.as_double();
+  const auto items = value.integers();
+  if (items.empty() || std::count(items.begin(), items.end(), items[0]) != std::ssize(items)) {
+    value.reject("a value that differs between layers is not supported");
+  }
+  return static_cast<double>(items[0]);
+}
+
+bool is_set(const base::Json& value) {
+  if (value.is_bool()) return value.as_bool();
+  if (value.is_number()) return value.as_double() != 0;
+  return value.is_string() || value.size() != 0;
+}
+
+bool is_set(const formats::GgufValue& value) {
+  if (value.type() == formats::GgufType::boolean) return value.as_bool();
+  return value.is_array() ? value.size() != 0 : value.as_double() != 0;
+}
+
+bool to_flag(const base::Json& item, std::string_view no, std::string_view yes) {
+  if (yes.empty()) return item.is_bool() ? item.as_bool() : item.as_int() != 0;
+  const std::string_view word = item.as_string();
+  if (word != no && word != yes) item.reject(fmt::format("{} is not supported", item.dump()), ErrorKind::unsupported);
+  return word == yes;
+}
+
+}  // namespace
+
+Reader::Reader(const Checkpoint& checkpoint, std::string gguf_architecture, std::size_t context)
+    : checkpoint_(checkpoint), context_(context), plan_{.architecture = std::move(gguf_architecture)} {
+  if (is_gguf()) return;
+  if (auto text = checkpoint.config().get("text_config")) configs_.push_back(std::move(*text));
+  configs_.push_back(checkpoint.config());
+}
+
+void Reader::assume(std::string_view defaults) {
+  if (!is_gguf()) configs_.push_back(base::Json::parse(defaults));
+}
+
+std::optional<base::Json> Reader::config(std::string_view key) const {
+  if (key.empty()) return {};
+  for (const base::Json& config : configs_) {
+    if (config.contains(key)) return config.get(key);
+  }
+  return {};
+}
+
+const formats::GgufValue* Reader::metadata(std::string_view key) const {
+  if (!is_gguf() || key.empty()) return nullptr;
+  return checkpoint_.gguf()->find(fmt::format("{}.{}", plan_.architecture, key));
+}
+
+std::optional<double> Reader::find_number(const Name& name) const {
+  if (const auto* value = metadata(name.gguf)) return uniform_number(*value);
+  if (const auto value = config(name.hf)) return value->as_double();
+  return {};
+}
+
+std::size_t Reader::size(const Name& name, std::optional<std::size_t> fallback) {
+  const auto found = find_number(name);
+  if (!found && !fallback) reject(name, "is missing");
+  const double value = found ? *found : static_cast<double>(*fallback);
+  const int least = fallback == 0 ? 0 : 1;
+  if (std::floor(value) != value || value < least || value > max_size) {
+    reject(name, fmt::format("is {}, but must be a whole number from {} to {}", value, least, max_size));
+  }
+  if (!name.gguf.empty() && value != 0) note(name.gguf, static_cast<std::uint32_t>(value));
+  return static_cast<std::size_t>(value);
+}
+
+float Reader::number(const Name& name, std::optional<float> fallback) {
+  const auto found = find_number(name);
+  if (!found && !fallback) reject(name, "is missing");
+  const double value = found ? *found : *fallback;
+  if (std::isnan(value) || value < std::numeric_limits<float>::min() || value > std::numeric_limits<float>::max()) {
+    reject(name, fmt::format("is {}, but must be a finite number above 0", value));
+  }
+  if (!name.gguf.empty()) note(name.gguf, static_cast<float>(value));
+  return static_cast<float>(value);
+}
+
+bool Reader::flag(const Name& name, bool fallback) const {
+  if (const auto* value = metadata(name.gguf)) return value->as_bool();
+  if (const auto value = config(name.hf)) return value->as_bool();
+  return fallback;
+}
+
+std::optional<std::vector<bool>> Reader::layer_flags(const Name& name, std::size_t layers, std::string_view no,
+                                                     std::string_view yes) const {
+  std::vector<bool> flags;
+  if (const auto* value = metadata(name.gguf); value != nullptr && value->is_array()) {
+    for (const std::int64_t item : value->integers()) flags.push_back(item != 0);
+  } else if (const auto list = config(name.hf)) {
+    for (const base::Json& item : list->items()) flags.push_back(to_flag(item, no, yes));
+  } else {
+    return {};
+  }
+  if (flags.size() < layers) reject(name, fmt::format("has {} entries for {} layers", flags.size(), layers));
+  flags.resize(layers);
+  return flags;
+}
+
+void Reader::note_flags(const std::string& key, const std::vector<bool>& flags) {
+  note(key, std::vector<std::int32_t>(flags.begin(), flags.end()));
+}
+
+void Reader::refuse(const Name& name) const {
+  const auto* in_gguf = metadata(name.gguf);
+  const auto in_config = config(name.hf);
+  if ((in_gguf != nullptr && is_set(*in_gguf)) || (in_config && is_set(*in_config))) {
+    reject(name, "is set, which is not supported", ErrorKind::unsupported);
+  }
+}
+
+void Reader::require_one_of(std::string_view key, std::initializer_list<std::string_view> choices) const {
+  const auto value = config(key);
+  if (!value || std::find(choices.begin(), choices.end(), value->as_string()) != choices.end()) return;
+  reject({std::string(key)}, fmt::format("is {}, but only \"{}\" is supported", value->dump(), *choices.begin()),
+         ErrorKind::unsupported);
+}
+
+void Reader::reject(const Name& name, std::string_view problem, ErrorKind kind) const {
+  if (is_gguf()) fail(kind, "{}: {}.{} {}", checkpoint_.path().string(), plan_.architecture, name.gguf, problem);
+  fail(kind, "{}: {} {}", (checkpoint_.path() / "config.json").string(), name.hf, problem);
+}
+
+}  // namespace dunnock::models

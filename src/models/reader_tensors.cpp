@@ -1,0 +1,123 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <set>
+
+#include "base/fail.h"
+#include "models/reader.h"
+
+namespace dunnock::models {
+namespace {
+
+/// What the class that was saved puts before the names of the language model's tensors.
+constexpr std::array prefixes = {"model.",         "", "transformer.", "language_model.model.", "model.language_model.",
+                                 "language_model."};
+
+/// Buffers that old versions of transformers saved, and the parts of a multimodal model that text never reaches.
+bool is_irrelevant(std::string_view name) {
+  if (name.starts_with("model.")) name.remove_prefix(6);
+  return name.ends_with("rotary_emb.inv_freq") || name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
+         name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector.");
+}
+
+/// Stops at the first difference, which for different matrices is in the first row.
+bool same_bytes(const formats::Matrix& a, const formats::Matrix& b) {
+  if (a.type != b.type) return false;
+  constexpr std::size_t step = 1024;
+  for (std::size_t first = 0; first < a.rows; first += step) {
+    const std::size_t count = std::min(step, a.rows - first);
+    if (std::memcmp(a.data + first * a.stride, b.data + first * b.stride, count * a.stride) != 0) return false;
+    b.release_rows(first, count);
+  }
+  return true;
+}
+
+std::vector<float> interleaved(const std::vector<float>& values, std::size_t head_width) {
+  std::vector<float> result(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) result[i] = values[interleaved_from(i, head_width)];
+  return result;
+}
+
+}  // namespace
+
+const formats::Tensor* Reader::find_tensor(const Name& name) const {
+  if (is_gguf()) return checkpoint_.tensors().find(name.gguf);
+  for (const char* prefix : prefixes) {
+    if (const auto* tensor = checkpoint_.tensors().find(prefix + name.hf)) return tensor;
+  }
+  return nullptr;
+}
+
+const formats::Tensor& Reader::require_tensor(const Name& name) const {
+  if (const auto* tensor = find_tensor(name)) return *tensor;
+  fail(ErrorKind::bad_file, "{}: the tensor {} is missing", checkpoint_.path().string(),
+       is_gguf() ? name.gguf : name.hf);
+}
+
+const std::string& Reader::use_tensor(const Name& name) { return read_.emplace_back(&require_tensor(name))->name; }
+
+std::size_t Reader::rows(const Name& name) const {
+  const auto& shape = require_tensor(name).shape;
+  return shape.empty() ? 0 : shape.front();
+}
+
+formats::Matrix Reader::matrix(const Name& name, std::size_t rows, std::size_t columns, const LinearOptions& options) {
+  const std::string& stored = use_tensor(name);
+  const formats::Tensors& tensors = checkpoint_.tensors();
+  auto result = options.transposed && !is_gguf() ? tensors.transposed_matrix(stored, rows, columns)
+                                                 : tensors.matrix(stored, rows, columns);
+  plan_.tensors.push_back({name.gguf, GgufPlan::Weights{result, is_gguf() ? 0 : options.interleave}});
+  return result;
+}
+
+std::vector<float> Reader::vector(const Name& name, std::size_t size, float offset) {
+  std::vector<float> values = checkpoint_.tensors().vector(use_tensor(name), size);
+  if (offset != 0 && !is_gguf()) {
+    for (float& value : values) value += offset;
+  }
+  note_tensor(name.gguf, values);
+  return values;
+}
+
+Linear Reader::linear(const Name& name, std::size_t outputs, std::size_t inputs, const LinearOptions& options) {
+  Linear result = {.weight = matrix(name / "weight", outputs, inputs, options)};
+  if (is_gguf() ? has_tensor(name / "bias") : options.bias) {
+    result.bias = vector(name / "bias", outputs);
+    if (options.interleave != 0 && !is_gguf()) {
+      plan_.tensors.back().values = interleaved(result.bias, options.interleave);
+    }
+  }
+  return result;
+}
+
+std::optional<formats::Matrix> Reader::head(const formats::Matrix& embedding) {
+  const Name name = {"lm_head.weight", "output.weight"};
+  if (!has_tensor(name) && flag({"tie_word_embeddings"}, is_gguf())) return {};
+  const formats::Tensor& stored = require_tensor(name);
+  if (same_bytes(embedding, checkpoint_.tensors().matrix(stored.name, embedding.rows, embedding.columns))) {
+    duplicate_head_ = &stored;
+    return {};
+  }
+  return matrix(name, embedding.rows, embedding.columns);
+}
+
+void Reader::note_tensor(std::string name, std::vector<float> values) {
+  plan_.tensors.push_back({std::move(name), std::move(values)});
+}
+
+void Reader::check_all_read() const {
+  const std::set<const formats::Tensor*> read(read_.begin(), read_.end());
+  for (const formats::Tensor& tensor : checkpoint_.tensors().all()) {
+    if (read.contains(&tensor) || &tensor == duplicate_head_ || is_irrelevant(tensor.name)) continue;
+    fail(ErrorKind::unsupported, "{}: the tensor {} has no place in the {} model that the settings describe",
+         checkpoint_.path().string(), tensor.name, plan_.architecture);
+  }
+}
+
+Linear slice(const Linear& fused, std::size_t first, std::size_t count) {
+  Linear part = {.weight = fused.weight.slice(first, count)};
+  if (!fused.bias.empty()) part.bias.assign(fused.bias.data() + first, fused.bias.data() + first + count);
+  return part;
+}
+
+}  // namespace dunnock::models

@@ -1,0 +1,84 @@
+#include "models/rope.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "base/fail.h"
+#include "base/math.h"
+#include "models/rope_settings.h"
+
+namespace dunnock::models {
+namespace {
+
+/// How much of YaRN's factor applies to a pair: none where it turns often in the original context, all where seldom.
+double yarn_ramp(const RopeSettings& rope, std::size_t pair) {
+  const auto width = static_cast<double>(rope.width);
+  const auto pair_that_turns = [&](double times) {
+    const double frequency = times * 2 * std::numbers::pi / static_cast<double>(rope.original_context);
+    return -width * base::log(frequency) / (2 * base::log(rope.base));
+  };
+  double low = pair_that_turns(rope.yarn.beta_fast);
+  double high = pair_that_turns(rope.yarn.beta_slow);
+  low = std::max(rope.yarn.truncate ? std::floor(low) : low, 0.0);
+  high = std::min(rope.yarn.truncate ? std::ceil(high) : high, width - 1);
+  if (low == high) high += 0.001;
+  return std::clamp((static_cast<double>(pair) - low) / (high - low), 0.0, 1.0);
+}
+
+Rope make_rope(const RopeSettings& settings, const std::vector<float>& divisors) {
+  Rope rope = {.scale = settings.scale};
+  for (std::size_t pair = 0; pair < settings.width / 2; ++pair) {
+    const double ramp = settings.yarn.used ? yarn_ramp(settings, pair) : 1;
+    const double frequency = settings.unscaled_frequency(pair) * (ramp / settings.factor + (1 - ramp));
+    rope.frequencies.push_back(static_cast<float>(divisors.empty() ? frequency : frequency / divisors[pair]));
+  }
+  return rope;
+}
+
+void check(const Reader& reader, const Rope& rope) {
+  // Real frequencies are at most 1, and the angles must stay where sine and cosine are accurate.
+  const auto sane = [](float value) { return value >= 0 && value <= 1000; };
+  if (!sane(rope.scale) || !std::all_of(rope.frequencies.begin(), rope.frequencies.end(), sane)) {
+    reader.reject({"rope_theta", "rope.freq_base"}, "and its scaling give an absurd rotation");
+  }
+}
+
+}  // namespace
+
+double RopeSettings::unscaled_frequency(std::size_t pair) const {
+  return base::pow(base, -2.0 * static_cast<double>(pair) / static_cast<double>(width));
+}
+
+double yarn_scale(double factor, double weight) { return factor <= 1 ? 1 : 0.1 * weight * base::log(factor) + 1; }
+
+ScaledRope read_rope(Reader& reader, const RopeOptions& options) {
+  const RopeSettings settings = reader.is_gguf() ? rope_from_gguf(reader, options) : rope_from_config(reader, options);
+  if (!reader.is_gguf()) note_rope(reader, settings);
+
+  // transformers changes form when a call passes the original context, so that its results depend on how the input is
+  // cut into calls. Choosing by the limit keeps one form for a session's whole life.
+  const bool has_forms = !settings.long_divisors.empty();
+  const bool is_long = has_forms && reader.context() > settings.original_context;
+  ScaledRope result = {make_rope(settings, is_long ? settings.long_divisors : settings.divisors),
+                       has_forms && !is_long ? settings.original_context : options.trained_context};
+  check(reader, result.rope);
+  return result;
+}
+
+Rope read_window_rope(Reader& reader, std::size_t head_width) {
+  float base = 10000;
+  const auto all = reader.config("rope_parameters");
+  if (const auto own = all ? all->get("sliding_attention") : std::nullopt) {
+    if (own->get("rope_type", "default") != "default") {
+      own->reject("scaling is not supported in sliding-window layers", ErrorKind::unsupported);
+    }
+    base = own->get("rope_theta", base);
+  }
+  base = reader.number({"rope_local_base_freq", "rope.freq_base_swa"}, base);
+  Rope rope = make_rope({.width = head_width, .base = base}, {});
+  check(reader, rope);
+  return rope;
+}
+
+}  // namespace dunnock::models

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+
+#include "models/description.h"
+#include "models/reader.h"
+
+namespace dunnock::models {
+
+struct RopeOptions {
+  std::size_t head_width = 0;
+  std::size_t trained_context = 0;
+  bool partial = false;        ///< Whether the architecture can rotate only a part of each head.
+  bool by_layer_type = false;  ///< Whether `rope_parameters` may be split into full and sliding attention.
+};
+
+struct ScaledRope {
+  Rope rope = {};
+  std::size_t context = 0;  ///< The longest context that it serves: less than trained for LongRoPE's short form.
+};
+
+/// The model's rotation with its scaling: linear, llama3, YaRN or LongRoPE.
+ScaledRope read_rope(Reader& reader, const RopeOptions& options);
+
+/// The unscaled rotation of sliding-window layers, where they have their own.
+Rope read_window_rope(Reader& reader, std::size_t head_width);
+
+}  // namespace dunnock::models

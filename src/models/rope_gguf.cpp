@@ -1,0 +1,102 @@
+#include <cstdint>
+
+#include "base/fail.h"
+#include "models/rope_settings.h"
+
+namespace dunnock::models {
+namespace {
+
+constexpr const char* width_key = "rope.dimension_count";
+constexpr const char* base_key = "rope.freq_base";
+constexpr const char* type_key = "rope.scaling.type";
+constexpr const char* factor_key = "rope.scaling.factor";
+constexpr const char* scale_key = "rope.scaling.attn_factor";
+constexpr const char* original_context_key = "rope.scaling.original_context_length";
+constexpr const char* beta_fast_key = "rope.scaling.yarn_beta_fast";
+constexpr const char* beta_slow_key = "rope.scaling.yarn_beta_slow";
+constexpr const char* truncate_key = "rope.scaling.yarn_truncate";
+constexpr const char* divisors_name = "rope_freqs.weight";
+constexpr const char* short_divisors_name = "rope_factors_short.weight";
+constexpr const char* long_divisors_name = "rope_factors_long.weight";
+
+Name named(const char* name) { return {.gguf = name}; }
+
+/// A factor of 0 stands for none.
+float read_factor(Reader& reader) {
+  for (const char* key : {factor_key, "rope.scale_linear"}) {
+    const auto* value = reader.metadata(key);
+    if (value != nullptr && value->as_double() != 0) return reader.number(named(key));
+  }
+  return 1;
+}
+
+void read_yarn(Reader& reader, RopeSettings& rope) {
+  reader.refuse(named("rope.scaling.yarn_log_multiplier"));
+  if (const Name mix = named("rope.scaling.yarn_ext_factor"); reader.number(mix, 1) != 1) {
+    reader.reject(mix, "is set, which is not supported", ErrorKind::unsupported);
+  }
+  rope.yarn = {.used = true,
+               .beta_fast = reader.number(named(beta_fast_key), 32),
+               .beta_slow = reader.number(named(beta_slow_key), 1),
+               .truncate = reader.flag(named(truncate_key), true)};
+  rope.scale *= reader.number(named("rope.scaling.yarn_attn_factor"), static_cast<float>(yarn_scale(rope.factor)));
+}
+
+}  // namespace
+
+RopeSettings rope_from_gguf(Reader& reader, const RopeOptions& options) {
+  RopeSettings rope = {.width = reader.size(named(width_key), options.head_width),
+                       .base = reader.number(named(base_key), 10000),
+                       .factor = read_factor(reader),
+                       .scale = reader.number(named(scale_key), 1),
+                       .original_context = reader.size(named(original_context_key), options.trained_context)};
+  if (rope.width % 2 != 0 || rope.width > options.head_width) {
+    reader.reject(named(width_key),
+                  fmt::format("is {}, but must be even and at most a head's {}", rope.width, options.head_width));
+  }
+
+  const auto* type = reader.metadata(type_key);
+  const std::string_view kind = type != nullptr ? type->as_string() : "linear";
+  if (kind == "yarn") {
+    read_yarn(reader, rope);
+  } else if (kind == "none") {
+    rope.factor = 1;
+  } else if (kind != "linear" && kind != "longrope") {
+    reader.reject(named(type_key), fmt::format("is \"{}\", which is not supported", kind), ErrorKind::unsupported);
+  }
+
+  if (kind == "longrope" || reader.has_tensor(named(long_divisors_name))) {
+    rope.divisors = reader.vector(named(short_divisors_name), rope.width / 2);
+    rope.long_divisors = reader.vector(named(long_divisors_name), rope.width / 2);
+  } else if (reader.has_tensor(named(divisors_name))) {
+    rope.divisors = reader.vector(named(divisors_name), rope.width / 2);
+  }
+  return rope;
+}
+
+void note_rope(Reader& reader, const RopeSettings& rope) {
+  reader.note(width_key, static_cast<std::uint32_t>(rope.width));
+  reader.note(base_key, rope.base);
+  if (rope.yarn.used || !rope.long_divisors.empty()) {
+    reader.note(original_context_key, static_cast<std::uint32_t>(rope.original_context));
+    reader.note(scale_key, rope.yarn.used ? rope.scale / static_cast<float>(yarn_scale(rope.factor)) : rope.scale);
+  }
+  if (rope.yarn.used || rope.factor != 1) {
+    reader.note(type_key, std::string(rope.yarn.used ? "yarn" : "linear"));
+    reader.note(factor_key, rope.factor);
+  }
+  if (rope.yarn.used) {
+    reader.note(beta_fast_key, rope.yarn.beta_fast);
+    reader.note(beta_slow_key, rope.yarn.beta_slow);
+    reader.note(truncate_key, rope.yarn.truncate);
+  }
+  if (!rope.long_divisors.empty()) {
+    reader.note(type_key, std::string("longrope"));
+    reader.note_tensor(short_divisors_name, rope.divisors);
+    reader.note_tensor(long_divisors_name, rope.long_divisors);
+  } else if (!rope.divisors.empty()) {
+    reader.note_tensor(divisors_name, rope.divisors);
+  }
+}
+
+}  // namespace dunnock::models
