@@ -97,7 +97,8 @@ class Gguf {
   }
 
  private:
-  void add_other_parts();
+  Gguf() = default;
+  void read_part(const std::filesystem::path& path);
 
   std::shared_ptr<const base::MappedFile> file_;
   std::vector<GgufValue> metadata_;

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,7 +33,7 @@ class GgufWriter {
   /// Copies another file's entry, unless it describes that file's layout (`general.alignment`, `split.*`).
   void copy(const GgufValue& value);
 
-  /// `shape` is outermost first. `source` is called during `write`, a few megabytes at a time.
+  /// `shape` is outermost first. `source` is called during `write`, about a megabyte at a time.
   void add_tensor(std::string name, TensorType type, std::vector<std::size_t> shape, RowSource source);
   /// Stores `matrix` as `type`: as it is if that is its own type, else converted.
   void add_matrix(std::string name, const Matrix& matrix, TensorType type);
@@ -42,11 +44,6 @@ class GgufWriter {
   void write(const std::filesystem::path& path, const Progress& progress = {}) const;
 
  private:
-  struct Entry {
-    std::string key;
-    GgufType type;
-    std::string bytes;
-  };
   struct PendingTensor {
     std::string name;
     TensorType type;
@@ -59,8 +56,10 @@ class GgufWriter {
   void set(std::string_view key, GgufType type, std::string bytes);
   std::string header() const;
 
-  std::vector<Entry> entries_;
+  std::vector<std::string> entries_;  ///< As they will be stored.
+  std::map<std::string, std::size_t> entry_index_;
   std::vector<PendingTensor> tensors_;
+  std::set<std::string> tensor_names_;
 };
 
 }  // namespace dunnock::formats

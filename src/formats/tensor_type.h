@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <optional>
 #include <string_view>
 
 namespace dunnock::formats {
@@ -22,6 +24,11 @@ enum class TensorType {
   bf16 = 30,
 };
 
+inline constexpr std::array tensor_types = {TensorType::f32,   TensorType::f16,  TensorType::bf16, TensorType::q8_0,
+                                            TensorType::q4_0,  TensorType::q4_1, TensorType::q5_0, TensorType::q5_1,
+                                            TensorType::q4_k,  TensorType::q5_k, TensorType::q6_k, TensorType::iq4_nl,
+                                            TensorType::iq4_xs};
+
 struct TypeInfo {
   std::string_view name;  ///< As GGUF spells it: "Q4_K".
   std::size_t block_values;
@@ -29,6 +36,12 @@ struct TypeInfo {
 };
 
 const TypeInfo& type_info(TensorType type);
+
+/// Any type that GGUF defines, also one that is no TensorType. Null for an unknown number.
+const TypeInfo* gguf_type_info(std::size_t number);
+
+/// By the name that GGUF and safetensors give it.
+std::optional<TensorType> tensor_type_named(std::string_view name);
 
 /// The bytes that hold `count` values, a whole number of blocks.
 std::size_t stored_bytes(TensorType type, std::size_t count);

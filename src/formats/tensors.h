@@ -28,14 +28,20 @@ struct Tensor {
   Matrix matrix() const;
 };
 
+/// The product of `shape`, or nothing if no file could hold that many values.
+std::optional<std::size_t> count_values(std::span<const std::size_t> shape);
+
+/// Throws if `file` has fewer than `size` bytes, as after half a download.
+void require_size(const base::MappedFile& file, std::size_t size);
+
 /// The tensors of a model, from safetensors or GGUF. A type that cannot be decoded is an error only when it is used.
 class Tensors {
  public:
   /// `source` is what errors call the model.
   explicit Tensors(std::string source = {}) : source_(std::move(source)) {}
 
-  /// Throws if the name is taken.
-  void add(Tensor tensor);
+  /// Adds one file's tensors. Throws if a name is taken or two of them overlap.
+  void add(std::vector<Tensor> tensors);
 
   /// In the order of the files.
   const std::vector<Tensor>& all() const { return tensors_; }

@@ -1,0 +1,185 @@
+#include "formats/gguf.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/fail.h"
+#include "base/text_file.h"
+#include "base/utf8.h"
+#include "formats/gguf_cursor.h"
+
+namespace dunnock::formats {
+namespace {
+
+constexpr std::uint64_t max_entries = 1 << 16;
+constexpr std::uint64_t max_tensors = 1 << 18;
+
+void read_signature(const base::MappedFile& file, GgufCursor& in) {
+  const std::string name = file.path().string();
+  base::reject_placeholder(file.text(), name);
+  const std::string_view magic = in.take(gguf_magic.size());
+  if (magic == "lmgg" || magic == "fmgg" || magic == "tjgg") {
+    fail(ErrorKind::unsupported, "{} is in the old GGML format, which GGUF has replaced", name);
+  }
+  if (magic != gguf_magic) fail(ErrorKind::bad_file, "{} is not a GGUF file", name);
+  const auto version = in.read<std::uint32_t>();
+  if (version == 2U << 24 || version == 3U << 24) {
+    fail(ErrorKind::unsupported, "{} is a big-endian GGUF file, and only little-endian ones are supported", name);
+  }
+  if (version != 2 && version != 3) {
+    fail(ErrorKind::unsupported, "{} has GGUF version {}, and only 2 and 3 are supported", name, version);
+  }
+}
+
+std::size_t read_count(GgufCursor& in, std::uint64_t limit, std::string_view what) {
+  const auto count = in.read<std::uint64_t>();
+  if (count > limit) in.reject(fmt::format("{} {} are more than the limit of {}", count, what, limit));
+  return count;
+}
+
+/// A tensor whose place is known only from the start of the data, which follows the last of them.
+struct Listed {
+  Tensor tensor;
+  std::size_t offset = 0;
+  std::size_t size = 0;
+};
+
+Listed read_listing(GgufCursor& in, std::size_t alignment) {
+  Listed listed;
+  Tensor& tensor = listed.tensor;
+  tensor.name = in.string();
+  const auto check = [&](bool good, std::string_view problem) {
+    if (!good) in.reject(fmt::format("tensor {} {}", base::printable(tensor.name), problem));
+  };
+
+  const auto dimensions = in.read<std::uint32_t>();
+  check(dimensions <= gguf_max_dimensions, "has too many dimensions");
+  for (std::size_t i = 0; i < dimensions; ++i) tensor.shape.insert(tensor.shape.begin(), in.read<std::uint64_t>());
+  check(count_values(tensor.shape).has_value(), "is impossibly large");
+
+  const auto number = in.read<std::uint32_t>();
+  tensor.type_name = fmt::format("number {}", number);
+  if (const TypeInfo* info = gguf_type_info(number)) {
+    tensor.type_name = info->name;
+    tensor.type = tensor_type_named(info->name);
+    const std::size_t columns = tensor.shape.empty() ? 1 : tensor.shape.back();
+    check(columns % info->block_values == 0, "has rows that are not whole blocks of its type");
+    listed.size = tensor.values() / info->block_values * info->block_bytes;
+  }
+
+  listed.offset = in.read<std::uint64_t>();
+  check(listed.offset % alignment == 0, "is not aligned");
+  check(listed.offset < SIZE_MAX / 2, "has an impossible offset");
+  return listed;
+}
+
+std::vector<Tensor> read_tensors(const std::shared_ptr<const base::MappedFile>& file, GgufCursor& in, std::size_t count,
+                                 std::size_t alignment) {
+  if (count == 0) return {};  // A vocabulary alone need not be padded.
+  std::vector<Listed> listings;
+  std::size_t data_size = 0;
+  while (listings.size() < count) {
+    const Listed& listed = listings.emplace_back(read_listing(in, alignment));
+    data_size = std::max(data_size, listed.offset + listed.size);
+  }
+  const std::size_t start = round_up(in.offset(), alignment);
+  require_size(*file, start + data_size);
+
+  std::vector<Tensor> tensors;
+  for (auto& [tensor, offset, size] : listings) {
+    tensor.bytes = file->bytes().subspan(start + offset, size);
+    tensor.file = file;
+    tensors.push_back(std::move(tensor));
+  }
+  return tensors;
+}
+
+/// The value of a field of digits, or 0.
+std::size_t part_number(std::string_view digits) {
+  std::size_t number = 0;
+  const char* end = digits.data() + digits.size();
+  return std::from_chars(digits.data(), end, number).ptr == end ? number : 0;
+}
+
+}  // namespace
+
+Gguf::Gguf(const std::filesystem::path& path, Parts parts) {
+  read_part(path);
+  const auto count = get<std::uint16_t>("split.count", 1);
+  if (count <= 1) return;
+  const bool is_first = get<std::uint16_t>("split.no", 0) == 0;
+  if (is_first && parts == Parts::first) return;
+
+  const auto names = gguf_part_names(path.filename().string());
+  if (names.size() != count) {
+    fail(ErrorKind::bad_file, "{} is one of {} parts, so its name must be like NAME-00001-of-{:05}.gguf", path.string(),
+         count, count);
+  }
+  for (std::size_t number = 0; number < (parts == Parts::all ? count : 1U); ++number) {
+    Gguf part;
+    part.read_part(path.parent_path() / names[number]);
+    if (part.get("split.no", -1) != static_cast<int>(number) || part.get("split.count", 1) != count) {
+      fail(ErrorKind::bad_file, "{} is not part {} of {}", part.path().string(), number + 1, count);
+    }
+    if (number == 0) {
+      *this = std::move(part);
+    } else {
+      tensors_.add(part.tensors_.all());
+    }
+  }
+  const std::size_t found = tensors_.all().size();
+  if (const auto stated = get("split.tensors.count", found); parts == Parts::all && stated != found) {
+    fail(ErrorKind::bad_file, "the parts of {} should have {} tensors, but have {}", path.string(), stated, found);
+  }
+}
+
+void Gguf::read_part(const std::filesystem::path& path) {
+  file_ = std::make_shared<const base::MappedFile>(path);
+  GgufCursor in(*file_, file_->text().data());
+  read_signature(*file_, in);
+  const std::size_t tensor_count = read_count(in, max_tensors, "tensors");
+  const std::size_t entry_count = read_count(in, max_entries, "metadata entries");
+  while (metadata_.size() < entry_count) {
+    const std::string_view key = in.string();
+    const GgufType type = in.type();
+    if (!index_.emplace(key, metadata_.size()).second) {
+      in.reject(fmt::format("the key \"{}\" appears twice", base::printable(key)));
+    }
+    metadata_.emplace_back(*file_, key, type, in.value(type));
+  }
+
+  const auto alignment = get<std::uint32_t>("general.alignment", gguf_alignment);
+  if (alignment == 0) in.reject("general.alignment is 0");
+  tensors_ = Tensors(path.string());
+  tensors_.add(read_tensors(file_, in, tensor_count, alignment));
+}
+
+const std::filesystem::path& Gguf::path() const { return file_->path(); }
+
+const GgufValue* Gguf::find(std::string_view key) const {
+  const auto entry = index_.find(key);
+  return entry == index_.end() ? nullptr : &metadata_[entry->second];
+}
+
+const GgufValue& Gguf::at(std::string_view key) const {
+  if (const GgufValue* value = find(key)) return *value;
+  fail(ErrorKind::bad_file, "{}: {} is missing", path().string(), base::printable(key));
+}
+
+std::vector<std::string> gguf_part_names(std::string_view name) {
+  constexpr std::size_t suffix_size = std::string_view("-00001-of-00002.gguf").size();
+  if (name.size() < suffix_size) return {std::string(name)};
+  const std::string_view stem = name.substr(0, name.size() - suffix_size);
+  const std::string_view suffix = name.substr(stem.size());
+  const std::size_t own = part_number(suffix.substr(1, 5));
+  const std::size_t count = part_number(suffix.substr(10, 5));
+  if (suffix[0] != '-' || suffix.substr(6, 4) != "-of-" || suffix[15] != '.' || own == 0 || own > count) {
+    return {std::string(name)};
+  }
+  std::vector<std::string> names;
+  for (std::size_t part = 1; part <= count; ++part)
+    names.push_back(fmt::format("{}-{:05}{}", stem, part, suffix.substr(6)));
+  return names;
+}
+
+}  // namespace dunnock::formats

@@ -1,0 +1,125 @@
+#include "formats/tensors.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/mapped_file.h"
+#include "base/utf8.h"
+
+namespace dunnock::formats {
+namespace {
+
+std::string shape_text(const std::vector<std::size_t>& shape) {
+  std::string text;
+  for (const std::size_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return '[' + text + ']';
+}
+
+[[noreturn]] void reject(const Tensor& tensor, ErrorKind kind, std::string_view problem) {
+  const std::string file = tensor.file ? tensor.file->path().string() + ": " : "";
+  fail(kind, "{}tensor {} {}", file, base::printable(tensor.name), problem);
+}
+
+/// With shared bytes, a small file could ask for any amount of memory.
+void require_disjoint(const std::vector<Tensor>& tensors) {
+  std::vector<const Tensor*> order;
+  for (const Tensor& tensor : tensors) {
+    if (!tensor.bytes.empty()) order.push_back(&tensor);
+  }
+  std::stable_sort(order.begin(), order.end(), [](auto* a, auto* b) { return a->bytes.data() < b->bytes.data(); });
+  for (std::size_t i = 1; i < order.size(); ++i) {
+    if (order[i - 1]->bytes.data() + order[i - 1]->bytes.size() > order[i]->bytes.data()) {
+      reject(*order[i], ErrorKind::bad_file, "overlaps " + base::printable(order[i - 1]->name));
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<std::size_t> count_values(std::span<const std::size_t> shape) {
+  constexpr std::size_t limit = std::size_t{1} << 56;  // Sizes in bytes then cannot overflow.
+  std::size_t count = 1;
+  for (const std::size_t size : shape) {
+    if (size > limit / count) return std::nullopt;
+    count *= std::max<std::size_t>(size, 1);
+  }
+  return std::find(shape.begin(), shape.end(), 0) == shape.end() ? count : 0;
+}
+
+void require_size(const base::MappedFile& file, std::size_t size) {
+  if (file.size() >= size) return;
+  fail(ErrorKind::bad_file, "{} is cut short, as by an unfinished download: it has {} bytes and needs at least {}",
+       file.path().string(), file.size(), size);
+}
+
+std::size_t Tensor::values() const { return count_values(shape).value_or(0); }
+
+Matrix Tensor::matrix() const {
+  if (!type) {
+    std::string known;
+    for (const TensorType each : tensor_types) known += fmt::format(" {}", type_info(each).name);
+    reject(*this, ErrorKind::unsupported,
+           fmt::format("has the unsupported type {} (supported:{})", base::printable(type_name), known));
+  }
+  const std::size_t columns = shape.empty() ? 1 : shape.back();
+  return {.type = *type,
+          .rows = columns == 0 ? 0 : values() / columns,
+          .columns = columns,
+          .data = bytes.data(),
+          .stride = stored_bytes(*type, columns),
+          .file = file};
+}
+
+void Tensors::add(std::vector<Tensor> tensors) {
+  require_disjoint(tensors);
+  for (Tensor& tensor : tensors) {
+    if (!index_.emplace(tensor.name, tensors_.size()).second) reject(tensor, ErrorKind::bad_file, "appears twice");
+    tensors_.push_back(std::move(tensor));
+  }
+}
+
+const Tensor* Tensors::find(std::string_view name) const {
+  const auto entry = index_.find(name);
+  return entry == index_.end() ? nullptr : &tensors_[entry->second];
+}
+
+const Tensor& Tensors::at(std::string_view name) const {
+  if (const Tensor* tensor = find(name)) return *tensor;
+  if (tensors_.empty()) fail(ErrorKind::bad_file, "{} has no weights: tensor {} is missing", source_, name);
+  fail(ErrorKind::bad_file, "{}: tensor {} is missing", source_, name);
+}
+
+const Tensor& Tensors::shaped(std::string_view name, const std::vector<std::size_t>& shape) const {
+  const Tensor& tensor = at(name);
+  // Other runtimes' packed types have shapes of their own, and there the type is the cause.
+  if (tensor.type && tensor.shape != shape) {
+    reject(tensor, ErrorKind::bad_file,
+           fmt::format("should have the shape {}, but has {}", shape_text(shape), shape_text(tensor.shape)));
+  }
+  return tensor;
+}
+
+Matrix Tensors::matrix(std::string_view name, std::size_t rows, std::size_t columns) const {
+  return shaped(name, {rows, columns}).matrix();
+}
+
+Matrix Tensors::transposed_matrix(std::string_view name, std::size_t rows, std::size_t columns) const {
+  const Tensor& tensor = shaped(name, {columns, rows});
+  Matrix result = tensor.matrix();
+  if (type_info(result.type).block_values != 1) {
+    reject(tensor, ErrorKind::unsupported,
+           "is stored transposed, which needs F32, F16 or BF16, not " + tensor.type_name);
+  }
+  std::swap(result.rows, result.columns);
+  result.transposed = true;
+  return result;
+}
+
+std::vector<float> Tensors::vector(std::string_view name, std::size_t size) const {
+  const Matrix row = shaped(name, {size}).matrix();
+  std::vector<float> values(size);
+  row.read_rows(0, row.rows, values.data());
+  return values;
+}
+
+}  // namespace dunnock::formats
