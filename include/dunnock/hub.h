@@ -9,7 +9,7 @@
 
 namespace dunnock {
 
-struct DownloadProgress {
+struct PullProgress {
   std::string_view file = {};  ///< Its name in the repository.
   std::uint64_t bytes = 0;     ///< What is on the disk, an earlier attempt's part included.
   std::uint64_t total = 0;     ///< The file's size.
@@ -22,7 +22,7 @@ struct PullOptions {
   bool update = false;
   /// Called on the caller's thread several times a second during downloads and waits, and with `bytes == total` when
   /// a file is whole. `total` is 0 during a wait for the Hub. Return false to cancel; a later call resumes.
-  std::function<bool(const DownloadProgress&)> on_progress = {};
+  std::function<bool(const PullProgress&)> on_progress = {};
 };
 
 /// Returns the local GGUF file (the first, if it is split) or Hugging Face folder for `model`, and downloads what is
