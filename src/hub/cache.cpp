@@ -1,0 +1,143 @@
+#include "hub/cache.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <set>
+
+#include "base/atomic_file.h"
+#include "base/json.h"
+#include "base/text_file.h"
+#include "hub/names.h"
+#include "hub/settings.h"
+
+namespace dunnock::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view folder_prefix = "models--";
+
+std::string folder_name(std::string repository) {
+  return std::string(folder_prefix) + repository.replace(repository.find('/'), 1, "--");
+}
+
+void write_with_folders(const fs::path& path, std::string_view content) {
+  fs::create_directories(path.parent_path());
+  base::write_file_atomically(path, content);
+}
+
+/// Whether `path` still names the open file. Python's filelock may remove a lock's file as it lets go.
+bool is_current(const base::File& file) {
+  struct stat opened = {};
+  struct stat named = {};
+  return fstat(file.descriptor(), &opened) == 0 && stat(file.path().c_str(), &named) == 0 &&
+         opened.st_ino == named.st_ino;
+}
+
+}  // namespace
+
+std::vector<std::string> files_in(const fs::path& folder, bool recursive) {
+  std::vector<std::string> files;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (entry.is_regular_file(ignored)) {
+      files.push_back(name);
+    } else if (recursive && !entry.is_symlink(ignored)) {
+      for (const std::string& below : files_in(entry.path(), true)) files.push_back(name + '/' + below);
+    }
+  }
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+Cache::Cache(const std::string& repository) : folder_(cache_folder() / folder_name(repository)) {
+  if (fs::exists(folder_)) return;
+  // The Hub ignores the letter case of names.
+  for (const std::string& known : repositories()) {
+    if (lower_case(known) == lower_case(repository)) folder_ = cache_folder() / folder_name(known);
+  }
+}
+
+std::vector<std::string> Cache::repositories() {
+  std::vector<std::string> names;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(cache_folder(), ignored)) {
+    std::string name = entry.path().filename().string();
+    const std::size_t dashes = name.find("--", folder_prefix.size());
+    if (!name.starts_with(folder_prefix) || dashes == std::string::npos) continue;
+    names.push_back(name.replace(dashes, 2, "/").substr(folder_prefix.size()));
+  }
+  return names;
+}
+
+std::string Cache::commit_of(const std::string& revision) const {
+  if (is_commit(revision)) return revision;
+  const fs::path ref = folder_ / "refs" / revision;
+  if (!fs::is_regular_file(ref)) return {};
+  const std::string commit = base::read_file(ref).substr(0, 40);
+  return is_commit(commit) ? commit : "";
+}
+
+std::vector<std::string> Cache::revisions() const {
+  std::vector<std::string> names = files_in(folder_ / "refs", true);
+  std::set<std::string> named;
+  for (const std::string& name : names) named.insert(commit_of(name));
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder_ / "snapshots", ignored)) {
+    const std::string commit = entry.path().filename().string();
+    if (is_commit(commit) && !named.contains(commit)) names.push_back(commit);
+  }
+  return names;
+}
+
+bool Cache::is_known_absent(const std::string& commit, const std::string& file) const {
+  if (fs::exists(folder_ / ".no_exist" / commit / file)) return true;
+  try {
+    return !base::Json::load(folder_ / "trees" / (commit + ".json")).at("files").contains(file);
+  } catch (const Error&) {
+    return false;  // There is no list, or one of a later format.
+  }
+}
+
+std::unique_ptr<base::File> Cache::lock(const std::string& etag, Progress& progress) const {
+  const fs::path path = folder_.parent_path() / ".locks" / folder_.filename() / (etag + ".lock");
+  fs::create_directories(path.parent_path());
+  while (true) {
+    auto file = std::make_unique<base::File>(path, O_RDWR | O_CREAT);
+    if (flock(file->descriptor(), LOCK_EX | LOCK_NB) != 0) {
+      if (errno != EWOULDBLOCK && errno != EINTR) base::fail_system("lock", path);
+    } else if (is_current(*file)) {
+      return file;
+    }
+    std::error_code absent;
+    const std::uintmax_t others_bytes = fs::file_size(blob(etag + ".incomplete"), absent);
+    if (!absent) progress.set(others_bytes);
+    progress.sleep(std::chrono::milliseconds(50));
+  }
+}
+
+void Cache::link(const std::string& commit, const std::string& file, const std::string& etag) const {
+  const fs::path pointer = snapshot(commit) / file;
+  if (fs::exists(pointer)) return;
+  fs::create_directories(pointer.parent_path());
+  fs::remove(pointer);  // It may be a link whose blob was deleted.
+  std::error_code error;
+  fs::create_symlink(blob(etag).lexically_relative(pointer.parent_path()), pointer, error);
+  if (error && !fs::exists(pointer)) fs::rename(blob(etag), pointer);  // The file system has no links.
+}
+
+void Cache::mark_absent(const std::string& commit, const std::string& file) const {
+  const fs::path mark = folder_ / ".no_exist" / commit / file;
+  if (!fs::exists(mark)) write_with_folders(mark, "");
+}
+
+void Cache::set_commit(const std::string& revision, const std::string& commit) const {
+  if (!is_commit(revision) && commit_of(revision) != commit) write_with_folders(folder_ / "refs" / revision, commit);
+}
+
+}  // namespace dunnock::hub

@@ -1,0 +1,112 @@
+#include "hub/names.h"
+
+#include <algorithm>
+#include <set>
+
+#include "formats/gguf.h"
+#include "formats/safetensors.h"
+
+namespace dunnock::hub {
+namespace {
+
+constexpr std::size_t none = std::string_view::npos;
+constexpr std::string_view extension = ".gguf";
+
+bool is_name(std::string_view text) {
+  constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789_.-";
+  constexpr std::size_t max_length = 96;
+  if (text.empty() || text.size() > max_length || lower_case(text).find_first_not_of(allowed) != none) return false;
+  return text[0] != '.' && text[0] != '-' && text.find("--") == none && text.find("..") == none;
+}
+
+/// Removes `mark` and what follows it from `text`, and returns the latter.
+std::optional<std::string_view> cut_at(std::string_view& text, char mark) {
+  const std::size_t at = text.find(mark);
+  if (at == none) return std::nullopt;
+  const std::string_view rest = text.substr(at + 1);
+  text = text.substr(0, at);
+  return rest;
+}
+
+/// A model's path without its extension and part numbers.
+std::string stem_of(std::string_view model) {
+  constexpr std::size_t part_size = std::string_view("-00001-of-00002").size();
+  model.remove_suffix(extension.size());
+  if (model.size() > part_size && model.substr(model.size() - part_size).starts_with("-00001-of-")) {
+    model.remove_suffix(part_size);
+  }
+  return std::string(model);
+}
+
+/// Whether `tag` is a whole word of `stem`, so that F16 is not found in BF16, nor Q4_K in Q4_K_M.
+bool has_tag(std::string_view stem, std::string_view tag) {
+  for (std::size_t at = stem.find(tag); at != none; at = stem.find(tag, at + 1)) {
+    const std::size_t end = at + tag.size();
+    const bool starts = at == 0 || std::string_view("-._/").find(stem[at - 1]) != none;
+    if (starts && (end == stem.size() || stem[end] == '-' || stem[end] == '.')) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<ModelName> parse_model_name(std::string_view text) {
+  for (const std::string_view prefix : {"https://huggingface.co/", "huggingface.co/", "hf.co/"}) {
+    if (text.starts_with(prefix)) text.remove_prefix(prefix.size());
+  }
+  const auto tag = cut_at(text, ':');
+  const std::string_view revision = cut_at(text, '@').value_or("main");
+  std::string_view owner = text;
+  const std::string_view name = cut_at(owner, '/').value_or("");
+  if (!is_name(owner) || !is_name(name) || !formats::stays_in_folder(revision) || tag == "") return std::nullopt;
+  return ModelName{std::string(text), std::string(revision), std::string(tag.value_or(""))};
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
+
+bool is_hex(std::string_view text, std::size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == none;
+}
+
+std::vector<std::string> gguf_models(const std::vector<std::string>& files) {
+  const std::set<std::string> all(files.begin(), files.end());
+  std::vector<std::string> models;
+  for (const std::string& file : all) {
+    const std::string lower = lower_case(file);
+    if (!lower.ends_with(extension) || lower.find("mmproj") != none || lower.ends_with("imatrix.gguf")) continue;
+    if (formats::gguf_part_names(file).front() != file) continue;
+    const std::string unsplit = stem_of(file).append(extension);
+    if (unsplit == file || !all.contains(unsplit)) models.push_back(file);  // Some are offered both ways.
+  }
+  return models;
+}
+
+std::vector<std::string> pick_gguf(const std::vector<std::string>& models, std::string_view tag) {
+  if (tag.empty()) {
+    for (const std::string_view usual : {"Q4_K_M", "Q8_0", "Q4_0"}) {
+      if (auto picked = pick_gguf(models, usual); !picked.empty()) return picked;
+    }
+    return models;
+  }
+  const std::string wanted = lower_case(tag);
+  std::vector<std::string> picked;
+  for (const std::string& model : models) {
+    if (lower_case(model) == wanted) return {model};
+    if (has_tag(lower_case(stem_of(model)), wanted)) picked.push_back(model);
+  }
+  return picked;
+}
+
+std::string tag_of(const std::string& model, const std::vector<std::string>& models) {
+  const std::string stem = stem_of(model);
+  const std::string last_word = stem.substr(stem.find_last_of("-./") + 1);
+  return !last_word.empty() && pick_gguf(models, last_word) == std::vector{model} ? last_word : model;
+}
+
+}  // namespace dunnock::hub

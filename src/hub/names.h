@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dunnock::hub {
+
+/// `owner/name[@revision][:tag]`
+struct ModelName {
+  std::string repository = {};
+  std::string revision = "main";
+  std::string tag = {};  ///< Picks a GGUF file.
+};
+
+/// Nothing if `text` cannot name a model on the Hub.
+std::optional<ModelName> parse_model_name(std::string_view text);
+
+std::string lower_case(std::string_view text);
+bool is_hex(std::string_view text, std::size_t digits);
+inline bool is_commit(std::string_view text) { return is_hex(text, 40); }
+
+/// The GGUF models among `files`, each by its only or its first file. Projectors and calibration data are no models.
+std::vector<std::string> gguf_models(const std::vector<std::string>& files);
+
+/// The models that `tag` picks: a type such as Q4_K_M in any letter case, or a file's name.
+/// An empty tag picks the only model, or else the usual type.
+std::vector<std::string> pick_gguf(const std::vector<std::string>& models, std::string_view tag);
+
+/// The shortest usual tag that picks `model` alone.
+std::string tag_of(const std::string& model, const std::vector<std::string>& models);
+
+}  // namespace dunnock::hub

@@ -1,0 +1,47 @@
+#include "hub/partial_file.h"
+
+#include <fcntl.h>
+
+#include "base/fail.h"
+
+namespace dunnock::hub {
+
+PartialFile::PartialFile(const std::filesystem::path& target, std::uint64_t total, Progress& progress)
+    : target_(target), file_(target.string() + ".incomplete", O_RDWR | O_CREAT | O_APPEND), progress_(&progress) {
+  if (file_.size() > total) clear();
+
+  // Network and user-space file systems may report no capacity at all.
+  std::error_code unknown;
+  const auto space = std::filesystem::space(target.parent_path(), unknown);
+  if (const std::uint64_t needed = total - file_.size(); !unknown && space.capacity > 0 && needed > space.available) {
+    fail(ErrorKind::io, "no room in {}: the download needs {} MB and {} MB are free (HF_HOME moves the cache)",
+         target.parent_path().string(), needed / 1'000'000 + 1, space.available / 1'000'000);
+  }
+
+  std::string buffer(1 << 20, '\0');
+  while (const std::size_t length = file_.read(buffer)) count({buffer.data(), length});
+}
+
+void PartialFile::append(std::string_view bytes) {
+  file_.write(bytes);
+  count(bytes);
+}
+
+void PartialFile::count(std::string_view bytes) {
+  hash_.update(bytes);
+  size_ += bytes.size();
+  progress_->set(size_);
+}
+
+void PartialFile::clear() {
+  file_.truncate();
+  hash_ = {};
+  size_ = 0;
+}
+
+void PartialFile::commit() {
+  file_.sync();
+  std::filesystem::rename(file_.path(), target_);
+}
+
+}  // namespace dunnock::hub

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "base/checksum.h"
+#include "base/file.h"
+#include "hub/progress.h"
+
+namespace dunnock::hub {
+
+/// The bytes of a download so far, kept beside their target so that a later run can go on from them.
+class PartialFile {
+ public:
+  /// Takes up what is there, unless that is more than `total`. Throws if the disk has no room for the rest.
+  PartialFile(const std::filesystem::path& target, std::uint64_t total, Progress& progress);
+
+  std::uint64_t size() const { return size_; }
+  std::string sha256() const { return hash_.hex(); }
+
+  void append(std::string_view bytes);
+  void clear();
+  /// Moves the file to its target.
+  void commit();
+
+ private:
+  void count(std::string_view bytes);
+
+  std::filesystem::path target_;
+  base::File file_;
+  Progress* progress_;
+  base::Sha256 hash_;
+  std::uint64_t size_ = 0;
+};
+
+}  // namespace dunnock::hub

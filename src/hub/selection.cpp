@@ -1,0 +1,108 @@
+#include "hub/selection.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/fail.h"
+#include "base/utf8.h"
+#include "formats/gguf.h"
+#include "formats/safetensors.h"
+
+namespace dunnock::hub {
+namespace {
+
+using Names = std::vector<std::string>;
+
+constexpr std::array vital_settings = {"config.json", "generation_config.json", "tokenizer.json",
+                                       "tokenizer_config.json", "chat_template.jinja"};
+constexpr std::array older_settings = {"special_tokens_map.json", "chat_template.json"};
+
+bool has(const Names& files, std::string_view name) {
+  return std::find(files.begin(), files.end(), name) != files.end();
+}
+
+/// The file that `formats::open_safetensors` would start from, or nothing.
+std::string safetensors_entry(const Names& files) {
+  for (const std::string_view usual : {formats::safetensors_name, formats::safetensors_index_name}) {
+    if (has(files, usual)) return std::string(usual);
+  }
+  Names found = files;
+  std::erase_if(found, [](const std::string& file) {
+    return !file.ends_with(".safetensors") || file.find('/') != std::string::npos;
+  });
+  return found.size() == 1 && found[0].find("-of-") == std::string::npos ? found[0] : "";
+}
+
+Selection select_folder(const Names& files, Names weights) {
+  Selection selection = {.weights = std::move(weights)};
+  for (const char* file : vital_settings) (has(files, file) ? selection.settings : selection.missed).emplace_back(file);
+  for (const char* file : older_settings) {
+    if (has(files, file)) selection.settings.emplace_back(file);
+  }
+  return selection;
+}
+
+std::string choices(const Names& offered, const Names& models) {
+  constexpr std::size_t most = 40;
+  std::string text;
+  for (std::size_t i = 0; i < std::min(offered.size(), most); ++i) {
+    text += (i == 0 ? "" : ", ") + base::printable(tag_of(offered[i], models));
+  }
+  return offered.size() > most ? text + ", ..." : text;
+}
+
+Selection select_gguf(const ModelName& name, const Names& models, bool tokenizer_only) {
+  const Names picked = pick_gguf(models, name.tag);
+  if (picked.empty()) {
+    fail(ErrorKind::not_found, "{} has no GGUF file for \"{}\"; it has {}", name.repository, base::printable(name.tag),
+         models.empty() ? "none at all" : choices(models, models));
+  }
+  if (picked.size() > 1) {
+    fail(ErrorKind::invalid_argument, "{} has several GGUF files that fit; name one after a colon: {}", name.repository,
+         choices(picked, models));
+  }
+  Selection selection = {.entry = picked[0], .weights = tokenizer_only ? picked : formats::gguf_part_names(picked[0])};
+  if (name.tag.empty()) selection.missed.emplace_back(formats::safetensors_name);
+  return selection;
+}
+
+}  // namespace
+
+Names Selection::weights_with_shards(const std::filesystem::path& snapshot) const {
+  if (!has(weights, formats::safetensors_index_name)) return weights;
+  Names all = formats::shard_names(snapshot / formats::safetensors_index_name);
+  all.emplace_back(formats::safetensors_index_name);
+  return all;
+}
+
+Selection select(const ModelName& name, const Names& files, bool tokenizer_only) {
+  if (name.tag.empty()) {
+    if (tokenizer_only && has(files, "tokenizer.json")) return select_folder(files, {});
+    const std::string weights = safetensors_entry(files);
+    if (!weights.empty() && has(files, "config.json"))
+      return select_folder(files, tokenizer_only ? Names() : Names{weights});
+  }
+  const Names models = gguf_models(files);
+  if (!name.tag.empty() || !models.empty()) return select_gguf(name, models, tokenizer_only);
+  if (!safetensors_entry(files).empty()) fail(ErrorKind::unsupported, "{} has no config.json", name.repository);
+  fail(ErrorKind::unsupported, "{} has no weights as safetensors or GGUF", name.repository);
+}
+
+std::optional<CachedCopy> find_cached(const Cache& cache, const ModelName& name, bool tokenizer_only) {
+  CachedCopy copy = {.commit = cache.commit_of(name.revision)};
+  if (copy.commit.empty()) return std::nullopt;
+  const Names files = files_in(cache.snapshot(copy.commit), true);
+  try {
+    copy.selection = select(name, files, tokenizer_only);
+    const Names weights = copy.selection.weights_with_shards(cache.snapshot(copy.commit));
+    if (!std::all_of(weights.begin(), weights.end(), [&](auto& file) { return has(files, file); })) return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;  // What the Hub has decides which error is the true one.
+  }
+  const Names& missed = copy.selection.missed;
+  copy.complete =
+      std::all_of(missed.begin(), missed.end(), [&](auto& file) { return cache.is_known_absent(copy.commit, file); });
+  return copy;
+}
+
+}  // namespace dunnock::hub

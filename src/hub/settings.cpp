@@ -1,0 +1,93 @@
+#include "hub/settings.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <initializer_list>
+
+#include "base/fail.h"
+#include "base/text_file.h"
+#include "hub/names.h"
+
+namespace dunnock::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The first of the variables that is set and not empty.
+std::string variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the library never sets one
+    if (value != nullptr && *value != '\0') return value;
+  }
+  return {};
+}
+
+bool is_on(std::initializer_list<const char*> names) {
+  const std::string value = lower_case(variable(names));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+long seconds(const char* name) {
+  constexpr long usual = 10;
+  constexpr long longest = 3600;
+  const long value = std::strtol(variable({name}).c_str(), nullptr, 10);
+  return value > 0 ? std::min(value, longest) : usual;
+}
+
+fs::path user_home() {
+  if (const std::string home = variable({"HOME"}); !home.empty()) return home;
+  passwd entry = {};
+  passwd* found = nullptr;
+  std::array<char, 4096> buffer = {};
+  getpwuid_r(getuid(), &entry, buffer.data(), buffer.size(), &found);
+  if (found == nullptr) fail(ErrorKind::io, "there is no home folder for the model cache: set HF_HOME");
+  return found->pw_dir;
+}
+
+fs::path expanded(const std::string& path) {
+  return path.starts_with("~/") ? user_home() / path.substr(2) : fs::path(path);
+}
+
+fs::path hugging_face_home() {
+  if (const std::string home = variable({"HF_HOME"}); !home.empty()) return expanded(home);
+  const std::string caches = variable({"XDG_CACHE_HOME"});
+  return expanded(caches.empty() ? "~/.cache" : caches) / "huggingface";
+}
+
+std::string token() {
+  if (is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
+  std::string text = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  if (text.empty()) {
+    const std::string named = variable({"HF_TOKEN_PATH"});
+    const fs::path file = named.empty() ? hugging_face_home() / "token" : expanded(named);
+    if (access(file.c_str(), R_OK) == 0) text = base::read_text_file(file, 1 << 16);
+  }
+  std::erase_if(text, [](unsigned char byte) { return byte <= ' '; });
+  return text;
+}
+
+}  // namespace
+
+fs::path cache_folder() {
+  const std::string named = variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
+  return named.empty() ? hugging_face_home() / "hub" : expanded(named);
+}
+
+bool is_offline() { return is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}); }
+
+Connection connection_settings() {
+  std::string endpoint = variable({"HF_ENDPOINT"});
+  endpoint.erase(endpoint.find_last_not_of('/') + 1);
+  return {.endpoint = endpoint.empty() ? "https://huggingface.co" : endpoint,
+          .token = token(),
+          .ca_file = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}),
+          .ca_folder = variable({"SSL_CERT_DIR"}),
+          .connect_seconds = seconds("HF_HUB_ETAG_TIMEOUT"),
+          .stall_seconds = seconds("HF_HUB_DOWNLOAD_TIMEOUT")};
+}
+
+}  // namespace dunnock::hub
