@@ -18,7 +18,8 @@ struct Options {
   std::optional<base::Isa> isa = {};                 ///< By default `base::selected_isa()`.
 };
 
-/// Packs the weights and starts the threads. The executor keeps no reference to `model`.
+/// Packs the weights and starts the threads. Embeddings are read in place, so data that no `Matrix::file` keeps alive
+/// must outlive the executor.
 std::unique_ptr<Executor> make_executor(const models::Description& model, const Options& options);
 
 }  // namespace dunnock::cpu

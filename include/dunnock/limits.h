@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+
+namespace dunnock {
+
+/// What this machine can do at most, to set a model's speed against.
+struct Limits {
+  double read_bytes_per_s = 0;  ///< Reading memory, in the fastest of several patterns. This bounds decode.
+  double int8_ops_per_s = 0;    ///< Products and sums of full bytes, in the cache. This bounds prefill in Q8_0.
+};
+
+/// Takes about two seconds and 512 MB. 0 threads is as many as a model would use.
+Limits measure_limits(std::size_t threads = 0);
+
+}  // namespace dunnock

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/weights.h"
+#include "base/memory.h"
+
+namespace dunnock::cpu {
+
+/// A row for each token, with the spare rows and lanes that kernels may touch.
+template <class T>
+class Rows {
+ public:
+  void reset(std::size_t tokens, std::size_t columns) {
+    // An odd number of cache lines apart, or the rows would all compete for the same few cache sets.
+    constexpr std::size_t unit = sizeof(T) == sizeof(float) ? group_rows : 4;
+    stride_ = (base::divide_up(columns, unit) | 1U) * unit;
+    storage_.reserve((tokens + spare_tokens) * stride_);
+  }
+
+  T* operator[](std::size_t token) const { return storage_.data() + token * stride_; }
+  std::size_t stride() const { return stride_; }
+
+ private:
+  base::Scratch<T> storage_;
+  std::size_t stride_ = 0;
+};
+
+using Matrices = std::span<const PackedMatrix* const>;
+
+/// The input of some matrices, in the forms that they take: floats, quantized blocks, or both.
+class Activations {
+ public:
+  void reset(std::size_t tokens, Matrices readers) {
+    tokens_ = tokens;
+    has_blocks_ = std::any_of(readers.begin(), readers.end(), [](auto* matrix) { return matrix->quantized(); });
+    has_floats_ = std::any_of(readers.begin(), readers.end(), [](auto* matrix) { return !matrix->quantized(); });
+    if (has_blocks_) blocks_.reset(tokens, readers[0]->columns / block_columns);
+    if (has_floats_) floats_.reset(tokens, readers[0]->columns);
+  }
+
+  /// Sets `count` columns from `first` on, which is a multiple of 32.
+  void set(const RowKernels& kernels, std::size_t token, std::size_t first, std::size_t count, const float* values) {
+    if (has_blocks_) kernels.quantize(values, count, blocks_[token] + first / block_columns);
+    if (has_floats_) std::copy_n(values, count, floats_[token] + first);
+  }
+
+  std::size_t tokens() const { return tokens_; }
+  const Rows<float>& floats() const { return floats_; }
+  const Rows<InputBlock>& blocks() const { return blocks_; }
+
+ private:
+  std::size_t tokens_ = 0;
+  bool has_floats_ = false;
+  bool has_blocks_ = false;
+  Rows<float> floats_;
+  Rows<InputBlock> blocks_;
+};
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,181 @@
+#include "backends/cpu/attention.h"
+
+#include <algorithm>
+#include <new>
+
+#include "backends/cpu/norm.h"
+
+namespace dunnock::cpu {
+namespace {
+
+// About this many rows of queries go through a segment while it is in the cache.
+constexpr std::size_t block_rows = 48;
+
+std::size_t padded(std::size_t count) { return base::round_up(count, group_rows); }
+
+Span visible_from(const AttentionLayer& layer, const Slot& slot) {
+  const KvStore& store = slot.sequence->store();
+  return {store.groups[store.layers[layer.index].group].first_visible(slot.position), slot.position + 1};
+}
+
+void place_head(const RowKernels& kernels, const AttentionLayer& layer, const std::optional<models::Norm>& norm,
+                std::size_t slot, float* head) {
+  if (norm) normalize(kernels, *norm, head, head);
+  if (layer.rotation != nullptr) layer.rotation->apply(kernels, slot, head);
+}
+
+}  // namespace
+
+void remember(Machine& machine, const AttentionLayer& layer) {
+  const models::Attention& settings = layer.settings;
+  const std::size_t width = settings.head_width;
+  machine.each_token(layer.slots.size(), [&](std::size_t index, std::size_t /*thread*/) {
+    const Slot& slot = layer.slots[index];
+    float* keys = layer.projected[index] + padded(settings.heads * width);
+    const float* values = keys + padded(settings.kv_heads * width);
+    for (std::size_t head = 0; head < settings.kv_heads; ++head) {
+      place_head(machine.rows, layer, settings.key_norm, index, keys + head * width);
+      machine.attention.remember(keys + head * width, values + head * width, width, slot.position % page_tokens,
+                                 slot.sequence->head_page(layer.index, head, slot.position / page_tokens));
+    }
+  });
+}
+
+/// One thread's work on one block.
+class Attender::Work {
+ public:
+  Work(Machine& machine, std::size_t thread, const AttentionLayer& layer, std::span<const std::size_t> wanted,
+       const Block& block)
+      : machine_(machine),
+        layer_(layer),
+        slots_(wanted.subspan(block.first, block.tokens)),
+        block_(block),
+        sharing_(layer.settings.heads / layer.settings.kv_heads),
+        width_(layer.settings.head_width),
+        rows_(block.tokens * sharing_),
+        size_(part_size(layer, block)),
+        sums_(machine.scratch(thread, 3 * size_)),
+        queries_(sums_ + 2 * size_),
+        visible_(reinterpret_cast<Span*>(queries_ + rows_ * padded(width_))) {}
+
+  /// The floats in a block's result for one segment.
+  static std::size_t part_size(const AttentionLayer& layer, const Block& block) {
+    return block.tokens * layer.settings.heads / layer.settings.kv_heads *
+           (padded(layer.settings.head_width) + softmax_floats);
+  }
+
+  void prepare_queries() {
+    for (std::size_t row = 0; row < rows_; ++row) {
+      const std::size_t slot = slots_[row / sharing_];
+      float* query = queries_ + row * padded(width_);
+      std::fill(std::copy_n(layer_.projected[slot] + column_of(row), width_, query), query + padded(width_), 0.0F);
+      place_head(machine_.rows, layer_, layer_.settings.query_norm, slot, query);
+      machine_.rows.scale(query, layer_.settings.scale, width_);
+      new (visible_ + row) Span(visible_from(layer_, layer_.slots[slot]));
+    }
+  }
+
+  void attend(std::size_t segment, float* part) const {
+    const PagedSequence& sequence = *layer_.slots[slots_[0]].sequence;
+    Segment work = {{}, {}, segment * segment_tokens, padded(width_), rows_, queries_, visible_, part};
+    for (std::size_t page = 0; page < segment_pages; ++page) {
+      work.pages[page] = sequence.head_page(layer_.index, block_.kv_head, segment * segment_pages + page);
+      work.next_pages[page] = sequence.head_page(layer_.index, block_.kv_head, (segment + 1) * segment_pages + page);
+    }
+    machine_.attention.attend(work);
+  }
+
+  /// Merges the segments in order, each given by `part_of(segment, space)`, and writes the block's output.
+  template <class PartOf>
+  void combine(const Rows<float>& output, const PartOf& part_of) const {
+    std::fill_n(sums_, size_, 0.0F);
+    for (std::size_t segment = block_.segments.begin; segment < block_.segments.end; ++segment) {
+      machine_.attention.merge(sums_, part_of(segment, sums_ + size_), rows_, padded(width_));
+    }
+    for (std::size_t row = 0; row < rows_; ++row) {
+      machine_.attention.finish(sums_ + row * (size_ / rows_), width_,
+                                output[block_.first + row / sharing_] + column_of(row));
+    }
+  }
+
+ private:
+  std::size_t column_of(std::size_t row) const { return (block_.kv_head * sharing_ + row % sharing_) * width_; }
+
+  Machine& machine_;
+  const AttentionLayer& layer_;
+  std::span<const std::size_t> slots_;
+  const Block& block_;
+  std::size_t sharing_;
+  std::size_t width_;
+  std::size_t rows_;
+  std::size_t size_;
+  float* sums_;
+  float* queries_;
+  Span* visible_;
+};
+
+void Attender::attend(Machine& machine, const AttentionLayer& layer, std::span<const std::size_t> wanted,
+                      Rows<float>& output) {
+  const models::Attention& settings = layer.settings;
+  output.reset(wanted.size(), settings.heads * settings.head_width);
+  const auto slot = [&](std::size_t i) -> const Slot& { return layer.slots[wanted[i]]; };
+  const std::size_t block_tokens = base::divide_up(block_rows, settings.heads / settings.kv_heads);
+
+  // Later tokens have more to attend to, so they go first and the threads end together.
+  blocks_.clear();
+  std::size_t segments = 0;
+  for (std::size_t head = 0; head < settings.kv_heads; ++head) {
+    for (std::size_t end = wanted.size(), first = end; end > 0; end = first) {
+      while (first > 0 && end - first < block_tokens && slot(first - 1).sequence == slot(end - 1).sequence) --first;
+      const Span reach = {visible_from(layer, slot(first)).begin / segment_tokens,
+                          slot(end - 1).position / segment_tokens + 1};
+      blocks_.push_back({first, end - first, head, reach});
+      segments += reach.end - reach.begin;
+    }
+  }
+
+  const std::size_t enough_tasks = 4 * machine.pool.size();
+  if (machine.pool.size() == 1 || blocks_.size() >= enough_tasks || segments == blocks_.size()) {
+    machine.pool.run(blocks_.size(), [&](std::size_t block, std::size_t thread) {
+      Work work(machine, thread, layer, wanted, blocks_[block]);
+      work.prepare_queries();
+      work.combine(output, [&](std::size_t segment, float* space) {
+        work.attend(segment, space);
+        return space;
+      });
+    });
+    return;
+  }
+
+  // Too few blocks to keep the threads busy: share out their segments, and merge afterwards.
+  tasks_.clear();
+  std::size_t floats = 0;
+  const std::size_t share = base::divide_up(segments, 2 * enough_tasks);
+  for (std::size_t i = 0; i < blocks_.size(); ++i) {
+    const auto [begin, end] = blocks_[i].segments;
+    for (std::size_t first = begin; first < end; first += share)
+      tasks_.push_back({i, {first, std::min(end, first + share)}});
+    blocks_[i].parts = floats;
+    floats += (end - begin) * Work::part_size(layer, blocks_[i]);
+  }
+  float* parts = parts_.reserve(floats);
+  const auto part_of = [&](const Block& block, std::size_t segment) {
+    return parts + block.parts + (segment - block.segments.begin) * Work::part_size(layer, block);
+  };
+  machine.pool.run(tasks_.size(), [&](std::size_t index, std::size_t thread) {
+    const Task& task = tasks_[index];
+    Work work(machine, thread, layer, wanted, blocks_[task.block]);
+    work.prepare_queries();
+    for (std::size_t segment = task.segments.begin; segment < task.segments.end; ++segment) {
+      work.attend(segment, part_of(blocks_[task.block], segment));
+    }
+  });
+  machine.pool.run(blocks_.size(), [&](std::size_t index, std::size_t thread) {
+    const Block& block = blocks_[index];
+    Work(machine, thread, layer, wanted, block).combine(output, [&](std::size_t segment, float* /*space*/) {
+      return part_of(block, segment);
+    });
+  });
+}
+
+}  // namespace dunnock::cpu

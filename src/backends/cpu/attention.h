@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "backends/cpu/activations.h"
+#include "backends/cpu/machine.h"
+#include "backends/cpu/rotation.h"
+#include "backends/cpu/slot.h"
+
+namespace dunnock::cpu {
+
+/// One layer's attention, for the tokens of a pass.
+struct AttentionLayer {
+  std::size_t index;
+  const models::Attention& settings;
+  const Rotation* rotation;  ///< Or null.
+  std::span<const Slot> slots;
+  const Rows<float>& projected;  ///< Each slot's queries, keys and values, as `project` lays them out.
+};
+
+/// Writes every slot's keys and values into its sequence's pages.
+void remember(Machine& machine, const AttentionLayer& layer);
+
+class Attender {
+ public:
+  /// Row i of `output` gets the attention of slot `wanted[i]`. These are in ascending order.
+  void attend(Machine& machine, const AttentionLayer& layer, std::span<const std::size_t> wanted, Rows<float>& output);
+
+ private:
+  /// Neighbouring tokens of one sequence, with all the query heads that share one head's keys and values.
+  struct Block {
+    std::size_t first;  ///< In `wanted`.
+    std::size_t tokens;
+    std::size_t kv_head;
+    Span segments;
+    std::size_t parts = 0;  ///< Where its segments' results start in `parts_`, if they are kept.
+  };
+
+  struct Task {
+    std::size_t block;
+    Span segments;
+  };
+
+  class Work;
+
+  std::vector<Block> blocks_;
+  std::vector<Task> tasks_;
+  base::Scratch<float> parts_;
+};
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/cpu/packed_layout.h"
+
+// What each kernel set provides. A kernel runs on one thread and allocates nothing.
+namespace dunnock::cpu {
+
+/// 32 of one token's activations, as `scale * code`. No pair of codes 2i and 2i + 1 sums to more than 128 in magnitude,
+/// so its products with two unsigned bytes always fit in 16 bits.
+struct alignas(16) InputBlock {
+  std::int8_t codes[block_columns];
+  float scale;
+  float sum;           ///< Of the 32 quantized values.
+  float half_sums[2];  ///< Of the first and the last 16.
+};
+
+/// Kernels work on whole tiles of tokens, and may read and write this many rows of activations past the last.
+constexpr std::size_t spare_tokens = 8;
+
+/// output[token][row] = the sum over columns, in order, of weights[row][column] * input[token][column]
+struct Product {
+  formats::TensorType type;
+  const std::byte* weights;  ///< Packed groups, one after the other.
+  std::size_t groups;
+  std::size_t columns;
+  std::size_t tokens;
+  const void* input;         ///< Floats for float weights, else InputBlocks.
+  std::size_t input_stride;  ///< In those units.
+  float* output;
+  std::size_t output_stride;
+};
+
+struct ProductKernels {
+  void (*multiply)(const Product& product);
+  /// Decodes one row of a packed group.
+  void (*read_row)(formats::TensorType type, const std::byte* group, std::size_t row, std::size_t columns,
+                   float* values);
+};
+
+struct LimitKernels {
+  /// Repeats the set's dot product of full bytes in the first cache, and returns the number of operations done.
+  double (*exercise_int8)(std::size_t rounds);
+  /// Reads the bytes as `streams` equal parts at once.
+  void (*exercise_memory)(const std::byte* data, std::size_t bytes, std::size_t streams);
+};
+
+/// Operations on one row of `count` floats. The result may replace an input.
+struct RowKernels {
+  /// `bias` may be null.
+  void (*normalize)(const float* x, std::size_t count, bool centre, float epsilon, const float* weight,
+                    const float* bias, float* result);
+  /// x += scale * y
+  void (*add)(float* x, const float* y, float scale, std::size_t count);
+  void (*scale)(float* x, float factor, std::size_t count);
+  /// x = activation(x) * factors, where `factors` may be null.
+  void (*silu)(float* x, const float* factors, std::size_t count);
+  void (*gelu_tanh)(float* x, const float* factors, std::size_t count);
+  /// Rotates x[i] and x[i + pairs] by the angle whose cosine and sine stand at i.
+  void (*rotate_halves)(float* x, const float* cosines, const float* sines, std::size_t pairs);
+  /// Rotates x[2i] and x[2i + 1], given each cosine twice and each sine as (-sine, sine).
+  void (*rotate_adjacent)(float* x, const float* cosines, const float* sines, std::size_t pairs);
+  /// `count` is a multiple of 32.
+  void (*quantize)(const float* x, std::size_t count, InputBlock* blocks);
+};
+
+constexpr std::size_t page_tokens = 64;
+
+/// Attention is split at multiples of this position, whoever asks, and the parts are merged in order.
+constexpr std::size_t segment_pages = 4;
+constexpr std::size_t segment_tokens = segment_pages * page_tokens;
+
+/// One head's part of a page holds its keys as [position / 16][width][position % 16], and then its values as
+/// [width / 16][position][width % 16]. Widths are padded with zeros to a multiple of 16.
+constexpr std::size_t head_page_values(std::size_t padded_width) { return 2 * page_tokens * padded_width; }
+
+/// The positions from `begin` up to `end`.
+struct Span {
+  std::size_t begin;
+  std::size_t end;
+};
+
+/// A row's attention over some positions: `padded_width` weighted sums of values, and then these.
+struct Softmax {
+  float largest;  ///< The highest score.
+  float total;    ///< The sum of exp(score - largest). 0 if no position was seen.
+};
+constexpr std::size_t softmax_floats = 16;  ///< The room that it takes: one vector.
+
+/// Rows of queries that share one head's keys and values, over one segment.
+struct Segment {
+  const Half* pages[segment_pages];       ///< The head's part of each, or null where no row looks.
+  const Half* next_pages[segment_pages];  ///< The same for the segment that is likely to come next.
+  std::size_t first_position;
+  std::size_t padded_width;
+  std::size_t rows;
+  const float* queries;  ///< [rows][padded_width], already scaled.
+  const Span* visible;   ///< For each row, in ascending order.
+  float* parts;          ///< [rows][padded_width + softmax_floats]
+};
+
+struct AttentionKernels {
+  /// Writes one position of a head's part of a page.
+  void (*remember)(const float* key, const float* value, std::size_t width, std::size_t position, Half* page);
+  void (*attend)(const Segment& segment);
+  /// Adds each row of `parts` to that row of `sums`, which covers earlier positions.
+  void (*merge)(float* sums, const float* parts, std::size_t rows, std::size_t padded_width);
+  /// Turns one row of sums into the head's output.
+  void (*finish)(const float* sums, std::size_t width, float* output);
+};
+
+}  // namespace dunnock::cpu

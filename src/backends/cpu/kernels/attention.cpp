@@ -1,0 +1,179 @@
+// Pages are laid out as packed F16 matrices, so scores and weighted values are both ordinary products.
+
+#include "backends/cpu/kernels/accumulate.h"
+
+namespace dunnock::cpu {
+inline namespace DUNNOCK_SET {
+namespace {
+
+constexpr float infinity = __builtin_inff();
+
+using Scores = float[segment_tokens + lanes];  // Padded, so that rows fall in different cache sets.
+
+[[gnu::flatten]] void remember(const float* key, const float* value, std::size_t width, std::size_t position,
+                               Half* page) {
+  const std::size_t padded_width = parts_of(width, lanes) * lanes;
+  Half* keys = page + position / lanes * lanes * padded_width + position % lanes;
+  Half* values = page + page_tokens * padded_width + position * lanes;
+  // Masked positions are multiplied by zero, so everything stored has to be finite.
+  const auto finite = [](const F32& x) { return min(max(x, splat(-65504.0F)), splat(65504.0F)); };
+  each_vector(width, [&](std::size_t i, std::size_t n) {
+    Half halves[lanes];
+    store(halves, finite(load(key + i, n)));
+    unroll<lanes>([&](auto lane) { keys[(i + lane) * lanes] = halves[lane]; });
+    store(values + i * page_tokens, finite(load(value + i, n)));
+  });
+}
+
+/// The part of a row's visible positions that lies in the segment, counted from the segment's start.
+DUNNOCK_INLINE Span within(const Segment& segment, Span visible) {
+  const auto clamp = [&](std::size_t position) {
+    return smaller(larger(position, segment.first_position) - segment.first_position, segment_tokens);
+  };
+  return {clamp(visible.begin), clamp(visible.end)};
+}
+
+DUNNOCK_INLINE const PackedF16* keys_of(const Half* page) { return reinterpret_cast<const PackedF16*>(page); }
+
+DUNNOCK_INLINE const PackedF16* values_of_page(const Half* page, std::size_t width) {
+  return keys_of(page + page_tokens * width);
+}
+
+/// Adds `count` columns of F16 to each row's sums, and fetches as many bytes from `upcoming`.
+template <std::size_t rows>
+DUNNOCK_INLINE void accumulate_columns(const PackedF16* columns, std::size_t count, const float* input,
+                                       std::size_t stride, F32 (&sums)[rows], const PackedF16* upcoming) {
+  std::size_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    __builtin_prefetch(upcoming + i, 0, 2);
+    __builtin_prefetch(upcoming + i + 2, 0, 2);
+    unroll<4>([&](auto j) { accumulate(columns + i, j, input + i, stride, sums); });
+  }
+  for (; i < count; ++i) accumulate(columns, i, input, stride, sums);
+}
+
+template <std::size_t rows>
+DUNNOCK_INLINE void score(const Segment& segment, const float* queries, Span span, Scores* scores) {
+  const std::size_t width = segment.padded_width;
+  for (std::size_t position = span.begin / lanes * lanes; position < span.end; position += lanes) {
+    const Half* page = segment.pages[position / page_tokens];
+    const std::size_t offset = position % page_tokens / lanes * width;
+    F32 sums[rows];
+    unroll<rows>([&](auto row) { sums[row] = splat(0.0F); });
+    accumulate_columns(keys_of(page) + offset, width, queries, width, sums, values_of_page(page, width) + offset);
+    unroll<rows>([&](auto row) { store(scores[row] + position, sums[row]); });
+  }
+}
+
+/// Turns a row's scores over `span` into weights, which are zero outside `visible`.
+[[gnu::flatten, gnu::noinline]] Softmax weigh(float* scores, Span span, Span visible) {
+  const std::size_t first = span.begin / lanes * lanes;
+  const std::size_t end = parts_of(span.end, lanes) * lanes;
+  if (visible.begin == visible.end) return {-infinity, 0};
+  const auto hide = [&](std::size_t position) {
+    const F32 positions = simd::lane_numbers() + splat(static_cast<float>(position));
+    const F32 before_end =
+        select(positions < splat(static_cast<float>(visible.end)), load(scores + position), splat(-infinity));
+    store(scores + position,
+          select(positions < splat(static_cast<float>(visible.begin)), splat(-infinity), before_end));
+  };
+  for (std::size_t position = first; position < visible.begin; position += lanes) hide(position);
+  for (std::size_t position = visible.end / lanes * lanes; position < end; position += lanes) hide(position);
+
+  F32 largest = splat(-infinity);
+  for (std::size_t position = first; position < end; position += lanes) largest = max(largest, load(scores + position));
+  const float peak = max(largest);
+  F32 total = splat(0.0F);
+  for (std::size_t position = first; position < end; position += lanes) {
+    const F32 weights = exp(load(scores + position) - splat(peak));
+    store(scores + position, weights);
+    total = total + weights;
+  }
+  return {peak, sum(total)};
+}
+
+template <std::size_t rows>
+DUNNOCK_INLINE void mix(const Segment& segment, const Scores* weights, Span span, float* parts) {
+  const std::size_t width = segment.padded_width;
+  for (std::size_t column = 0; column < width; column += lanes) {
+    F32 sums[rows];
+    unroll<rows>([&](auto row) { sums[row] = splat(0.0F); });
+    for (std::size_t begin = span.begin; begin < span.end;) {
+      const std::size_t page = begin / page_tokens;
+      const std::size_t end = smaller(span.end, (page + 1) * page_tokens);
+      const std::size_t offset = column / lanes * page_tokens + begin % page_tokens;
+      const PackedF16* values = values_of_page(segment.pages[page], width) + offset;
+      const Half* upcoming = segment.next_pages[page];
+      accumulate_columns(values, end - begin, weights[0] + begin, sizeof(Scores) / sizeof(float), sums,
+                         upcoming != nullptr ? keys_of(upcoming) + offset : values);
+      begin = end;
+    }
+    unroll<rows>([&](auto row) { store(parts + row * (width + softmax_floats) + column, sums[row]); });
+  }
+}
+
+template <std::size_t rows>
+[[gnu::flatten, gnu::noinline]] void attend_tile(const Segment& segment, std::size_t first_row) {
+  const std::size_t width = segment.padded_width;
+  const Span* visible = segment.visible + first_row;
+  const Span span = within(segment, {visible[0].begin, visible[rows - 1].end});
+  float* parts = segment.parts + first_row * (width + softmax_floats);
+  alignas(64) Scores scores[rows];
+  if (span.begin < span.end) score<rows>(segment, segment.queries + first_row * width, span, scores);
+  for (std::size_t row = 0; row < rows; ++row) {
+    const Softmax softmax = weigh(scores[row], span, within(segment, visible[row]));
+    std::memcpy(parts + row * (width + softmax_floats) + width, &softmax, sizeof softmax);
+  }
+  mix<rows>(segment, scores, span, parts);
+}
+
+void attend(const Segment& segment) {
+  std::size_t row = 0;
+  for (std::size_t tiles = parts_of(segment.rows, float_tile); tiles > 0; --tiles) {
+    const std::size_t count = parts_of(segment.rows - row, tiles);
+    with_constant<float_tile>(count, [&](auto rows) { attend_tile<rows>(segment, row); });
+    row += count;
+  }
+}
+
+DUNNOCK_INLINE Softmax softmax_at(const float* place) {
+  Softmax softmax;
+  std::memcpy(&softmax, place, sizeof softmax);
+  return softmax;
+}
+
+[[gnu::flatten]] void merge(float* sums, const float* parts, std::size_t rows, std::size_t width) {
+  const std::size_t stride = width + softmax_floats;
+  for (std::size_t row = 0; row < rows; ++row, sums += stride, parts += stride) {
+    const Softmax earlier = softmax_at(sums + width);
+    const Softmax later = softmax_at(parts + width);
+    if (later.total == 0) continue;
+    if (earlier.total == 0) {
+      std::memcpy(sums, parts, stride * sizeof(float));
+      continue;
+    }
+    const float largest = earlier.largest > later.largest ? earlier.largest : later.largest;
+    const F32 earlier_factor = exp(splat(earlier.largest - largest));
+    const F32 later_factor = exp(splat(later.largest - largest));
+    // The vector after the values holds the total, which is rescaled just as they are.
+    for (std::size_t i = 0; i < stride; i += lanes) {
+      store(sums + i, fma(load(parts + i), later_factor, load(sums + i) * earlier_factor));
+    }
+    sums[width] = largest;
+  }
+}
+
+[[gnu::flatten]] void finish(const float* sums, std::size_t width, float* output) {
+  const F32 factor = splat(1 / softmax_at(sums + parts_of(width, lanes) * lanes).total);
+  each_vector(width, [&](std::size_t i, std::size_t n) { store(output + i, load(sums + i) * factor, n); });
+}
+
+}  // namespace
+}  // namespace DUNNOCK_SET
+}  // namespace dunnock::cpu
+
+template <>
+const dunnock::cpu::AttentionKernels& dunnock::base::kernels_of<dunnock::cpu::AttentionKernels, dunnock::simd::isa>() {
+  static constexpr cpu::AttentionKernels table = {cpu::remember, cpu::attend, cpu::merge, cpu::finish};
+  return table;
+}

@@ -1,0 +1,12 @@
+#pragma once
+
+// The integer products of the set being compiled, and the tile sizes that suit its registers. dot_scalar.h is the
+// definition. The sums are exact, so a set may compute them in any way.
+
+#include "backends/cpu/kernels/common.h"
+
+#if defined(DUNNOCK_SET_AVX2)
+#include "backends/cpu/kernels/dot_avx2.h"
+#else
+#include "backends/cpu/kernels/dot_scalar.h"
+#endif

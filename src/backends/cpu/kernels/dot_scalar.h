@@ -1,0 +1,44 @@
+#pragma once
+
+// The definition of the integer products. Include dot.h.
+
+namespace dunnock::cpu {
+inline namespace DUNNOCK_SET {
+
+/// How many tokens share each load of quantized weights, and of float weights.
+constexpr std::size_t integer_tile = 1;
+constexpr std::size_t float_tile = 1;
+
+/// For each token, and the row in each lane: the sum of code times activation over `quads` quads from `first` on.
+/// `codes(Constant<quad>)` gives unsigned bytes of at most `bits` bits. Token t's block is `input[t * stride]`.
+template <int bits, std::size_t first, std::size_t quads, std::size_t tokens, class Codes>
+inline void dot(const Codes& codes, const InputBlock* input, std::size_t stride, I32 (&sums)[tokens]) {
+  for (I32& sum : sums) sum = splat(0);
+  unroll<quads>([&](auto i) {
+    const I32 quad = codes(Constant<first + i>());
+    for (std::size_t token = 0; token < tokens; ++token) {
+      for (int byte = 0; byte < 4; ++byte) {
+        const std::int8_t activation = input[token * stride].codes[4 * (first + i) + byte];
+        for (std::size_t row = 0; row < lanes; ++row) {
+          sums[token].lane[row] += static_cast<std::int16_t>(((quad.lane[row] >> (8 * byte)) & 255) * activation);
+        }
+      }
+    }
+  });
+}
+
+/// Replaces each byte, which is below 16, with that entry of `table`.
+inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
+  return simd::each<std::int32_t>([&](auto row) {
+    std::uint32_t word = 0;
+    for (int shift = 0; shift < 32; shift += 8)
+      word |= std::uint32_t{table[(indices.lane[row] >> shift) & 15]} << shift;
+    return word;
+  });
+}
+
+/// Stops the compiler from looking through a value.
+inline void pin(I32& value) { asm volatile("" : "+m"(value)); }
+
+}  // namespace DUNNOCK_SET
+}  // namespace dunnock::cpu

@@ -1,0 +1,42 @@
+// Loops that do nothing but load the processor or its memory, to measure what they can do at most.
+
+#include "backends/cpu/kernels/dot.h"
+
+namespace dunnock::cpu {
+inline namespace DUNNOCK_SET {
+namespace {
+
+[[gnu::flatten]] double exercise_int8(std::size_t rounds) {
+  InputBlock input[integer_tile] = {};
+  std::int32_t codes[block_quads][lanes] = {};
+  for (std::size_t round = 0; round < rounds; ++round) {
+    asm volatile("" : : "r"(input), "r"(codes) : "memory");
+    I32 sums[integer_tile];
+    dot<8, 0, block_quads>([&](auto quad) { return load(codes[quad]); }, input, 1, sums);
+    unroll<integer_tile>([&](auto token) { pin(sums[token]); });
+  }
+  return 2.0 * lanes * block_columns * integer_tile * static_cast<double>(rounds);
+}
+
+[[gnu::flatten]] void exercise_memory(const std::byte* data, std::size_t bytes, std::size_t parts) {
+  constexpr std::size_t burst = 4 * sizeof(I32);
+  const std::size_t part = bytes / parts / burst * burst;
+  I32 total = splat(0);
+  for (std::size_t offset = 0; offset < part; offset += burst) {
+    for (std::size_t stream = 0; stream < parts; ++stream) {
+      const auto* words = reinterpret_cast<const std::int32_t*>(data + stream * part + offset);
+      unroll<4>([&](auto i) { total = total | load(words + i * lanes); });
+    }
+  }
+  pin(total);
+}
+
+}  // namespace
+}  // namespace DUNNOCK_SET
+}  // namespace dunnock::cpu
+
+template <>
+const dunnock::cpu::LimitKernels& dunnock::base::kernels_of<dunnock::cpu::LimitKernels, dunnock::simd::isa>() {
+  static constexpr cpu::LimitKernels table = {cpu::exercise_int8, cpu::exercise_memory};
+  return table;
+}

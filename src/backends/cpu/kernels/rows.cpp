@@ -1,0 +1,110 @@
+#include "backends/cpu/kernels/common.h"
+
+namespace dunnock::cpu {
+inline namespace DUNNOCK_SET {
+namespace {
+
+[[gnu::flatten]] void normalize(const float* x, std::size_t count, bool centre, float epsilon, const float* weight,
+                                const float* bias, float* result) {
+  const auto size = static_cast<float>(count);
+  F32 mean = splat(0.0F);
+  if (centre) {
+    each_vector(count, [&](std::size_t i, std::size_t n) { mean = mean + load(x + i, n); });
+    mean = splat(sum(mean) / size);
+  }
+  F32 squares = splat(0.0F);
+  each_vector(count, [&](std::size_t i, std::size_t n) {
+    F32 deviation = load(x + i, n) - mean;
+    if (n < lanes) deviation = select(simd::lane_numbers() < splat(static_cast<float>(n)), deviation, splat(0.0F));
+    squares = fma(deviation, deviation, squares);
+  });
+  const F32 factor = splat(1 / __builtin_sqrtf(sum(squares) / size + epsilon));
+  each_vector(count, [&](std::size_t i, std::size_t n) {
+    const F32 scaled = (load(x + i, n) - mean) * factor * load(weight + i, n);
+    store(result + i, bias != nullptr ? scaled + load(bias + i, n) : scaled, n);
+  });
+}
+
+[[gnu::flatten]] void add(float* x, const float* y, float scale, std::size_t count) {
+  each_vector(
+      count, [&](std::size_t i, std::size_t n) { store(x + i, fma(load(y + i, n), splat(scale), load(x + i, n)), n); });
+}
+
+[[gnu::flatten]] void scale(float* x, float factor, std::size_t count) {
+  each_vector(count, [&](std::size_t i, std::size_t n) { store(x + i, load(x + i, n) * splat(factor), n); });
+}
+
+/// Both activations are x / (1 + e^exponent(x)).
+template <class Exponent>
+DUNNOCK_INLINE void activate(float* x, const float* factors, std::size_t count, Exponent exponent) {
+  each_vector(count, [&](std::size_t i, std::size_t n) {
+    const F32 value = load(x + i, n);
+    const F32 result = value / (splat(1.0F) + exp(min(exponent(value), splat(80.0F))));
+    store(x + i, factors != nullptr ? result * load(factors + i, n) : result, n);
+  });
+}
+
+[[gnu::flatten]] void silu(float* x, const float* factors, std::size_t count) {
+  activate(x, factors, count, [](const F32& value) { return splat(0.0F) - value; });
+}
+
+[[gnu::flatten]] void gelu_tanh(float* x, const float* factors, std::size_t count) {
+  // (1 + tanh(y)) / 2 = 1 / (1 + e^-2y), where y = sqrt(2 / pi) * (x + 0.044715 x^3).
+  constexpr float linear = -2 * 0.7978845608028654F;
+  activate(x, factors, count,
+           [](const F32& value) { return value * fma(value * value, splat(linear * 0.044715F), splat(linear)); });
+}
+
+[[gnu::flatten]] void rotate_halves(float* x, const float* cosines, const float* sines, std::size_t pairs) {
+  each_vector(pairs, [&](std::size_t i, std::size_t n) {
+    const F32 first = load(x + i, n);
+    const F32 second = load(x + pairs + i, n);
+    const F32 cosine = load(cosines + i, n);
+    const F32 sine = load(sines + i, n);
+    store(x + i, first * cosine - second * sine, n);
+    store(x + pairs + i, second * cosine + first * sine, n);
+  });
+}
+
+[[gnu::flatten]] void rotate_adjacent(float* x, const float* cosines, const float* sines, std::size_t pairs) {
+  each_vector(2 * pairs, [&](std::size_t i, std::size_t n) {
+    const F32 values = load(x + i, n);
+    store(x + i, values * load(cosines + i, n) + swap_pairs(values) * load(sines + i, n), n);
+  });
+}
+
+[[gnu::flatten]] void quantize(const float* x, std::size_t count, InputBlock* blocks) {
+  const std::size_t size = count / block_columns;
+  // Two passes, so that the long waits for each block's largest value and its division overlap.
+  for (std::size_t i = 0; i < size; ++i) {
+    const auto reach = [](const F32& values) { return max(abs(values), abs(values + swap_pairs(values))); };
+    const float* values = x + i * block_columns;
+    const float largest = max(max(splat(1e-30F), max(reach(load(values)), reach(load(values + lanes)))));
+    blocks[i].scale = largest * (1.0F / 127);
+    blocks[i].sum = 127 / largest;
+  }
+  for (std::size_t i = 0; i < size; ++i) {
+    InputBlock& block = blocks[i];
+    const F32 inverse = splat(block.sum);
+    const F32 shift = splat(simd::rounding_shift);
+    float sums[2];
+    unroll<2>([&](auto half) {
+      const F32 shifted = fma(load(x + i * block_columns + half * lanes), inverse, shift);
+      store(block.codes + half * lanes, bits_of(shifted) - bits_of(shift));
+      sums[half] = sum(shifted - shift);
+      block.half_sums[half] = block.scale * sums[half];
+    });
+    block.sum = block.scale * (sums[0] + sums[1]);
+  }
+}
+
+}  // namespace
+}  // namespace DUNNOCK_SET
+}  // namespace dunnock::cpu
+
+template <>
+const dunnock::cpu::RowKernels& dunnock::base::kernels_of<dunnock::cpu::RowKernels, dunnock::simd::isa>() {
+  static constexpr cpu::RowKernels table = {cpu::normalize, cpu::add,           cpu::scale,           cpu::silu,
+                                            cpu::gelu_tanh, cpu::rotate_halves, cpu::rotate_adjacent, cpu::quantize};
+  return table;
+}

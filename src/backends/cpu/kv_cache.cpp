@@ -1,0 +1,112 @@
+#include "backends/cpu/kv_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/memory.h"
+
+namespace dunnock::cpu {
+namespace {
+
+// A window keeps this many positions more than it needs, so that a short rewind costs no replay.
+constexpr std::size_t rewind_margin = 256;
+
+/// Copies the first `count` positions of one head's part of a page. The others may hold anything.
+void copy_positions(const Half* from, std::size_t width, std::size_t count, Half* to) {
+  for (std::size_t first = 0; first < count; first += group_rows) {
+    const std::size_t filled = std::min(group_rows, count - first);
+    for (std::size_t i = first * width; i < (first + group_rows) * width; i += group_rows)
+      std::copy_n(from + i, filled, to + i);
+  }
+  for (std::size_t i = page_tokens * width; i < head_page_values(width); i += page_tokens * group_rows) {
+    std::copy_n(from + i, count * group_rows, to + i);
+  }
+}
+
+}  // namespace
+
+KvStore::KvStore(const models::Description& model, std::size_t byte_limit) : budget(byte_limit) {
+  for (const models::Layer& layer : model.layers) {
+    const auto& attention = std::get<models::Attention>(layer.mixer);
+    const std::size_t width = base::round_up(attention.head_width, group_rows);
+    auto group = std::find_if(groups.begin(), groups.end(), [&](const Group& other) {
+      return other.window == attention.window && other.padded_width == width;
+    });
+    if (group == groups.end()) group = groups.insert(group, {attention.window, width});
+    layers.push_back({static_cast<std::size_t>(group - groups.begin()), group->heads});
+    group->heads += attention.kv_heads;
+  }
+}
+
+PagedSequence::PagedSequence(std::shared_ptr<KvStore> store)
+    : store_(std::move(store)), tables_(store_->groups.size()) {}
+
+void PagedSequence::truncate(std::size_t size) noexcept {
+  size_ = std::min(size_, size);
+  for (std::size_t group = 0; group < tables_.size(); ++group) {
+    const std::size_t first = store_->groups[group].first_visible(size_) / page_tokens;
+    if (first * page_tokens < size_ && !tables_[group][first]) size_ = 0;
+  }
+  for (std::vector<Page>& table : tables_) table.resize(base::divide_up(size_, page_tokens));
+}
+
+void PagedSequence::reserve(std::size_t count) {
+  for (std::size_t group = 0; group < tables_.size(); ++group) {
+    std::vector<Page>& table = tables_[group];
+    const std::size_t values = store_->groups[group].page_values();
+    if (size_ % page_tokens != 0 && table.back().shared()) {
+      Page own(store_->budget, values);
+      std::copy_n(table.back().values(), values, own.values());
+      table.back() = std::move(own);
+    }
+    while (table.size() * page_tokens < size_ + count) table.emplace_back(store_->budget, values);
+  }
+}
+
+void PagedSequence::grow(std::size_t count) noexcept {
+  size_ += count;
+  for (std::size_t group = 0; group < tables_.size(); ++group) {
+    const std::size_t needed = store_->groups[group].first_visible(size_ - std::min(size_, rewind_margin));
+    for (std::size_t page = needed / page_tokens; page > 0 && tables_[group][page - 1]; --page)
+      tables_[group][page - 1] = {};
+  }
+}
+
+Half* PagedSequence::head_page(std::size_t layer, std::size_t head, std::size_t page) const {
+  const auto [group, first_head] = store_->layers[layer];
+  const std::vector<Page>& table = tables_[group];
+  if (page >= table.size() || !table[page]) return nullptr;
+  return table[page].values() + (first_head + head) * head_page_values(store_->groups[group].padded_width);
+}
+
+// Saved are, group by group, the pages from the first that the next token sees. Unused positions are zeros.
+void PagedSequence::save(const Writer& write) const {
+  for (std::size_t group = 0; group < tables_.size(); ++group) {
+    const KvStore::Group& shape = store_->groups[group];
+    const std::size_t head_values = head_page_values(shape.padded_width);
+    for (std::size_t page = shape.first_visible(size_) / page_tokens; page < tables_[group].size(); ++page) {
+      std::vector<Half> values(shape.page_values());
+      for (std::size_t i = 0; i < values.size(); i += head_values) {
+        copy_positions(tables_[group][page].values() + i, shape.padded_width,
+                       std::min(page_tokens, size_ - page * page_tokens), values.data() + i);
+      }
+      write(std::as_bytes(std::span(values)));
+    }
+  }
+}
+
+void PagedSequence::load(std::size_t size, const Reader& read) {
+  std::vector<std::vector<Page>> tables(tables_.size());
+  for (std::size_t group = 0; group < tables.size(); ++group) {
+    const KvStore::Group& shape = store_->groups[group];
+    tables[group].resize(shape.first_visible(size) / page_tokens);
+    while (tables[group].size() * page_tokens < size) {
+      const Page& page = tables[group].emplace_back(store_->budget, shape.page_values());
+      read(std::as_writable_bytes(std::span(page.values(), shape.page_values())));
+    }
+  }
+  tables_ = std::move(tables);
+  size_ = size;
+}
+
+}  // namespace dunnock::cpu

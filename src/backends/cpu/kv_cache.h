@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/pages.h"
+#include "dunnock/executor.h"
+#include "models/description.h"
+
+namespace dunnock::cpu {
+
+/// Where each layer keeps its keys and values. Layers with the same window and head width form a group, and a page
+/// holds 64 positions of every head of one group.
+struct KvStore {
+  struct Group {
+    std::size_t window = 0;
+    std::size_t padded_width = 0;
+    std::size_t heads = 0;  ///< Of all its layers together.
+
+    std::size_t page_values() const { return heads * head_page_values(padded_width); }
+
+    /// The first position that the token at `position` sees.
+    std::size_t first_visible(std::size_t position) const {
+      return window != 0 && position >= window ? position + 1 - window : 0;
+    }
+  };
+
+  struct Place {
+    std::size_t group = 0;
+    std::size_t first_head = 0;
+  };
+
+  KvStore(const models::Description& model, std::size_t byte_limit);
+
+  std::vector<Group> groups;
+  std::vector<Place> layers;
+  PageBudget budget;
+};
+
+class PagedSequence final : public Sequence {
+ public:
+  explicit PagedSequence(std::shared_ptr<KvStore> store);
+
+  std::size_t size() const override { return size_; }
+  std::unique_ptr<Sequence> fork() const override { return std::make_unique<PagedSequence>(*this); }
+  void truncate(std::size_t size) noexcept override;
+  void save(const Writer& write) const override;
+  void load(std::size_t size, const Reader& read) override;
+
+  const KvStore& store() const { return *store_; }
+
+  /// Takes pages of its own for `count` more tokens. `truncate(size())` gives them back.
+  void reserve(std::size_t count);
+
+  /// Counts tokens that have been written, and releases what the windows have left well behind.
+  void grow(std::size_t count) noexcept;
+
+  /// One head's part of a page, or null if the sequence lacks that page.
+  Half* head_page(std::size_t layer, std::size_t head, std::size_t page) const;
+
+ private:
+  std::shared_ptr<KvStore> store_;  // Before the pages, which refer to its budget.
+  std::vector<std::vector<Page>> tables_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include "backends/cpu/kernels.h"
+#include "base/isa.h"
+#include "base/memory.h"
+#include "base/thread_pool.h"
+
+namespace dunnock::cpu {
+
+/// The threads and the kernel set that do the work.
+class Machine {
+ public:
+  Machine(std::size_t threads, base::Isa isa)
+      : pool(threads),
+        products(base::kernels<ProductKernels>(isa)),
+        rows(base::kernels<RowKernels>(isa)),
+        attention(base::kernels<AttentionKernels>(isa)),
+        scratch_(threads) {}
+
+  /// A thread's own working space, until it asks again.
+  float* scratch(std::size_t thread, std::size_t floats) { return scratch_[thread].reserve(floats); }
+
+  /// Calls `work(token, thread)` for light work on each token. A few are not worth sharing out.
+  template <class Work>
+  void each_token(std::size_t count, const Work& work) {
+    const std::size_t share = count < 64 ? 4 : 16;
+    pool.run(base::divide_up(count, share), [&](std::size_t task, std::size_t thread) {
+      for (std::size_t token = task * share; token < std::min(count, (task + 1) * share); ++token) work(token, thread);
+    });
+  }
+
+  base::ThreadPool pool;
+  const ProductKernels& products;
+  const RowKernels& rows;
+  const AttentionKernels& attention;
+
+ private:
+  std::vector<base::Scratch<float>> scratch_;
+};
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "backends/cpu/attention.h"
+
+namespace dunnock::cpu {
+
+/// The forward pass, with its working memory.
+class Pass {
+ public:
+  /// Enough to hide the cost of reading the weights, and few enough for activations to stay in the cache.
+  static constexpr std::size_t max_slots = 256;
+
+  Pass(Machine& machine, const Weights& weights);
+
+  /// Writes the slots' keys and values, and answers their queries.
+  void run(std::span<const Slot> slots);
+
+ private:
+  void embed();
+  void attend(std::size_t layer);
+  void feed_forward(std::size_t layer);
+  void keep_queried_slots();
+  void answer_queries();
+
+  /// Adds the pending branch to `count` rows of the stream from `first` on, and normalises them into `input_`.
+  void prepare_input(const models::Norm& norm, Matrices readers, std::size_t first, std::size_t count);
+
+  Machine& machine_;
+  const Weights& weights_;
+  std::size_t width_;
+  std::vector<Rotation> rotations_;
+  std::vector<const Rotation*> layer_rotations_;
+
+  std::span<const Slot> slots_;
+  std::vector<std::size_t> live_;  // The slot of each row of the stream.
+  Rows<float> stream_;
+  // The last branch's output. It joins the stream when the next norm reads it, which saves a pass and a barrier.
+  Rows<float> branch_;
+  bool branch_pending_ = false;
+  const models::Norm* branch_norm_ = nullptr;
+  float branch_scale_ = 1;
+
+  Activations input_;
+  Activations hidden_;
+  Rows<float> projected_;
+  Rows<float> attended_;
+  Rows<float> logits_;
+  Attender attender_;
+  std::vector<std::pair<Query*, const float*>> questions_;
+};
+
+}  // namespace dunnock::cpu

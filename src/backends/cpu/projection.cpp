@@ -1,0 +1,97 @@
+#include "backends/cpu/projection.h"
+
+#include <array>
+
+namespace dunnock::cpu {
+namespace {
+
+/// A split of `units` into nearly equal tasks.
+struct Split {
+  std::size_t units;
+  std::size_t tasks;
+
+  std::size_t begin(std::size_t task) const { return task * units / tasks; }
+};
+
+/// Few tokens want long stretches of memory to stream. Many want their sums to stay in the cache, and tasks small
+/// enough to end together.
+Split split(std::size_t units, std::size_t unit_groups, std::size_t bytes, std::size_t tokens, std::size_t threads) {
+  constexpr std::size_t stream_bytes = std::size_t{512} << 10;
+  constexpr std::size_t cached_groups = 8;
+  const std::size_t tasks_each =
+      tokens <= 2 * spare_tokens
+          ? std::clamp<std::size_t>(bytes / (threads * stream_bytes), 1, 32)
+          : std::max<std::size_t>(6, base::divide_up(units * unit_groups, threads * cached_groups));
+  return {units, std::min(units, tasks_each * threads)};
+}
+
+void multiply(const Machine& machine, const PackedMatrix& matrix, std::size_t first_group, std::size_t groups,
+              const Activations& input, float* output, std::size_t output_stride) {
+  const bool quantized = matrix.quantized();
+  machine.products.multiply({
+      .type = matrix.type,
+      .weights = matrix.data + first_group * matrix.group_bytes,
+      .groups = groups,
+      .columns = matrix.columns,
+      .tokens = input.tokens(),
+      .input = quantized ? static_cast<const void*>(input.blocks()[0]) : input.floats()[0],
+      .input_stride = quantized ? input.blocks().stride() : input.floats().stride(),
+      .output = output,
+      .output_stride = output_stride,
+  });
+  if (matrix.bias == nullptr) return;
+  const std::size_t first = first_group * group_rows;
+  const std::size_t rows = std::min(groups * group_rows, matrix.rows - first);
+  for (std::size_t token = 0; token < input.tokens(); ++token) {
+    machine.rows.add(output + token * output_stride, matrix.bias + first, 1, rows);
+  }
+}
+
+}  // namespace
+
+void project(Machine& machine, Matrices matrices, const Activations& input, Rows<float>& output) {
+  std::size_t groups = 0;
+  std::size_t bytes = 0;
+  for (const PackedMatrix* matrix : matrices) {
+    groups += matrix->groups();
+    bytes += matrix->bytes();
+  }
+  output.reset(input.tokens(), groups * group_rows);
+  const Split parts = split(groups, 1, bytes, input.tokens(), machine.pool.size());
+  machine.pool.run(parts.tasks, [&](std::size_t task, std::size_t /*thread*/) {
+    std::size_t start = 0;
+    for (const PackedMatrix* matrix : matrices) {
+      const std::size_t begin = std::max(start, parts.begin(task));
+      const std::size_t end = std::min(start + matrix->groups(), parts.begin(task + 1));
+      if (begin < end)
+        multiply(machine, *matrix, begin - start, end - begin, input, output[0] + begin * group_rows, output.stride());
+      start += matrix->groups();
+    }
+  });
+}
+
+void expand(Machine& machine, const PackedLayer& layer, models::Activation activation, const Activations& input,
+            Activations& hidden) {
+  const std::size_t tokens = input.tokens();
+  const std::size_t matrices = layer.gate ? 2 : 1;
+  const auto activate = activation == models::Activation::silu ? machine.rows.silu : machine.rows.gelu_tanh;
+  hidden.reset(tokens, std::array{&layer.down});
+  const Split parts = split(base::divide_up(layer.up.rows, block_columns), block_columns / group_rows,
+                            matrices * layer.up.bytes(), tokens, machine.pool.size());
+  machine.pool.run(parts.tasks, [&](std::size_t task, std::size_t thread) {
+    const std::size_t first = parts.begin(task) * block_columns;
+    const std::size_t count = std::min(layer.up.rows, parts.begin(task + 1) * block_columns) - first;
+    const std::size_t groups = base::divide_up(count, group_rows);
+    const std::size_t stride = (matrices * groups | 1U) * group_rows;
+    float* activated = machine.scratch(thread, (tokens + spare_tokens) * stride);
+    float* factors = activated + groups * group_rows;
+    multiply(machine, layer.gate ? *layer.gate : layer.up, first / group_rows, groups, input, activated, stride);
+    if (layer.gate) multiply(machine, layer.up, first / group_rows, groups, input, factors, stride);
+    for (std::size_t token = 0; token < tokens; ++token) {
+      activate(activated + token * stride, layer.gate ? factors + token * stride : nullptr, count);
+      hidden.set(machine.rows, token, first, count, activated + token * stride);
+    }
+  });
+}
+
+}  // namespace dunnock::cpu

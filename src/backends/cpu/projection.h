@@ -1,0 +1,17 @@
+#pragma once
+
+#include "backends/cpu/activations.h"
+#include "backends/cpu/machine.h"
+
+// Matrix products, shared out among the threads by rows.
+namespace dunnock::cpu {
+
+/// Multiplies `input` by each matrix and adds its bias. In a token's row of `output`, each matrix's results start at
+/// the first multiple of 16 after the previous one's.
+void project(Machine& machine, Matrices matrices, const Activations& input, Rows<float>& output);
+
+/// hidden = activation(gate(input)) * up(input), made ready for `layer.down` piece by piece while it is in the cache.
+void expand(Machine& machine, const PackedLayer& layer, models::Activation activation, const Activations& input,
+            Activations& hidden);
+
+}  // namespace dunnock::cpu

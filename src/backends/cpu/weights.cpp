@@ -1,0 +1,103 @@
+#include "backends/cpu/weights.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/cpu/pack.h"
+
+namespace dunnock::cpu {
+namespace {
+
+using formats::TensorType;
+
+// Each task fills about two huge pages, so that threads seldom wait for each other's page faults.
+constexpr std::size_t task_bytes = std::size_t{4} << 20;
+
+struct Job {
+  const formats::Matrix* source;
+  PackedMatrix* target;
+  std::size_t first_group;
+  std::size_t groups;
+};
+
+TensorType layer_type(const formats::Matrix& matrix, std::optional<TensorType> quantize) {
+  return quantize && matrix.columns % block_columns == 0 ? *quantize : matrix.type;
+}
+
+/// The head suffers most from coarse steps, so it goes no lower than Q8_0 unless it was stored so.
+TensorType head_type(const formats::Matrix& matrix, std::optional<TensorType> quantize) {
+  const bool stored_quantized = formats::type_info(matrix.type).block_values > 1;
+  return quantize && !stored_quantized ? layer_type(matrix, TensorType::q8_0) : matrix.type;
+}
+
+}  // namespace
+
+PackedMatrix packed_shape(const formats::Matrix& source, TensorType type) {
+  return {type, source.rows, source.columns, group_rows * formats::stored_bytes(type, source.columns)};
+}
+
+void pack(const formats::Matrix& source, const PackedMatrix& target, std::size_t first, std::size_t groups) {
+  const bool as_stored = source.type == target.type && !source.transposed;
+  std::vector<float> values(as_stored ? 0 : group_rows * source.columns);
+  std::vector<std::byte> converted(as_stored ? 0 : target.group_bytes);
+  for (std::size_t group = first; group < first + groups; ++group) {
+    const std::size_t row = group * group_rows;
+    const std::size_t rows = std::min(group_rows, source.rows - row);
+    std::byte* packed = target.data + group * target.group_bytes;
+    if (as_stored) {
+      pack_group(target.type, source.data + row * source.stride, source.stride, rows, source.columns, packed);
+    } else {
+      source.read_rows(row, rows, values.data());
+      formats::quantize(target.type, values.data(), rows * source.columns, converted.data());
+      pack_group(target.type, converted.data(), target.group_bytes / group_rows, rows, source.columns, packed);
+    }
+  }
+}
+
+Weights::Weights(models::Description description, std::optional<TensorType> quantize, base::ThreadPool& pool)
+    : model(std::move(description)), layers(model.layers.size()) {
+  std::vector<Job> jobs;
+  const auto plan = [&](const formats::Matrix& source, TensorType type, PackedMatrix& target) {
+    // No matrix is written as BF16, and a transposed one has to be rewritten.
+    target = packed_shape(source, source.transposed && type == TensorType::bf16 ? TensorType::f32 : type);
+    const std::size_t share = source.transposed ? target.groups() : base::divide_up(task_bytes, target.group_bytes);
+    for (std::size_t first = 0; first < target.groups(); first += share) {
+      jobs.push_back({&source, &target, first, std::min(share, target.groups() - first)});
+    }
+    bytes += base::round_up(target.bytes(), 64);
+  };
+  const auto plan_linear = [&](const models::Linear& linear, PackedMatrix& target) {
+    plan(linear.weight, layer_type(linear.weight, quantize), target);
+    if (!linear.bias.empty()) target.bias = linear.bias.data();
+  };
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const auto& attention = std::get<models::Attention>(model.layers[i].mixer);
+    const models::FeedForward& feed_forward = model.layers[i].feed_forward;
+    plan_linear(attention.query, layers[i].query);
+    plan_linear(attention.key, layers[i].key);
+    plan_linear(attention.value, layers[i].value);
+    plan_linear(attention.output, layers[i].output);
+    if (feed_forward.gate) plan_linear(*feed_forward.gate, layers[i].gate.emplace());
+    plan_linear(feed_forward.up, layers[i].up);
+    plan_linear(feed_forward.down, layers[i].down);
+  }
+  const formats::Matrix& stored_head = model.head ? *model.head : model.embedding;
+  plan(stored_head, head_type(stored_head, quantize), head);
+
+  memory_ = base::Memory(bytes, base::Memory::Pages::huge);
+  std::byte* next = memory_.data();
+  for (const Job& job : jobs) {
+    if (job.first_group == 0) job.target->data = std::exchange(next, next + base::round_up(job.target->bytes(), 64));
+  }
+  // Neighbouring jobs share pages, so those that run at the same time are taken from far apart.
+  const std::size_t stretch = base::divide_up(jobs.size(), pool.size());
+  pool.run(stretch * pool.size(), [&](std::size_t task, std::size_t /*thread*/) {
+    const std::size_t index = task % pool.size() * stretch + task / pool.size();
+    if (index >= jobs.size()) return;
+    const auto& [source, target, first, groups] = jobs[index];
+    pack(*source, *target, first, groups);
+    source->release_rows(first * group_rows, std::min(groups * group_rows, source->rows - first * group_rows));
+  });
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,121 @@
+#include "base/cores.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <limits>
+#include <set>
+#include <string>
+#include <thread>
+
+#if defined(__linux__)
+#include <sched.h>
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+#endif
+
+namespace dunnock::base {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
+
+std::string first_line(const fs::path& path) {
+  std::string line;
+  std::ifstream file(path);
+  std::getline(file, line);
+  return line;
+}
+
+long number_in(const std::string& text) { return std::strtol(text.c_str(), nullptr, 10); }
+
+/// Whether a list such as "0-3,8" holds `processor`.
+bool lists(const std::string& list, int processor) {
+  for (const char* next = list.c_str(); *next != '\0';) {
+    char* end = nullptr;
+    const long first = std::strtol(next, &end, 10);
+    const long last = *end == '-' ? std::strtol(end + 1, &end, 10) : first;
+    if (first <= processor && processor <= last) return true;
+    if (*end != ',') break;
+    next = end + 1;
+  }
+  return false;
+}
+
+/// Threads that share a core compete for its vector units, and a step waits for its slowest core.
+std::size_t fast_physical_cores(const std::vector<int>& processors, const fs::path& root) {
+  const auto folder = [&](int processor) {
+    return root / "sys/devices/system/cpu" / ("cpu" + std::to_string(processor));
+  };
+  const std::string intel_efficiency_cores = first_line(root / "sys/devices/cpu_atom/cpus");
+  std::vector<long> capacities;
+  capacities.reserve(processors.size());
+  for (const int processor : processors) {
+    capacities.push_back(
+        lists(intel_efficiency_cores, processor) ? -1 : number_in(first_line(folder(processor) / "cpu_capacity")));
+  }
+  const long best = *std::max_element(capacities.begin(), capacities.end());
+  std::set<std::string> cores;
+  for (std::size_t i = 0; i < processors.size(); ++i) {
+    if (capacities[i] != best && capacities[i] * 10 < best * 6) continue;
+    const std::string siblings = first_line(folder(processors[i]) / "topology/thread_siblings_list");
+    cores.insert(siblings.empty() ? std::to_string(processors[i]) : siblings);
+  }
+  return cores.size();
+}
+
+std::size_t quota_of(const fs::path& group) {
+  const std::string both = first_line(group / "cpu.max");
+  const bool version_2 = !both.empty();
+  const long quota = number_in(version_2 ? both : first_line(group / "cpu.cfs_quota_us"));
+  const long period = number_in(version_2 ? both.substr(both.find(' ') + 1) : first_line(group / "cpu.cfs_period_us"));
+  // Rounded down: a thread too many gets them all throttled.
+  return quota > 0 && period > 0 ? static_cast<std::size_t>(std::max(1L, quota / period)) : unlimited;
+}
+
+/// The lowest quota on the way from the root of the control groups down to this process's own.
+std::size_t container_quota(const fs::path& root) {
+  std::size_t cores = unlimited;
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const std::size_t first = line.find(':');
+    const std::size_t second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    fs::path group = root / "sys/fs/cgroup" / line.substr(first + 1, second - first - 1);
+    cores = std::min(cores, quota_of(group));
+    for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path()) {
+      group /= part;
+      cores = std::min(cores, quota_of(group));
+    }
+  }
+  return cores;
+}
+
+}  // namespace
+
+std::size_t usable_cores(const std::vector<int>& processors, const fs::path& root) {
+  return processors.empty() ? 1 : std::min(fast_physical_cores(processors, root), container_quota(root));
+}
+
+std::size_t usable_cores() {
+#if defined(__linux__)
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    std::vector<int> processors;
+    for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
+      if (CPU_ISSET(processor, &allowed)) processors.push_back(processor);
+    }
+    return usable_cores(processors, "/");
+  }
+#elif defined(__APPLE__)
+  for (const char* name : {"hw.perflevel0.physicalcpu", "hw.physicalcpu"}) {
+    int cores = 0;
+    std::size_t size = sizeof cores;
+    if (sysctlbyname(name, &cores, &size, nullptr, 0) == 0 && cores > 0) return static_cast<std::size_t>(cores);
+  }
+#endif
+  return std::max(1U, std::thread::hardware_concurrency());
+}
+
+}  // namespace dunnock::base

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <random>
+#include <vector>
+
+#include "base/half.h"
+#include "base/math.h"
+#include "models/description.h"
+
+// Small models with random weights, for tests that need a real executor and no file.
+namespace dunnock::test {
+
+/// Uniform in [-1, 1), and the same on every platform.
+inline float random_unit(std::mt19937& random) { return static_cast<float>(random() >> 8) * 0x1p-23F - 1; }
+
+inline std::vector<float> random_values(std::mt19937& random, std::size_t count, float centre, float spread) {
+  std::vector<float> values(count);
+  for (float& value : values) value = centre + spread * random_unit(random);
+  return values;
+}
+
+/// A matrix that owns its bytes.
+inline formats::Matrix matrix_of(formats::TensorType type, std::size_t rows, std::size_t columns,
+                                 std::vector<std::byte> bytes) {
+  const auto owner = std::make_shared<std::vector<std::byte>>(std::move(bytes));
+  return {type, rows, columns, owner->data(), formats::stored_bytes(type, columns), false, {owner, nullptr}};
+}
+
+inline models::Linear random_linear(std::mt19937& random, std::size_t rows, std::size_t columns, bool bias = false) {
+  const auto spread = static_cast<float>(2 / base::pow(static_cast<double>(columns), 0.5));
+  const std::vector<float> values = random_values(random, rows * columns, 0, spread);
+  std::vector<std::byte> bytes(values.size() * sizeof(float));
+  std::memcpy(bytes.data(), values.data(), bytes.size());
+  return {matrix_of(formats::TensorType::f32, rows, columns, std::move(bytes)),
+          random_values(random, bias ? rows : 0, 0, 0.2F)};
+}
+
+struct RandomModel {
+  std::size_t vocabulary = 259;
+  std::size_t width = 64;
+  std::size_t hidden = 96;
+  std::size_t layers = 2;
+  std::size_t heads = 4;
+  std::size_t kv_heads = 2;
+  std::size_t head_width = 16;
+  std::size_t window = 0;  ///< Of every other layer, from the first.
+  std::size_t context = 2048;
+  unsigned seed = 1;
+};
+
+/// A Llama with tied embeddings.
+inline models::Description random_model(const RandomModel& shape = {}) {
+  std::mt19937 random(shape.seed);
+  const auto norm = [&] {
+    return models::Norm{.weight = random_values(random, shape.width, 1, 0.3F), .epsilon = 1e-5F};
+  };
+  models::Rope rope;
+  for (std::size_t i = 0; i < shape.head_width / 2; ++i) {
+    rope.frequencies.push_back(
+        static_cast<float>(base::pow(1e4, -2.0 * static_cast<double>(i) / static_cast<double>(shape.head_width))));
+  }
+  models::Description model;
+  model.trained_context = shape.context;
+  model.embedding = random_linear(random, shape.vocabulary, shape.width).weight;
+  model.final_norm = norm();
+  for (std::size_t i = 0; i < shape.layers; ++i) {
+    models::Layer& layer = model.layers.emplace_back();
+    layer.before_mixer = norm();
+    layer.mixer = models::Attention{
+        .heads = shape.heads,
+        .kv_heads = shape.kv_heads,
+        .head_width = shape.head_width,
+        .query = random_linear(random, shape.heads * shape.head_width, shape.width),
+        .key = random_linear(random, shape.kv_heads * shape.head_width, shape.width),
+        .value = random_linear(random, shape.kv_heads * shape.head_width, shape.width),
+        .output = random_linear(random, shape.width, shape.heads * shape.head_width),
+        .rope = rope,
+        .scale = static_cast<float>(base::pow(static_cast<double>(shape.head_width), -0.5)),
+        .window = i % 2 == 0 ? shape.window : 0,
+    };
+    layer.before_feed_forward = norm();
+    layer.feed_forward = {random_linear(random, shape.hidden, shape.width),
+                          random_linear(random, shape.hidden, shape.width),
+                          random_linear(random, shape.width, shape.hidden)};
+  }
+  return model;
+}
+
+}  // namespace dunnock::test
