@@ -1,0 +1,25 @@
+#include "text/definition.h"
+
+#include <algorithm>
+
+namespace dunnock::text {
+
+bool Definition::has_prefix_space() const {
+  const auto prepends = [](const Normalizer& step) {
+    const auto* prepend = std::get_if<Prepend>(&step);
+    return prepend != nullptr && (prepend->prefix == word_marker || prepend->prefix == " ");
+  };
+  const auto marks = [](const PreTokenizer& step) {
+    const auto* metaspace = std::get_if<Metaspace>(&step);
+    return metaspace != nullptr && metaspace->scheme != PrependScheme::never;
+  };
+  return std::any_of(normalizers.begin(), normalizers.end(), prepends) ||
+         std::any_of(pre_tokenizers.begin(), pre_tokenizers.end(), marks);
+}
+
+void Definition::add_end_token(Token token) {
+  const bool known = std::find(special.end.begin(), special.end.end(), token) != special.end.end();
+  if (!known && model.vocabulary().contains(token)) special.end.push_back(token);
+}
+
+}  // namespace dunnock::text

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "text/added_tokens.h"
+
+// How GGUF names the parts of a tokenizer.
+namespace dunnock::text {
+
+/// The values of `tokenizer.ggml.token_type`.
+enum class GgufTokenType : std::uint8_t { normal = 1, unknown, control, user_defined, unused, byte };
+
+/// A byte-level GGUF holds no patterns, only a name for them in `tokenizer.ggml.pre`.
+struct NamedPreTokenizer {
+  std::vector<std::string_view> names;     ///< The first is the one that is written.
+  std::vector<std::string_view> patterns;  ///< Each isolates its matches in what the one before gave.
+  bool ignore_merges = false;
+  bool add_begin = false;  ///< Unless the file says otherwise.
+};
+
+std::span<const NamedPreTokenizer> named_pre_tokenizers();
+
+/// GGUF has no keys for these, so dunnock's own files list the ids of the added tokens that have each.
+struct AddedTokenFlag {
+  std::string_view key;
+  bool AddedToken::* member;
+};
+
+inline constexpr std::array<AddedTokenFlag, 4> added_token_flags = {{
+    {"tokenizer.dunnock.lstrip", &AddedToken::lstrip},
+    {"tokenizer.dunnock.rstrip", &AddedToken::rstrip},
+    {"tokenizer.dunnock.single_word", &AddedToken::single_word},
+    {"tokenizer.dunnock.normalized", &AddedToken::normalized},
+}};
+
+inline constexpr std::array<std::string_view, 3> end_token_keys = {
+    "tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"};
+
+}  // namespace dunnock::text

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "dunnock/tokenizer.h"
+
+namespace dunnock::text {
+
+/// What a tokenizer searches for. Copies are cheap, and searching is safe from any thread.
+class Pattern {
+ public:
+  static Pattern literal(std::string text);
+  /// Takes Oniguruma's syntax, as tokenizer.json has it. Throws if PCRE2 cannot be made to read it the same way.
+  static Pattern regex(std::string source);
+
+  const std::string& source() const { return source_; }
+  bool is_regex() const { return code_ != nullptr; }
+
+  /// Reports the matches in `text`, which is valid UTF-8, from left to right.
+  void find_all(std::string_view text, const std::function<void(TextRange)>& found) const;
+
+ private:
+  Pattern(std::string source, std::shared_ptr<const void> code) : source_(std::move(source)), code_(std::move(code)) {}
+
+  void find_regex(std::string_view text, const std::function<void(TextRange)>& found) const;
+
+  std::string source_;
+  std::shared_ptr<const void> code_;
+};
+
+}  // namespace dunnock::text

@@ -1,0 +1,202 @@
+#include <algorithm>
+#include <cctype>
+
+#include "base/fail.h"
+#include "base/utf8.h"
+#include "formats/gguf.h"
+#include "text/definition.h"
+#include "text/gguf_names.h"
+#include "text/load.h"
+
+namespace dunnock::text {
+namespace {
+
+using formats::Gguf;
+using formats::GgufValue;
+
+/// Many files name only one of their end tokens, so these count wherever they are added tokens.
+constexpr auto end_spellings =
+    std::to_array<std::string_view>({"<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>",
+                                     "<|endoftext|>", "<|end_of_text|>", "<eos>"});
+
+bool spells_an_end(std::string_view piece) {
+  return std::find(end_spellings.begin(), end_spellings.end(), piece) != end_spellings.end();
+}
+
+[[noreturn]] void refuse(const Gguf& file, std::string_view key, std::string_view what) {
+  fail(ErrorKind::unsupported, "{}: unsupported {} '{}' in {}", file.path().string(), what,
+       base::printable(file.at(key).as_string()), key);
+}
+
+const GgufValue* one_per_token(const Gguf& file, std::string_view key, std::size_t tokens) {
+  const GgufValue* value = file.find(key);
+  if (value != nullptr && value->size() < tokens) {
+    value->reject(fmt::format("has {} entries for {} tokens", value->size(), tokens));
+  }
+  return value;
+}
+
+TokenKind kind_of(std::int64_t type, std::string_view piece) {
+  const auto is = [&](GgufTokenType known) { return type == static_cast<std::int64_t>(known); };
+  if (is(GgufTokenType::normal)) return piece.empty() ? TokenKind::unused : TokenKind::normal;
+  if (is(GgufTokenType::control) || is(GgufTokenType::unknown)) return TokenKind::control;
+  if (is(GgufTokenType::user_defined)) return spells_an_end(piece) ? TokenKind::control : kind_of_added(piece);
+  return is(GgufTokenType::byte) ? TokenKind::byte : TokenKind::unused;
+}
+
+/// Without types, a token's spelling is all there is to go by.
+TokenKind guessed_kind(std::string_view piece, Spelling spelling) {
+  if (spells_an_end(piece)) return TokenKind::control;
+  if (spelling == Spelling::byte_level) return TokenKind::normal;
+  if (piece == "<s>" || piece == "</s>" || piece == "<unk>") return TokenKind::control;
+  return byte_of_piece(piece) ? TokenKind::byte : TokenKind::normal;
+}
+
+Vocabulary read_vocabulary(const Gguf& file, Spelling spelling) {
+  const GgufValue& tokens = file.at("tokenizer.ggml.tokens");
+  if (tokens.size() > max_tokens) tokens.reject(fmt::format("has more than {} tokens", max_tokens));
+  const std::vector<std::string_view> pieces = tokens.strings();
+  const GgufValue* stored = one_per_token(file, "tokenizer.ggml.token_type", pieces.size());
+  const auto types = stored != nullptr ? stored->integers() : std::vector<std::int64_t>();
+  std::vector<TokenKind> kinds(pieces.size());
+  for (std::size_t i = 0; i < kinds.size(); ++i) {
+    kinds[i] = stored != nullptr ? kind_of(types[i], pieces[i]) : guessed_kind(pieces[i], spelling);
+  }
+  return {pieces, std::move(kinds), spelling};
+}
+
+/// Converters write ids past the vocabulary for "none".
+Token read_id(const Gguf& file, std::string_view key, const Vocabulary& vocabulary, Token fallback = no_token) {
+  const auto id = file.get<std::int64_t>(key, fallback);
+  return id >= 0 && std::cmp_less(id, vocabulary.size()) ? static_cast<Token>(id) : no_token;
+}
+
+const NamedPreTokenizer& find_pre_tokenizer(const Gguf& file) {
+  constexpr std::string_view key = "tokenizer.ggml.pre";
+  if (!file.contains(key) && file.get("general.architecture", "") != "gpt2") {
+    fail(ErrorKind::unsupported,
+         "{}: {} is missing, so the file does not say how to split text; convert the model again", file.path().string(),
+         key);
+  }
+  const std::string_view name = file.get(key, "gpt-2");
+  for (const NamedPreTokenizer& known : named_pre_tokenizers()) {
+    if (std::find(known.names.begin(), known.names.end(), name) != known.names.end()) return known;
+  }
+  refuse(file, key, "pre-tokenizer");
+}
+
+Merges read_merges(const GgufValue& list, const Vocabulary& vocabulary) {
+  Merges merges(vocabulary, list.size());
+  for (const std::string_view merge : list.strings()) {
+    const std::size_t space = merge.find(' ', 1);
+    if (space == std::string_view::npos) list.reject(fmt::format("'{}' is not two parts", base::printable(merge)));
+    // A merge without a result is harmless: some files cut their vocabulary to the model's size.
+    merges.add(vocabulary, merge.substr(0, space), merge.substr(space + 1));
+  }
+  return merges;
+}
+
+Definition read_byte_level(const Gguf& file) {
+  const NamedPreTokenizer& named = find_pre_tokenizer(file);
+  Definition definition;
+  if (file.get("tokenizer.ggml.normalizer.nfc", false)) definition.normalizers.emplace_back(NormalForm::nfc);
+  for (const std::string_view pattern : named.patterns) {
+    definition.pre_tokenizers.emplace_back(Split{Pattern::regex(std::string(pattern))});
+  }
+  definition.pre_tokenizers.emplace_back(ByteLevel{});
+  Vocabulary vocabulary = read_vocabulary(file, Spelling::byte_level);
+  Merges merges = read_merges(file.at("tokenizer.ggml.merges"), vocabulary);
+  definition.model = Bpe(std::move(vocabulary), std::move(merges), {.ignore_merges = named.ignore_merges});
+  definition.special.add_begin = named.add_begin;
+  return definition;
+}
+
+/// SentencePiece's own rule puts a word marker before every stretch of text, even one that starts with a space.
+void read_prefix_rule(const Gguf& file, Definition& definition) {
+  constexpr std::string_view key = "tokenizer.ggml.metaspace.prepend_scheme";
+  const std::string_view name = file.get(key, "never");
+  if (name != "never" && name != "first" && name != "always") refuse(file, key, "prepend scheme");
+  if (!file.contains(key) && file.get("tokenizer.ggml.add_space_prefix", true)) {
+    definition.normalizers.emplace_back(Prepend{std::string(word_marker)});
+  }
+  definition.normalizers.emplace_back(Replace{Pattern::literal(" "), std::string(word_marker)});
+  if (name == "never") return;
+  definition.pre_tokenizers.emplace_back(Metaspace{name == "first" ? PrependScheme::first : PrependScheme::always});
+}
+
+Definition read_sentencepiece(const Gguf& file) {
+  Definition definition;
+  read_prefix_rule(file, definition);
+  Vocabulary vocabulary = read_vocabulary(file, Spelling::sentencepiece);
+  const GgufValue* scores = one_per_token(file, "tokenizer.ggml.scores", vocabulary.size());
+  Merges merges(scores != nullptr ? scores->floats() : std::vector<float>(vocabulary.size()));
+  const BpeOptions options = {
+      .byte_fallback = true,
+      .unknown = read_id(file, "tokenizer.ggml.unknown_token_id", vocabulary, vocabulary.find("<unk>")),
+      .fuse_unknown = true};
+  definition.model = Bpe(std::move(vocabulary), std::move(merges), options);
+  definition.special.add_begin = true;
+  return definition;
+}
+
+/// Phi-3's added tokens take the white space after them, which only its tokenizer.json records.
+bool is_phi3(const Gguf& file) {
+  std::string name(file.get("general.name", ""));
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const bool named = name.find("phi-3") != std::string::npos || name.find("phi3") != std::string::npos;
+  return named || file.get("general.architecture", "") == "phi3";
+}
+
+void read_flag(const GgufValue& list, bool AddedToken::* flag, std::vector<AddedToken>& added) {
+  std::vector<std::int64_t> ids = list.integers();
+  std::sort(ids.begin(), ids.end());
+  for (AddedToken& token : added) token.*flag = std::binary_search(ids.begin(), ids.end(), token.id);
+}
+
+std::vector<AddedToken> read_added_tokens(const Gguf& file, const Vocabulary& vocabulary) {
+  const bool own = std::any_of(added_token_flags.begin(), added_token_flags.end(),
+                               [&](const AddedTokenFlag& flag) { return file.contains(flag.key); });
+  const bool strips = !own && vocabulary.spelling() == Spelling::sentencepiece && is_phi3(file);
+  std::vector<AddedToken> added;
+  for (Token id = 0; vocabulary.contains(id); ++id) {
+    const TokenKind kind = vocabulary.kind(id);
+    if (kind != TokenKind::word && kind != TokenKind::marker && kind != TokenKind::control) continue;
+    const std::string_view content = vocabulary.piece(id);
+    const bool rstrip = strips && content != "<unk>" && content != "<s>" && content != "<|endoftext|>";
+    added.push_back({.id = id, .content = std::string(content), .kind = kind, .rstrip = rstrip});
+  }
+  for (const AddedTokenFlag& flag : added_token_flags) {
+    if (const GgufValue* list = file.find(flag.key)) read_flag(*list, flag.member, added);
+  }
+  return added;
+}
+
+void read_special_tokens(const Gguf& file, Definition& definition) {
+  const Vocabulary& vocabulary = definition.model.vocabulary();
+  const bool sentencepiece = vocabulary.spelling() == Spelling::sentencepiece;
+  SpecialTokens& special = definition.special;
+  const Token begin = read_id(file, "tokenizer.ggml.bos_token_id", vocabulary, sentencepiece ? 1 : no_token);
+  if (begin != no_token) special.begin = begin;
+  special.add_begin = begin != no_token && file.get("tokenizer.ggml.add_bos_token", special.add_begin);
+  if (sentencepiece && !file.contains(end_token_keys.front())) definition.add_end_token(2);
+  for (const std::string_view key : end_token_keys) definition.add_end_token(read_id(file, key, vocabulary));
+  for (const std::string_view spelling : end_spellings) {
+    const Token token = vocabulary.find(spelling);
+    if (token != no_token && vocabulary.kind(token) == TokenKind::control) definition.add_end_token(token);
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Tokenizer> load_tokenizer(const Gguf& file) {
+  constexpr std::string_view key = "tokenizer.ggml.model";
+  const std::string_view model = file.get(key, "none");
+  if (model == "none" || model == "no_vocab") return nullptr;
+  if (model != "gpt2" && model != "llama") refuse(file, key, "tokenizer model");
+  Definition definition = model == "gpt2" ? read_byte_level(file) : read_sentencepiece(file);
+  definition.added = read_added_tokens(file, definition.model.vocabulary());
+  read_special_tokens(file, definition);
+  return make_tokenizer(std::move(definition));
+}
+
+}  // namespace dunnock::text

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dunnock/token.h"
+#include "text/spelling.h"
+
+namespace dunnock::text {
+
+inline constexpr Token no_token = -1;
+inline constexpr std::size_t max_tokens = std::size_t{1} << 22;
+inline constexpr std::size_t max_piece_bytes = 8192;
+
+enum class TokenKind : std::uint8_t {
+  normal,
+  word,     ///< An added token that is ordinary text, such as a run of spaces.
+  marker,   ///< An added token that gives structure and is printed, such as `</think>`.
+  control,  ///< Gives structure and is not printed.
+  byte,     ///< Such as `<0x0A>`.
+  unused,   ///< Padding.
+};
+
+/// Whether an added token that is no control token is a `word` or a `marker`.
+TokenKind kind_of_added(std::string_view content);
+
+/// Tokens by id and by piece, in a few flat arrays, since there may be hundreds of thousands to load.
+class Vocabulary {
+ public:
+  Vocabulary() = default;
+  Vocabulary(std::span<const std::string_view> pieces, std::vector<TokenKind> kinds, Spelling spelling);
+
+  std::size_t size() const { return kinds_.size(); }
+  bool contains(Token token) const { return token >= 0 && static_cast<std::size_t>(token) < size(); }
+  Spelling spelling() const { return spelling_; }
+
+  TokenKind kind(Token token) const { return kinds_[token]; }
+  std::string_view piece(Token token) const { return pieces_[token]; }
+  std::string_view bytes(Token token) const { return bytes_[token]; }
+
+  /// The lowest id with this piece, or `no_token`.
+  Token find(std::string_view piece) const { return slots_[slot_of(piece)]; }
+
+ private:
+  struct Strings {
+    std::string text;
+    std::vector<std::uint32_t> starts = {0};
+
+    void close() { starts.push_back(static_cast<std::uint32_t>(text.size())); }
+    std::string_view operator[](Token i) const { return {text.data() + starts[i], starts[i + 1] - starts[i]}; }
+  };
+
+  void append_bytes(std::string_view piece, TokenKind kind);
+  /// Where `piece` is, or the free slot where it belongs.
+  std::size_t slot_of(std::string_view piece) const;
+
+  Spelling spelling_ = Spelling::byte_level;
+  std::vector<TokenKind> kinds_;
+  Strings pieces_;
+  Strings bytes_;
+  std::vector<Token> slots_ = {no_token};
+};
+
+}  // namespace dunnock::text
