@@ -1,0 +1,1 @@
+dunnock_test(models USES dunnock_models)
