@@ -1,0 +1,133 @@
+"""Makes the files: random weights, and a made-up vocabulary of the real size, so that loading costs what it would."""
+
+import random
+import string
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import gguf
+import numpy as np
+
+from .files import File, Shape
+from .process import note, run
+
+CONTROL_TOKENS = ("<|begin_of_text|>", "<|end_of_text|>")
+SPACE = "Ġ"
+
+
+def byte_pieces() -> list[str]:
+    visible = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+    return [chr(code) for code in (*visible, *range(0x100, 0x100 + 256 - len(visible)))]
+
+
+def make_vocabulary(shape: Shape) -> tuple[list[str], list[str]]:
+    """Pieces and merges. Each piece joins two earlier ones, mostly short ones, as training would."""
+    generator = random.Random(0)
+    pieces = dict.fromkeys(byte_pieces())
+    merges: list[str] = []
+    endings = list(string.ascii_lowercase)
+    starts = [SPACE, *endings]
+    while len(pieces) < shape.vocabulary - len(CONTROL_TOKENS):
+        left, right = (parts[int(len(parts) * generator.random() ** 4)] for parts in (starts, endings))
+        piece = left + right
+        if piece in pieces or len(piece) > 10:
+            continue
+        pieces[piece] = None
+        merges.append(f"{left} {right}")
+        starts.append(piece)
+        if not piece.startswith(SPACE):
+            endings.append(piece)
+    # Llama 3 lists several ways to cut each piece in two.
+    known = set(merges)
+    cuts = (f"{piece[:seam]} {piece[seam:]}" for seam in range(1, 10) for piece in pieces if seam < len(piece))
+    while len(merges) < shape.merges:
+        if (cut := next(cuts)) not in known:
+            merges.append(cut)
+    return [*pieces, *CONTROL_TOKENS], merges
+
+
+def tensor_shapes(shape: Shape) -> Iterator[tuple[str, tuple[int, ...]]]:
+    width, kv_width, ffn = shape.width, shape.kv_width, shape.ffn
+    yield "token_embd.weight", (shape.vocabulary, width)
+    layer: dict[str, tuple[int, ...]] = {
+        "attn_norm": (width,),
+        "attn_q": (width, width),
+        "attn_k": (kv_width, width),
+        "attn_v": (kv_width, width),
+        "attn_output": (width, width),
+        "ffn_norm": (width,),
+        "ffn_gate": (ffn, width),
+        "ffn_up": (ffn, width),
+        "ffn_down": (width, ffn),
+    }
+    for index in range(shape.layers):
+        for name, dimensions in layer.items():
+            yield f"blk.{index}.{name}.weight", dimensions
+    yield "output_norm.weight", (width,)
+
+
+def describe(shape: Shape, writer: gguf.GGUFWriter) -> None:
+    writer.add_name(f"Random {shape.name}")
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_BF16)
+    writer.add_context_length(8192)
+    writer.add_block_count(shape.layers)
+    writer.add_embedding_length(shape.width)
+    writer.add_feed_forward_length(shape.ffn)
+    writer.add_head_count(shape.heads)
+    writer.add_head_count_kv(shape.kv_heads)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_rope_freq_base(100_000.0)
+    writer.add_rope_dimension_count(shape.width // shape.heads)
+    writer.add_vocab_size(shape.vocabulary)
+
+    pieces, merges = make_vocabulary(shape)
+    ordinary = len(pieces) - len(CONTROL_TOKENS)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(shape.pre_tokenizer)
+    writer.add_token_list(pieces)
+    writer.add_token_types([gguf.TokenType.NORMAL] * ordinary + [gguf.TokenType.CONTROL] * len(CONTROL_TOKENS))
+    writer.add_token_merges(merges)
+    writer.add_bos_token_id(ordinary)
+    writer.add_eos_token_id(ordinary + 1)
+
+
+def write_bf16(shape: Shape, path: Path) -> None:
+    writer = gguf.GGUFWriter(path, "llama")
+    describe(shape, writer)
+    for name, dimensions in tensor_shapes(shape):
+        kind, size = (gguf.GGMLQuantizationType.BF16, 2) if len(dimensions) == 2 else (gguf.GGMLQuantizationType.F32, 4)
+        writer.add_tensor_info(name, dimensions, np.dtype(np.float32), size * int(np.prod(dimensions)), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+
+    # Drawing every weight would take a minute, so each row is a random window on one pool.
+    generator = np.random.default_rng(0)
+    pool = (generator.normal(0, 0.02, 1 << 22).astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    for _, dimensions in tensor_shapes(shape):
+        if len(dimensions) == 1:
+            writer.write_tensor_data(generator.uniform(0.5, 1.5, dimensions).astype(np.float32))
+        else:
+            windows = np.lib.stride_tricks.sliding_window_view(pool, dimensions[1])
+            writer.write_tensor_data(windows[generator.integers(len(windows), size=dimensions[0])])
+    writer.close()
+
+
+def make_files(files: Sequence[File], folder: Path, llama_quantize: Path) -> None:
+    """Makes those that `folder` lacks. Each appears only when whole."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as temporary:
+        for file in files:
+            target, partial = folder / f"{file.name}.gguf", Path(temporary) / "partial.gguf"
+            if target.exists():
+                continue
+            note(f"Making {target}")
+            source = Path(temporary) / f"{file.shape.name}.gguf"
+            if not source.exists():
+                write_bf16(file.shape, source)
+            if file.type == "BF16":
+                source.rename(target)
+            else:
+                run(llama_quantize, source, partial, file.type)
+                partial.rename(target)
