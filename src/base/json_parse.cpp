@@ -17,6 +17,9 @@ namespace {
 using Node = JsonDocument::Node;
 using Number = JsonDocument::Number;
 
+/// Bounds the memory that a text of tiny values takes. The largest tokenizers have two million.
+constexpr std::size_t max_nodes = 16'000'000;
+
 /// Text in which NaN and Infinity, which the parser refuses, have become null.
 struct Rewritten {
   std::string text;
@@ -121,6 +124,9 @@ class Builder {
   }
 
   bool add(Node node) {
+    if (document_.nodes.size() >= max_nodes) {
+      fail(document_.error, "{} has more than the limit of {} keys and values", document_.name, max_nodes);
+    }
     if (!open_.empty()) node.parent = open_.back().node;
     children_.push_back(static_cast<std::uint32_t>(document_.nodes.size()));
     document_.nodes.push_back(node);

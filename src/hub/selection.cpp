@@ -15,7 +15,6 @@ using Names = std::vector<std::string>;
 
 constexpr std::array vital_settings = {"config.json", "generation_config.json", "tokenizer.json",
                                        "tokenizer_config.json", "chat_template.jinja"};
-constexpr std::array older_settings = {"special_tokens_map.json", "chat_template.json"};
 
 bool has(const Names& files, std::string_view name) {
   return std::find(files.begin(), files.end(), name) != files.end();
@@ -36,8 +35,11 @@ std::string safetensors_entry(const Names& files) {
 Selection select_folder(const Names& files, Names weights) {
   Selection selection = {.weights = std::move(weights)};
   for (const char* file : vital_settings) (has(files, file) ? selection.settings : selection.missed).emplace_back(file);
-  for (const char* file : older_settings) {
-    if (has(files, file)) selection.settings.emplace_back(file);
+  for (const std::string& file : files) {
+    const bool is_template = file.starts_with("additional_chat_templates/") && file.ends_with(".jinja");
+    if (is_template || file == "special_tokens_map.json" || file == "chat_template.json") {
+      selection.settings.push_back(file);
+    }
   }
   return selection;
 }

@@ -1,0 +1,1 @@
+dunnock_test(base USES dunnock_base)

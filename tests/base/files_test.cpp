@@ -1,0 +1,155 @@
+#include "support/files.h"
+
+#include <sys/resource.h>
+
+#include <csignal>
+#include <iterator>
+
+#include "base/atomic_file.h"
+#include "base/checksum.h"
+#include "base/mapped_file.h"
+#include "base/text_file.h"
+#include "base/utf8.h"
+#include "support/errors.h"
+
+namespace dunnock::base {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_literals;
+
+std::ptrdiff_t entries(const test::TempDir& folder) { return std::distance(fs::directory_iterator(folder.path()), {}); }
+
+TEST(Utf8, EveryCharacterReadsBack) {
+  EXPECT_EQ(encode_utf8(U'a') + encode_utf8(U'é') + encode_utf8(U'語') + encode_utf8(U'😀'), "aé語😀");
+  for (char32_t code = 0; code <= 0x110000; ++code) {
+    const bool exists = code < 0xD800 || (code > 0xDFFF && code < 0x110000);
+    const std::string text = encode_utf8(code);
+    const Utf8Char read = decode_utf8(text);
+    if (read.code != (exists ? code : replacement_character) || read.length != text.size()) FAIL() << unsigned{code};
+  }
+}
+
+TEST(Utf8, BadBytesAreReplacedAsPythonReplacesThem) {
+  EXPECT_EQ(repair_utf8("\xC0\xAF"), "��");
+  EXPECT_EQ(repair_utf8("\xE0\x80\x80"), "���");
+  EXPECT_EQ(repair_utf8("\xED\xA0\x80"), "���");
+  EXPECT_EQ(repair_utf8("\xF4\x90\x80\x80"), "����");
+  EXPECT_EQ(repair_utf8("x\xF0\x9F\x98y\xF0\x9F"), "x�y�");
+  EXPECT_EQ(decode_utf8("\xF0\x9F").status, Utf8Status::unfinished);
+  EXPECT_EQ(decode_utf8("\xF0\x8F").status, Utf8Status::invalid);
+  EXPECT_EQ(valid_utf8_prefix("é\xE8\xAA"), 2U);
+}
+
+TEST(Utf8, PrintableTextIsOneShortLine) {
+  EXPECT_EQ(printable("a\n\x1B[0m\xFF"), "a\\n\\x1b[0m�");
+  EXPECT_EQ(printable("ééé", 3), "éé...");
+}
+
+TEST(TextFile, ReadsTextAsPeopleSaveIt) {
+  const test::TempDir folder;
+  for (const std::string& saved :
+       {"é\n😀\r"s, "é\r\n😀\r"s, "\xEF\xBB\xBFé\r\n😀\r"s, "\xFF\xFE\xE9\0\r\0\n\0\x3D\xD8\0\xDE\r\0"s,
+        "\xFE\xFF\0\xE9\0\n\xD8\x3D\xDE\0\0\r"s}) {
+    EXPECT_EQ(read_text_file(folder.write("a prompt.txt", saved)), "é\n😀\r");
+  }
+  EXPECT_EQ(read_text_file(folder.write("empty", "")), "");
+}
+
+TEST(TextFile, NamesWhatIsWrong) {
+  const test::TempDir folder;
+  EXPECT_ERROR(read_text_file(folder / "absent.txt"), not_found, "absent.txt: no such file");
+  EXPECT_ERROR(read_text_file(folder.path()), io, "directory");
+  EXPECT_ERROR(read_text_file(folder.write("long", "12345"), 4), bad_file, "limit of 4 bytes");
+  EXPECT_ERROR(read_file("/dev/zero", 100'000), bad_file, "limit of 100000 bytes");
+  EXPECT_ERROR(decode_text("one\ncaf\xE9", "menu"), bad_file, "menu is not UTF-8 text (line 2 has the byte 0xE9)");
+  EXPECT_ERROR(decode_text("a\0b\0"s, "wide"), bad_file, "0x00");
+  EXPECT_ERROR(decode_text("\xFF\xFEx", "odd"), bad_file, "middle of a UTF-16 character");
+}
+
+TEST(MappedFile, ReleasedBytesCanStillBeRead) {
+  const test::TempDir folder;
+  const std::string content(300'000, 'x');
+  const MappedFile file(folder.write("data", content));
+  EXPECT_EQ(file.text(), content);
+  file.release(file.bytes().subspan(70'001, 200'000));
+  EXPECT_EQ(file.text(), content);
+  EXPECT_EQ(MappedFile(folder.write("empty", "")).size(), 0U);
+  EXPECT_ERROR(MappedFile(folder.path()), bad_file, "not a regular file");
+}
+
+TEST(AtomicFile, ReplacesAFileOnlyOnCommit) {
+  const test::TempDir folder;
+  const fs::path path = folder.write("saved", "old");
+  fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
+  const std::string large(100'000, 'x');
+  AtomicFile(path).write(large);
+  EXPECT_EQ(read_file(path), "old");
+  EXPECT_EQ(entries(folder), 1);
+
+  AtomicFile file(path);
+  file.write("a");
+  file.write(large);
+  file.write("z");
+  EXPECT_EQ(read_file(path), "old");
+  file.commit();
+  EXPECT_EQ(read_file(path), 'a' + large + 'z');
+  EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  EXPECT_EQ(entries(folder), 1);
+  EXPECT_ERROR(AtomicFile(folder / "absent/saved"), not_found, "absent/saved");
+  EXPECT_ERROR(AtomicFile(folder.path()), io, "not a regular file");
+}
+
+TEST(AtomicFile, AFullDiskLosesNothing) {
+  const test::TempDir folder;
+  const fs::path path = folder.write("saved", "old");
+  rlimit usual = {};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit small = {1000, usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &small);
+  const auto failed =
+      test::throws([&] { write_file_atomically(path, std::string(2000, 'x')); }, ErrorKind::io, "saved");
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_TRUE(failed);
+  EXPECT_EQ(read_file(path), "old");
+  EXPECT_EQ(entries(folder), 1);
+}
+
+TEST(Checksum, EqualsHashlibAndLibxxhashInAnyPieces) {
+  struct Case {
+    std::size_t size;
+    const char* sha256;
+    std::uint64_t plain;
+    std::uint64_t seeded;
+  };
+  const Case cases[] = {
+      {0, "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855", 0xEF46DB3751D8E999, 0x4BD2F5DA96D170FA},
+      {15, "ff2d70d52fdf789804aca62f3e11ee56e15f2f4e8d0b4a155b4ae8616c431868", 0x514C6F58D37CE6F1, 0x0F65B059351BC504},
+      {32, "8c731c199b130cb096cae9129de0680c61e60606ed5c3ba72ebac58ad6af6df3", 0x5A0756FBE9ECD3D1, 0x3F507F6A64B32F03},
+      {55, "16fa57a0a3423a715d594516339f36189d6b5f93754a9714fef202616a9fabfe", 0x14D336135EF6949D, 0xFD2D80DECF28109F},
+      {56, "c37b44e5f1b18554b36966f4f8e08bfbf3164c4b6c10374d12d89850892073c5", 0xF82C99F5332BA97D, 0x6D9922404906BCAA},
+      {64, "66bd4633ed6f71c4ecfa4763bf7ba1c8ec7612de9aa6c0578a7b675207c71e0b", 0x90083DA9CDB9D795, 0x947AD370AE088A5F},
+      {1000, "095ecb62e30793ab4b954cd6a0586d0cc91f7ea5b1332694d8da780e98676d78", 0x6BE03ACBF959C413,
+       0x60FB4437D26120A9},
+  };
+  for (const Case& each : cases) {
+    std::string bytes;
+    for (std::size_t i = 0; i < each.size; ++i) bytes += static_cast<char>(i * 7 + 1);
+    EXPECT_EQ(hash64(bytes, 99), each.seeded);
+    for (const std::size_t piece : {1, 7, 100, 1000}) {
+      Sha256 sha;
+      Hash64 hash;
+      for (std::size_t at = 0; at < bytes.size(); at += piece) {
+        sha.update(bytes.substr(at, piece));
+        hash.update(bytes.substr(at, piece));
+      }
+      EXPECT_EQ(sha.hex(), each.sha256);
+      EXPECT_EQ(hash.digest(), each.plain);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace dunnock::base

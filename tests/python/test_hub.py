@@ -1,0 +1,404 @@
+"""Downloads and the cache, against a stand-in Hub and huggingface_hub."""
+
+import json
+import os
+import random
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+from huggingface_hub.utils import WeakFileLock
+from stand_in_hub import Hub, etag
+
+NAME = "owner/model"
+WEIGHTS = "model.safetensors"
+SIZE = 400_000
+SETTINGS = {
+    "config.json": b'{"model_type": "llama"}',
+    "tokenizer.json": b'{"model": {}}',
+    "tokenizer_config.json": b"{}",
+    "additional_chat_templates/tool use é.jinja": b"{{ tools }}",
+}
+NEEDED = SETTINGS | {WEIGHTS: random.Random(1).randbytes(SIZE)}
+UNNEEDED = {"README.md": b"# Model", "pytorch_model.bin": b"PK", "onnx/model.safetensors": b"other"}
+GGUFS = {
+    name: name.encode()
+    for name in [
+        *(f"Tiny-1B.{kind}.gguf" for kind in ["BF16", "F16", "Q4_K_M", "Q4_K", "Q8_0"]),
+        *(f"Q6_K/tiny-q6_k-0000{part}-of-00002.gguf" for part in (1, 2)),
+        "mmproj-F16.gguf",
+    ]
+}
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return tmp_path / "hôme dir" / "hub"
+
+
+@pytest.fixture
+def hub(cache, monkeypatch):
+    """A Hub that has NAME, and an environment that knows nothing else."""
+    hub = Hub()
+    for name in list(os.environ):
+        if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_ENDPOINT", hub.url + "/")
+    monkeypatch.setenv("HF_HOME", str(cache.parent))
+    hub.publish(NAME, NEEDED | UNNEEDED)
+    yield hub
+    hub.close()
+
+
+@pytest.fixture
+def pull(hub, dunnock):
+    return lambda name=NAME, **env: Path(dunnock("pull", name, env=env).stdout.strip())
+
+
+@pytest.fixture
+def refusal(hub, dunnock):
+    return lambda name=NAME, **env: dunnock("pull", name, env=env, status=1).stderr.splitlines()[-1]
+
+
+@pytest.fixture
+def library(hub, driver):
+    return driver("tests/hub/hub_driver")
+
+
+@pytest.fixture
+def load(library):
+    return lambda name=NAME, mode="load", **env: Path(library(mode, name, env=env).stdout.strip())
+
+
+@pytest.fixture
+def start_pull(hub, dunnock):
+    started = []
+
+    def start(**options):
+        started.append(subprocess.Popen([dunnock.path, "pull", NAME], stdout=subprocess.DEVNULL, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def content(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def has_half(cache):
+    return any(path.stat().st_size == SIZE // 2 for path in cache.rglob(etag(WEIGHTS, NEEDED[WEIGHTS]) + ".incomplete"))
+
+
+def asked_about_weights(hub):
+    return sum(request.method == "HEAD" and request.path.endswith(WEIGHTS) for request in hub.requests)
+
+
+def test_only_the_needed_files_are_downloaded(pull, cache):
+    snapshot = pull()
+    assert content(snapshot) == NEEDED
+    assert snapshot.is_relative_to(cache)
+    assert len(content(cache / "models--owner--model" / "blobs")) == len(NEEDED)
+
+
+def test_a_cached_model_needs_no_request(hub, pull, load):
+    snapshot = pull()
+    hub.requests.clear()
+    assert load() == load("OWNER/Model") == load("hf.co/" + NAME) == pull(HF_HUB_OFFLINE="yes") == snapshot
+    assert hub.requests == []
+    hub.close()
+    assert pull() == snapshot
+
+
+def test_offline_without_a_copy_says_so(hub, refusal):
+    assert "HF_HUB_OFFLINE" in refusal(HF_HUB_OFFLINE=1)
+    assert hub.requests == []
+
+
+def test_huggingface_hub_uses_our_cache(hub, pull, cache):
+    snapshot = pull()
+    assert huggingface_hub.snapshot_download(NAME, cache_dir=cache, local_files_only=True) == str(snapshot)
+    scan = huggingface_hub.scan_cache_dir(cache)
+    assert not scan.warnings
+    assert [repo.nb_files for repo in scan.repos] == [len(NEEDED)]
+    huggingface_hub.hf_hub_download(NAME, WEIGHTS, cache_dir=cache, endpoint=hub.url, token=False)
+    assert hub.large_downloads() == [0]
+
+
+def test_we_use_the_cache_of_huggingface_hub(hub, load, cache):
+    snapshot = huggingface_hub.snapshot_download(NAME, cache_dir=cache, endpoint=hub.url, token=False)
+    hub.requests.clear()
+    assert load() == Path(snapshot)
+    assert hub.requests == []
+
+
+def test_what_another_program_left_out_is_fetched_from_the_same_commit(hub, load, cache):
+    for name in ("config.json", WEIGHTS):
+        huggingface_hub.hf_hub_download(NAME, name, cache_dir=cache, endpoint=hub.url, token=False)
+    hub.publish(NAME, NEEDED | {WEIGHTS: b"newer"})
+    hub.refusals = [(503,)]
+    assert set(content(load())) == {"config.json", WEIGHTS}
+    assert content(load()) == NEEDED
+    assert hub.large_downloads() == [0]
+
+
+def test_the_tokenizer_alone(hub, load):
+    assert content(load(mode="tokenizer")) == SETTINGS
+    assert content(load()) == NEEDED
+
+
+def test_pull_updates_and_keeps_what_is_unchanged(hub, pull, load):
+    old = pull()
+    hub.publish(NAME, NEEDED | {"config.json": b"[]"})
+    assert load() == old
+    assert content(pull()) == NEEDED | {"config.json": b"[]"}
+    assert load() != old
+    assert hub.large_downloads() == [0]
+
+
+def test_a_failed_update_leaves_the_old_revision_in_use(hub, pull, load, refusal):
+    old = pull()
+    hub.publish(NAME, NEEDED | {WEIGHTS: b"newer"})
+    hub.faults[WEIGHTS] = ["damaged"]
+    assert "SHA-256" in refusal()
+    assert load() == old
+
+
+def test_revisions(hub, pull, load, refusal):
+    commit = hub.publish(NAME, NEEDED | {WEIGHTS: b"early"}, branch="refs/pr/1")
+    assert pull(f"{NAME}@refs/pr/1") == load(f"{NAME}@{commit}")
+    assert (load(f"{NAME}@refs/pr/1", HF_HUB_OFFLINE=1) / WEIGHTS).read_bytes() == b"early"
+    assert f"has no {NAME}@absent" in refusal(f"{NAME}@absent")
+
+
+def test_shards_come_by_their_index(hub, pull, load):
+    index = json.dumps({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}).encode()
+    files = SETTINGS | {"model.safetensors.index.json": index, "1.safetensors": b"one", "2.safetensors": b"two"}
+    hub.publish(NAME, files | {"consolidated.safetensors": b"both"})
+    snapshot = pull()
+    assert content(snapshot) == files
+    (snapshot / "2.safetensors").resolve().unlink()
+    assert content(load()) == files
+
+
+@pytest.mark.parametrize(
+    ("tag", "expected"),
+    [
+        ("", ["Tiny-1B.Q4_K_M.gguf"]),
+        (":q4_k_m", ["Tiny-1B.Q4_K_M.gguf"]),
+        (":Q4_K", ["Tiny-1B.Q4_K.gguf"]),
+        (":F16", ["Tiny-1B.F16.gguf"]),
+        (":tiny-1b.bf16.GGUF", ["Tiny-1B.BF16.gguf"]),
+        (":Q6_K", ["Q6_K/tiny-q6_k-00001-of-00002.gguf", "Q6_K/tiny-q6_k-00002-of-00002.gguf"]),
+    ],
+)
+def test_a_tag_picks_one_gguf(hub, pull, load, cache, tag, expected):
+    snapshot = cache / "models--owner--model" / "snapshots" / hub.publish(NAME, GGUFS)
+    assert pull(NAME + tag) == snapshot / expected[0]
+    assert sorted(content(snapshot)) == expected
+    hub.requests.clear()
+    assert load(NAME + tag) == snapshot / expected[0]
+    assert hub.requests == []
+
+
+def test_a_tag_that_picks_none_or_several_lists_the_choices(hub, refusal):
+    hub.publish(NAME, GGUFS | {"Large-Q8_0.gguf": b"large"})
+    assert 'for "Q2_K"; it has Large-Q8_0.gguf, q6_k, BF16, F16, Q4_K, Q4_K_M,' in refusal(NAME + ":Q2_K")
+    assert refusal(NAME + ":Q8_0").endswith("Large-Q8_0.gguf, Tiny-1B.Q8_0.gguf")
+
+
+def test_list_shows_what_is_whole_by_names_that_load(hub, dunnock, pull, load):
+    assert dunnock.json("list") == {"models": []}
+    hub.publish("owner/gguf", GGUFS)
+    hub.publish("owner/unfinished", NEEDED)
+    pull()
+    pull("owner/gguf:q8_0")
+    hub.publish("owner/gguf", GGUFS | {"README.md": b"new"})
+    pull("owner/gguf:Q6_K")
+    load("owner/unfinished", mode="tokenizer")
+
+    models = [model for model in dunnock.json("list")["models"] if "@" not in model["name"]]
+
+    assert {model["name"]: model["bytes"] for model in models} == {
+        "owner/gguf:Q8_0": 17,
+        "owner/gguf:q6_k": 68,
+        NAME: SIZE,
+    }
+    assert all(load(model["name"], HF_HUB_OFFLINE=1) == Path(model["path"]) for model in models)
+
+
+@pytest.mark.parametrize(
+    ("faults", "starts"),
+    [(["broken", "broken"], [0, SIZE // 2, SIZE * 3 // 4]), (["broken", "no ranges"], [0, SIZE // 2])],
+)
+def test_a_broken_connection_resumes(hub, pull, faults, starts):
+    hub.faults[WEIGHTS] = list(faults)
+    assert content(pull()) == NEEDED
+    assert hub.large_downloads() == starts
+
+
+def test_a_stalled_connection_resumes(hub, pull):
+    hub.faults[WEIGHTS] = ["paused"]
+    assert content(pull(HF_HUB_DOWNLOAD_TIMEOUT=1)) == NEEDED
+    assert hub.large_downloads() == [0, SIZE // 2]
+
+
+def test_a_kill_loses_nothing(hub, start_pull, pull, refusal, cache):
+    hub.faults[WEIGHTS] = ["paused"]
+    process = start_pull()
+    wait_until(lambda: has_half(cache))
+    process.kill()
+    process.wait()
+    assert not list(cache.rglob(WEIGHTS))
+    assert "not in the cache" in refusal(HF_HUB_OFFLINE=1)
+    assert content(pull()) == NEEDED
+    assert hub.large_downloads() == [0, SIZE // 2]
+
+
+def test_a_full_disk_loses_nothing(hub, start_pull, pull, cache):
+    def fill_up_early():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    process = start_pull(preexec_fn=fill_up_early, stderr=subprocess.PIPE)
+    assert b"cannot write" in process.communicate()[1]
+    assert not list(cache.rglob(WEIGHTS))
+    assert content(pull()) == NEEDED
+    assert hub.large_downloads() == [0, 1000]
+
+
+def test_cancelling_keeps_the_part_and_a_damaged_part_is_replaced(hub, library, pull, cache):
+    hub.faults[WEIGHTS] = ["paused"]
+    assert "cancelled" in library.error("cancel", NAME)
+    (part,) = cache.rglob("*.incomplete")
+    part.write_bytes(b"rot")
+    assert content(pull()) == NEEDED
+    assert hub.large_downloads() == [0, 3, 0]
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("damaged", "SHA-256"), ("too long", "more than its 400000 bytes")])
+def test_wrong_bytes_never_enter_the_cache(hub, refusal, pull, cache, fault, cause):
+    hub.faults[WEIGHTS] = [fault]
+    assert cause in refusal()
+    assert not list(cache.rglob(WEIGHTS))
+    assert content(pull()) == NEEDED
+
+
+def test_two_downloads_at_once_fetch_once(hub, start_pull, load, cache):
+    hub.faults[WEIGHTS] = ["paused"]
+    processes = [start_pull(), start_pull()]
+    wait_until(lambda: has_half(cache) and asked_about_weights(hub) == 2)
+    hub.go_on.set()
+    assert [process.wait() for process in processes] == [0, 0]
+    assert content(load()) == NEEDED
+    assert hub.large_downloads() == [0]
+
+
+def test_we_wait_for_the_lock_of_huggingface_hub(hub, start_pull, cache):
+    locks = cache / ".locks" / "models--owner--model"
+    locks.mkdir(parents=True)
+    with WeakFileLock(locks / f"{etag(WEIGHTS, NEEDED[WEIGHTS])}.lock"):
+        process = start_pull()
+        wait_until(lambda: asked_about_weights(hub))
+        time.sleep(0.3)
+        assert hub.large_downloads() == []
+    assert process.wait() == 0
+
+
+@pytest.mark.parametrize("header", [{"Retry-After": 1}, {"RateLimit": '"api";r=0;t=1'}])
+def test_a_busy_hub_is_given_the_time_it_asks_for(hub, pull, header):
+    hub.refusals = [(429, header)]
+    start = time.monotonic()
+    assert content(pull()) == NEEDED
+    assert time.monotonic() - start >= 1
+
+
+def test_server_errors_are_retried_but_not_for_ever(hub, refusal):
+    hub.refusals = [(503,)] * 10
+    assert "HTTP 503" in refusal()
+    assert len(hub.requests) == 6
+
+
+def test_a_hub_that_is_down_or_is_no_hub(hub, refusal):
+    hub.refusals = [(200, {}, b"<html>Please log in</html>")]
+    assert "HTML page" in refusal()
+    hub.close()
+    assert hub.url in refusal()
+
+
+def test_renamed_repositories_and_mirrors_without_a_tree(hub, pull):
+    hub.renamed["owner/before"] = NAME
+    hub.has_tree = False
+    hub.private.add(NAME)
+    assert content(pull("owner/before", HF_TOKEN="secret")) == NEEDED
+
+
+@pytest.mark.parametrize("source", ["variable", "file"])
+def test_the_token_goes_to_the_hub_and_nowhere_else(hub, pull, cache, source):
+    hub.private.add(NAME)
+    cache.mkdir(parents=True)
+    (cache.parent / "token").write_text("secret\r\n" if source == "file" else "older")
+    assert content(pull(HF_TOKEN="secret" if source == "variable" else "")) == NEEDED
+    assert {(request.server, request.token) for request in hub.requests} == {
+        ("hub", "Bearer secret"),
+        ("storage", None),
+    }
+
+
+def test_refusals_name_their_cause(hub, refusal):
+    assert "not found on the Hub (HTTP 401); if it is private, set HF_TOKEN" in refusal("owner/absent")
+    assert "(HTTP 404); if it is private, check that HF_TOKEN" in refusal("owner/absent", HF_TOKEN="other")
+    assert len(hub.requests) == 2
+    hub.gated.add(NAME)
+    assert f"is gated: accept its terms at {hub.url}/{NAME}" in refusal()
+    hub.publish("owner/old", SETTINGS | {"pytorch_model.bin": b"PK"})
+    assert "no weights as safetensors or GGUF" in refusal("owner/old")
+
+
+def test_names_from_a_hub_cannot_leave_their_folder(hub, refusal, tmp_path, cache):
+    outside = "../../../../escaped.gguf"
+    hub.publish(NAME, {outside: b"data"})
+    assert "not a file in the model's folder" in refusal()
+    index = json.dumps({"weight_map": {"a": outside}}).encode()
+    hub.publish(NAME, SETTINGS | {"model.safetensors.index.json": index})
+    assert "not a file in the model's folder" in refusal()
+    hub.publish(NAME, NEEDED)
+    hub.etags[WEIGHTS] = outside
+    assert "ETag" in refusal()
+    hub.refusals = [(200, {}, json.dumps({"sha": outside}).encode())]
+    assert "not a commit" in refusal()
+    hub.refusals = [(302, {"Location": (cache / "config.json").as_uri()})]
+    assert "not an http or https address" in refusal()
+    assert not list(tmp_path.rglob("escaped*"))
+
+
+def test_local_paths_never_reach_the_hub(hub, library, load, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("models").mkdir()
+    Path("models/tiny.gguf").touch()
+    assert load("models/tiny.gguf") == load("models") == Path("models/tiny.gguf")
+    for name in ["models/tny", "modls/tiny.GGUF", "tiny.gguf", "./a/b", "../a", "/a/b", "a/b/c", "gpt2", "a/b@../c"]:
+        assert f"{name}: no such file or folder" in library.error("load", name)
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("variable", "below"),
+    [("HF_HUB_CACHE", ""), ("XDG_CACHE_HOME", "huggingface/hub"), ("HOME", ".cache/huggingface/hub")],
+)
+def test_the_cache_lies_where_huggingface_hub_has_it(pull, tmp_path, variable, below):
+    snapshot = pull(**{"HF_HOME": "", "XDG_CACHE_HOME": "", variable: tmp_path})
+    assert snapshot.parents[2] == tmp_path / below
