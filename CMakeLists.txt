@@ -29,9 +29,12 @@ foreach(folder src/base src/formats src/hub src/text src/sampling src/chat src/c
   endif()
 endforeach()
 include(cmake/library.cmake)
+add_subdirectory(apps/cli)
+include(cmake/install.cmake)
 
 if(DUNNOCK_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(benchmarks)
+  add_subdirectory(examples EXCLUDE_FROM_ALL)
 endif()

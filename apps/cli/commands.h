@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "dunnock/convert.h"
 #include "dunnock/options.h"
 #include "flags.h"
 
@@ -77,7 +78,7 @@ struct InfoCommand {
 struct QuantizeCommand {
   std::string model = {};
   std::string output = {};
-  std::string type = "q8_0";
+  WeightType type = WeightType::q8_0;
   bool json = false;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the command line says, as plain data. Only parse.cpp knows how flags are spelled.
+// The flags that several commands share.
 
 #include <cstddef>
 #include <optional>
@@ -9,6 +9,7 @@
 
 #include "dunnock/model.h"
 #include "dunnock/options.h"
+#include "syntax.h"
 
 namespace dunnock::cli {
 
@@ -32,6 +33,8 @@ struct TemplateFlags {
   std::optional<std::string> tools_file = {};
   std::optional<bool> thinking = {};
   std::optional<std::size_t> thinking_budget = {};
+
+  bool any() const { return system || template_file || tools_file || thinking || thinking_budget; }
 };
 
 /// Text that is given as an argument or in a file.
@@ -39,5 +42,11 @@ struct TextFlags {
   std::optional<std::string> text = {};
   std::optional<std::string> file = {};
 };
+
+FlagGroup loading_flags(LoadOptions& load);
+FlagGroup generating_flags(GenerationFlags& flags);
+FlagGroup sampling_flags(DecodeOptions& decode);
+FlagGroup constraining_flags(GenerationFlags& flags);
+FlagGroup template_flags(TemplateFlags& flags);
 
 }  // namespace dunnock::cli

@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 
-#include "dunnock/chat.h"
 #include "dunnock/model.h"
 #include "dunnock/options.h"
 #include "flags.h"
@@ -15,6 +14,9 @@ namespace dunnock::cli {
 
 /// The argument, or the text of the file. Empty if neither was given.
 std::string read_text(const TextFlags& flags);
+
+/// Shows each download: as a bar on a terminal, and elsewhere as one line.
+DownloadProgress show_downloads();
 
 /// Downloads the model if need be, with progress, and loads it.
 Model load_model(const ModelFlags& flags);
@@ -27,8 +29,6 @@ struct Decoding {
 
 /// Compiles the constraint and loads the draft model. Call it before `load_model`, so that a bad schema fails at once.
 Decoding prepare_decoding(const GenerationFlags& flags, const ModelFlags& model);
-
-ChatOptions chat_options(const TemplateFlags& flags);
 
 /// The Jinja source that the flags name, if any.
 std::optional<std::string> read_template(const TemplateFlags& flags);

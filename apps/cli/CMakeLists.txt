@@ -1,0 +1,9 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(dunnock_cli ${sources})
+set_target_properties(dunnock_cli PROPERTIES OUTPUT_NAME dunnock RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_include_directories(dunnock_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(dunnock_cli PRIVATE dunnock fmt::fmt CLI11::CLI11 PkgConfig::edit)
+set_source_files_properties(parse.cpp PROPERTIES COMPILE_DEFINITIONS DUNNOCK_VERSION="${PROJECT_VERSION}")
+
+# Reading flags is slow to optimise, and runs once.
+set_source_files_properties(flags.cpp parse.cpp syntax.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,78 @@
+#include "inputs.h"
+
+#include <unistd.h>
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/text_file.h"
+#include "base/utf8.h"
+#include "dunnock/constraints.h"
+#include "interrupt.h"
+#include "terminal.h"
+
+namespace dunnock::cli {
+namespace {
+
+struct Download {
+  std::string file;
+  std::optional<ProgressBar> bar;
+  bool announced = false;
+
+  void show(std::string_view name, std::uint64_t done, std::uint64_t total) {
+    if (!bar || name != file) {
+      file = name;
+      bar.emplace(name.empty() ? "Waiting for the Hub" : base::printable(name), ProgressBar::Unit::bytes);
+      announced = ::isatty(STDERR_FILENO);
+    }
+    if (!announced && done < total) {
+      note_line("Downloading " + base::printable(name) + " (" + format_bytes(total) + ")");
+      announced = true;
+    }
+    bar->update(done, total);
+  }
+};
+
+std::shared_ptr<const Constraint> compile_constraint(const GenerationFlags& flags) {
+  if (flags.json_schema_file) return json_schema_constraint(base::read_text_file(*flags.json_schema_file));
+  if (flags.grammar_file) return grammar_constraint(base::read_text_file(*flags.grammar_file));
+  if (flags.regex) return regex_constraint(*flags.regex);
+  if (!flags.choices.empty()) return choice_constraint(flags.choices);
+  return nullptr;
+}
+
+}  // namespace
+
+std::string read_text(const TextFlags& flags) {
+  return flags.file ? base::read_text_file(*flags.file) : flags.text.value_or("");
+}
+
+DownloadProgress show_downloads() {
+  return [download = std::make_shared<Download>()](std::string_view file, std::uint64_t done, std::uint64_t total) {
+    download->show(file, done, total);
+  };
+}
+
+Model load_model(const ModelFlags& flags) {
+  LoadOptions options = flags.load;
+  options.progress = show_downloads();
+  return Model::load(flags.source, options);
+}
+
+Decoding prepare_decoding(const GenerationFlags& flags, const ModelFlags& model) {
+  Decoding decoding{.options = flags.decode};
+  decoding.options.constraint = compile_constraint(flags);
+  decoding.options.cancel = cancel_flag();
+  if (flags.draft) {
+    decoding.draft = std::make_shared<const Model>(load_model({.source = *flags.draft, .load = model.load}));
+    decoding.options.draft = decoding.draft.get();
+  }
+  return decoding;
+}
+
+std::optional<std::string> read_template(const TemplateFlags& flags) {
+  if (!flags.template_file) return std::nullopt;
+  return base::read_text_file(*flags.template_file);
+}
+
+}  // namespace dunnock::cli

@@ -1,0 +1,33 @@
+#include <exception>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "dunnock/error.h"
+#include "interrupt.h"
+#include "parse.h"
+#include "terminal.h"
+
+int main(int argc, char** argv) {
+  using namespace dunnock::cli;
+  constexpr int failed_status = 1;
+  constexpr int usage_status = 2;
+
+  handle_signals();
+  try {
+    const Action action = parse(std::vector<std::string>(argv + 1, argv + argc));
+    action();
+    return interrupted() ? interrupted_status : 0;
+  } catch (const UsageError& error) {
+    report_error(error.what());
+    return usage_status;
+  } catch (const dunnock::Error& error) {
+    if (error.kind() == dunnock::ErrorKind::cancelled) return interrupted() ? interrupted_status : 0;
+    report_error(error.what());
+  } catch (const std::bad_alloc&) {
+    report_error("out of memory");
+  } catch (const std::exception& error) {
+    report_error(error.what());
+  }
+  return failed_status;
+}

@@ -1,0 +1,245 @@
+#include "parse.h"
+
+#include <fmt/core.h>
+
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "commands.h"
+#include "setters.h"
+#include "terminal.h"
+
+namespace dunnock::cli {
+namespace {
+
+constexpr std::uint64_t most_sequences = 4096;
+
+Flag model_argument(std::string& source, Arity arity = Arity::required) {
+  return {"MODEL", "", text(source), "A .gguf file, a model folder, owner/name, or owner/name:Q4_K_M", arity};
+}
+
+Flag json_flag(bool& json) { return {"--json", "", turn_on(json), "Print the result as JSON"}; }
+
+Flag prompt_file_flag(TextFlags& flags) {
+  return {"--prompt-file", "FILE", text(flags.file), "Read the text from a file; - is standard input"};
+}
+
+void require(bool condition, const char* complaint) {
+  if (!condition) throw UsageError(complaint);
+}
+
+// Each command has a `describe`, and a `check` if some of its flags depend on others.
+
+template <class Command>
+void check(const Command& /*command*/) {}
+
+void check(const GenerationFlags& flags) {
+  const int kinds = flags.json_schema_file.has_value() + flags.regex.has_value() + flags.grammar_file.has_value() +
+                    !flags.choices.empty();
+  require(kinds <= 1, "give only one of --json-schema, --regex, --grammar and --choice");
+}
+
+Syntax describe(RunCommand& run) {
+  DecodeOptions& decode = run.generation.decode;
+  const FlagGroup own{
+      "Options",
+      {
+          model_argument(run.model.source),
+          {"PROMPT", "", text(run.prompt.text), "A message to answer or, without a chat template, text to continue"},
+          prompt_file_flag(run.prompt),
+          {"--raw", "", turn_on(run.raw), "Continue the text as it is, with no chat template"},
+          {"-n,--candidates", "N", count(decode.candidates, 1, most_sequences), "How many answers to generate"},
+          json_flag(run.json),
+          {"--top-logprobs", "N", count(decode.top_logprobs), "With --json: the N likeliest tokens at each place"},
+          {"--save-session", "FILE", text(run.save_session), "Save the tokens and their cache afterwards"},
+          {"--load-session", "FILE", text(run.load_session), "Go on from a saved session. Implies --raw"},
+      }};
+  return {"run",
+          "Stream an answer to a prompt",
+          {own, generating_flags(run.generation), sampling_flags(decode), constraining_flags(run.generation),
+           loading_flags(run.model.load)},
+          {"HuggingFaceTB/SmolLM2-135M-Instruct 'Why is the sky blue?' --quantize q8_0",
+           "model.gguf --raw 'Once upon a time' --max-tokens 64 -n 3 --seed 1 --json",
+           "model.gguf --prompt-file review.txt --choice positive --choice negative"}};
+}
+
+void check(const RunCommand& run) {
+  require(run.prompt.text || run.prompt.file || run.load_session, "PROMPT or --prompt-file is required");
+  require(!(run.prompt.text && run.prompt.file), "give PROMPT or --prompt-file, not both");
+  require(!((run.raw || run.load_session) && run.chat.any()),
+          "--system, --template, --tools and --thinking need a chat template, which --raw and --load-session skip");
+  require(run.json || run.generation.decode.top_logprobs == 0, "--top-logprobs needs --json");
+  check(run.generation);
+}
+
+Syntax describe(ScoreCommand& score) {
+  const FlagGroup own{
+      "Options",
+      {
+          model_argument(score.model.source),
+          {"TARGET", "", texts(score.targets), "A continuation, with its leading space", Arity::one_or_more},
+          {"--prompt", "TEXT", text(score.prompt.text), "The text before the targets. Default: none"},
+          prompt_file_flag(score.prompt),
+          {"--temperature", "X", number(score.temperature, above_zero), "Divides the logits. Default: 1"},
+          json_flag(score.json),
+      }};
+  return {"score",
+          "Rank continuations of a prompt by their probability",
+          {own, loading_flags(score.model.load)},
+          {"openai-community/gpt2 --prompt 'The capital of France is' ' Paris' ' Lyon'"}};
+}
+
+void check(const ScoreCommand& score) {
+  require(!(score.prompt.text && score.prompt.file), "give --prompt or --prompt-file, not both");
+}
+
+Syntax describe(PerplexityCommand& perplexity) {
+  const FlagGroup own{"Options",
+                      {
+                          model_argument(perplexity.model.source),
+                          {"FILE", "", text(perplexity.file), "The text; - is standard input", Arity::required},
+                          {"--max-tokens", "N", count(perplexity.max_tokens, 2), "Use only the first N tokens"},
+                          json_flag(perplexity.json),
+                      }};
+  return {"perplexity",
+          "Measure perplexity on a text, in windows of --context tokens",
+          {own, loading_flags(perplexity.model.load)},
+          {"model.gguf wiki.test.raw --context 512 --max-tokens 20000"}};
+}
+
+Syntax describe(TokenizeCommand& tokenize) {
+  const FlagGroup own{"Options",
+                      {
+                          model_argument(tokenize.model),
+                          {"TEXT", "", text(tokenize.text.text), "No token is added to it"},
+                          prompt_file_flag(tokenize.text),
+                          {"--plain", "", turn_on(tokenize.plain), "Take a control token's spelling as text"},
+                          json_flag(tokenize.json),
+                      }};
+  return {"tokenize", "Print the token ids and pieces of a text", {own}, {"openai-community/gpt2 'Hello, world'"}};
+}
+
+void check(const TokenizeCommand& tokenize) {
+  require(tokenize.text.text || tokenize.text.file, "TEXT or --prompt-file is required");
+  require(!(tokenize.text.text && tokenize.text.file), "give TEXT or --prompt-file, not both");
+}
+
+Syntax describe(BenchCommand& bench) {
+  BenchmarkOptions& options = bench.options;
+  const BenchmarkOptions usual;
+  const FlagGroup own{
+      "Options",
+      {
+          model_argument(bench.model.source, Arity::optional),
+          {"--prefill", "N", count(options.prefill),
+           fmt::format("Tokens to prefill, or 0. Default: {}", usual.prefill)},
+          {"--decode", "N", count(options.decode), fmt::format("Tokens to decode, or 0. Default: {}", usual.decode)},
+          {"--depth", "N", count(options.depth), "Tokens that are in the context beforehand"},
+          {"--batch", "N", count(options.batch, 1, most_sequences), "Sequences that decode together"},
+          {"--repeat", "N", count(options.repeat, 1), fmt::format("Take the median of N. Default: {}", usual.repeat)},
+          {"--limits", "", turn_on(bench.limits), "Measure this machine's memory and int8 speed instead"},
+          json_flag(bench.json),
+      }};
+  return {"bench",
+          "Measure the speed of prefill and decode",
+          {own, loading_flags(bench.model.load)},
+          {"model.gguf --threads 4", "model.gguf --prefill 0 --depth 4096", "--limits"}};
+}
+
+void check(const BenchCommand& bench) {
+  require(bench.limits == bench.model.source.empty(), "give either MODEL or --limits");
+}
+
+Syntax describe(QuantizeCommand& quantize) {
+  const FlagGroup own{
+      "Options",
+      {
+          model_argument(quantize.model),
+          {"OUT", "", text(quantize.output), "The .gguf file to write", Arity::required},
+          one_of("--type", quantize.type,
+                 {{"f16", WeightType::f16}, {"q8_0", WeightType::q8_0}, {"q4_0", WeightType::q4_0}}, "Default: q8_0"),
+          json_flag(quantize.json),
+      }};
+  return {"quantize",
+          "Write a model as one GGUF file",
+          {own},
+          {"HuggingFaceTB/SmolLM2-135M-Instruct smol.gguf --type q4_0"}};
+}
+
+Syntax describe(PullCommand& pull) {
+  return {"pull",
+          "Download or update a model, and print its path",
+          {{"Options", {model_argument(pull.model), json_flag(pull.json)}}},
+          {"HuggingFaceTB/SmolLM2-135M-Instruct"}};
+}
+
+Syntax describe(ListCommand& list) {
+  return {"list", "List the models that are downloaded", {{"Options", {json_flag(list.json)}}}, {"--json"}};
+}
+
+Syntax describe(InfoCommand& info) {
+  return {
+      "info", "Describe a model", {{"Options", {model_argument(info.model), json_flag(info.json)}}}, {"model.gguf"}};
+}
+
+struct Entry {
+  Syntax syntax;
+  Action check;
+  Action execute;
+};
+
+template <class Command>
+Entry entry() {
+  const auto command = std::make_shared<Command>();
+  return {describe(*command), [command] { check(*command); }, [command] { execute(*command); }};
+}
+
+std::vector<Entry> all_commands() {
+  return {entry<RunCommand>(),      entry<ScoreCommand>(), entry<PerplexityCommand>(),
+          entry<TokenizeCommand>(), entry<BenchCommand>(), entry<QuantizeCommand>(),
+          entry<PullCommand>(),     entry<ListCommand>(),  entry<InfoCommand>()};
+}
+
+std::string overview(const std::vector<Entry>& commands) {
+  std::string help = "Run language models on your own machine.\n\nUsage: dunnock COMMAND [ARGUMENTS]\n\nCommands:\n";
+  for (const Entry& command : commands) {
+    help += fmt::format("  {:<12}{}\n", command.syntax.command, command.syntax.summary);
+  }
+  return help +
+         "\nExample:\n  dunnock run HuggingFaceTB/SmolLM2-135M-Instruct 'Why is the sky blue?' --quantize q8_0\n"
+         "\n'dunnock COMMAND --help' lists a command's flags, and 'dunnock --version' prints the version.\n";
+}
+
+Action printing(std::string text) {
+  return [text = std::move(text)] { print(text); };
+}
+
+Action parse_command(const Entry& command, std::vector<std::string> arguments) {
+  try {
+    std::string help = read_flags(command.syntax, std::move(arguments));
+    if (!help.empty()) return printing(std::move(help));
+    command.check();
+    return command.execute;
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("{} (see 'dunnock {} --help')", error.what(), command.syntax.command));
+  }
+}
+
+}  // namespace
+
+Action parse(std::vector<std::string> arguments) {
+  require(!arguments.empty(), "a command is required (see 'dunnock --help')");
+  const std::vector<Entry> commands = all_commands();
+  if (arguments[0] == "--version") return printing("dunnock " DUNNOCK_VERSION "\n");
+  if (arguments[0] == "--help" || arguments[0] == "-h" || arguments[0] == "help") {
+    if (arguments.size() == 1) return printing(overview(commands));
+    arguments = {arguments[1], "--help"};
+  }
+  for (const Entry& command : commands) {
+    if (command.syntax.command == arguments[0]) return parse_command(command, {arguments.begin() + 1, arguments.end()});
+  }
+  throw UsageError(fmt::format("unknown command '{}' (see 'dunnock --help')", arguments[0]));
+}
+
+}  // namespace dunnock::cli

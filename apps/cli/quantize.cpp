@@ -1,0 +1,32 @@
+#include <cstdint>
+
+#include "base/fail.h"
+#include "commands.h"
+#include "dunnock/convert.h"
+#include "inputs.h"
+#include "interrupt.h"
+#include "summary.h"
+#include "terminal.h"
+
+namespace dunnock::cli {
+
+void execute(const QuantizeCommand& command) {
+  // Ctrl-C unwinds rather than exits, which removes the unfinished file.
+  const Cancellable cancellable;
+  const auto stop_if_interrupted = [] {
+    if (interrupted()) fail(ErrorKind::cancelled, "interrupted");
+  };
+  const auto on_download = [&, show = show_downloads()](auto... progress) {
+    stop_if_interrupted();
+    show(progress...);
+  };
+  ProgressBar bar("Writing", ProgressBar::Unit::bytes);
+  const auto on_write = [&](std::uint64_t done, std::uint64_t total) {
+    stop_if_interrupted();
+    bar.update(done, total);
+  };
+  const ConvertOptions options{.type = command.type, .download = on_download, .progress = on_write};
+  print_summary(convert_model(command.model, command.output, options), command.json);
+}
+
+}  // namespace dunnock::cli

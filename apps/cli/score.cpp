@@ -1,0 +1,63 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "base/json_writer.h"
+#include "commands.h"
+#include "inputs.h"
+#include "terminal.h"
+
+namespace dunnock::cli {
+namespace {
+
+void print_json(const std::vector<std::string>& targets, const std::vector<Score>& scores) {
+  base::JsonWriter out;
+  out.begin_object().key("targets").begin_array();
+  for (std::size_t i = 0; i < scores.size(); ++i) {
+    const Score& score = scores[i];
+    out.begin_object().field("text", targets[i]);
+    out.key("tokens").array(score.tokens).key("logprobs").array(score.logprobs);
+    out.field("logprob", score.logprob).field("greedy", score.greedy).end_object();
+  }
+  print_line(out.end_array().end_object().text());
+}
+
+void print_ranking(const std::vector<std::string>& targets, const std::vector<Score>& scores) {
+  std::vector<std::size_t> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) { return scores[a].logprob > scores[b].logprob; });
+
+  const double best = scores[order.front()].logprob;
+  const auto weight = [best](const Score& score) { return score.logprob == best ? 1 : std::exp(score.logprob - best); };
+  double total = 0;
+  for (const Score& score : scores) total += weight(score);
+
+  std::vector<std::vector<std::string>> rows = {{"logprob", "share", "tokens", "greedy", "target"}};
+  for (const std::size_t i : order) {
+    const Score& score = scores[i];
+    rows.push_back({fmt::format("{:.4f}", score.logprob), fmt::format("{:.1f}%", 100 * weight(score) / total),
+                    std::to_string(score.tokens.size()), score.greedy ? "yes" : "no", base::json_quote(targets[i])});
+  }
+  print_table(">>><<", rows);
+}
+
+}  // namespace
+
+void execute(const ScoreCommand& command) {
+  const std::string prompt = read_text(command.prompt);
+  Session session = load_model(command.model).session();
+  if (!prompt.empty()) {
+    ProgressBar bar("Reading", ProgressBar::Unit::tokens);
+    session.prefill(prompt, {.progress = bar.callback()});
+  }
+  ProgressBar bar("Scoring", ProgressBar::Unit::tokens);
+  const auto scores = session.score(std::span<const std::string>(command.targets),
+                                    {.temperature = command.temperature, .progress = bar.callback()});
+  (command.json ? print_json : print_ranking)(command.targets, scores);
+}
+
+}  // namespace dunnock::cli

@@ -1,0 +1,67 @@
+#pragma once
+
+// Each function gives the Setter that reads a flag's value into `field`, which may be a std::optional.
+
+#include <algorithm>
+#include <cctype>
+#include <cfloat>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "syntax.h"
+
+namespace dunnock::cli {
+
+inline constexpr std::uint64_t largest_count = std::numeric_limits<std::int32_t>::max();
+
+inline constexpr Range any_number{"a number", [](double x) { return x >= -FLT_MAX && x <= FLT_MAX; }};
+inline constexpr Range from_zero{"a number from 0 up", [](double x) { return x >= 0 && x <= FLT_MAX; }};
+inline constexpr Range above_zero{"a number above 0", [](double x) { return x >= FLT_MIN && x <= FLT_MAX; }};
+inline constexpr Range zero_to_one{"a number from 0 to 1", [](double x) { return x >= 0 && x <= 1; }};
+inline constexpr Range above_zero_to_one{"a number above 0, up to 1", [](double x) { return x > 0 && x <= 1; }};
+
+inline Setter turn_on(bool& field) {
+  return [&field](const std::string&) { field = true; };
+}
+
+template <class Field>
+Setter text(Field& field) {
+  return [&field](const std::string& value) { field = value; };
+}
+
+inline Setter texts(std::vector<std::string>& field) {
+  return [&field](const std::string& value) { field.push_back(value); };
+}
+
+template <class Field>
+Setter count(Field& field, std::uint64_t least = 0, std::uint64_t most = largest_count) {
+  return [&field, least, most](const std::string& value) { field = read_count(value, least, most); };
+}
+
+template <class Field>
+Setter number(Field& field, Range range) {
+  return [&field, range](const std::string& value) { field = read_number(value, range); };
+}
+
+/// A flag that takes one of some words, in any letter case.
+template <class Field>
+Flag one_of(std::string names, Field& field, std::vector<std::pair<std::string, Field>> words, std::string help) {
+  std::string listed;
+  for (const auto& word : words) listed += (listed.empty() ? "" : "|") + word.first;
+  const Setter set = [&field, words = std::move(words), listed](const std::string& value) {
+    const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == b; };
+    for (const auto& [word, meaning] : words) {
+      if (std::ranges::equal(value, word, same_letter)) {
+        field = meaning;
+        return;
+      }
+    }
+    throw UsageError("expects " + listed + ", not '" + value + "'");
+  };
+  return {std::move(names), listed, set, std::move(help)};
+}
+
+}  // namespace dunnock::cli

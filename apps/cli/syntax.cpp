@@ -1,0 +1,116 @@
+#include "syntax.h"
+
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+
+namespace dunnock::cli {
+namespace {
+
+// CLI11 reads meanings into some text: "[a,b]" is a list, "%%" a separator, and "--- a diff" a flag. A mark in front
+// keeps such an argument as it is.
+constexpr char mark = '\x01';
+
+std::string protect(const std::string& argument) {
+  const std::size_t name_end = std::min(argument.find_first_of("= \t\n"), argument.size());
+  if (argument.starts_with('-') && !argument.starts_with("---")) {
+    if (name_end == argument.size()) return argument;
+    if (argument[name_end] == '=') return argument.substr(0, name_end + 1) + mark + argument.substr(name_end + 1);
+  }
+  return mark + argument;
+}
+
+std::string unprotect(std::string value) {
+  const std::size_t place = value.find(mark);
+  return place == std::string::npos ? value : value.erase(place, 1);
+}
+
+void add(CLI::App& app, const Flag& flag, const std::string& group) {
+  const bool is_argument = !flag.names.starts_with('-');
+  if (!is_argument && flag.value.empty()) {
+    app.add_flag_callback(flag.names, [&flag] { flag.set(""); }, flag.help)->disable_flag_override()->group(group);
+    return;
+  }
+  const CLI::callback_t take = [&flag](const CLI::results_t& values) {
+    try {
+      for (const std::string& value : values) flag.set(unprotect(value));
+    } catch (const UsageError& error) {
+      throw UsageError(fmt::format("{} {}", flag.names.substr(flag.names.find(',') + 1), error.what()));
+    }
+    return true;
+  };
+  CLI::Option* option = app.add_option(flag.names, take, flag.help)->type_name(flag.value)->take_all();
+  option->required(flag.arity != Arity::optional);
+  if (flag.arity == Arity::one_or_more) option->expected(-1);
+  if (!is_argument) option->group(group);
+}
+
+void reject_leftovers(const std::vector<std::string>& leftovers) {
+  for (const std::string& leftover : leftovers) {
+    if (leftover.starts_with('-') && leftover != "--") {
+      throw UsageError(fmt::format("unknown flag '{}'", leftover.substr(0, leftover.find('='))));
+    }
+  }
+  for (const std::string& leftover : leftovers) {
+    if (leftover != "--") {
+      throw UsageError(
+          fmt::format("unexpected argument '{:.60}': put text with spaces in quotes", unprotect(leftover)));
+    }
+  }
+}
+
+}  // namespace
+
+std::string read_flags(const Syntax& syntax, std::vector<std::string> arguments) {
+  CLI::App app(syntax.summary + ".\n", "dunnock " + syntax.command);
+  app.allow_extras()->set_help_flag("-h,--help", "Print this help");
+  app.get_formatter()->label("Positionals", "Arguments");
+  app.get_formatter()->label("REQUIRED", "");
+  std::string footer = "Examples:";
+  for (const std::string& example : syntax.examples)
+    footer += fmt::format("\n  dunnock {} {}", syntax.command, example);
+  app.footer(footer);
+  for (const FlagGroup& group : syntax.groups) {
+    for (const Flag& flag : group.flags) add(app, flag, group.title);
+  }
+
+  // CLI11 takes arguments from the back.
+  std::ranges::reverse(arguments);
+  std::ranges::transform(arguments, arguments.begin(), protect);
+  try {
+    app.parse(arguments);
+  } catch (const CLI::CallForHelp&) {
+    return app.help();
+  } catch (const CLI::ParseError& error) {
+    reject_leftovers(app.remaining());
+    throw UsageError(error.what());
+  }
+  reject_leftovers(app.remaining());
+  return {};
+}
+
+std::uint64_t read_count(const std::string& text, std::uint64_t least, std::uint64_t most) {
+  std::uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size() || count < least || count > most) {
+    throw UsageError(fmt::format("expects a whole number from {} to {}, not '{}'", least, most, text));
+  }
+  return count;
+}
+
+double read_number(const std::string& text, const Range& range) {
+  // Apple's library has no from_chars for floats. The program never sets a locale for numbers.
+  char* end = nullptr;
+  const double number = std::strtod(text.c_str(), &end);
+  if (text.empty() || *end != '\0' || !range.contains(number)) {
+    throw UsageError(fmt::format("expects {}, not '{}'", range.description, text));
+  }
+  return number;
+}
+
+}  // namespace dunnock::cli

@@ -1,0 +1,56 @@
+#pragma once
+
+// A command's syntax as plain data, and readers for the values of flags.
+
+#include <cstdint>
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace dunnock::cli {
+
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Takes the value of one use of a flag. It throws a UsageError that reads on from the flag's name: "expects ...".
+using Setter = std::function<void(const std::string& value)>;
+
+enum class Arity { optional, required, one_or_more };
+
+struct Flag {
+  std::string names = {};  ///< "-n,--candidates", or "MODEL" for an argument.
+  std::string value = {};  ///< What the help calls the value. Empty for a switch or an argument.
+  Setter set = {};
+  std::string help = {};
+  Arity arity = Arity::optional;
+};
+
+struct FlagGroup {
+  std::string title = {};
+  std::vector<Flag> flags = {};
+};
+
+struct Syntax {
+  std::string command = {};
+  std::string summary = {};
+  std::vector<FlagGroup> groups = {};
+  std::vector<std::string> examples = {};  ///< What follows the command's name.
+};
+
+/// Calls the setters of the flags in `arguments`. Returns the help if that was asked for, and otherwise nothing.
+std::string read_flags(const Syntax& syntax, std::vector<std::string> arguments);
+
+/// Decimal digits, and no more: no sign, and no octal.
+std::uint64_t read_count(const std::string& text, std::uint64_t least, std::uint64_t most);
+
+/// The numbers that a flag takes.
+struct Range {
+  const char* description;
+  bool (*contains)(double);
+};
+
+double read_number(const std::string& text, const Range& range);
+
+}  // namespace dunnock::cli
