@@ -26,7 +26,7 @@ std::shared_ptr<const Constraint> regex_constraint(std::string_view pattern);
 std::shared_ptr<const Constraint> grammar_constraint(std::string_view grammar);
 
 struct JsonSchemaOptions {
-  /// The most whitespace characters in a row between two JSON tokens. With 0 the document is compact.
+  /// Between two JSON tokens there may be one line break and then this many spaces or tabs. With 0 there is neither.
   int max_whitespace = 40;
 };
 

@@ -1,0 +1,112 @@
+#include "dunnock/constraints.h"
+
+#include <algorithm>
+#include <functional>
+#include <mutex>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/utf8.h"
+#include "constraint/gbnf.h"
+#include "constraint/grammar_constraint.h"
+#include "constraint/regex/pattern.h"
+#include "constraint/schema/json_grammar.h"
+
+namespace dunnock {
+namespace {
+
+using constraint::Grammar;
+using constraint::Symbol;
+
+constexpr std::size_t cached_constraints = 16;
+constexpr int max_whitespace_limit = 1000;
+
+/// The constraints that were asked for last.
+class Cache {
+ public:
+  std::shared_ptr<const Constraint> find(const std::string& key) {
+    const std::lock_guard lock(mutex_);
+    const auto entry = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& e) { return e.first == key; });
+    if (entry == entries_.end()) return nullptr;
+    std::rotate(entry, entry + 1, entries_.end());
+    return entries_.back().second;
+  }
+
+  void add(std::string key, std::shared_ptr<const Constraint> constraint) {
+    const std::lock_guard lock(mutex_);
+    if (entries_.size() == cached_constraints) entries_.erase(entries_.begin());
+    entries_.emplace_back(std::move(key), std::move(constraint));
+  }
+
+ private:
+  using Entry = std::pair<std::string, std::shared_ptr<const Constraint>>;
+
+  std::mutex mutex_;
+  std::vector<Entry> entries_;  ///< The most recent last.
+};
+
+struct Source {
+  std::string_view name = {};  ///< What errors call it.
+  std::string_view text = {};
+  int variant = 0;  ///< Whatever else the grammar depends on.
+  bool is_json = false;
+};
+
+std::shared_ptr<const Constraint> compile(const Source& source, const std::function<Symbol(Grammar&)>& build) {
+  static Cache cache;
+  if (source.text.size() > constraint::max_source_bytes) {
+    fail(ErrorKind::unsupported, "{}: {} bytes are more than the limit of {}", source.name, source.text.size(),
+         constraint::max_source_bytes);
+  }
+  std::string key = fmt::format("{} {} {}", source.name, source.variant, source.text);
+  if (auto known = cache.find(key)) return known;
+  Grammar grammar;
+  try {
+    if (!grammar.finish(build(grammar))) fail(ErrorKind::invalid_argument, "{}: no text can satisfy it", source.name);
+  } catch (const constraint::TooComplex&) {
+    fail(ErrorKind::unsupported, "{}: too large or complex to enforce", source.name);
+  }
+  auto compiled = make_constraint(std::move(grammar), source.is_json);
+  cache.add(std::move(key), compiled);
+  return compiled;
+}
+
+}  // namespace
+
+std::shared_ptr<const Constraint> choice_constraint(const std::vector<std::string>& choices) {
+  if (choices.empty()) fail(ErrorKind::invalid_argument, "choices: there must be at least one");
+  std::string joined;
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    if (!base::is_valid_utf8(choices[i])) fail(ErrorKind::invalid_argument, "choice {}: invalid UTF-8", i + 1);
+    joined.append(choices[i]).push_back('\xFF');  // No choice holds this byte.
+  }
+  return compile({"choices", joined}, [&](Grammar& grammar) {
+    std::vector<constraint::Regex> texts;
+    texts.reserve(choices.size());
+    for (const std::string& choice : choices) texts.push_back(grammar.regexes().literal_bytes(choice));
+    return grammar.regexes().any_of(std::move(texts));
+  });
+}
+
+std::shared_ptr<const Constraint> regex_constraint(std::string_view pattern) {
+  return compile({"regular expression", pattern}, [&](Grammar& grammar) {
+    constraint::RegexPool& pool = grammar.regexes();
+    return pool.utf8(pool.trim(whole_match(pool, pattern)));
+  });
+}
+
+std::shared_ptr<const Constraint> grammar_constraint(std::string_view grammar) {
+  return compile({"grammar", grammar}, [&](Grammar& rules) { return add_gbnf(rules, grammar); });
+}
+
+std::shared_ptr<const Constraint> json_schema_constraint(std::string_view schema, const JsonSchemaOptions& options) {
+  if (options.max_whitespace < 0 || options.max_whitespace > max_whitespace_limit) {
+    fail(ErrorKind::invalid_argument, "max_whitespace must be from 0 to {}, not {}", max_whitespace_limit,
+         options.max_whitespace);
+  }
+  return compile({"JSON Schema", schema, options.max_whitespace, true}, [&](Grammar& grammar) {
+    return add_json_schema(grammar, schema, static_cast<std::uint32_t>(options.max_whitespace));
+  });
+}
+
+}  // namespace dunnock

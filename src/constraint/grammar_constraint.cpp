@@ -1,0 +1,117 @@
+#include "constraint/grammar_constraint.h"
+
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "base/fail.h"
+#include "constraint/automaton.h"
+#include "constraint/json_layout.h"
+
+namespace dunnock::constraint {
+namespace {
+
+constexpr std::size_t max_forced_bytes = 256;
+
+std::optional<char> only_byte(const std::bitset<256>& bytes) {
+  if (bytes.count() != 1) return {};
+  std::size_t byte = 0;
+  while (!bytes[byte]) ++byte;
+  return static_cast<char>(byte);
+}
+
+class GrammarState final : public ConstraintState {
+ public:
+  GrammarState(std::shared_ptr<const Tokenizer> tokenizer, std::shared_ptr<Automaton> automaton, bool is_json)
+      : tokenizer_(std::move(tokenizer)), automaton_(std::move(automaton)) {
+    if (is_json) layout_.emplace();
+  }
+
+  void allow(std::span<std::uint32_t> mask) override {
+    const std::size_t needed = automaton_->vocabulary().mask_words();
+    if (mask.size() < needed) {
+      fail(ErrorKind::invalid_argument, "the mask has {} words, and the vocabulary needs {}", mask.size(), needed);
+    }
+    automaton_->allow(state_, mask);
+  }
+
+  bool complete() override { return automaton_->accepts(state_); }
+
+  void advance(Token token) override {
+    const bool is_text = token >= 0 && std::cmp_less(token, tokenizer_->size()) && !tokenizer_->is_control(token);
+    if (!is_text || !read(tokenizer_->bytes(token))) {
+      fail(ErrorKind::invalid_argument, "the constraint does not allow token {} here", token);
+    }
+  }
+
+  std::unique_ptr<ConstraintState> clone() const override { return std::make_unique<GrammarState>(*this); }
+
+  std::string forced_text() override {
+    GrammarState ahead = *this;
+    std::string text;
+    while (text.size() < max_forced_bytes && !ahead.complete()) {
+      const std::string piece = ahead.likely_next();
+      if (piece.empty() || !ahead.read(piece)) break;
+      text += piece;
+    }
+    return text;
+  }
+
+ private:
+  /// Changes nothing if the bytes are not allowed.
+  bool read(std::string_view bytes) {
+    const Automaton::State next = automaton_->after(state_, bytes);
+    if (next == Automaton::dead) return false;
+    state_ = next;
+    if (layout_) layout_->read(bytes);
+    return true;
+  }
+
+  /// The one byte that can come next, leaving aside escapes and whitespace, with the usual whitespace before it.
+  std::string likely_next() const {
+    std::bitset<256> bytes = automaton_->next_bytes(state_);
+    const bool between_tokens = layout_ && !layout_->in_string();
+    const bool may_pause = between_tokens && (bytes[' '] || bytes['\n']);
+    if (between_tokens) bytes[' '] = bytes['\t'] = bytes['\r'] = bytes['\n'] = false;
+    if (layout_ && bytes.count() == 2) bytes['\\'] = false;
+    const std::optional<char> byte = only_byte(bytes);
+    if (!byte) return {};
+    const std::optional<std::string> gap = may_pause ? layout_->gap_before(*byte) : "";
+    return gap ? *gap + *byte : "";
+  }
+
+  std::shared_ptr<const Tokenizer> tokenizer_;
+  std::shared_ptr<Automaton> automaton_;
+  Automaton::State state_ = Automaton::start;
+  std::optional<JsonLayout> layout_;
+};
+
+class GrammarConstraint final : public Constraint {
+ public:
+  GrammarConstraint(Grammar grammar, bool is_json) : grammar_(std::move(grammar)), is_json_(is_json) {}
+
+  std::unique_ptr<ConstraintState> start(const std::shared_ptr<const Tokenizer>& tokenizer) const override {
+    if (!tokenizer) fail(ErrorKind::invalid_argument, "a constraint needs a tokenizer");
+    auto vocabulary = Vocabulary::of(tokenizer);
+    const std::lock_guard lock(mutex_);
+    if (!latest_ || &latest_->vocabulary() != vocabulary.get() || latest_->is_worn()) {
+      latest_ = std::make_shared<Automaton>(grammar_, std::move(vocabulary));
+    }
+    return std::make_unique<GrammarState>(tokenizer, latest_, is_json_);
+  }
+
+ private:
+  Grammar grammar_;
+  bool is_json_;
+  mutable std::mutex mutex_;
+  /// Shared by all texts, so that each finds the masks that the others have computed.
+  mutable std::shared_ptr<Automaton> latest_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Constraint> make_constraint(Grammar grammar, bool is_json) {
+  return std::make_shared<GrammarConstraint>(std::move(grammar), is_json);
+}
+
+}  // namespace dunnock::constraint

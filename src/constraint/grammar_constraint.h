@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "constraint/grammar.h"
+#include "dunnock/constraint.h"
+
+namespace dunnock::constraint {
+
+/// The constraint for a finished grammar. With `is_json`, forced text runs on through the likely whitespace.
+std::shared_ptr<const Constraint> make_constraint(Grammar grammar, bool is_json);
+
+}  // namespace dunnock::constraint

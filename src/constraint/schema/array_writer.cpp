@@ -1,0 +1,150 @@
+#include <algorithm>
+#include <bit>
+#include <compare>
+
+#include "base/fail.h"
+#include "constraint/schema/scalars.h"
+#include "constraint/schema/value_writer.h"
+
+namespace dunnock::constraint {
+namespace {
+
+/// Distinct items take a place for each subset of their values.
+constexpr std::size_t max_unique_values = 12;
+constexpr std::size_t max_contains = 6;
+
+class ArrayWriter {
+ public:
+  ArrayWriter(ValueWriter& writer, const ArrayShape& shape, Place end)
+      : writer_(writer), grammar_(writer.grammar), shape_(shape), end_(end), places_(grammar_, end) {
+    if (shape.contains.size() > max_contains) throw TooComplex();
+    uniform_from_ = std::max<std::uint32_t>(1, static_cast<std::uint32_t>(shape.prefix.size()));
+    for (const ArrayShape::Contains& contains : shape.contains) uniform_from_ = std::max(uniform_from_, contains.from);
+  }
+
+  void write(Place start) {
+    const Regex open = writer_.punctuation.array.open;
+    if (shape_.unique && shape_.max > 1) {
+      write_distinct(grammar_.extend(start, open));
+      return;
+    }
+    grammar_.link(start, open, places_[{0, Words(shape_.contains.size())}]);
+    places_.visit_all([this](const Progress& progress, Place place) { write_steps(progress, place); });
+  }
+
+ private:
+  /// Each count stops where a higher one would make no difference.
+  struct Progress {
+    std::uint32_t items = 0;
+    Words matches = {};  ///< For each `contains`.
+
+    auto operator<=>(const Progress&) const = default;
+  };
+
+  bool is_settled(const Progress& progress, std::size_t i) const {
+    return progress.matches[i] >= shape_.contains[i].min && shape_.contains[i].max == unbounded;
+  }
+
+  Place after_separator(Place place, std::uint32_t items) {
+    return items == 0 ? place : grammar_.extend(place, writer_.punctuation.comma);
+  }
+
+  void close(Place place, std::uint32_t items) {
+    const Punctuation::Brackets& brackets = writer_.punctuation.array;
+    if (items >= shape_.min) grammar_.link(place, items == 0 ? brackets.close_empty : brackets.close, end_);
+  }
+
+  void write_steps(const Progress& progress, Place place) {
+    std::vector<std::size_t> counting;
+    bool enough = true;
+    bool settled = true;
+    for (std::size_t i = 0; i < shape_.contains.size(); ++i) {
+      enough &= progress.matches[i] >= shape_.contains[i].min;
+      settled &= is_settled(progress, i);
+      if (!is_settled(progress, i) && shape_.contains[i].from <= progress.items) counting.push_back(i);
+    }
+    if (settled && progress.items >= uniform_from_) {
+      write_rest(place, progress.items);
+      return;
+    }
+    if (enough) close(place, progress.items);
+    if (progress.items >= shape_.max) return;
+    const Place before_item = after_separator(place, progress.items);
+    for (std::uint32_t matched = 0; matched < 1U << counting.size(); ++matched) {
+      write_item(progress, counting, matched, before_item);
+    }
+  }
+
+  /// An item that counts for those of `counting` whose bits are set in `matched`.
+  void write_item(Progress progress, const std::vector<std::size_t>& counting, std::uint32_t matched, Place place) {
+    TermPool& terms = writer_.terms;
+    Term term = shape_.item(progress.items);
+    for (std::size_t bit = 0; bit < counting.size(); ++bit) {
+      const ArrayShape::Contains& contains = shape_.contains[counting[bit]];
+      if ((matched >> bit & 1) != 0) {
+        if (++progress.matches[counting[bit]] > contains.max) return;
+        term = terms.both(term, contains.term);
+      } else if (contains.max != unbounded) {
+        term = terms.both(term, terms.negation(contains.term));
+      }
+    }
+    if (shape_.max != unbounded || progress.items < std::max(uniform_from_, shape_.min)) ++progress.items;
+    if (term != no_value) grammar_.link(place, writer_.value(term), places_[progress]);
+  }
+
+  void write_rest(Place place, std::uint32_t items) {
+    const Symbol item = grammar_.add_rule();
+    const Symbol value = items < shape_.max ? writer_.value(shape_.rest) : no_text;
+    grammar_.set_final(grammar_.extend(after_separator(start_of(item), items), value));
+    const std::uint32_t max = shape_.max == unbounded ? unbounded : shape_.max - items;
+    close(grammar_.extend(place, grammar_.repeat(item, shape_.min - std::min(shape_.min, items), max)), unbounded);
+  }
+
+  /// One lexeme for each value that an item may have.
+  std::vector<Regex> item_values() {
+    std::vector<Regex> values;
+    bool listed = shape_.prefix.empty() && shape_.contains.empty();
+    bool has_numbers = false;
+    for (const Shape& shape : writer_.normalizer.shapes_of(shape_.rest).list) {
+      const auto lexemes = listed_lexemes(writer_.pool, shape);
+      // Two shapes might spell the same number differently.
+      listed &= lexemes && !(std::holds_alternative<NumberShape>(shape) && std::exchange(has_numbers, true));
+      if (lexemes) values.insert(values.end(), lexemes->begin(), lexemes->end());
+    }
+    sort_unique(values);
+    if (listed && values.size() <= max_unique_values) return values;
+    shape_.unique->reject(
+        fmt::format("uniqueItems can be enforced only on items from an enum of up to {} values", max_unique_values),
+        ErrorKind::unsupported);
+  }
+
+  void write_distinct(Place start) {
+    const std::vector<Regex> values = item_values();
+    PlaceMap<std::uint32_t> places(grammar_, start);
+    grammar_.link(start, empty_text, places[0]);
+    places.visit_all([&](std::uint32_t used, Place place) {
+      const auto items = static_cast<std::uint32_t>(std::popcount(used));
+      close(place, items);
+      if (items == shape_.max) return;
+      const Place before_item = after_separator(place, items);
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        if ((used >> i & 1) == 0) grammar_.link(before_item, values[i], places[used | 1U << i]);
+      }
+    });
+  }
+
+  ValueWriter& writer_;
+  Grammar& grammar_;
+  const ArrayShape& shape_;
+  Place end_;
+  PlaceMap<Progress> places_;
+  std::uint32_t uniform_from_ = 1;  ///< From this index on, all items are alike and follow a comma.
+};
+
+}  // namespace
+
+void write_array(ValueWriter& writer, const ArrayShape& shape, Place from, Place to) {
+  ArrayWriter(writer, shape, to).write(from);
+}
+
+}  // namespace dunnock::constraint

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "base/json.h"
+
+namespace dunnock::constraint {
+
+/// A schema's JSON, with its draft and the targets of its references.
+class SchemaDocument {
+ public:
+  explicit SchemaDocument(std::string_view text);
+
+  const base::Json& root() const { return root_; }
+  /// Up to draft 7, the keywords beside a `$ref` mean nothing.
+  bool ignores_beside_ref() const { return ignores_beside_ref_; }
+
+  /// The schema that the value of a `$ref` keyword points to.
+  base::Json resolve(const base::Json& reference);
+
+ private:
+  void index(const base::Json& schema, std::string base);
+  std::optional<base::Json> find(const std::string& uri) const;
+
+  base::Json root_;
+  bool ignores_beside_ref_ = false;
+  std::string_view id_keyword_ = "$id";
+  std::unordered_map<std::string, base::Json> named_;   ///< By URI, with the fragment for an anchor.
+  std::unordered_map<const void*, std::string> bases_;  ///< Of each reference.
+};
+
+}  // namespace dunnock::constraint

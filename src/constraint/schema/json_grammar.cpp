@@ -1,0 +1,18 @@
+#include "constraint/schema/json_grammar.h"
+
+#include "constraint/schema/value_writer.h"
+
+namespace dunnock::constraint {
+
+Symbol add_json_schema(Grammar& grammar, std::string_view schema, std::uint32_t max_whitespace) {
+  SchemaDocument document(schema);
+  TermPool terms;
+  Normalizer prover(grammar.regexes(), terms, document, nullptr);
+  Normalizer normalizer(grammar.regexes(), terms, document, &prover);
+  ValueWriter writer(grammar, terms, normalizer, max_whitespace);
+  const Symbol root = writer.value(terms.schema(document.root()));
+  writer.finish();
+  return root;
+}
+
+}  // namespace dunnock::constraint

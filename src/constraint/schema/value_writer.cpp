@@ -1,0 +1,64 @@
+#include "constraint/schema/value_writer.h"
+
+#include "constraint/schema/scalars.h"
+
+namespace dunnock::constraint {
+
+Punctuation::Punctuation(RegexPool& pool, std::uint32_t max_whitespace) {
+  Regex gap = empty_text;
+  Regex space = empty_text;
+  if (max_whitespace > 0) {
+    const Regex line_break = pool.any_of({pool.literal("\n"), pool.literal("\r\n")});
+    const Regex blank = pool.one_of(CharSet{{' ', ' '}, {'\t', '\t'}});
+    gap = pool.concat(pool.optional(line_break), pool.repeat(blank, 0, max_whitespace));
+    space = pool.optional(pool.literal(" "));
+  }
+  const auto brackets = [&](std::string_view open, std::string_view close) {
+    return Brackets{pool.concat(pool.literal(open), gap), pool.concat(gap, pool.literal(close)), pool.literal(close)};
+  };
+  array = brackets("[", "]");
+  object = brackets("{", "}");
+  comma = pool.sequence({space, pool.literal(","), gap});
+  colon = pool.sequence({space, pool.literal(":"), gap});
+}
+
+ValueWriter::ValueWriter(Grammar& grammar, TermPool& terms, Normalizer& normalizer, std::uint32_t max_whitespace)
+    : grammar(grammar),
+      pool(grammar.regexes()),
+      terms(terms),
+      normalizer(normalizer),
+      punctuation(pool, max_whitespace) {}
+
+Symbol ValueWriter::value(Term term) {
+  if (term == no_value) return no_text;
+  const auto [entry, is_new] = symbols_.try_emplace(term);
+  if (is_new) unwritten_.emplace_back(term, entry->second = grammar.add_rule());
+  return entry->second;
+}
+
+void ValueWriter::finish() {
+  while (!unwritten_.empty()) {
+    const std::pair<Term, Symbol> next = unwritten_.back();
+    unwritten_.pop_back();
+    at_place(terms.place(next.first), [&] { write_rule(next.first, next.second); });
+  }
+}
+
+void ValueWriter::write_rule(Term term, Symbol rule) {
+  const Place start = start_of(rule);
+  const Place end = grammar.add_place(start);
+  grammar.set_final(end);
+  std::vector<Regex> scalars;
+  for (const Shape& shape : normalizer.shapes_of(term).list) {
+    if (const auto* array = std::get_if<ArrayShape>(&shape)) {
+      write_array(*this, *array, start, end);
+    } else if (const auto* object = std::get_if<ObjectShape>(&shape)) {
+      write_object(*this, *object, start, end);
+    } else {
+      scalars.push_back(scalar_lexeme(pool, shape));
+    }
+  }
+  grammar.link(start, pool.any_of(std::move(scalars)), end);
+}
+
+}  // namespace dunnock::constraint

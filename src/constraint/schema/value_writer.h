@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "constraint/grammar.h"
+#include "constraint/schema/normalizer.h"
+
+namespace dunnock::constraint {
+
+/// The lexemes between values. Each gap of whitespace belongs to just one of them, which is what bounds it.
+struct Punctuation {
+  struct Brackets {
+    Regex open = no_text;
+    Regex close = no_text;
+    Regex close_empty = no_text;
+  };
+
+  Punctuation(RegexPool& pool, std::uint32_t max_whitespace);
+
+  Brackets array;
+  Brackets object;
+  Regex comma = no_text;
+  Regex colon = no_text;
+};
+
+/// Writes the rules for the values of terms.
+class ValueWriter {
+ public:
+  ValueWriter(Grammar& grammar, TermPool& terms, Normalizer& normalizer, std::uint32_t max_whitespace);
+
+  /// The symbol for a term's values. Its rules are written by `finish`.
+  Symbol value(Term term);
+  void finish();
+
+  Grammar& grammar;
+  RegexPool& pool;
+  TermPool& terms;
+  Normalizer& normalizer;
+  const Punctuation punctuation;
+
+ private:
+  void write_rule(Term term, Symbol rule);
+
+  std::unordered_map<Term, Symbol> symbols_;
+  std::vector<std::pair<Term, Symbol>> unwritten_;
+};
+
+/// Each links `from` to `to` by the JSON of a shape's values.
+void write_array(ValueWriter& writer, const ArrayShape& shape, Place from, Place to);
+void write_object(ValueWriter& writer, const ObjectShape& shape, Place from, Place to);
+
+/// The places of a rule, made as the states of a `Progress` through a container are reached.
+template <class Progress>
+class PlaceMap {
+ public:
+  PlaceMap(Grammar& grammar, Place sibling) : grammar_(grammar), sibling_(sibling) {}
+
+  Place operator[](const Progress& progress) {
+    const auto [entry, is_new] = places_.try_emplace(progress);
+    if (is_new) {
+      entry->second = grammar_.add_place(sibling_);
+      unvisited_.push_back(&*entry);
+    }
+    return entry->second;
+  }
+
+  /// Visits each progress and its place once, also those that the visits add.
+  template <class Visit>
+  void visit_all(const Visit& visit) {
+    while (!unvisited_.empty()) {
+      const auto* entry = unvisited_.back();
+      unvisited_.pop_back();
+      visit(entry->first, entry->second);
+    }
+  }
+
+ private:
+  Grammar& grammar_;
+  Place sibling_;
+  std::map<Progress, Place> places_;
+  std::vector<const std::pair<const Progress, Place>*> unvisited_;
+};
+
+}  // namespace dunnock::constraint
