@@ -44,7 +44,8 @@ class Sequence {
 
 using Logits = std::variant<std::vector<float>, std::vector<Half>>;
 
-/// What came of a query. Only the parts asked for are filled in.
+/// What came of a query. Only the parts asked for are filled in. An executor may instead answer any query with `logits`
+/// alone, and the rest is then worked out from them.
 struct Answer {
   Logits logits = {};
   Token drawn = -1;
@@ -73,7 +74,7 @@ struct Query {
 struct Run {
   Sequence* sequence = nullptr;
   std::span<const Token> tokens = {};
-  std::span<Query> queries = {};           ///< In ascending order of `index`.
+  std::span<Query> queries = {};           ///< In ascending order of `index`. Several may share one.
   std::span<const float> embeddings = {};  ///< If not empty, one row per token, used in place of the token's own.
 };
 

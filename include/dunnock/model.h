@@ -57,6 +57,7 @@ struct ModelParts {
   std::shared_ptr<const Tokenizer> tokenizer = {};
   std::string name = {};
   std::string fingerprint = {};  ///< Tells models apart in saved sessions. If empty, the name serves.
+  std::string revision = {};     ///< If it differs from that of a saved session, the KV cache is computed again.
   GenerationDefaults generation = {};
   ChatSources chat = {};
   std::vector<std::pair<std::string, std::string>> facts = {};  ///< For people to read: {"architecture", "llama"}, ...

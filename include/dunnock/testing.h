@@ -45,6 +45,7 @@ class PieceTokenizer final : public Tokenizer {
   std::string_view bytes(Token token) const override;
   bool is_control(Token token) const override;
   const SpecialTokens& special() const override { return special_; }
+  bool has_prefix_space() const override { return prefix_space_; }
 
  private:
   Token longest_match(std::string_view text, std::size_t at, const EncodeOptions& options) const;
@@ -72,6 +73,7 @@ class ScriptedExecutor final : public Executor {
     std::size_t vocabulary_size = PieceTokenizer::end_token + 1;
     std::size_t trained_context = 0;
     bool half_logits = false;  ///< Rounds the logits to fp16, and hands them over so.
+    bool logits_only = false;  ///< Answers every query with logits alone.
     std::size_t window = 0;    ///< If not 0, cutting more tokens than this from a sequence empties it.
     std::string arithmetic = "scripted";
     /// Sees each batch first. It may throw, or block.

@@ -1,0 +1,1 @@
+dunnock_room(tasks USES dunnock_base dunnock_sampling)

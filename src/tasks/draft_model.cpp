@@ -1,0 +1,76 @@
+#include "tasks/draft_model.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/utf8.h"
+#include "tasks/answers.h"
+#include "tasks/pace.h"
+#include "tasks/prefill.h"
+#include "tasks/stopwatch.h"
+
+namespace dunnock::tasks {
+namespace {
+
+void check_same_vocabulary(const Runtime& draft, const Runtime& target) {
+  // Models of one family pad their logits differently, so the tokenizers decide where there are any.
+  const bool have_text = draft.tokenizer && target.tokenizer;
+  const std::size_t draft_size = have_text ? draft.tokenizer->size() : draft.vocabulary_size();
+  const std::size_t target_size = have_text ? target.tokenizer->size() : target.vocabulary_size();
+  if (draft_size != target_size) {
+    fail(ErrorKind::invalid_argument, "the draft model's vocabulary has {} tokens, but the model's has {}", draft_size,
+         target_size);
+  }
+  for (Token token = 0; have_text && std::cmp_less(token, target_size); ++token) {
+    if (draft.tokenizer->bytes(token) != target.tokenizer->bytes(token)) {
+      fail(ErrorKind::invalid_argument,
+           R"(the draft model's vocabulary has "{}" as token {}, but the model's has "{}")",
+           base::printable(draft.tokenizer->bytes(token)), token, base::printable(target.tokenizer->bytes(token)));
+    }
+  }
+}
+
+}  // namespace
+
+DraftModel::DraftModel(Runtime draft, const Runtime& target)
+    : runtime_(std::move(draft)), context_{{}, runtime_.executor->new_sequence()} {
+  check_same_vocabulary(runtime_, target);
+}
+
+DraftModel::DraftModel(const DraftModel& other)
+    : runtime_(other.runtime_), context_(other.context_.fork()), seconds_per_guess_(other.seconds_per_guess_) {}
+
+bool DraftModel::follow(std::span<const Token> tokens, const Cancelled& cancelled) {
+  if (tokens.empty() || tokens.size() > runtime_.context_limit) return false;
+  const auto differing = std::mismatch(tokens.begin(), tokens.end(), context_.tokens.begin(), context_.tokens.end());
+  const auto common = static_cast<std::size_t>(differing.first - tokens.begin());
+  try {
+    runtime_.check_tokens(tokens.subspan(common), "the draft model's input");
+    context_.sequence->truncate(common);
+    context_.tokens.assign(tokens.begin(), tokens.end());
+    context_.truncate(tokens.size());
+    // A few tokens ride along with the next guess, which saves a pass over the weights.
+    return context_.backlog().size() <= 4 || catch_up(runtime_, context_, cancelled);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::optional<Token> DraftModel::guess(const Draw& draw) {
+  const Stopwatch watch;
+  std::vector<std::uint32_t> mask(draw.allowed.begin(), draw.allowed.end());
+  if (!mask.empty()) mask.resize((runtime_.vocabulary_size() + 31) / 32);
+  Query query = {.index = context_.backlog().size() - 1, .draw = draw};
+  query.draw->allowed = mask;
+  Run run = {context_.sequence.get(), context_.backlog(), {&query, 1}};
+  try {
+    runtime_.executor->forward({&run, 1});
+    seconds_per_guess_ = settle_seconds(seconds_per_guess_, watch.seconds());
+    return checked_answer(runtime_, query).drawn;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace dunnock::tasks

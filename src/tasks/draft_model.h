@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "tasks/context.h"
+#include "tasks/runtime.h"
+
+namespace dunnock::tasks {
+
+/// A smaller model that follows a larger one's tokens and guesses the next. If it fails, it just stops guessing.
+class DraftModel {
+ public:
+  /// Throws unless the two have the same vocabulary.
+  DraftModel(Runtime draft, const Runtime& target);
+  DraftModel(const DraftModel& other);
+
+  /// Computes `tokens`, keeping what it has of their start. Returns whether it is ready to guess what follows them.
+  bool follow(std::span<const Token> tokens, const Cancelled& cancelled);
+
+  /// Makes `draw`, for the tokens last followed, on its own logits. With the same random number as the larger model it
+  /// agrees far more often than by an independent draw.
+  std::optional<Token> guess(const Draw& draw);
+
+  /// What a guess takes. 0 before the first.
+  double seconds_per_guess() const { return seconds_per_guess_; }
+
+ private:
+  Runtime runtime_;
+  Context context_;
+  double seconds_per_guess_ = 0;
+};
+
+}  // namespace dunnock::tasks

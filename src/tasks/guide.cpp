@@ -1,0 +1,86 @@
+#include "tasks/guide.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "tasks/stopwatch.h"
+
+namespace dunnock::tasks {
+namespace {
+
+std::size_t words_for(std::size_t tokens) { return (tokens + 31) / 32; }
+
+bool permits_any(std::span<const std::uint32_t> mask) {
+  return std::any_of(mask.begin(), mask.end(), [](std::uint32_t word) { return word != 0; });
+}
+
+}  // namespace
+
+Guide::Guide(const Runtime& runtime, const Constraint* constraint, double& seconds)
+    : runtime_(runtime), seconds_(seconds) {
+  if (constraint == nullptr) return;
+  runtime.require_tokenizer();
+  const Timed timed(seconds_);
+  state_ = constraint->start(runtime.tokenizer);
+  if (!state_) fail(ErrorKind::bad_output, "the constraint gave no state to start from");
+}
+
+void Guide::begin_step() {
+  if (!state_) return;
+  const Timed timed(seconds_);
+  ahead_.reset();
+  masks_.clear();
+  masks_.push_back(mask_of(*state_));
+}
+
+bool Guide::exhausted() { return state_ && !permits_any(masks_.front()) && state_->complete(); }
+
+bool Guide::suppose(Token token) {
+  if (!state_) return true;
+  const Timed timed(seconds_);
+  try {
+    if (!ahead_) ahead_ = state_->clone();
+    if (!ahead_) return false;
+    ahead_->advance(token);
+    masks_.push_back(mask_of(*ahead_));
+  } catch (const std::exception&) {
+    // A mere guess must not fail the call. If the token is really generated, the error comes again.
+    return false;
+  }
+  return permits_any(masks_.back());
+}
+
+std::span<const std::uint32_t> Guide::mask(std::size_t supposed) const {
+  return state_ ? masks_[supposed] : std::span<const std::uint32_t>();
+}
+
+std::string Guide::forced_text() {
+  if (!state_) return {};
+  const Timed timed(seconds_);
+  return (ahead_ ? ahead_ : state_)->forced_text();
+}
+
+void Guide::advance(Token token) {
+  if (!state_ || runtime_.is_end(token)) return;
+  const Timed timed(seconds_);
+  state_->advance(token);
+}
+
+Guide::Mask Guide::mask_of(ConstraintState& state) const {
+  const std::size_t vocabulary = runtime_.vocabulary_size();
+  Mask mask(words_for(std::max(vocabulary, runtime_.tokenizer->size())));
+  state.allow(mask);
+
+  // The tokenizer may know ids for which the model has no logit.
+  mask.resize(words_for(vocabulary));
+  if (vocabulary % 32 != 0) mask.back() &= (1U << (vocabulary % 32)) - 1;
+
+  const bool complete = state.complete();
+  for (const Token end : runtime_.end_tokens) {
+    const std::uint32_t bit = 1U << (end % 32);
+    mask[end / 32] = complete ? mask[end / 32] | bit : mask[end / 32] & ~bit;
+  }
+  return mask;
+}
+
+}  // namespace dunnock::tasks

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "dunnock/constraint.h"
+#include "tasks/runtime.h"
+
+namespace dunnock::tasks {
+
+/// One candidate's constraint, and its masks for the positions of one step. With no constraint it permits everything.
+///
+/// Drafted tokens go into a copy of the state, so the candidate's own is advanced only by generated tokens.
+class Guide {
+ public:
+  /// `constraint` may be null. The time spent in it is added to `seconds`.
+  Guide(const Runtime& runtime, const Constraint* constraint, double& seconds);
+
+  /// Computes the mask of the next token, and forgets all that was supposed.
+  void begin_step();
+
+  /// Whether the text is complete and nothing may follow, not even an end token, since the model has none.
+  bool exhausted();
+
+  /// Goes on as if `token` had been generated. Returns false, and ends the supposing, if no token could follow it.
+  bool suppose(Token token);
+
+  /// The mask of the token that follows the first `supposed` tokens. Valid until the next step.
+  std::span<const std::uint32_t> mask(std::size_t supposed) const;
+
+  /// The text that is forced after all that was supposed.
+  std::string forced_text();
+
+  /// Takes a generated token.
+  void advance(Token token);
+
+ private:
+  using Mask = std::vector<std::uint32_t>;
+
+  Mask mask_of(ConstraintState& state) const;
+
+  const Runtime& runtime_;
+  double& seconds_;
+  std::unique_ptr<ConstraintState> state_;
+  std::unique_ptr<ConstraintState> ahead_;
+  std::vector<Mask> masks_;
+};
+
+}  // namespace dunnock::tasks

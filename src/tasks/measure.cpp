@@ -1,0 +1,144 @@
+#include "tasks/measure.h"
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "base/fail.h"
+#include "base/math.h"
+#include "tasks/decode.h"
+#include "tasks/prefill.h"
+#include "tasks/score.h"
+
+namespace dunnock::tasks {
+namespace {
+
+constexpr std::size_t most_benchmark_sequences = 1024;
+
+Cancelled when_set(CancelFlag flag) {
+  return [flag] { return flag != nullptr && flag->load(); };
+}
+
+class Benchmark {
+ public:
+  Benchmark(const Runtime& runtime, const BenchmarkOptions& options)
+      : runtime_(runtime), cancelled_(when_set(options.cancel)), start_{{}, runtime.executor->new_sequence()} {
+    // The last token drawn is never computed, so it needs no place in the context.
+    ++runtime_.context_limit;
+    append_arbitrary(start_, options.depth + 1, 0);
+    if (!catch_up(runtime_, start_, cancelled_)) fail_cancelled();
+  }
+
+  /// The seconds for `sequences` to compute `given` tokens each, in the same batches, and to draw `drawn` tokens.
+  /// Drawing the first takes no step of its own.
+  double time(std::size_t sequences, std::size_t given, std::size_t drawn) const {
+    const DecodeOptions options = {.max_tokens = drawn,
+                                   .seed = 0,
+                                   .ignore_stops = true,
+                                   .temperature = 0.0F,
+                                   .logprobs = false,
+                                   .speculate = Speculation::off};
+    std::vector<std::unique_ptr<Decode>> decodes;
+    for (std::size_t i = 0; i < sequences; ++i) {
+      Context context = start_.fork();
+      context.tokens.pop_back();
+      append_arbitrary(context, given, i);
+      decodes.push_back(std::make_unique<Decode>(runtime_, context, options, nullptr, cancelled_));
+    }
+    const Stopwatch watch;
+    while (step(decodes)) {
+    }
+    if (cancelled_()) fail_cancelled();
+    return watch.seconds();
+  }
+
+ private:
+  [[noreturn]] static void fail_cancelled() { fail(ErrorKind::cancelled, "the benchmark was cancelled"); }
+
+  void append_arbitrary(Context& context, std::size_t count, std::size_t salt) const {
+    for (std::size_t i = 0; i < count; ++i) {
+      context.tokens.push_back(
+          static_cast<Token>((context.size() * 7919 + salt * 104729) % runtime_.vocabulary_size()));
+    }
+  }
+
+  bool step(std::span<const std::unique_ptr<Decode>> decodes) const {
+    std::vector<Run> batch;
+    for (const auto& decode : decodes) {
+      for (const Run& run : decode->plan()) batch.push_back(run);
+    }
+    if (batch.empty()) return false;
+    const Stopwatch watch;
+    runtime_.executor->forward(batch);
+    for (const auto& decode : decodes) decode->take(watch.seconds());
+    return true;
+  }
+
+  Runtime runtime_;
+  Cancelled cancelled_;
+  Context start_;
+};
+
+void check(const Runtime& runtime, const BenchmarkOptions& options) {
+  if (options.repeat == 0) fail(ErrorKind::invalid_argument, "a benchmark needs at least one repeat");
+  if (options.batch < 1 || options.batch > most_benchmark_sequences) {
+    fail(ErrorKind::invalid_argument, "a benchmark's batch must be from 1 to {}, not {}", most_benchmark_sequences,
+         options.batch);
+  }
+  const std::size_t tokens = std::max(options.prefill, options.decode);
+  if (options.depth > runtime.context_limit || tokens > runtime.context_limit - options.depth) {
+    fail(ErrorKind::context_overflow, "{} tokens at a depth of {} pass the context limit of {}", tokens, options.depth,
+         runtime.context_limit);
+  }
+}
+
+double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+}  // namespace
+
+Perplexity perplexity(const Runtime& runtime, std::span<const Token> tokens, const PerplexityOptions& options) {
+  const std::size_t window = options.window == 0 ? runtime.context_limit : options.window;
+  if (window < 2 || window > runtime.context_limit) {
+    fail(ErrorKind::invalid_argument, "a window must have from 2 to {} tokens, not {}", runtime.context_limit, window);
+  }
+  runtime.check_tokens(tokens, "the text");
+  const std::optional<Token> begin = runtime.wanted_begin();
+  double logprob = 0;
+  std::size_t scored = 0;
+  for (std::size_t done = 0; done < tokens.size();) {
+    Context context = {{begin ? *begin : tokens[done++]}, runtime.executor->new_sequence()};
+    const std::span<const Token> rest = tokens.subspan(done, std::min(window - 1, tokens.size() - done));
+    const auto report = [&](std::size_t of_window, std::size_t /*total*/) {
+      if (options.progress) options.progress(done + of_window, tokens.size());
+    };
+    const std::vector<Input> targets = {std::vector(rest.begin(), rest.end())};
+    logprob += score(runtime, context, targets, {.progress = report}, when_set(options.cancel)).front().logprob;
+    if (rest.empty()) report(0, 0);
+    scored += rest.size();
+    done += rest.size();
+  }
+  if (scored == 0)
+    fail(ErrorKind::invalid_argument, "the text is too short for a perplexity: {} tokens", tokens.size());
+  return {base::exp(-logprob / static_cast<double>(scored)), scored};
+}
+
+BenchmarkResult benchmark(const Runtime& runtime, const BenchmarkOptions& options) {
+  check(runtime, options);
+  Runtime plain = runtime;
+  plain.sampling = {};
+  const Benchmark benchmark(plain, options);
+  const auto tokens_per_s = [&](std::size_t sequences, std::size_t given, std::size_t drawn) {
+    if (given == 0 || drawn == 0) return 0.0;
+    benchmark.time(sequences, 1, 1);  // Wakes the threads and touches the weights.
+    const auto tokens = static_cast<double>(sequences * (given + drawn - 1));
+    std::vector<double> rates(options.repeat);
+    for (double& rate : rates) rate = tokens / benchmark.time(sequences, given, drawn);
+    return median(rates);
+  };
+  return {tokens_per_s(1, options.prefill, 1), tokens_per_s(options.batch, 1, options.decode)};
+}
+
+}  // namespace dunnock::tasks

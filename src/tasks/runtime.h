@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "dunnock/executor.h"
+#include "dunnock/sampling.h"
+#include "dunnock/token.h"
+#include "dunnock/tokenizer.h"
+
+namespace dunnock::tasks {
+
+/// Asked between steps whether the caller has given up.
+using Cancelled = std::function<bool()>;
+
+/// All that the tasks know of a model.
+struct Runtime {
+  Executor* executor = nullptr;
+  std::shared_ptr<const Tokenizer> tokenizer = {};  ///< May be null.
+  std::vector<Token> end_tokens = {};
+  SamplingOptions sampling = {};  ///< The model's own settings.
+  std::size_t context_limit = 0;
+  std::size_t chunk = 0;  ///< The most tokens of one sequence to run at once.
+
+  std::size_t vocabulary_size() const { return executor->info().vocabulary_size; }
+  bool in_vocabulary(Token token) const { return token >= 0 && static_cast<std::size_t>(token) < vocabulary_size(); }
+  bool is_end(Token token) const;
+
+  /// Throws unless every token is in the vocabulary. `what` names them in the message.
+  void check_tokens(std::span<const Token> tokens, std::string_view what) const;
+
+  /// Throws if there is no tokenizer.
+  const Tokenizer& require_tokenizer() const;
+
+  /// The token that the model wants at position 0, if any.
+  std::optional<Token> wanted_begin() const;
+
+  /// The ids of `text`, after the beginning-of-text token where one is due.
+  std::vector<Token> encode_prompt(std::string_view text, const EncodeOptions& options) const;
+};
+
+}  // namespace dunnock::tasks
