@@ -1,9 +1,15 @@
-"""Makes the files: random weights, and a made-up vocabulary of the real size, so that loading costs what it would."""
+"""Makes the files: random weights, and a made-up vocabulary of the real size, so that loading costs what it would.
 
+Quantizing a billion weights takes minutes. So llama-quantize gets a sample with a few rows of each matrix, and picks
+the types as it would for the whole. Each full matrix is then drawn at random from the blocks of its sample.
+"""
+
+import math
 import random
 import string
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 import gguf
@@ -14,6 +20,7 @@ from .process import note, run
 
 CONTROL_TOKENS = ("<|begin_of_text|>", "<|end_of_text|>")
 SPACE = "Ġ"
+SAMPLE_ROWS = 32
 
 
 def byte_pieces() -> list[str]:
@@ -21,6 +28,7 @@ def byte_pieces() -> list[str]:
     return [chr(code) for code in (*visible, *range(0x100, 0x100 + 256 - len(visible)))]
 
 
+@cache
 def make_vocabulary(shape: Shape) -> tuple[list[str], list[str]]:
     """Pieces and merges. Each piece joins two earlier ones, mostly short ones, as training would."""
     generator = random.Random(0)
@@ -67,9 +75,8 @@ def tensor_shapes(shape: Shape) -> Iterator[tuple[str, tuple[int, ...]]]:
     yield "output_norm.weight", (width,)
 
 
-def describe(shape: Shape, writer: gguf.GGUFWriter) -> None:
+def describe_model(shape: Shape, writer: gguf.GGUFWriter) -> None:
     writer.add_name(f"Random {shape.name}")
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_BF16)
     writer.add_context_length(8192)
     writer.add_block_count(shape.layers)
     writer.add_embedding_length(shape.width)
@@ -81,6 +88,8 @@ def describe(shape: Shape, writer: gguf.GGUFWriter) -> None:
     writer.add_rope_dimension_count(shape.width // shape.heads)
     writer.add_vocab_size(shape.vocabulary)
 
+
+def describe_tokenizer(shape: Shape, writer: gguf.GGUFWriter) -> None:
     pieces, merges = make_vocabulary(shape)
     ordinary = len(pieces) - len(CONTROL_TOKENS)
     writer.add_tokenizer_model("gpt2")
@@ -92,25 +101,48 @@ def describe(shape: Shape, writer: gguf.GGUFWriter) -> None:
     writer.add_eos_token_id(ordinary + 1)
 
 
-def write_bf16(shape: Shape, path: Path) -> None:
-    writer = gguf.GGUFWriter(path, "llama")
-    describe(shape, writer)
-    for name, dimensions in tensor_shapes(shape):
-        kind, size = (gguf.GGMLQuantizationType.BF16, 2) if len(dimensions) == 2 else (gguf.GGMLQuantizationType.F32, 4)
-        writer.add_tensor_info(name, dimensions, np.dtype(np.float32), size * int(np.prod(dimensions)), raw_dtype=kind)
+def write_header(writer: gguf.GGUFWriter) -> None:
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
-    writer.write_ti_data_to_file()
 
-    # Drawing every weight would take a minute, so each row is a random window on one pool.
+
+def write_sample(shape: Shape, path: Path) -> None:
     generator = np.random.default_rng(0)
-    pool = (generator.normal(0, 0.02, 1 << 22).astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
-    for _, dimensions in tensor_shapes(shape):
+    writer = gguf.GGUFWriter(path, "llama")
+    describe_model(shape, writer)
+    for name, dimensions in tensor_shapes(shape):
         if len(dimensions) == 1:
-            writer.write_tensor_data(generator.uniform(0.5, 1.5, dimensions).astype(np.float32))
+            writer.add_tensor(name, generator.uniform(0.5, 1.5, dimensions).astype(np.float32))
         else:
-            windows = np.lib.stride_tricks.sliding_window_view(pool, dimensions[1])
-            writer.write_tensor_data(windows[generator.integers(len(windows), size=dimensions[0])])
+            weights = generator.normal(0, 0.02, (SAMPLE_ROWS, dimensions[1])).astype(np.float32)
+            halves = (weights.view(np.uint32) >> 16).astype(np.uint16)
+            writer.add_tensor(name, halves, raw_dtype=gguf.GGMLQuantizationType.BF16)
+    write_header(writer)
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def write_whole(file: File, sample: Path, path: Path) -> None:
+    writer = gguf.GGUFWriter(path, "llama")
+    describe_model(file.shape, writer)
+    describe_tokenizer(file.shape, writer)
+    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{file.type}"])
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    samples = {tensor.name: tensor for tensor in gguf.GGUFReader(sample).tensors}
+    draws = []
+    for name, dimensions in tensor_shapes(file.shape):
+        kind = samples[name].tensor_type
+        weights, size = gguf.GGML_QUANT_SIZES[kind]
+        if weights == 1:  # Floats are drawn in runs too, which is quicker.
+            weights, size = 32, 32 * size
+        count = math.prod(dimensions) // weights
+        writer.add_tensor_info(name, dimensions, np.dtype(np.float32), count * size, raw_dtype=kind)
+        draws.append((np.asarray(samples[name].data).view(np.uint8).reshape(-1, size), count))
+    write_header(writer)
+    writer.write_ti_data_to_file()
+    generator = np.random.default_rng(0)
+    for blocks, count in draws:
+        writer.write_tensor_data(blocks.take(generator.integers(len(blocks), size=count), axis=0))
     writer.close()
 
 
@@ -118,16 +150,13 @@ def make_files(files: Sequence[File], folder: Path, llama_quantize: Path) -> Non
     """Makes those that `folder` lacks. Each appears only when whole."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
+        floats, quantized, partial = (Path(temporary) / f"{name}.gguf" for name in ("floats", "quantized", "partial"))
         for file in files:
-            target, partial = folder / f"{file.name}.gguf", Path(temporary) / "partial.gguf"
-            if target.exists():
+            if (target := folder / f"{file.name}.gguf").exists():
                 continue
             note(f"Making {target}")
-            source = Path(temporary) / f"{file.shape.name}.gguf"
-            if not source.exists():
-                write_bf16(file.shape, source)
-            if file.type == "BF16":
-                source.rename(target)
-            else:
-                run(llama_quantize, source, partial, file.type)
-                partial.rename(target)
+            write_sample(file.shape, floats)
+            if file.type != "BF16":
+                run(llama_quantize, floats, quantized, file.type, 1)
+            write_whole(file, floats if file.type == "BF16" else quantized, partial)
+            partial.rename(target)
