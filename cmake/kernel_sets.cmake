@@ -1,10 +1,25 @@
 # The kernel sets of the target processor family, and the flags that each needs. See src/base/isa.h.
-set(DUNNOCK_KERNEL_SETS scalar)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND DUNNOCK_KERNEL_SETS avx2)
-endif()
-set(DUNNOCK_FLAGS_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
+option(DUNNOCK_BASIC_KERNELS "Build only the scalar kernels and those for AVX2 or NEON, for quicker rebuilds" OFF)
 
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  set(DUNNOCK_KERNEL_SETS scalar avx2 avx2_vnni avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(DUNNOCK_KERNEL_SETS scalar neon neon_i8mm)
+else()
+  set(DUNNOCK_KERNEL_SETS scalar)
+endif()
+if(DUNNOCK_BASIC_KERNELS)
+  list(SUBLIST DUNNOCK_KERNEL_SETS 0 2 DUNNOCK_KERNEL_SETS)
+  add_compile_definitions(DUNNOCK_BASIC_KERNELS)
+endif()
+
+set(DUNNOCK_FLAGS_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
+set(DUNNOCK_FLAGS_avx2_vnni ${DUNNOCK_FLAGS_avx2} -mavxvnni)
+set(DUNNOCK_FLAGS_avx512 ${DUNNOCK_FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+set(DUNNOCK_FLAGS_neon -march=armv8.2-a+dotprod)
+set(DUNNOCK_FLAGS_neon_i8mm -march=armv8.2-a+dotprod+i8mm)
+
+# dunnock_add_kernels(TARGET SOURCES...) compiles the sources into the target once for each set.
 function(dunnock_add_kernels target)
   foreach(set IN LISTS DUNNOCK_KERNEL_SETS)
     string(TOUPPER ${set} upper)

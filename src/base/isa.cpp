@@ -1,6 +1,9 @@
 #include "base/isa.h"
 
+#include <strings.h>
+
 #include <cstdlib>
+#include <string>
 
 #include "base/fail.h"
 
@@ -11,22 +14,17 @@ std::string_view isa_name(Isa isa) {
   return names[static_cast<int>(isa)];
 }
 
-std::vector<Isa> supported_isas() {
-  std::vector<Isa> sets = {Isa::scalar};
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) sets.push_back(Isa::avx2);
-#endif
-  return sets;
-}
-
 Isa selected_isa() {
   const std::vector<Isa> sets = supported_isas();
   const char* forced = std::getenv("DUNNOCK_ISA");
   if (forced == nullptr || *forced == '\0') return sets.back();
+  std::string names;
   for (const Isa isa : sets) {
-    if (isa_name(isa) == forced) return isa;
+    const std::string name(isa_name(isa));
+    if (strcasecmp(name.c_str(), forced) == 0) return isa;
+    names += (names.empty() ? "" : ", ") + name;
   }
-  fail(ErrorKind::unsupported, "DUNNOCK_ISA asks for '{}', which is not a kernel set that this processor runs", forced);
+  fail(ErrorKind::unsupported, "DUNNOCK_ISA asks for '{}', but this processor runs only {}", forced, names);
 }
 
 }  // namespace dunnock::base

@@ -8,6 +8,13 @@ namespace dunnock::base {
 /// A kernel set. Every set gives the same bits as `scalar`.
 enum class Isa { scalar, avx2, avx2_vnni, avx512, neon, neon_i8mm };
 
+/// Whether this build leaves out all but the first vector set of its processor family.
+#if defined(DUNNOCK_BASIC_KERNELS)
+inline constexpr bool basic_kernels = true;
+#else
+inline constexpr bool basic_kernels = false;
+#endif
+
 std::string_view isa_name(Isa isa);
 
 /// The sets that this processor runs, slowest first.
@@ -20,16 +27,22 @@ Isa selected_isa();
 template <class Table, Isa isa>
 const Table& kernels_of();
 
+/// `isa` is one of `supported_isas()`.
 template <class Table>
-const Table& kernels(Isa isa) {
-  switch (isa) {
+const Table& kernels([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
-    case Isa::avx2:
-      return kernels_of<Table, Isa::avx2>();
-#endif
-    default:
-      return kernels_of<Table, Isa::scalar>();
+  if (isa == Isa::avx2) return kernels_of<Table, Isa::avx2>();
+  if constexpr (!basic_kernels) {
+    if (isa == Isa::avx2_vnni) return kernels_of<Table, Isa::avx2_vnni>();
+    if (isa == Isa::avx512) return kernels_of<Table, Isa::avx512>();
   }
+#elif defined(__aarch64__)
+  if (isa == Isa::neon) return kernels_of<Table, Isa::neon>();
+  if constexpr (!basic_kernels) {
+    if (isa == Isa::neon_i8mm) return kernels_of<Table, Isa::neon_i8mm>();
+  }
+#endif
+  return kernels_of<Table, Isa::scalar>();
 }
 
 }  // namespace dunnock::base

@@ -21,8 +21,12 @@ constexpr std::size_t lanes = 16;
 }  // namespace DUNNOCK_SET
 }  // namespace dunnock::simd
 
-#if defined(DUNNOCK_SET_AVX2)
+#if defined(DUNNOCK_SET_AVX2) || defined(DUNNOCK_SET_AVX2_VNNI)
 #include "base/simd/avx2.h"
+#elif defined(DUNNOCK_SET_AVX512)
+#include "base/simd/avx512.h"
+#elif defined(DUNNOCK_SET_NEON) || defined(DUNNOCK_SET_NEON_I8MM)
+#include "base/simd/neon.h"
 #else
 #include "base/simd/scalar.h"
 #endif

@@ -16,7 +16,7 @@ class Rows {
  public:
   void reset(std::size_t tokens, std::size_t columns) {
     // An odd number of cache lines apart, or the rows would all compete for the same few cache sets.
-    constexpr std::size_t unit = sizeof(T) == sizeof(float) ? group_rows : 4;
+    constexpr std::size_t unit = 64 / sizeof(T);
     stride_ = (base::divide_up(columns, unit) | 1U) * unit;
     storage_.reserve((tokens + spare_tokens) * stride_);
   }

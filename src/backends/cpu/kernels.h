@@ -8,14 +8,27 @@
 // What each kernel set provides. A kernel runs on one thread and allocates nothing.
 namespace dunnock::cpu {
 
+/// The bits of this float, plus an integer below 2^22 in magnitude, are the bits of their sum. A sum of integers that
+/// starts from them needs no conversion.
+constexpr float integer_base = 0x1.8p23F;
+
 /// 32 of one token's activations, as `scale * code`. No pair of codes 2i and 2i + 1 sums to more than 128 in magnitude,
 /// so its products with two unsigned bytes always fit in 16 bits.
-struct alignas(16) InputBlock {
+struct alignas(64) InputBlock {
   std::int8_t codes[block_columns];
   float scale;
-  float sum;           ///< Of the 32 quantized values.
-  float half_sums[2];  ///< Of the first and the last 16.
+  float sum;  ///< Of the codes.
+  /// Where a sum of products with these codes starts, for weights whose zero is 0, 8, 16 or 128, and for each half
+  /// where it is 32: the bits of `integer_base`, less that zero times the sum of the codes.
+  std::int32_t starts[6];
 };
+
+constexpr std::size_t start_index(int zero, std::size_t half) {
+  return zero == 32 ? 4 + half : zero == 128 ? 3 : static_cast<std::size_t>(zero / 8);
+}
+
+/// Products run fastest on a multiple of this many groups.
+constexpr std::size_t tile_groups = 4;
 
 /// Kernels work on whole tiles of tokens, and may read and write this many rows of activations past the last.
 constexpr std::size_t spare_tokens = 8;

@@ -10,8 +10,9 @@
 // How weights lie in memory. Rows come in groups of 16, one in each vector lane, and a group is a series of blocks that
 // walks along its rows. A block has as many bytes as the 16 stored blocks that it was made from.
 //
-// Every quantized type comes down to `value = scale * code + minimum`, with unsigned codes, over spans of 32 or 16
-// columns. The types differ only in the width of a code and in how scales are kept.
+// Every quantized type comes down to `value = scale * (code - zero)` or, where `zero` is 0, to `scale * code +
+// minimum`, with unsigned codes, over spans of 32 or 16 columns. The types differ only in the width of a code and in
+// how scales are kept.
 namespace dunnock::cpu {
 
 constexpr std::size_t group_rows = 16;
@@ -41,14 +42,15 @@ consteval QuadPart quad_part(int bits, int quad, int word) {
   return {bits - from, mask(from < 0 ? 0 : from, from + spare > bits ? bits : from + spare)};
 }
 
-/// minimum = -zero * d
-template <int zero>
+template <int zero_code>
 struct CentredScale {
+  static constexpr int zero = zero_code;
   static constexpr std::size_t blocks = 1;
   Halves d;
 };
 
 struct ScaleAndMinimum {
+  static constexpr int zero = 0;
   static constexpr std::size_t blocks = 1;
   Halves d;
   Halves minimum;
@@ -57,6 +59,7 @@ struct ScaleAndMinimum {
 /// scale = d * s and minimum = -dmin * m, with six bits of each for each block. A byte of `bytes` has s under the top
 /// two bits of m, and a nibble of `nibbles` has the rest of m.
 struct SixBitScalesAndMinimums {
+  static constexpr int zero = 0;
   static constexpr std::size_t blocks = 8;
   Halves d;
   Halves dmin;
@@ -64,15 +67,17 @@ struct SixBitScalesAndMinimums {
   Words nibbles;
 };
 
-/// scale = d * s and minimum = -32 * scale, with a signed byte s for each half of a block.
+/// scale = d * s, with a signed byte s for each half of a block.
 struct HalfBlockScales {
+  static constexpr int zero = 32;
   static constexpr std::size_t blocks = 8;
   Halves d;
   Words bytes[4];
 };
 
-/// scale = d * (s - 32) and minimum = -128 * scale, with six bits of s for each block.
+/// scale = d * (s - 32), with six bits of s for each block.
 struct SixBitScales {
+  static constexpr int zero = 128;
   static constexpr std::size_t blocks = 8;
   Halves d;
   std::uint16_t top_pairs[group_rows];

@@ -57,6 +57,7 @@ void pack(const formats::Matrix& source, const PackedMatrix& target, std::size_t
 Weights::Weights(models::Description description, std::optional<TensorType> quantize, base::ThreadPool& pool)
     : model(std::move(description)), layers(model.layers.size()) {
   std::vector<Job> jobs;
+  std::size_t aligned_bytes = 0;
   const auto plan = [&](const formats::Matrix& source, TensorType type, PackedMatrix& target) {
     // No matrix is written as BF16, and a transposed one has to be rewritten.
     target = packed_shape(source, source.transposed && type == TensorType::bf16 ? TensorType::f32 : type);
@@ -64,7 +65,8 @@ Weights::Weights(models::Description description, std::optional<TensorType> quan
     for (std::size_t first = 0; first < target.groups(); first += share) {
       jobs.push_back({&source, &target, first, std::min(share, target.groups() - first)});
     }
-    bytes += base::round_up(target.bytes(), 64);
+    bytes += target.bytes();
+    aligned_bytes += base::round_up(target.bytes(), 64);
   };
   const auto plan_linear = [&](const models::Linear& linear, PackedMatrix& target) {
     plan(linear.weight, layer_type(linear.weight, quantize), target);
@@ -84,7 +86,7 @@ Weights::Weights(models::Description description, std::optional<TensorType> quan
   const formats::Matrix& stored_head = model.head ? *model.head : model.embedding;
   plan(stored_head, head_type(stored_head, quantize), head);
 
-  memory_ = base::Memory(bytes, base::Memory::Pages::huge);
+  memory_ = base::Memory(aligned_bytes, base::Memory::Pages::huge);
   std::byte* next = memory_.data();
   for (const Job& job : jobs) {
     if (job.first_group == 0) job.target->data = std::exchange(next, next + base::round_up(job.target->bytes(), 64));

@@ -2,27 +2,43 @@
 
 // Sixteen lanes in two AVX2 registers. scalar.h says what each operation means. Include base/simd.h.
 
-#include <immintrin.h>
+#include "base/simd/x86.h"
 
 namespace dunnock::simd {
 inline namespace DUNNOCK_SET {
 
+// Copies are spelled out because g++ does the implicit ones through memory, 16 bytes at a time.
+// NOLINTBEGIN(modernize-use-equals-default, cert-oop54-cpp)
 struct F32 {
   __m256 low, high;
+
+  F32() = default;
+  DUNNOCK_INLINE F32(__m256 first, __m256 second) : low(first), high(second) {}
+  DUNNOCK_INLINE F32(const F32& other) : F32(other.low, other.high) {}
+  DUNNOCK_INLINE F32& operator=(const F32& other) {
+    low = other.low;
+    high = other.high;
+    return *this;
+  }
 };
 struct I32 {
   __m256i low, high;
+
+  I32() = default;
+  DUNNOCK_INLINE I32(__m256i first, __m256i second) : low(first), high(second) {}
+  DUNNOCK_INLINE I32(const I32& other) : I32(other.low, other.high) {}
+  DUNNOCK_INLINE I32& operator=(const I32& other) {
+    low = other.low;
+    high = other.high;
+    return *this;
+  }
 };
+// NOLINTEND(modernize-use-equals-default, cert-oop54-cpp)
 struct Mask {
   __m256 low, high;
 };
 
 // clang-format off
-DUNNOCK_INLINE __m128i load_128(const void* p) { return _mm_loadu_si128(static_cast<const __m128i*>(p)); }
-DUNNOCK_INLINE __m256i load_256(const void* p) { return _mm256_loadu_si256(static_cast<const __m256i*>(p)); }
-DUNNOCK_INLINE void store_128(void* p, __m128i a) { _mm_storeu_si128(static_cast<__m128i*>(p), a); }
-DUNNOCK_INLINE void store_256(void* p, __m256i a) { _mm256_storeu_si256(static_cast<__m256i*>(p), a); }
-
 DUNNOCK_INLINE I32 bits_of(F32 a) { return {_mm256_castps_si256(a.low), _mm256_castps_si256(a.high)}; }
 DUNNOCK_INLINE F32 from_bits(I32 a) { return {_mm256_castsi256_ps(a.low), _mm256_castsi256_ps(a.high)}; }
 DUNNOCK_INLINE F32 to_float(I32 a) { return {_mm256_cvtepi32_ps(a.low), _mm256_cvtepi32_ps(a.high)}; }
@@ -74,26 +90,9 @@ DUNNOCK_INLINE Mask to_mask(std::uint16_t bits) {
           _mm256_castsi256_ps(_mm256_sllv_epi32(all, _mm256_setr_epi32(23, 22, 21, 20, 19, 18, 17, 16)))};
 }
 
-DUNNOCK_INLINE std::int32_t sum(I32 a) {
-  const __m256i eight = _mm256_add_epi32(a.low, a.high);
-  const __m128i four = _mm_add_epi32(_mm256_castsi256_si128(eight), _mm256_extracti128_si256(eight, 1));
-  const __m128i two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
-  return _mm_cvtsi128_si32(_mm_add_epi32(two, _mm_shuffle_epi32(two, 1)));
-}
-
-DUNNOCK_INLINE float sum(F32 a) {
-  const __m256 eight = _mm256_add_ps(a.low, a.high);
-  const __m128 four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));
-  const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
-  return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
-}
-
-DUNNOCK_INLINE float max(F32 a) {
-  const __m256 eight = _mm256_max_ps(a.low, a.high);
-  const __m128 four = _mm_max_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));
-  const __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));
-  return _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)));
-}
+DUNNOCK_INLINE std::int32_t sum(I32 a) { return sum_of_halves(a.low, a.high); }
+DUNNOCK_INLINE float sum(F32 a) { return sum_of_halves(a.low, a.high); }
+DUNNOCK_INLINE float max(F32 a) { return max_of_halves(a.low, a.high); }
 
 }  // namespace DUNNOCK_SET
 }  // namespace dunnock::simd

@@ -1,7 +1,7 @@
 #pragma once
 
-// The arithmetic of a matrix product: how one group of packed rows adds to the sums of a few tokens. Every path through
-// the kernels comes here, and so agrees with the others.
+// The arithmetic of a matrix product: how a few groups of packed rows add to the sums of a few tokens. Every path
+// through the kernels comes here, and so agrees with the others.
 
 #include "backends/cpu/kernels/dot.h"
 
@@ -10,19 +10,24 @@ inline namespace DUNNOCK_SET {
 
 // Float weights advance a column at a time.
 
-DUNNOCK_INLINE F32 values_of(const PackedF32& column) { return load(column.values); }
-DUNNOCK_INLINE F32 values_of(const PackedF16& column) { return load(column.values); }
-DUNNOCK_INLINE F32 values_of(const PackedBF16& column) { return simd::load_bfloat(column.values); }
+inline F32 values_of(const PackedF32& column) { return load(column.values); }
+inline F32 values_of(const PackedF16& column) { return load(column.values); }
+inline F32 values_of(const PackedBF16& column) { return simd::load_bfloat(column.values); }
 
-template <class Value, std::size_t tokens>
-DUNNOCK_INLINE void accumulate(const PackedColumn<Value>* group, std::size_t column, const float* input,
-                               std::size_t stride, F32 (&sums)[tokens]) {
-  const F32 weights = values_of(group[column]);
-  unroll<tokens>([&](auto token) { sums[token] = fma(weights, splat(input[token * stride + column]), sums[token]); });
+/// Group g's column is `packed[g * spacing + column]`, and token t's value is `input[t * stride + column]`.
+template <class Value, std::size_t groups, std::size_t tokens>
+inline void accumulate(const PackedColumn<Value>* packed, std::size_t spacing, std::size_t column, const float* input,
+                       std::size_t stride, F32 (&sums)[groups][tokens]) {
+  F32 weights[groups];
+  unroll<groups>([&](auto group) { weights[group] = values_of(packed[group * spacing + column]); });
+  unroll<tokens>([&](auto token) {
+    const F32 x = splat(input[token * stride + column]);
+    unroll<groups>([&](auto group) { sums[group][token] = fma(weights[group], x, sums[group][token]); });
+  });
 }
 
 template <class Value>
-DUNNOCK_INLINE void unpack(const PackedColumn<Value>* group, std::size_t column, PackedF32& unpacked) {
+inline void unpack(const PackedColumn<Value>* group, std::size_t column, PackedF32& unpacked) {
   store(unpacked.values, values_of(group[column]));
 }
 
@@ -30,42 +35,47 @@ DUNNOCK_INLINE void unpack(const PackedColumn<Value>* group, std::size_t column,
 
 struct SpanScale {
   F32 scale;
-  F32 minimum;
+  F32 offset;   ///< Takes `integer_base` out of a product with `scale`. It is exact, as a scale has at most 19 bits.
+  F32 minimum;  ///< Unused unless the type's zero is 0.
 };
 
+inline SpanScale span_scale(const F32& scale, const F32& minimum = splat(0.0F)) {
+  return {scale, scale * splat(-integer_base), minimum};
+}
+
 template <int zero>
-DUNNOCK_INLINE SpanScale scale_of(const CentredScale<zero>& scales, std::size_t /*span*/) {
-  const F32 scale = load(scales.d);
-  return {scale, scale * splat(float{-zero})};
+inline SpanScale scale_of(const CentredScale<zero>& scales, std::size_t /*span*/) {
+  return span_scale(load(scales.d));
 }
 
-DUNNOCK_INLINE SpanScale scale_of(const ScaleAndMinimum& scales, std::size_t /*span*/) {
-  return {load(scales.d), load(scales.minimum)};
+inline SpanScale scale_of(const ScaleAndMinimum& scales, std::size_t /*span*/) {
+  return span_scale(load(scales.d), load(scales.minimum));
 }
 
-DUNNOCK_INLINE SpanScale scale_of(const SixBitScalesAndMinimums& scales, std::size_t span) {
+inline SpanScale scale_of(const SixBitScalesAndMinimums& scales, std::size_t span) {
   const I32 byte = load(scales.bytes[span / 4]) >> static_cast<int>(span % 4 * 8);
   const I32 minimum = ((byte >> 2) & splat(0x30)) | ((load(scales.nibbles) >> static_cast<int>(span * 4)) & splat(15));
-  return {load(scales.d) * to_float(byte & splat(63)), load(scales.dmin) * to_float(splat(0) - minimum)};
+  return span_scale(load(scales.d) * to_float(byte & splat(63)), load(scales.dmin) * to_float(splat(0) - minimum));
 }
 
-DUNNOCK_INLINE SpanScale scale_of(const HalfBlockScales& scales, std::size_t span) {
+inline SpanScale scale_of(const HalfBlockScales& scales, std::size_t span) {
   const F32 scale =
       load(scales.d) * to_float((load(scales.bytes[span / 4]) << static_cast<int>(24 - span % 4 * 8)) >> 24);
-  return {scale, scale * splat(-32.0F)};
+  return span_scale(scale);
 }
 
-DUNNOCK_INLINE SpanScale scale_of(const SixBitScales& scales, std::size_t span) {
+inline SpanScale scale_of(const SixBitScales& scales, std::size_t span) {
   const I32 top = bits_of(simd::load_bfloat(scales.top_pairs)) >> static_cast<int>(12 + span * 2);
   const I32 rest = load(scales.nibbles) >> static_cast<int>(span * 4);
   const F32 scale = load(scales.d) * to_float(((top & splat(0x30)) | (rest & splat(15))) - splat(32));
-  return {scale, scale * splat(-128.0F)};
+  return span_scale(scale);
 }
 
 /// A block with its codes and scales decoded, for many tokens to use.
-template <int code_bits, std::size_t spans>
+template <int code_bits, std::size_t spans, int zero_code>
 struct UnpackedBlock {
   struct Scales {
+    static constexpr int zero = zero_code;
     static constexpr std::size_t blocks = 1;
     SpanScale span[spans];
   };
@@ -79,7 +89,7 @@ struct UnpackedBlock {
 
 template <class Scales>
   requires requires(Scales scales) { scales.span; }
-DUNNOCK_INLINE SpanScale scale_of(const Scales& scales, std::size_t span) {
+inline SpanScale scale_of(const Scales& scales, std::size_t span) {
   return scales.span[span];
 }
 
@@ -93,13 +103,13 @@ constexpr int value_bits = Packed::indexed ? 8 : Packed::bits;
 template <Quantized Packed>
 constexpr std::size_t block_spans = Packed::bits == 6 ? 2 : 1;
 
-template <std::size_t quad, int bits, std::size_t spans>
-DUNNOCK_INLINE I32 codes_of(const UnpackedBlock<bits, spans>& unpacked, std::size_t /*block*/) {
+template <std::size_t quad, int bits, std::size_t spans, int zero>
+inline I32 codes_of(const UnpackedBlock<bits, spans, zero>& unpacked, std::size_t /*block*/) {
   return unpacked.quads[quad];
 }
 
 template <std::size_t quad, class Stored, class Scales, int bits, bool indexed>
-DUNNOCK_INLINE I32 codes_of(const PackedBlock<Stored, Scales, bits, indexed>& packed, std::size_t block) {
+inline I32 codes_of(const PackedBlock<Stored, Scales, bits, indexed>& packed, std::size_t block) {
   I32 codes = splat(0);
   unroll<bits>([&](auto word) {
     constexpr QuadPart part = quad_part(bits, quad, word);
@@ -118,28 +128,32 @@ DUNNOCK_INLINE I32 codes_of(const PackedBlock<Stored, Scales, bits, indexed>& pa
   return codes;
 }
 
-template <Quantized Packed, std::size_t tokens>
-DUNNOCK_INLINE void accumulate(const Packed* group, std::size_t step, const InputBlock* input, std::size_t stride,
-                               F32 (&sums)[tokens]) {
+template <Quantized Packed, std::size_t groups, std::size_t tokens>
+inline void accumulate(const Packed* packed, std::size_t spacing, std::size_t step, const InputBlock* input,
+                       std::size_t stride, F32 (&sums)[groups][tokens]) {
   constexpr std::size_t spans = block_spans<Packed>;
   constexpr std::size_t quads = block_quads / spans;
-  const Packed& packed = group[step / Packed::Scales::blocks];
+  constexpr int zero = Packed::Scales::zero;
+  const Packed* first = packed + step / Packed::Scales::blocks;
   const std::size_t block = step % Packed::Scales::blocks;
+  const auto codes = [&](auto group, auto quad) { return codes_of<quad>(first[group * spacing], block); };
   unroll<spans>([&](auto span) {
-    I32 products[tokens];
-    const auto codes = [&](auto quad) { return codes_of<quad>(packed, block); };
-    dot<value_bits<Packed>, span * quads, quads>(codes, input + step, stride, products);
-    const SpanScale weights = scale_of(packed.scales, block * spans + span);
-    unroll<tokens>([&](auto token) {
-      const InputBlock& x = input[token * stride + step];
-      sums[token] = fma(weights.minimum, splat(spans == 1 ? x.sum : x.half_sums[span]), sums[token]);
-      sums[token] = fma(to_float(products[token]), weights.scale * splat(x.scale), sums[token]);
+    I32 products[groups][tokens];
+    dot<value_bits<Packed>, span * quads, quads, start_index(zero, span)>(codes, input + step, stride, products);
+    unroll<groups>([&](auto group) {
+      const SpanScale weights = scale_of(first[group * spacing].scales, block * spans + span);
+      unroll<tokens>([&](auto token) {
+        const InputBlock& x = input[token * stride + step];
+        F32 term = fma(from_bits(products[group][token]), weights.scale, weights.offset);
+        if constexpr (zero == 0) term = fma(weights.minimum, splat(x.sum), term);
+        sums[group][token] = fma(term, splat(x.scale), sums[group][token]);
+      });
     });
   });
 }
 
 template <Quantized Packed, class Unpacked>
-DUNNOCK_INLINE void unpack(const Packed* group, std::size_t step, Unpacked& unpacked) {
+inline void unpack(const Packed* group, std::size_t step, Unpacked& unpacked) {
   constexpr std::size_t spans = block_spans<Packed>;
   const Packed& packed = group[step / Packed::Scales::blocks];
   const std::size_t block = step % Packed::Scales::blocks;

@@ -26,42 +26,47 @@ using Scores = float[segment_tokens + lanes];  // Padded, so that rows fall in d
 }
 
 /// The part of a row's visible positions that lies in the segment, counted from the segment's start.
-DUNNOCK_INLINE Span within(const Segment& segment, Span visible) {
+inline Span within(const Segment& segment, Span visible) {
   const auto clamp = [&](std::size_t position) {
     return smaller(larger(position, segment.first_position) - segment.first_position, segment_tokens);
   };
   return {clamp(visible.begin), clamp(visible.end)};
 }
 
-DUNNOCK_INLINE const PackedF16* keys_of(const Half* page) { return reinterpret_cast<const PackedF16*>(page); }
+inline const PackedF16* keys_of(const Half* page) { return reinterpret_cast<const PackedF16*>(page); }
 
-DUNNOCK_INLINE const PackedF16* values_of_page(const Half* page, std::size_t width) {
+inline const PackedF16* values_of_page(const Half* page, std::size_t width) {
   return keys_of(page + page_tokens * width);
 }
 
-/// Adds `count` columns of F16 to each row's sums, and fetches as many bytes from `upcoming`.
-template <std::size_t rows>
-DUNNOCK_INLINE void accumulate_columns(const PackedF16* columns, std::size_t count, const float* input,
-                                       std::size_t stride, F32 (&sums)[rows], const PackedF16* upcoming) {
+/// Adds `count` columns of F16 from each group to each row's sums, and fetches the same bytes from `upcoming`.
+template <std::size_t groups, std::size_t rows>
+inline void accumulate_columns(const PackedF16* columns, std::size_t spacing, std::size_t count, const float* input,
+                               std::size_t stride, F32 (&sums)[groups][rows], const PackedF16* upcoming) {
   std::size_t i = 0;
-  for (; i + 4 <= count; i += 4) {
-    __builtin_prefetch(upcoming + i, 0, 2);
-    __builtin_prefetch(upcoming + i + 2, 0, 2);
-    unroll<4>([&](auto j) { accumulate(columns + i, j, input + i, stride, sums); });
+  for (; i + 2 <= count; i += 2) {
+    unroll<groups>([&](auto group) { __builtin_prefetch(upcoming + group * spacing + i, 0, 2); });
+    unroll<2>([&](auto j) { accumulate(columns + i, spacing, j, input + i, stride, sums); });
   }
-  for (; i < count; ++i) accumulate(columns, i, input, stride, sums);
+  if (i < count) accumulate(columns, spacing, i, input, stride, sums);
 }
 
+/// Positions past the span get scores too, from whatever the page holds. Nothing reads them.
 template <std::size_t rows>
-DUNNOCK_INLINE void score(const Segment& segment, const float* queries, Span span, Scores* scores) {
+inline void score(const Segment& segment, const float* queries, Span span, Scores* scores) {
+  constexpr std::size_t groups = float_tile.groups;
+  constexpr std::size_t step = groups * lanes;
+  static_assert(page_tokens % step == 0);
   const std::size_t width = segment.padded_width;
-  for (std::size_t position = span.begin / lanes * lanes; position < span.end; position += lanes) {
+  for (std::size_t position = span.begin / step * step; position < span.end; position += step) {
     const Half* page = segment.pages[position / page_tokens];
     const std::size_t offset = position % page_tokens / lanes * width;
-    F32 sums[rows];
-    unroll<rows>([&](auto row) { sums[row] = splat(0.0F); });
-    accumulate_columns(keys_of(page) + offset, width, queries, width, sums, values_of_page(page, width) + offset);
-    unroll<rows>([&](auto row) { store(scores[row] + position, sums[row]); });
+    F32 sums[groups][rows];
+    unroll<groups, rows>([&](auto group, auto row) { sums[group][row] = splat(0.0F); });
+    accumulate_columns(keys_of(page) + offset, width, width, queries, width, sums,
+                       values_of_page(page, width) + offset);
+    unroll<groups, rows>(
+        [&](auto group, auto row) { store(scores[row] + position + group * lanes, sums[group][row]); });
   }
 }
 
@@ -92,24 +97,25 @@ DUNNOCK_INLINE void score(const Segment& segment, const float* queries, Span spa
   return {peak, sum(total)};
 }
 
-template <std::size_t rows>
-DUNNOCK_INLINE void mix(const Segment& segment, const Scores* weights, Span span, float* parts) {
+/// Sums the weighted values of `groups` vectors of columns, from `column` on.
+template <std::size_t groups, std::size_t rows>
+inline void mix(const Segment& segment, const Scores* weights, Span span, std::size_t column, float* parts) {
   const std::size_t width = segment.padded_width;
-  for (std::size_t column = 0; column < width; column += lanes) {
-    F32 sums[rows];
-    unroll<rows>([&](auto row) { sums[row] = splat(0.0F); });
-    for (std::size_t begin = span.begin; begin < span.end;) {
-      const std::size_t page = begin / page_tokens;
-      const std::size_t end = smaller(span.end, (page + 1) * page_tokens);
-      const std::size_t offset = column / lanes * page_tokens + begin % page_tokens;
-      const PackedF16* values = values_of_page(segment.pages[page], width) + offset;
-      const Half* upcoming = segment.next_pages[page];
-      accumulate_columns(values, end - begin, weights[0] + begin, sizeof(Scores) / sizeof(float), sums,
-                         upcoming != nullptr ? keys_of(upcoming) + offset : values);
-      begin = end;
-    }
-    unroll<rows>([&](auto row) { store(parts + row * (width + softmax_floats) + column, sums[row]); });
+  F32 sums[groups][rows];
+  unroll<groups, rows>([&](auto group, auto row) { sums[group][row] = splat(0.0F); });
+  for (std::size_t begin = span.begin; begin < span.end;) {
+    const std::size_t page = begin / page_tokens;
+    const std::size_t end = smaller(span.end, (page + 1) * page_tokens);
+    const std::size_t offset = column / lanes * page_tokens + begin % page_tokens;
+    const PackedF16* values = values_of_page(segment.pages[page], width) + offset;
+    const Half* upcoming = segment.next_pages[page];
+    accumulate_columns(values, page_tokens, end - begin, weights[0] + begin, sizeof(Scores) / sizeof(float), sums,
+                       upcoming != nullptr ? keys_of(upcoming) + offset : values);
+    begin = end;
   }
+  unroll<groups, rows>([&](auto group, auto row) {
+    store(parts + row * (width + softmax_floats) + column + group * lanes, sums[group][row]);
+  });
 }
 
 template <std::size_t rows>
@@ -124,19 +130,23 @@ template <std::size_t rows>
     const Softmax softmax = weigh(scores[row], span, within(segment, visible[row]));
     std::memcpy(parts + row * (width + softmax_floats) + width, &softmax, sizeof softmax);
   }
-  mix<rows>(segment, scores, span, parts);
+  std::size_t column = 0;
+  if constexpr (constexpr std::size_t step = float_tile.groups * lanes; step > lanes) {
+    for (; column + step <= width; column += step) mix<float_tile.groups, rows>(segment, scores, span, column, parts);
+  }
+  for (; column < width; column += lanes) mix<1, rows>(segment, scores, span, column, parts);
 }
 
 void attend(const Segment& segment) {
   std::size_t row = 0;
-  for (std::size_t tiles = parts_of(segment.rows, float_tile); tiles > 0; --tiles) {
+  for (std::size_t tiles = parts_of(segment.rows, float_tile.tokens); tiles > 0; --tiles) {
     const std::size_t count = parts_of(segment.rows - row, tiles);
-    with_constant<float_tile>(count, [&](auto rows) { attend_tile<rows>(segment, row); });
+    with_constant<float_tile.tokens>(count, [&](auto rows) { attend_tile<rows>(segment, row); });
     row += count;
   }
 }
 
-DUNNOCK_INLINE Softmax softmax_at(const float* place) {
+inline Softmax softmax_at(const float* place) {
   Softmax softmax;
   std::memcpy(&softmax, place, sizeof softmax);
   return softmax;

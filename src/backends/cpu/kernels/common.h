@@ -24,13 +24,25 @@ using Constant = std::integral_constant<std::size_t, value>;
 
 /// Calls `body` with each Constant below `count`, so that arrays indexed by it stay in registers.
 template <std::size_t count, class Body>
-DUNNOCK_INLINE void unroll(const Body& body) {
+inline void unroll(const Body& body) {
   [&]<std::size_t... i>(std::index_sequence<i...>) { (body(Constant<i>()), ...); }(std::make_index_sequence<count>());
 }
 
+/// Calls `body(i, j)` with each pair of Constants, `j` changing fastest.
+template <std::size_t outer, std::size_t inner, class Body>
+inline void unroll(const Body& body) {
+  unroll<outer>([&](auto i) { unroll<inner>([&](auto j) { body(i, j); }); });
+}
+
+/// How many groups of rows, and how many tokens, are worked on together in registers.
+struct TileShape {
+  std::size_t groups;
+  std::size_t tokens;
+};
+
 /// Calls `body` with `value`, from 1 to `most`, as a Constant.
 template <std::size_t most, class Body>
-DUNNOCK_INLINE void with_constant(std::size_t value, const Body& body) {
+inline void with_constant(std::size_t value, const Body& body) {
   if constexpr (most > 1) {
     if (value < most) return with_constant<most - 1>(value, body);
   }
@@ -42,14 +54,14 @@ constexpr std::size_t larger(std::size_t a, std::size_t b) { return a > b ? a : 
 constexpr std::size_t parts_of(std::size_t value, std::size_t unit) { return (value + unit - 1) / unit; }
 
 /// The first `count` lanes, and zeros.
-DUNNOCK_INLINE F32 load(const float* from, std::size_t count) {
+inline F32 load(const float* from, std::size_t count) {
   if (count == lanes) return load(from);
   float padded[lanes] = {};
   std::memcpy(padded, from, count * sizeof(float));
   return load(padded);
 }
 
-DUNNOCK_INLINE void store(float* to, const F32& values, std::size_t count) {
+inline void store(float* to, const F32& values, std::size_t count) {
   if (count == lanes) return store(to, values);
   float padded[lanes];
   store(padded, values);
@@ -58,7 +70,7 @@ DUNNOCK_INLINE void store(float* to, const F32& values, std::size_t count) {
 
 /// Calls `body(first, count)` for each vector of a row.
 template <class Body>
-DUNNOCK_INLINE void each_vector(std::size_t size, const Body& body) {
+inline void each_vector(std::size_t size, const Body& body) {
   std::size_t first = 0;
   for (; first + lanes <= size; first += lanes) body(first, lanes);
   if (first < size) body(first, size - first);

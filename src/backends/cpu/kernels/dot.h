@@ -5,8 +5,8 @@
 
 #include "backends/cpu/kernels/common.h"
 
-#if defined(DUNNOCK_SET_AVX2)
-#include "backends/cpu/kernels/dot_avx2.h"
+#if defined(DUNNOCK_SET_AVX2) || defined(DUNNOCK_SET_AVX2_VNNI) || defined(DUNNOCK_SET_AVX512)
+#include "backends/cpu/kernels/dot_x86.h"
 #else
 #include "backends/cpu/kernels/dot_scalar.h"
 #endif

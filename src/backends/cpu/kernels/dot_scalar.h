@@ -5,25 +5,29 @@
 namespace dunnock::cpu {
 inline namespace DUNNOCK_SET {
 
-/// How many tokens share each load of quantized weights, and of float weights.
-constexpr std::size_t integer_tile = 1;
-constexpr std::size_t float_tile = 1;
+/// The tiles for quantized weights, and for float weights.
+constexpr TileShape integer_tile = {1, 1};
+constexpr TileShape float_tile = {1, 1};
 
-/// For each token, and the row in each lane: the sum of code times activation over `quads` quads from `first` on.
-/// `codes(Constant<quad>)` gives unsigned bytes of at most `bits` bits. Token t's block is `input[t * stride]`.
-template <int bits, std::size_t first, std::size_t quads, std::size_t tokens, class Codes>
-inline void dot(const Codes& codes, const InputBlock* input, std::size_t stride, I32 (&sums)[tokens]) {
-  for (I32& sum : sums) sum = splat(0);
-  unroll<quads>([&](auto i) {
-    const I32 quad = codes(Constant<first + i>());
-    for (std::size_t token = 0; token < tokens; ++token) {
+/// For each group and token, and the row in each lane: the token's `starts[start]`, plus the sum of code times
+/// activation over `quads` quads from `first` on. `codes(Constant<group>, Constant<quad>)` gives unsigned bytes of at
+/// most `bits` bits. Token t's block is `input[t * stride]`.
+template <int bits, std::size_t first, std::size_t quads, std::size_t start, std::size_t groups, std::size_t tokens,
+          class Codes>
+inline void dot(const Codes& codes, const InputBlock* input, std::size_t stride, I32 (&sums)[groups][tokens]) {
+  unroll<groups, tokens>([&](auto group, auto token) {
+    const InputBlock& x = input[token * stride];
+    I32 total = splat(0);
+    unroll<quads>([&](auto i) {
+      const I32 quad = codes(group, Constant<first + i>());
       for (int byte = 0; byte < 4; ++byte) {
-        const std::int8_t activation = input[token * stride].codes[4 * (first + i) + byte];
+        const std::int8_t activation = x.codes[4 * (first + i) + byte];
         for (std::size_t row = 0; row < lanes; ++row) {
-          sums[token].lane[row] += static_cast<std::int16_t>(((quad.lane[row] >> (8 * byte)) & 255) * activation);
+          total.lane[row] += static_cast<std::int16_t>(((quad.lane[row] >> (8 * byte)) & 255) * activation);
         }
       }
-    }
+    });
+    sums[group][token] = total + splat(x.starts[start]);
   });
 }
 

@@ -7,15 +7,17 @@ inline namespace DUNNOCK_SET {
 namespace {
 
 [[gnu::flatten]] double exercise_int8(std::size_t rounds) {
-  InputBlock input[integer_tile] = {};
-  std::int32_t codes[block_quads][lanes] = {};
+  constexpr std::size_t groups = integer_tile.groups;
+  constexpr std::size_t tokens = integer_tile.tokens;
+  InputBlock input[tokens] = {};
+  alignas(64) std::int32_t codes[groups][block_quads][lanes] = {};
   for (std::size_t round = 0; round < rounds; ++round) {
     asm volatile("" : : "r"(input), "r"(codes) : "memory");
-    I32 sums[integer_tile];
-    dot<8, 0, block_quads>([&](auto quad) { return load(codes[quad]); }, input, 1, sums);
-    unroll<integer_tile>([&](auto token) { pin(sums[token]); });
+    I32 sums[groups][tokens];
+    dot<8, 0, block_quads, 0>([&](auto group, auto quad) { return load(codes[group][quad]); }, input, 1, sums);
+    unroll<groups, tokens>([&](auto group, auto token) { pin(sums[group][token]); });
   }
-  return 2.0 * lanes * block_columns * integer_tile * static_cast<double>(rounds);
+  return 2.0 * lanes * block_columns * groups * tokens * static_cast<double>(rounds);
 }
 
 [[gnu::flatten]] void exercise_memory(const std::byte* data, std::size_t bytes, std::size_t parts) {

@@ -11,17 +11,18 @@ struct Plan {
   using Input = float;
   using Unpacked = PackedF32;
   static constexpr std::size_t step_columns = 1;
-  static constexpr std::size_t tile = float_tile;  ///< Tokens that share a load of weights.
-  static constexpr std::size_t burst = 8;          ///< Steps along one stream before the next has its turn.
-  static constexpr std::size_t slab = 192;         ///< Steps that are unpacked at once, into the first cache.
+  static constexpr TileShape tile = float_tile;
+  static constexpr std::size_t burst = 8;  ///< Steps along one stream before the next has its turn.
+  /// Steps of each of a tile's groups that are unpacked at once, into the first cache.
+  static constexpr std::size_t slab = tile.groups > 2 ? 96 : 192;
 };
 
 template <Quantized Packed>
 struct Plan<Packed> {
   using Input = InputBlock;
-  using Unpacked = UnpackedBlock<(value_bits<Packed> < 5 ? 5 : value_bits<Packed>), block_spans<Packed>>;
+  using Unpacked = UnpackedBlock<larger(value_bits<Packed>, 5), block_spans<Packed>, Packed::Scales::zero>;
   static constexpr std::size_t step_columns = block_columns;
-  static constexpr std::size_t tile = integer_tile;
+  static constexpr TileShape tile = integer_tile;
   static constexpr std::size_t burst = 1;
   static constexpr std::size_t slab = 18;
 };
@@ -30,12 +31,52 @@ struct Plan<Packed> {
 constexpr std::size_t streams = 4;
 // Up to this many tiles, reading memory evenly counts for more than unpacking each weight only once.
 constexpr std::size_t streamed_tiles = 3;
+constexpr std::size_t streamed_tile_tokens = smaller(integer_tile.tokens, 4);
+constexpr std::size_t cache_line = 64;
+#ifndef LOOK
+#define LOOK 1024
+#endif
+#ifndef HINT
+#define HINT 2
+#endif
+constexpr std::size_t look_ahead = LOOK;
 
-static_assert(integer_tile <= spare_tokens && float_tile <= spare_tokens);
+static_assert(integer_tile.tokens <= spare_tokens && float_tile.tokens <= spare_tokens);
+static_assert(tile_groups % integer_tile.groups == 0 && tile_groups % float_tile.groups == 0);
 
 template <class Packed>
 const Packed* group_of(const Product& product, std::size_t group) {
   return reinterpret_cast<const Packed*>(product.weights) + group * (product.columns / Packed::columns);
+}
+
+/// Asks for a burst's worth of a stream, some way past `step`.
+template <class Packed>
+inline void fetch_ahead(const Packed* group, std::size_t step) {
+  using P = Plan<Packed>;
+  constexpr std::size_t step_bytes = sizeof(Packed) * P::step_columns / Packed::columns;
+  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(group) + step * step_bytes + look_ahead;
+  unroll<parts_of(P::burst * step_bytes, cache_line)>([&](auto line) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of the weights.
+    __builtin_prefetch(reinterpret_cast<const void*>(address + line * cache_line), 0, HINT);
+  });
+}
+
+template <class Packed, std::size_t tokens>
+inline void accumulate_burst(const Packed* group, std::size_t begin, std::size_t steps,
+                             const typename Plan<Packed>::Input* input, std::size_t stride, F32 (&totals)[1][tokens]) {
+  constexpr std::size_t burst = Plan<Packed>::burst;
+  if constexpr (burst == 1) {
+    accumulate(group, 0, begin, input, stride, totals);
+  } else {
+    F32 sums[1][tokens];
+    unroll<tokens>([&](auto token) { sums[0][token] = totals[0][token]; });
+    if (begin + burst <= steps) {
+      unroll<burst>([&](auto i) { accumulate(group + begin, 0, i, input + begin, stride, sums); });
+    } else {
+      for (std::size_t step = begin; step < steps; ++step) accumulate(group, 0, step, input, stride, sums);
+    }
+    unroll<tokens>([&](auto token) { totals[0][token] = sums[0][token]; });
+  }
 }
 
 /// For few tokens, where the time goes into reading weights: each is read once, and decoded in registers.
@@ -50,28 +91,16 @@ template <class Packed, std::size_t tokens>
   for (std::size_t first = 0; first < stream_groups; ++first) {
     const std::size_t live = parts_of(product.groups - first, stream_groups);
     const Packed* first_group = group_of<Packed>(product, first);
-    F32 totals[streamed_tiles][streams][tokens];
+    F32 totals[streamed_tiles][streams][1][tokens];
     for (std::size_t tile = 0; tile < tiles; ++tile) {
-      unroll<streams>(
-          [&](auto stream) { unroll<tokens>([&](auto token) { totals[tile][stream][token] = splat(0.0F); }); });
+      unroll<streams, tokens>([&](auto stream, auto token) { totals[tile][stream][0][token] = splat(0.0F); });
     }
     for (std::size_t begin = 0; begin < steps; begin += P::burst) {
-      for (std::size_t tile = 0; tile < tiles; ++tile) {
-        for (std::size_t stream = 0; stream < live; ++stream) {
-          const Packed* group = first_group + stream * stream_size;
-          const auto* x = input + tile * tokens * stride;
-          if constexpr (P::burst == 1) {
-            accumulate(group, begin, x, stride, totals[tile][stream]);
-          } else {
-            F32 sums[tokens];
-            unroll<tokens>([&](auto token) { sums[token] = totals[tile][stream][token]; });
-            if (begin + P::burst <= steps) {
-              unroll<P::burst>([&](auto i) { accumulate(group + begin, i, x + begin, stride, sums); });
-            } else {
-              for (std::size_t step = begin; step < steps; ++step) accumulate(group, step, x, stride, sums);
-            }
-            unroll<tokens>([&](auto token) { totals[tile][stream][token] = sums[token]; });
-          }
+      for (std::size_t stream = 0; stream < live; ++stream) {
+        const Packed* group = first_group + stream * stream_size;
+        if (look_ahead) fetch_ahead(group, begin);
+        for (std::size_t tile = 0; tile < tiles; ++tile) {
+          accumulate_burst(group, begin, steps, input + tile * tokens * stride, stride, totals[tile][stream]);
         }
       }
     }
@@ -79,43 +108,53 @@ template <class Packed, std::size_t tokens>
       for (std::size_t stream = 0; stream < live; ++stream) {
         float* output =
             product.output + tile * tokens * product.output_stride + (first + stream * stream_groups) * lanes;
-        unroll<tokens>([&](auto token) { store(output + token * product.output_stride, totals[tile][stream][token]); });
+        unroll<tokens>(
+            [&](auto token) { store(output + token * product.output_stride, totals[tile][stream][0][token]); });
       }
     }
   }
 }
 
-/// Memory to fetch a little at a time, while the processor is busy with other data.
+/// The stored weights of the next slab, to fetch a little at a time while the processor is busy with this one.
 struct Upcoming {
-  const std::byte* next;
-  const std::byte* end;
+  const std::byte* first;
+  std::size_t bytes;  ///< Of each group.
+  std::size_t groups;
+  std::size_t spacing;
 };
 
-/// Adds a slab of one group's columns to every token's sums.
-template <class Unpacked>
-[[gnu::flatten, gnu::noinline]] void multiply_slab(const Product& product, const Unpacked* slab, std::size_t begin,
-                                                   std::size_t steps, float* output, Upcoming upcoming) {
+/// Adds a slab of some groups' columns to every token's sums.
+template <std::size_t groups, class Unpacked>
+[[gnu::flatten, gnu::noinline]] void multiply_slab(const Product& product, const Unpacked* slab, Span steps,
+                                                   float* output, const Upcoming& upcoming) {
   using P = Plan<Unpacked>;
+  constexpr std::size_t tokens = P::tile.tokens;
   const std::size_t stride = product.input_stride;
   const std::size_t output_stride = product.output_stride;
-  const auto* input = static_cast<const typename P::Input*>(product.input) + begin;
-  const std::size_t tiles = parts_of(product.tokens, P::tile);
-  const std::size_t lines = parts_of(static_cast<std::size_t>(upcoming.end - upcoming.next), 64 * tiles);
+  const auto* input = static_cast<const typename P::Input*>(product.input) + steps.begin;
+  const std::size_t count = steps.end - steps.begin;
+  const std::size_t tiles = parts_of(product.tokens, tokens);
+  const std::size_t share = parts_of(upcoming.bytes, cache_line * tiles) * cache_line;
   for (std::size_t tile = 0; tile < tiles; ++tile) {
-    for (std::size_t line = 0; line < lines && upcoming.next < upcoming.end; ++line, upcoming.next += 64) {
-      __builtin_prefetch(upcoming.next, 0, 2);
+    for (std::size_t byte = tile * share; byte < smaller((tile + 1) * share, upcoming.bytes); byte += cache_line) {
+      for (std::size_t group = 0; group < upcoming.groups; ++group) {
+        __builtin_prefetch(upcoming.first + group * upcoming.spacing + byte, 0, 2);
+      }
     }
-    F32 sums[P::tile];
-    unroll<P::tile>([&](auto token) { sums[token] = begin == 0 ? splat(0.0F) : load(output + token * output_stride); });
+    F32 sums[groups][tokens];
+    unroll<groups, tokens>([&](auto group, auto token) {
+      sums[group][token] = steps.begin == 0 ? splat(0.0F) : load(output + token * output_stride + group * lanes);
+    });
     if constexpr (Quantized<Unpacked>) {
-      for (std::size_t step = 0; step < steps; ++step) accumulate(slab, step, input, stride, sums);
+      for (std::size_t step = 0; step < count; ++step) accumulate(slab, P::slab, step, input, stride, sums);
     } else {
 #pragma GCC unroll 4
-      for (std::size_t step = 0; step < steps; ++step) accumulate(slab, step, input, stride, sums);
+      for (std::size_t step = 0; step < count; ++step) accumulate(slab, P::slab, step, input, stride, sums);
     }
-    unroll<P::tile>([&](auto token) { store(output + token * output_stride, sums[token]); });
-    input += P::tile * stride;
-    output += P::tile * output_stride;
+    unroll<groups, tokens>(
+        [&](auto group, auto token) { store(output + token * output_stride + group * lanes, sums[group][token]); });
+    input += tokens * stride;
+    output += tokens * output_stride;
   }
 }
 
@@ -123,39 +162,46 @@ template <class Unpacked>
 template <class Packed>
 [[gnu::flatten, gnu::noinline]] void multiply_unpacking(const Product& product) {
   using P = Plan<Packed>;
+  constexpr std::size_t most = P::tile.groups;
   const std::size_t steps = product.columns / P::step_columns;
   const std::size_t slab_steps = parts_of(steps, parts_of(steps, P::slab));
-  const auto address = [&](std::size_t group, std::size_t step) {
-    return reinterpret_cast<const std::byte*>(group_of<Packed>(product, group) +
-                                              step * P::step_columns / Packed::columns);
+  const auto stored = [&](std::size_t group, std::size_t begin) {
+    const std::size_t first = begin * P::step_columns / Packed::columns;
+    const std::size_t end = parts_of(smaller(steps, begin + slab_steps) * P::step_columns, Packed::columns);
+    return Upcoming{reinterpret_cast<const std::byte*>(group_of<Packed>(product, group) + first),
+                    (end - first) * sizeof(Packed), smaller(most, product.groups - group),
+                    product.columns / Packed::columns * sizeof(Packed)};
   };
-  alignas(64) typename P::Unpacked slab[P::slab];
+  alignas(cache_line) typename P::Unpacked slab[most * P::slab];
   for (std::size_t begin = 0; begin < steps; begin += slab_steps) {
     const std::size_t end = smaller(steps, begin + slab_steps);
-    for (std::size_t group = 0; group < product.groups; ++group) {
-      const Packed* packed = group_of<Packed>(product, group);
-      for (std::size_t step = begin; step < end; ++step) unpack(packed, step, slab[step - begin]);
-      const Upcoming upcoming = group + 1 < product.groups
-                                    ? Upcoming{address(group + 1, begin), address(group + 1, end)}
-                                    : Upcoming{address(0, end), address(0, smaller(steps, end + slab_steps))};
-      multiply_slab(product, slab, begin, end - begin, product.output + group * lanes, upcoming);
+    for (std::size_t group = 0, count = 0; group < product.groups; group += count) {
+      count = group + most <= product.groups ? most : 1;
+      for (std::size_t i = 0; i < count; ++i) {
+        const Packed* packed = group_of<Packed>(product, group + i);
+        for (std::size_t step = begin; step < end; ++step) unpack(packed, step, slab[i * P::slab + step - begin]);
+      }
+      const Upcoming upcoming = group + count < product.groups ? stored(group + count, begin) : stored(0, end);
+      const auto multiply =
+          count == most ? multiply_slab<most, typename P::Unpacked> : multiply_slab<1, typename P::Unpacked>;
+      multiply(product, slab, {begin, end}, product.output + group * lanes, upcoming);
     }
   }
 }
 
 void multiply(const Product& product) {
   with_packed_type(product.type, [&]<class Packed>() {
-    const std::size_t tiles = parts_of(product.tokens, Plan<Packed>::tile);
+    const std::size_t tiles = parts_of(product.tokens, streamed_tile_tokens);
     if (tiles > streamed_tiles) return multiply_unpacking<Packed>(product);
-    with_constant<Plan<Packed>::tile>(parts_of(product.tokens, tiles),
-                                      [&](auto tokens) { multiply_streaming<Packed, tokens>(product, tiles); });
+    with_constant<streamed_tile_tokens>(parts_of(product.tokens, tiles),
+                                        [&](auto tokens) { multiply_streaming<Packed, tokens>(product, tiles); });
   });
 }
 
 void read_values(const PackedF32& column, std::size_t row, float* values) { *values = column.values[row]; }
 
-template <int bits, std::size_t spans>
-void read_values(const UnpackedBlock<bits, spans>& block, std::size_t row, float* values) {
+template <int bits, std::size_t spans, int zero>
+void read_values(const UnpackedBlock<bits, spans, zero>& block, std::size_t row, float* values) {
   for (std::size_t quad = 0; quad < block_quads; ++quad) {
     const SpanScale& span = block.scales.span[quad * spans / block_quads];
     float scales[lanes];
@@ -165,7 +211,8 @@ void read_values(const UnpackedBlock<bits, spans>& block, std::size_t row, float
     store(minimums, span.minimum);
     store(codes, block.quads[quad]);
     for (int byte = 0; byte < 4; ++byte) {
-      *values++ = __builtin_fmaf(scales[row], static_cast<float>((codes[row] >> (8 * byte)) & 255), minimums[row]);
+      *values++ =
+          __builtin_fmaf(scales[row], static_cast<float>(((codes[row] >> (8 * byte)) & 255) - zero), minimums[row]);
     }
   }
 }

@@ -36,7 +36,7 @@ namespace {
 
 /// Both activations are x / (1 + e^exponent(x)).
 template <class Exponent>
-DUNNOCK_INLINE void activate(float* x, const float* factors, std::size_t count, Exponent exponent) {
+inline void activate(float* x, const float* factors, std::size_t count, Exponent exponent) {
   each_vector(count, [&](std::size_t i, std::size_t n) {
     const F32 value = load(x + i, n);
     const F32 result = value / (splat(1.0F) + exp(min(exponent(value), splat(80.0F))));
@@ -75,27 +75,41 @@ DUNNOCK_INLINE void activate(float* x, const float* factors, std::size_t count, 
 
 [[gnu::flatten]] void quantize(const float* x, std::size_t count, InputBlock* blocks) {
   const std::size_t size = count / block_columns;
+  F32 zero_if_finite = splat(0.0F);
   // Two passes, so that the long waits for each block's largest value and its division overlap.
   for (std::size_t i = 0; i < size; ++i) {
     const auto reach = [](const F32& values) { return max(abs(values), abs(values + swap_pairs(values))); };
     const float* values = x + i * block_columns;
     const float largest = max(max(splat(1e-30F), max(reach(load(values)), reach(load(values + lanes)))));
+    zero_if_finite = zero_if_finite + (load(values) + load(values + lanes)) * splat(0.0F);
     blocks[i].scale = largest * (1.0F / 127);
     blocks[i].sum = 127 / largest;
   }
   for (std::size_t i = 0; i < size; ++i) {
     InputBlock& block = blocks[i];
     const F32 inverse = splat(block.sum);
-    const F32 shift = splat(simd::rounding_shift);
-    float sums[2];
+    const F32 base = splat(integer_base);
+    std::int32_t sums[2];
     unroll<2>([&](auto half) {
-      const F32 shifted = fma(load(x + i * block_columns + half * lanes), inverse, shift);
-      store(block.codes + half * lanes, bits_of(shifted) - bits_of(shift));
-      sums[half] = sum(shifted - shift);
-      block.half_sums[half] = block.scale * sums[half];
+      const I32 codes = bits_of(fma(load(x + i * block_columns + half * lanes), inverse, base)) - bits_of(base);
+      store(block.codes + half * lanes, codes);
+      sums[half] = sum(codes);
     });
-    block.sum = block.scale * (sums[0] + sums[1]);
+    // Unsigned, since a NaN among the values makes any sum.
+    const auto start = [](unsigned zero, unsigned total) {
+      return static_cast<std::int32_t>(__builtin_bit_cast(unsigned, integer_base) - zero * total);
+    };
+    const unsigned total = static_cast<unsigned>(sums[0]) + static_cast<unsigned>(sums[1]);
+    block.sum = static_cast<float>(static_cast<std::int32_t>(total));
+    block.starts[start_index(0, 0)] = start(0, total);
+    block.starts[start_index(8, 0)] = start(8, total);
+    block.starts[start_index(16, 0)] = start(16, total);
+    block.starts[start_index(128, 0)] = start(128, total);
+    block.starts[start_index(32, 0)] = start(32, sums[0]);
+    block.starts[start_index(32, 1)] = start(32, sums[1]);
   }
+  // Codes cannot hold a NaN, and it must not vanish.
+  if (size > 0) blocks[0].scale += sum(zero_if_finite);
 }
 
 }  // namespace

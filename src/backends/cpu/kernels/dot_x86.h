@@ -1,0 +1,97 @@
+#pragma once
+
+// The integer products of AVX2, AVX-VNNI and AVX-512. dot_scalar.h says what these do. Include dot.h.
+
+namespace dunnock::cpu {
+inline namespace DUNNOCK_SET {
+
+#if defined(DUNNOCK_SET_AVX512)
+
+constexpr TileShape integer_tile = {2, 6};
+constexpr TileShape float_tile = {4, 6};
+
+inline void pin(I32& value) { asm volatile("" : "+v"(value.all)); }
+
+inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
+  return {_mm512_shuffle_epi8(_mm512_broadcast_i32x4(simd::load_128(table)), indices.all)};
+}
+
+inline I32 add_products(const I32& sum, const I32& codes, const I32& activations) {
+  return {_mm512_dpbusd_epi32(sum.all, codes.all, activations.all)};
+}
+
+#else
+
+constexpr TileShape integer_tile = {1, 4};
+constexpr TileShape float_tile = {1, 6};
+
+inline void pin(I32& value) { asm volatile("" : "+x"(value.low), "+x"(value.high)); }
+
+inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
+  const __m256i entries = _mm256_broadcastsi128_si256(simd::load_128(table));
+  return {_mm256_shuffle_epi8(entries, indices.low), _mm256_shuffle_epi8(entries, indices.high)};
+}
+
+#endif
+
+#if defined(DUNNOCK_SET_AVX2_VNNI)
+inline I32 add_products(const I32& sum, const I32& codes, const I32& activations) {
+  return {_mm256_dpbusd_avx_epi32(sum.low, codes.low, activations.low),
+          _mm256_dpbusd_avx_epi32(sum.high, codes.high, activations.high)};
+}
+#endif
+
+/// One quad of activations in every lane.
+inline I32 spread(const InputBlock& block, std::size_t quad) {
+  std::int32_t four = 0;
+  std::memcpy(&four, block.codes + 4 * quad, 4);
+  return splat(four);
+}
+
+template <int bits, std::size_t first, std::size_t quads, std::size_t start, std::size_t groups, std::size_t tokens,
+          class Codes>
+inline void dot(const Codes& codes, const InputBlock* input, std::size_t stride, I32 (&sums)[groups][tokens]) {
+  const auto start_of = [&](std::size_t token) { return splat(input[token * stride].starts[start]); };
+#if defined(DUNNOCK_SET_AVX2)
+  // Each quad adds a pair of products, at most 128 times the largest code, to each 16-bit half of a lane. Narrow codes
+  // can so wait until the end to be widened, which saves nearly half of the multiplications.
+  constexpr bool narrow = quads * 128 * ((1U << bits) - 1) <= INT16_MAX;
+  const auto widen = [](const I32& halves) {
+    return I32{_mm256_madd_epi16(halves.low, _mm256_set1_epi16(1)),
+               _mm256_madd_epi16(halves.high, _mm256_set1_epi16(1))};
+  };
+  unroll<groups, quads>([&](auto group, auto i) {
+    const I32 quad = codes(group, Constant<first + i>());
+    unroll<tokens>([&](auto token) {
+      const I32 activations = spread(input[token * stride], first + i);
+      const I32 pairs = {_mm256_maddubs_epi16(quad.low, activations.low),
+                         _mm256_maddubs_epi16(quad.high, activations.high)};
+      I32& sum = sums[group][token];
+      if constexpr (i == 0) {
+        sum = narrow ? pairs : widen(pairs);
+      } else if constexpr (narrow) {
+        sum = {_mm256_add_epi16(sum.low, pairs.low), _mm256_add_epi16(sum.high, pairs.high)};
+      } else {
+        sum = sum + widen(pairs);
+      }
+      pin(sum);  // Or the compiler does all the multiplications first, and spills them.
+    });
+  });
+  unroll<groups, tokens>([&](auto group, auto token) {
+    sums[group][token] = (narrow ? widen(sums[group][token]) : sums[group][token]) + start_of(token);
+  });
+#else
+  unroll<tokens, groups>([&](auto token, auto group) { sums[group][token] = start_of(token); });
+  unroll<quads>([&](auto i) {
+    I32 quad[groups];
+    unroll<groups>([&](auto group) { quad[group] = codes(group, Constant<first + i>()); });
+    unroll<tokens, groups>([&](auto token, auto group) {
+      sums[group][token] = add_products(sums[group][token], quad[group], spread(input[token * stride], first + i));
+      pin(sums[group][token]);  // Or the compiler finishes one sum after the other, and spills the weights.
+    });
+  });
+#endif
+}
+
+}  // namespace DUNNOCK_SET
+}  // namespace dunnock::cpu

@@ -1,0 +1,1 @@
+dunnock_test(cpu USES dunnock_cpu)

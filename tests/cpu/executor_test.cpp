@@ -1,0 +1,282 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "backends/cpu/cpu.h"
+#include "cpu/random_model.h"
+#include "cpu/reference.h"
+#include "support/errors.h"
+
+namespace dunnock::cpu {
+namespace {
+
+using formats::TensorType;
+using test::random_model;
+using Bits = std::vector<std::uint32_t>;
+
+std::vector<Token> random_tokens(std::size_t count, unsigned seed = 5) {
+  std::mt19937 random(seed);
+  std::vector<Token> tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(random() % 50);
+  return tokens;
+}
+
+Bits bits_of(const Query& query) {
+  const auto& logits = std::get<std::vector<float>>(query.answer.logits);
+  Bits bits(logits.size());
+  std::memcpy(bits.data(), logits.data(), bits.size() * sizeof(float));
+  return bits;
+}
+
+/// The logits after each token, run `chunk` tokens at a time.
+std::vector<Bits> feed(Executor& executor, Sequence& sequence, std::span<const Token> tokens,
+                       std::size_t chunk = 1000) {
+  std::vector<Bits> logits;
+  for (std::size_t first = 0; first < tokens.size(); first += chunk) {
+    std::vector<Query> queries(std::min(chunk, tokens.size() - first), {.logits = true});
+    for (std::size_t i = 0; i < queries.size(); ++i) queries[i].index = i;
+    Run run = {&sequence, tokens.subspan(first, queries.size()), queries};
+    executor.forward({&run, 1});
+    for (const Query& query : queries) logits.push_back(bits_of(query));
+  }
+  return logits;
+}
+
+std::vector<Bits> fresh(Executor& executor, std::span<const Token> tokens, std::size_t chunk = 1000) {
+  return feed(executor, *executor.new_sequence(), tokens, chunk);
+}
+
+/// Ragged shapes, and every feature that a Llama lacks.
+models::Description odd_model() {
+  constexpr std::size_t width = 22;
+  constexpr std::size_t head_width = 18;
+  models::Description model = random_model({.vocabulary = 51,
+                                            .width = width,
+                                            .hidden = 37,
+                                            .heads = 3,
+                                            .kv_heads = 1,
+                                            .head_width = head_width,
+                                            .window = 21});
+  std::mt19937 random(2);
+  const auto norm = [&](std::size_t size) {
+    return models::Norm{models::Norm::Kind::layer, test::random_values(random, size, 1, 0.3F),
+                        test::random_values(random, size, 0, 0.3F), 1e-5F};
+  };
+  model.embedding_scale = 1.5F;
+  model.logit_scale = 0.7F;
+  model.position_embedding = test::random_linear(random, 600, width).weight;
+  model.head = test::random_linear(random, 51, width).weight;
+  model.final_norm = norm(width);
+  for (models::Layer& layer : model.layers) {
+    auto& attention = std::get<models::Attention>(layer.mixer);
+    attention.key = test::random_linear(random, head_width, width, true);
+    attention.query_norm = norm(head_width);
+    attention.key_norm = norm(head_width);
+    attention.rope->frequencies.resize(5);
+    attention.rope->scale = 1.1F;
+    layer.after_mixer = norm(width);
+    layer.after_feed_forward = norm(width);
+    layer.residual_scale = 0.6F;
+    layer.feed_forward.activation = models::Activation::gelu_tanh;
+    layer.feed_forward.up = test::random_linear(random, 37, width, true);
+  }
+  std::get<models::Attention>(model.layers[0].mixer).rope->pairing = models::Rope::Pairing::adjacent;
+  model.layers[1].feed_forward.gate.reset();
+  return model;
+}
+
+const test::RandomModel small = {.vocabulary = 50, .width = 32, .hidden = 64, .heads = 2, .kv_heads = 1};
+
+double worst_error(const std::vector<Bits>& logits, const std::vector<std::vector<double>>& reference) {
+  double worst = 0;
+  for (std::size_t i = 0; i < reference.size(); ++i) {
+    for (std::size_t j = 0; j < reference[i].size(); ++j) {
+      const double error = std::abs(std::bit_cast<float>(logits[i][j]) - reference[i][j]);
+      if (!(error <= worst)) worst = std::isnan(error) ? std::numeric_limits<double>::infinity() : error;
+    }
+  }
+  return worst;
+}
+
+TEST(Executor, AgreesWithDoublePrecision) {
+  const std::vector<Token> tokens = random_tokens(280);
+  for (const models::Description& model : {random_model(small), odd_model()}) {
+    // Keys and values are kept in half precision, which is where the difference comes from.
+    EXPECT_LT(worst_error(fresh(*make_executor(model, {}), tokens), test::reference_logits(model, tokens)), 0.01);
+  }
+}
+
+TEST(Executor, QuantizingAtLoadShrinksWeightsAndStaysClose) {
+  const models::Description model = random_model(small);
+  const std::vector<Token> tokens = random_tokens(20);
+  const auto stored = make_executor(model, {});
+  const auto q8 = make_executor(model, {.quantize = TensorType::q8_0});
+  EXPECT_EQ(q8->info().weight_bytes * 128, stored->info().weight_bytes * 34);
+  EXPECT_LT(make_executor(model, {.quantize = TensorType::q4_0})->info().weight_bytes, q8->info().weight_bytes);
+  EXPECT_NE(q8->info().arithmetic, stored->info().arithmetic);
+  EXPECT_LT(worst_error(fresh(*q8, tokens), test::reference_logits(model, tokens)), 0.2);
+}
+
+TEST(Executor, SameBitsForEverySetThreadCountAndChunk) {
+  const std::vector<Token> tokens = random_tokens(540);
+  const std::pair<models::Description, std::optional<TensorType>> cases[] = {{odd_model(), std::nullopt},
+                                                                             {random_model(small), TensorType::q4_0}};
+  for (const auto& [model, quantize] : cases) {
+    const auto expected =
+        fresh(*make_executor(model, {.threads = 1, .quantize = quantize, .isa = base::Isa::scalar}), tokens);
+    for (const base::Isa isa : base::supported_isas()) {
+      const auto executor = make_executor(model, {.threads = 3, .quantize = quantize, .isa = isa});
+      for (const std::size_t chunk : {1, 7, 130}) {
+        if (isa == base::Isa::scalar && chunk != 7) continue;
+        EXPECT_TRUE(fresh(*executor, tokens, chunk) == expected) << base::isa_name(isa) << ", chunks of " << chunk;
+      }
+    }
+  }
+}
+
+TEST(Executor, SameBitsInCompanyAndWithFewQueries) {
+  const auto executor = make_executor(odd_model(), {.threads = 2});
+  std::vector<std::vector<Token>> tokens;
+  std::vector<std::unique_ptr<Sequence>> sequences;
+  std::vector<Query> queries(8, {.logits = true});
+  std::vector<dunnock::Run> batch;
+  for (const std::size_t size : {300, 1, 77, 5}) {
+    const std::span<Query> own = std::span(queries).subspan(2 * batch.size(), 2);
+    own[0].index = size / 3;
+    own[1].index = size - 1;
+    batch.push_back(
+        {sequences.emplace_back(executor->new_sequence()).get(), tokens.emplace_back(random_tokens(size, size)), own});
+  }
+  executor->forward(batch);
+  for (const dunnock::Run& run : batch) {
+    const std::vector<Bits> alone = fresh(*executor, run.tokens);
+    for (const Query& query : run.queries) EXPECT_EQ(bits_of(query), alone[query.index]);
+  }
+}
+
+TEST(Executor, TakesEmbeddingsInPlaceOfTokens) {
+  const models::Description model = random_model(small);
+  const auto executor = make_executor(model, {});
+  std::vector<float> rows(2 * small.width);
+  model.embedding.read_rows(8, 2, rows.data());
+  const Token unused[] = {-1, -1};
+  const Token tokens[] = {8, 9};
+  Query query = {.index = 1, .logits = true};
+  const auto sequence = executor->new_sequence();
+  dunnock::Run run = {sequence.get(), unused, {&query, 1}, rows};
+  executor->forward({&run, 1});
+  EXPECT_EQ(bits_of(query), fresh(*executor, tokens)[1]);
+}
+
+TEST(Executor, RefusesBadBatchesAndLeavesSequencesAlone) {
+  const auto executor = make_executor(odd_model(), {});
+  const auto sequence = executor->new_sequence();
+  const Token outside[] = {3, 51};
+  EXPECT_ERROR(feed(*executor, *sequence, outside), invalid_argument, "token id 51");
+  EXPECT_ERROR(feed(*executor, *sequence, random_tokens(601)), context_overflow, "600 positions");
+  EXPECT_ERROR(feed(*make_executor(odd_model(), {}), *sequence, random_tokens(1)), invalid_argument, "this executor");
+  dunnock::Run twice[] = {{sequence.get(), {outside, 1}}, {sequence.get(), {outside, 1}}};
+  EXPECT_ERROR(executor->forward(twice), invalid_argument, "twice");
+  Query past = {.index = 1};
+  twice[0].queries = {&past, 1};
+  EXPECT_ERROR(executor->forward({twice, 1}), invalid_argument, "query index 1");
+  EXPECT_EQ(sequence->size(), 0U);
+  EXPECT_EQ(executor->state_bytes(), 0U);
+}
+
+TEST(Executor, ANanInTheWeightsIsReportedAlsoWhenQuantized) {
+  models::Description model = random_model(small);
+  model.layers[0].before_mixer.weight[3] = std::numeric_limits<float>::quiet_NaN();
+  for (const base::Isa isa : base::supported_isas()) {
+    const auto executor = make_executor(model, {.quantize = TensorType::q8_0, .isa = isa});
+    const auto sequence = executor->new_sequence();
+    const Token tokens[] = {1, 2};
+    Query query = {.index = 1, .logprobs = true};
+    dunnock::Run run = {sequence.get(), tokens, {&query, 1}};
+    executor->forward({&run, 1});
+    EXPECT_TRUE(query.answer.error != nullptr) << base::isa_name(isa);
+  }
+}
+
+// Two layers of one head, 16 wide, with 64 positions of keys and values in half precision.
+constexpr std::size_t page_bytes = 2 * 16 * 64 * 2 * 2;
+
+TEST(KvCache, ForksSharePagesUntilOneWrites) {
+  const auto executor = make_executor(random_model(small), {});
+  std::vector<Token> tokens = random_tokens(150);
+  const std::vector<Bits> expected = fresh(*executor, tokens);
+  auto original = executor->new_sequence();
+  feed(*executor, *original, std::span(tokens).first(140));
+  auto fork = original->fork();
+  EXPECT_EQ(executor->state_bytes(), 3 * page_bytes);
+
+  fork->truncate(100);
+  const std::vector<Token> other = random_tokens(9, 9);
+  const Bits forked = feed(*executor, *fork, other).back();
+  EXPECT_EQ(executor->state_bytes(), 4 * page_bytes);
+  EXPECT_EQ(feed(*executor, *original, std::span(tokens).subspan(140)).back(), expected.back());
+  tokens.resize(100);
+  tokens.insert(tokens.end(), other.begin(), other.end());
+  EXPECT_EQ(forked, fresh(*executor, tokens).back());
+
+  original.reset();
+  fork.reset();
+  EXPECT_EQ(executor->state_bytes(), 0U);
+}
+
+TEST(KvCache, AWindowReleasesOldPagesAndALongRewindStartsOver) {
+  test::RandomModel shape = small;
+  shape.window = 40;
+  const auto executor = make_executor(random_model(shape), {});
+  const std::vector<Token> tokens = random_tokens(640);
+  const auto sequence = executor->new_sequence();
+  const Bits expected = feed(*executor, *sequence, tokens, 100).back();
+  EXPECT_EQ(executor->state_bytes(), (10 + 5) * page_bytes / 2);
+  for (const auto& [wanted, kept] : {std::pair{400U, 400U}, {359U, 359U}, {358U, 0U}}) {
+    const auto copy = sequence->fork();
+    copy->truncate(wanted);
+    EXPECT_EQ(copy->size(), kept);
+    EXPECT_EQ(feed(*executor, *copy, std::span(tokens).subspan(copy->size())).back(), expected);
+  }
+}
+
+TEST(KvCache, SavesOnlyWhatTheTokensDecideAndLoadsIt) {
+  const auto executor = make_executor(odd_model(), {});
+  const std::vector<Token> tokens = random_tokens(170);
+  const auto saved_after = [&](std::size_t count) {
+    const auto sequence = executor->new_sequence();
+    feed(*executor, *sequence, std::span(tokens).first(count));
+    sequence->truncate(150);
+    std::vector<std::byte> saved;
+    sequence->save([&](auto bytes) { saved.insert(saved.end(), bytes.begin(), bytes.end()); });
+    return saved;
+  };
+  const std::vector<std::byte> saved = saved_after(170);
+  EXPECT_TRUE(saved == saved_after(150));
+
+  const auto loaded = executor->new_sequence();
+  std::size_t offset = 0;
+  loaded->load(150, [&](std::span<std::byte> bytes) {
+    ASSERT_LE(offset + bytes.size(), saved.size());
+    std::memcpy(bytes.data(), &saved[offset], bytes.size());
+    offset += bytes.size();
+  });
+  EXPECT_EQ(offset, saved.size());
+  EXPECT_EQ(feed(*executor, *loaded, std::span(tokens).subspan(150)).back(), fresh(*executor, tokens).back());
+}
+
+TEST(KvCache, ASpentBudgetFailsTheRunAndLosesNothing) {
+  const auto executor = make_executor(random_model(small), {.state_budget = 2 * page_bytes});
+  const std::vector<Token> tokens = random_tokens(129);
+  const Bits expected = fresh(*executor, std::span(tokens).first(128)).back();
+  const auto sequence = executor->new_sequence();
+  feed(*executor, *sequence, std::span(tokens).first(10));
+  EXPECT_ERROR(feed(*executor, *sequence, std::span(tokens).subspan(10)), out_of_memory, "budget");
+  EXPECT_EQ(executor->state_bytes(), page_bytes);
+  EXPECT_EQ(feed(*executor, *sequence, std::span(tokens).subspan(10, 118)).back(), expected);
+}
+
+}  // namespace
+}  // namespace dunnock::cpu

@@ -1,0 +1,202 @@
+#include "backends/cpu/kernels.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <string>
+
+#include "backends/cpu/projection.h"
+#include "cpu/random_model.h"
+
+namespace dunnock::cpu {
+namespace {
+
+using base::Isa;
+using formats::TensorType;
+using test::random_values;
+
+bool same_bits(const std::vector<float>& a, const std::vector<float>& b) {
+  return a.size() == b.size() && std::memcmp(a.data(), b.data(), a.size() * sizeof(float)) == 0;
+}
+
+/// Where a stored block has its half-precision scales.
+std::vector<std::size_t> scale_offsets(TensorType type) {
+  using enum TensorType;
+  if (type == q6_k) return {208};
+  if (type == q4_1 || type == q5_1 || type == q4_k || type == q5_k) return {0, 2};
+  return {0};
+}
+
+/// Random bytes with sane scales. The first row has every other bit set, which gives the largest codes.
+formats::Matrix random_matrix(std::mt19937& random, TensorType type, std::size_t rows, std::size_t columns) {
+  const formats::TypeInfo& info = formats::type_info(type);
+  const std::size_t stride = formats::stored_bytes(type, columns);
+  std::vector<std::byte> bytes(rows * stride);
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
+  std::fill_n(bytes.begin(), stride, type == TensorType::q8_0 ? std::byte{0x7F} : std::byte{0xFF});
+  for (std::size_t block = 0; block < bytes.size(); block += info.block_bytes) {
+    for (const std::size_t offset : scale_offsets(type)) {
+      const float value = test::random_unit(random);
+      if (type == TensorType::bf16) {
+        std::memcpy(&bytes[block], reinterpret_cast<const std::byte*>(&value) + 2, 2);
+      } else {
+        formats::quantize(type == TensorType::f32 ? type : TensorType::f16, &value, 1, &bytes[block + offset]);
+      }
+    }
+  }
+  return test::matrix_of(type, rows, columns, std::move(bytes));
+}
+
+class Products : public testing::TestWithParam<TensorType> {
+ protected:
+  void make(std::size_t rows, std::size_t columns) {
+    const formats::Matrix source = random_matrix(random, GetParam(), rows, columns);
+    weights.resize(rows * columns);
+    source.read_rows(0, rows, weights.data());
+    packed = packed_shape(source, GetParam());
+    memory = base::Memory(packed.bytes());
+    packed.data = memory.data();
+    pack(source, packed, 0, packed.groups());
+  }
+
+  /// At least `columns`, in whole blocks.
+  static std::size_t whole(std::size_t columns) {
+    return base::round_up(columns, formats::type_info(GetParam()).block_values);
+  }
+
+  std::vector<float> multiply(Machine& machine, const std::vector<float>& x, std::size_t tokens) {
+    const std::array matrices = {static_cast<const PackedMatrix*>(&packed)};
+    input.reset(tokens, matrices);
+    for (std::size_t token = 0; token < tokens; ++token)
+      input.set(machine.rows, token, 0, packed.columns, &x[token * packed.columns]);
+    Rows<float> output;
+    project(machine, matrices, input, output);
+    std::vector<float> result;
+    for (std::size_t token = 0; token < tokens; ++token)
+      result.insert(result.end(), output[token], output[token] + packed.rows);
+    return result;
+  }
+
+  /// Random, but for the first tokens, which push the 16-bit sums to their bounds.
+  std::vector<float> activations(std::size_t tokens) {
+    std::vector<float> x = random_values(random, tokens * packed.columns, 0, 3);
+    for (std::size_t i = 0; i < packed.columns; ++i) {
+      x[i] = 1;
+      x[packed.columns + i] = -1;
+      x[2 * packed.columns + i] = static_cast<float>(i % 2);
+      x[3 * packed.columns + i] = 0;
+    }
+    return x;
+  }
+
+  std::mt19937 random{7};
+  std::vector<float> weights;
+  PackedMatrix packed;
+  base::Memory memory;
+  Activations input;
+};
+
+TEST_P(Products, PackingKeepsEveryValueAndAddsNoBytes) {
+  make(35, whole(301));
+  EXPECT_EQ(packed.bytes(), 48 * formats::stored_bytes(GetParam(), packed.columns));
+  for (const Isa isa : base::supported_isas()) {
+    std::vector<float> values(weights.size());
+    for (std::size_t row = 0; row < packed.rows; ++row) {
+      base::kernels<ProductKernels>(isa).read_row(packed.type, packed.data + row / group_rows * packed.group_bytes,
+                                                  row % group_rows, packed.columns, &values[row * packed.columns]);
+    }
+    EXPECT_TRUE(values == weights) << base::isa_name(isa);
+  }
+}
+
+TEST_P(Products, ScalarAgreesWithDoublePrecision) {
+  make(21, whole(501));
+  Machine machine(1, Isa::scalar);
+  const std::vector<float> x = activations(6);
+  const std::vector<float> result = multiply(machine, x, 6);
+  for (std::size_t i = 0; i < result.size(); ++i) {
+    const std::size_t token = i / packed.rows;
+    double sum = 0;
+    double magnitude = 0;
+    for (std::size_t column = 0; column < packed.columns; ++column) {
+      double activation = x[token * packed.columns + column];
+      if (packed.quantized()) {
+        const InputBlock& block = input.blocks()[token][column / block_columns];
+        activation = double{block.scale} * block.codes[column % block_columns];
+      }
+      const double term = activation * weights[i % packed.rows * packed.columns + column];
+      sum += term;
+      magnitude += std::abs(term);
+    }
+    ASSERT_NEAR(result[i], sum, 1e-5 * magnitude) << "token " << token << ", row " << i % packed.rows;
+  }
+}
+
+TEST_P(Products, EverySetAndTokenCountEqualsScalar) {
+  constexpr std::size_t most_tokens = 41;
+  for (const auto& [rows, columns] : {std::pair{1, 1}, {151, 67}, {37, 1250}}) {
+    make(rows, whole(columns));
+    const std::vector<float> x = activations(most_tokens);
+    Machine definition(1, Isa::scalar);
+    const std::vector<float> expected = multiply(definition, x, most_tokens);
+    for (const Isa isa : base::supported_isas()) {
+      Machine machine(1, isa);
+      for (const std::size_t tokens : {1, 2, 3, 4, 5, 6, 7, 8, 11, 13, 19, 41}) {
+        if (isa == Isa::scalar && tokens > 3) break;
+        const std::vector<float> wanted(expected.begin(), expected.begin() + static_cast<long>(tokens * packed.rows));
+        EXPECT_TRUE(same_bits(multiply(machine, x, tokens), wanted))
+            << base::isa_name(isa) << ", " << rows << " x " << packed.columns << ", " << tokens << " tokens";
+      }
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Types, Products,
+                         testing::Values(TensorType::f32, TensorType::f16, TensorType::bf16, TensorType::q8_0,
+                                         TensorType::q4_0, TensorType::q4_1, TensorType::q5_0, TensorType::q5_1,
+                                         TensorType::q4_k, TensorType::q5_k, TensorType::q6_k, TensorType::iq4_nl,
+                                         TensorType::iq4_xs),
+                         [](const auto& test) { return std::string(formats::type_info(test.param).name); });
+
+TEST(Rows, QuantizedActivationsAreCloseAndPairsStayInBounds) {
+  std::mt19937 random(3);
+  std::vector<float> x = random_values(random, 500 * block_columns, 0.5F, 1);
+  for (std::size_t i = 0; i < x.size(); i += 97) x[i] *= 1000;
+  std::fill_n(x.begin(), block_columns, 1e-42F);
+  std::vector<InputBlock> expected(x.size() / block_columns);
+  base::kernels<RowKernels>(Isa::scalar).quantize(x.data(), x.size(), expected.data());
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const InputBlock& block = expected[i / block_columns];
+    const std::size_t column = i % block_columns;
+    ASSERT_NEAR(block.scale * block.codes[column], x[i], 0.5001F * block.scale);
+    ASSERT_LE(std::abs(block.codes[column] + block.codes[column ^ 1U]), 128);
+  }
+  for (const Isa isa : base::supported_isas()) {
+    std::vector<InputBlock> blocks(expected.size());
+    base::kernels<RowKernels>(isa).quantize(x.data(), x.size(), blocks.data());
+    EXPECT_TRUE(std::ranges::equal(std::as_bytes(std::span(blocks)), std::as_bytes(std::span(expected))))
+        << base::isa_name(isa);
+  }
+}
+
+TEST(Rows, ActivationFunctionsHoldOverTheirWholeRange) {
+  std::vector<float> x = {-1e30F, -1e4F, 1e4F, 1e30F};
+  for (int i = -1200; i <= 1200; ++i) x.push_back(static_cast<float>(i) / 10);
+  for (const Isa isa : base::supported_isas()) {
+    std::vector<float> silu = x;
+    std::vector<float> gelu = x;
+    base::kernels<RowKernels>(isa).silu(silu.data(), nullptr, x.size());
+    base::kernels<RowKernels>(isa).gelu_tanh(gelu.data(), nullptr, x.size());
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      const double v = x[i];
+      const double bound = 1e-6 * std::max(1.0, std::abs(v));
+      ASSERT_NEAR(silu[i], v / (1 + std::exp(-v)), bound) << v;
+      ASSERT_NEAR(gelu[i], v / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (v + 0.044715 * v * v * v))), bound) << v;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace dunnock::cpu

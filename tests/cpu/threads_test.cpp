@@ -1,0 +1,97 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <ctime>
+#include <fstream>
+#include <string>
+
+#include "base/cores.h"
+#include "base/thread_pool.h"
+#include "support/errors.h"
+#include "support/files.h"
+
+namespace dunnock::base {
+namespace {
+
+TEST(ThreadPool, RunsEveryTaskOnceWithMoreThreadsThanCores) {
+  ThreadPool pool(9);
+  for (std::size_t count = 0; count < 300; ++count) {
+    std::vector<int> runs(count);
+    pool.run(count, [&](std::size_t task, std::size_t thread) { runs[task] += thread < pool.size() ? 1 : 100; });
+    ASSERT_EQ(std::count(runs.begin(), runs.end(), 1), static_cast<long>(count));
+  }
+}
+
+TEST(ThreadPool, PassesOnAnExceptionAndKeepsWorking) {
+  ThreadPool pool(3);
+  const auto fail_one = [](std::size_t task, std::size_t /*thread*/) {
+    if (task == 5) throw Error(ErrorKind::io, "task five");
+  };
+  EXPECT_ERROR(pool.run(9, fail_one), io, "task five");
+  EXPECT_NO_THROW(pool.run(5, fail_one));
+  EXPECT_ERROR(ThreadPool(5000), invalid_argument, "from 1 to 1024");
+}
+
+TEST(ThreadPool, SleepsWhenIdleAndWakesForWork) {
+  ThreadPool pool(2);
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 50);
+  // Each task waits for the other, so this ends only if the sleeping thread takes one.
+  std::atomic<int> begun = 0;
+  pool.run(2, [&](std::size_t /*task*/, std::size_t /*thread*/) {
+    for (++begun; begun < 2;) std::this_thread::yield();
+  });
+}
+
+class Cores : public testing::Test {
+ protected:
+  void write(const std::string& path, const std::string& text) const {
+    std::filesystem::create_directories((root.path() / path).parent_path());
+    std::ofstream(root.path() / path) << text << '\n';
+  }
+  void describe(int processor, const std::string& file, const std::string& text) const {
+    write("sys/devices/system/cpu/cpu" + std::to_string(processor) + "/" + file, text);
+  }
+  std::size_t count(const std::vector<int>& processors = {0, 1, 2, 3, 4, 5}) const {
+    return usable_cores(processors, root.path());
+  }
+
+  test::TempDir root;
+};
+
+TEST_F(Cores, FollowAffinityAndCountSiblingsOnce) {
+  EXPECT_EQ(count(), 6U);
+  for (int i = 0; i < 6; ++i)
+    describe(i, "topology/thread_siblings_list", std::to_string(i % 3) + "," + std::to_string(i % 3 + 3));
+  EXPECT_EQ(count(), 3U);
+  EXPECT_EQ(count({0, 3, 4}), 2U);
+}
+
+TEST_F(Cores, LeaveOutIntelEfficiencyCoresUnlessThereAreNoOthers) {
+  write("sys/devices/cpu_atom/cpus", "1,3-5");
+  EXPECT_EQ(count(), 2U);
+  EXPECT_EQ(count({3, 4, 5}), 3U);
+}
+
+TEST_F(Cores, LeaveOutLittleArmCores) {
+  for (int i = 0; i < 6; ++i) describe(i, "cpu_capacity", i == 5 ? "1024" : i > 2 ? "850" : "380");
+  EXPECT_EQ(count(), 3U);
+}
+
+TEST_F(Cores, StayWithinTheQuotaOfAnyEnclosingGroup) {
+  write("proc/self/cgroup", "0::/pod/container");
+  write("sys/fs/cgroup/pod/container/cpu.max", "max 100000");
+  EXPECT_EQ(count(), 6U);
+  write("sys/fs/cgroup/pod/cpu.max", "250000 100000");
+  EXPECT_EQ(count(), 2U);
+
+  write("proc/self/cgroup", "4:cpu,cpuacct:/docker/abc");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000");
+  EXPECT_EQ(count(), 1U);
+}
+
+}  // namespace
+}  // namespace dunnock::base
