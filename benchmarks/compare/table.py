@@ -1,0 +1,77 @@
+"""The results as Markdown."""
+
+from collections.abc import Sequence
+
+from .engines import LLAMA_CPP, OURS
+from .files import FILES, File
+from .results import Results, Series
+from .targets import memory_bound, targets
+from .work import PREFILL, WORKS, Work
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    """Empty if there is only the heading."""
+    if len(rows) < 2:
+        return ""
+    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))
+
+
+def limit(results: Results, work: Work, file: File, weight_bytes: int) -> float:
+    """The tokens per second that the int8 peak and the memory's bandwidth allow."""
+    shape = file.shape
+    if work.prefill:
+        return results.int8_ops_per_s / (2 * shape.layer_weights)
+    bytes_per_token = weight_bytes / work.batch + work.depth * shape.kv_bytes_per_token
+    return min(results.read_bytes_per_s / bytes_per_token, results.int8_ops_per_s / (2 * shape.weights))
+
+
+def figure(results: Results, work: Work, file: File, series: Series) -> str:
+    if work.is_start:
+        return f"{series.median * 1000:.0f} ms"
+    weight_bytes = results.of(work, file)[OURS].samples[0].weight_bytes
+    share = series.median / limit(results, work, file, weight_bytes)
+    return f"{series.median:.{0 if series.median >= 100 else 1}f} ({share:.0%})"
+
+
+def target_table(results: Results) -> str:
+    rows = [[f"Target, against {LLAMA_CPP} unless said", "Goal", "Measured", "Met"]]
+    for target in targets(results):
+        if target.ratio is not None:
+            met = "yes" if target.ratio >= target.goal else "no"
+            rows.append([target.title, f"{target.goal:.1f}x", f"{target.ratio:.2f}x", met])
+    return markdown(rows)
+
+
+def speed_table(results: Results) -> str:
+    peers = results.peers()
+    engines = [OURS, *peers]
+    rows = [["Work", "File", *engines, *(f"Against {peer}" for peer in peers)]]
+    for work in WORKS:
+        for file in work.files:
+            if series := results.of(work, file):
+                figures = [figure(results, work, file, series[name]) if name in series else "" for name in engines]
+                ratios = [results.speedup(work, file, peer) for peer in peers]
+                rows.append([work.title, file.title, *figures, *(f"{ratio:.2f}x" if ratio else "" for ratio in ratios)])
+    return markdown(rows)
+
+
+def memory_table(results: Results) -> str:
+    engines = [OURS, *results.peers()]
+    rows = [["Peak memory in prefill, MB", "File", *engines, "Bound: 1.15x the file + KV + 60"]]
+    for file in FILES:
+        if series := results.of(PREFILL, file):
+            size, bound = results.file_bytes[file.name], memory_bound(results, file)
+            peaks = [f"{series[name].peak_bytes / 1e6:.0f}" if name in series else "" for name in engines]
+            rows.append([file.title, f"{size / 1e6:.0f}", *peaks, f"{bound / 1e6:.0f}"])
+    return markdown(rows)
+
+
+def report(results: Results) -> str:
+    counts = sorted({len(series.samples) for series in results.series if series.samples}) or [0]
+    rounds = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
+    heading = (
+        f"{results.processor}, {results.threads} threads, medians of {rounds}. Tokens per second, with the share of "
+        f"the limit: {results.read_bytes_per_s / 1e9:.1f} GB/s read and {results.int8_ops_per_s / 1e9:.0f} int8 GOP/s."
+    )
+    parts = (target_table(results), heading, speed_table(results), memory_table(results))
+    return "\n\n".join(part for part in parts if part)

@@ -1,0 +1,53 @@
+"""The figures that dunnock is held to. A target is judged only once all that it covers has been measured."""
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from .engines import LLAMA_CPP, OURS
+from .files import BF16, FILES, QUANTIZED, File
+from .results import Results
+from .work import BATCH, DECODE, DEPTH, PREFILL, START, Work
+
+
+@dataclass(frozen=True)
+class Target:
+    title: str
+    goal: float
+    """The least ratio that meets it."""
+    ratio: float | None
+
+
+def memory_bound(results: Results, file: File) -> float:
+    return 1.15 * results.file_bytes[file.name] + PREFILL.prefill * file.shape.kv_bytes_per_token + 60e6
+
+
+def memory_room(results: Results, file: File) -> float | None:
+    series = results.of(PREFILL, file)
+    return memory_bound(results, file) / series[OURS].peak_bytes if series else None
+
+
+def combined(ratios: Sequence[float | None], combine: Callable[[list[float]], float] = min) -> float | None:
+    known = [ratio for ratio in ratios if ratio is not None]
+    return combine(known) if len(known) == len(ratios) else None
+
+
+def targets(results: Results) -> Iterator[Target]:
+    def speedups(work: Work, files: Sequence[File], peer: str = LLAMA_CPP) -> list[float | None]:
+        return [results.speedup(work, file, peer) for file in files]
+
+    for work, goal in (PREFILL, 2.0), (DECODE, 1.4):
+        mean = combined(speedups(work, QUANTIZED), statistics.geometric_mean)
+        yield Target(f"{work.title}, geometric mean of the six quantized files", goal, mean)
+    for peer in results.peers():
+        if peer != LLAMA_CPP:
+            twelve = speedups(PREFILL, QUANTIZED, peer) + speedups(DECODE, QUANTIZED, peer)
+            yield Target(f"The worst of those twelve figures, against {peer}", 1.0, combined(twelve))
+    for work in PREFILL, DECODE:
+        yield Target(f"{work.title}, {BF16.title}", 1.3, results.speedup(work, BF16, LLAMA_CPP))
+    for work, goal in (DEPTH, 2.5), (BATCH, 1.8):
+        for file in work.files:
+            yield Target(f"{work.title}, {file.title}", goal, results.speedup(work, file, LLAMA_CPP))
+    yield Target(f"{START.title}, the worst file", 1.0, combined(speedups(START, START.files)))
+    room = combined([memory_room(results, file) for file in FILES])
+    yield Target("The bound on memory over the peak, the worst file", 1.0, room)

@@ -1,0 +1,46 @@
+"""What is timed, and on which files."""
+
+from dataclasses import dataclass, replace
+
+from .files import FILES, LARGE, SMALL, File
+
+
+@dataclass(frozen=True)
+class Work:
+    """One row of the comparison. With no tokens to prefill or decode, it is the time to the first token."""
+
+    name: str
+    title: str
+    files: tuple[File, ...]
+    prefill: int = 0
+    decode: int = 0
+    depth: int = 0
+    batch: int = 1
+
+    @property
+    def is_start(self) -> bool:
+        return self.prefill == self.decode == 0
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every llama-bench can do it."""
+        return not self.is_start and self.depth == 0
+
+    def probe(self, file: File) -> "Work":
+        """A shorter form that still tells settings apart."""
+        if file.shape == LARGE:
+            return replace(self, prefill=self.prefill // 2, decode=self.decode // 4)
+        return replace(self, depth=min(self.depth, 2048))
+
+    def speedup(self, ours: float, theirs: float) -> float:
+        return theirs / ours if self.is_start else ours / theirs
+
+
+PREFILL = Work("prefill", "Prefill 512", FILES, prefill=512)
+DECODE = Work("decode", "Decode 64", FILES, decode=64)
+DEPTH = Work("depth", "Decode 64 at depth 4096", (File(SMALL, "Q4_0"),), decode=64, depth=4096)
+BATCH = Work(
+    "batch", "Decode 32 in 8 sequences", (File(SMALL, "Q4_0"), File(LARGE, "Q4_0")), decode=32, depth=16, batch=8
+)
+START = Work("start", "Start to first token", FILES)
+WORKS = (PREFILL, DECODE, DEPTH, BATCH, START)

@@ -1,0 +1,93 @@
+"""The comparison benchmark's method and arithmetic, with stand-in engines. Nothing here is timed."""
+
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks.compare.chart import chart
+from benchmarks.compare.engines import LLAMA_CPP, OURS, Engine, Sample, native_features
+from benchmarks.compare.files import FILES, QUANTIZED
+from benchmarks.compare.measure import Task, measure
+from benchmarks.compare.process import CompareError
+from benchmarks.compare.results import Results, Series
+from benchmarks.compare.table import report
+from benchmarks.compare.work import DECODE, PREFILL, START
+
+
+@dataclass(frozen=True)
+class StandIn(Engine):
+    values: dict
+    log: list
+
+    def settings(self, work):
+        return list(self.values)
+
+    def measure(self, work, path, flags):
+        self.log.append(" ".join([self.name, *flags]))
+        return Sample(self.values[flags], 1, 1)
+
+    def bench(self, *arguments):
+        return {"read_bytes_per_s": 1, "int8_ops_per_s": 1}
+
+
+@pytest.mark.parametrize(("work", "best"), [(DECODE, "peer high"), (START, "peer low")])
+def test_settings_are_tried_once_and_engines_take_turns(tmp_path, work, best):
+    log, saved = [], tmp_path / "results.json"
+    (tmp_path / "file").touch()
+    ours, peer = StandIn("ours", None, 2, {(): 1}, log), StandIn("peer", None, 2, {("low",): 1, ("high",): 2}, log)
+
+    def run(rounds, results):
+        log.clear()
+        measure([Task(work, FILES[0], tmp_path / "file")], ours, [peer], rounds, results, lambda: results.save(saved))
+        return log
+
+    assert run(2, Results("CPU", 2)) == ["peer low", "peer high", "ours", best, best, "ours"]
+    assert run(3, Results.load(saved)) == ["ours", best]
+    results = Results.load(saved)
+    results.forget(work, FILES[0])
+    assert run(1, results) == ["ours", best]
+
+
+@pytest.fixture
+def results():
+    results = Results("CPU", 2, [], {file.name: 100_000_000 for file in FILES}, 20e9, 212.3e9)
+
+    def add(work, file, engine, *values):
+        samples = [Sample(value, 150_000_000, weight_bytes=100_000_000) for value in values]
+        results.series.append(Series(work.name, file.name, engine, [], samples))
+
+    for index, file in enumerate(QUANTIZED):
+        for work in PREFILL, DECODE:
+            add(work, file, OURS, 1, 100, 1000)
+            add(work, file, LLAMA_CPP, 100 / 8 if index < 1 else 100)
+            add(work, file, "<other>", 125 if (work, index) == (DECODE, 4) else 50)
+    add(START, FILES[0], OURS, 0.1)
+    add(START, FILES[0], LLAMA_CPP, 0.3)
+    return results
+
+
+def test_the_report_has_medians_shares_and_verdicts(results):
+    lines = report(results).splitlines()
+    assert lines[2:6] == [
+        "| Prefill 512, geometric mean of the six quantized files | 2.0x | 1.41x | no |",
+        "| Decode 64, geometric mean of the six quantized files | 1.4x | 1.41x | yes |",
+        "| The worst of those twelve figures, against <other> | 1.0x | 0.80x | no |",
+        "",
+    ]
+    assert "| Prefill 512 | 135M Q8_0 | 100 (10%) | 12.5 (1%) | 50.0 (5%) | 8.00x | 2.00x |" in lines
+    assert "| Decode 64 | 135M Q4_0 | 100 (50%) | 100 (50%) | 50.0 (25%) | 1.00x | 2.00x |" in lines
+    assert "| Start to first token | 135M Q8_0 | 100 ms | 300 ms |  | 3.00x |  |" in lines
+    assert "| 135M Q8_0 | 100 | 150 | 150 | 150 | 187 |" in lines
+
+
+def test_the_charts_bars_are_to_scale(results):
+    boxes = ElementTree.fromstring(chart(results)).findall("{*}rect")
+    assert len(boxes) == 1 + 3 + 2 * 6 * 3
+    assert [float(box.get("width")) for box in boxes[4:7]] == pytest.approx([270, 270 / 8, 135], abs=0.1)
+
+
+def test_a_peer_without_vector_code_is_refused():
+    assert native_features("CPU : SSE3 = 1 | AVX2 = 1 | ", "x86_64") == ["SSE3", "AVX2"]
+    with pytest.raises(CompareError, match="AVX2"):
+        native_features("CPU : SSE3 = 1 | OPENMP = 1 | ", "x86_64")
