@@ -31,7 +31,7 @@ struct QuadPart {
   std::int32_t mask = 0;  ///< The part's bits in the quad, or 0 if the word holds none.
 };
 
-consteval QuadPart quad_part(int bits, int quad, int word) {
+constexpr QuadPart quad_part(int bits, int quad, int word) {
   const auto mask = [](int from, int to) {
     return static_cast<std::int32_t>(((1U << to) - (1U << from)) * 0x01010101U);
   };

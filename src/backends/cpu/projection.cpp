@@ -5,24 +5,27 @@
 namespace dunnock::cpu {
 namespace {
 
-/// A split of `units` into nearly equal tasks.
+/// A split of some groups into nearly equal tasks, each a whole number of units.
 struct Split {
-  std::size_t units;
+  std::size_t groups;
+  std::size_t unit;
   std::size_t tasks;
 
-  std::size_t begin(std::size_t task) const { return task * units / tasks; }
+  std::size_t begin(std::size_t task) const {
+    return std::min(groups, task * base::divide_up(groups, unit) / tasks * unit);
+  }
 };
 
 /// Few tokens want long stretches of memory to stream. Many want their sums to stay in the cache, and tasks small
 /// enough to end together.
-Split split(std::size_t units, std::size_t unit_groups, std::size_t bytes, std::size_t tokens, std::size_t threads) {
+Split split(std::size_t groups, std::size_t bytes, std::size_t tokens, std::size_t threads) {
   constexpr std::size_t stream_bytes = std::size_t{512} << 10;
-  constexpr std::size_t cached_groups = 8;
-  const std::size_t tasks_each =
-      tokens <= 2 * spare_tokens
-          ? std::clamp<std::size_t>(bytes / (threads * stream_bytes), 1, 32)
-          : std::max<std::size_t>(6, base::divide_up(units * unit_groups, threads * cached_groups));
-  return {units, std::min(units, tasks_each * threads)};
+  constexpr std::size_t cached_groups = 16;
+  const bool few = tokens <= 2 * spare_tokens;
+  const std::size_t unit = few ? block_columns / group_rows : tile_groups;
+  const std::size_t tasks_each = few ? std::clamp<std::size_t>(bytes / (threads * stream_bytes), 1, 32)
+                                     : std::max<std::size_t>(4, base::divide_up(groups, threads * cached_groups));
+  return {groups, unit, std::min(base::divide_up(groups, unit), tasks_each * threads)};
 }
 
 void multiply(const Machine& machine, const PackedMatrix& matrix, std::size_t first_group, std::size_t groups,
@@ -57,7 +60,7 @@ void project(Machine& machine, Matrices matrices, const Activations& input, Rows
     bytes += matrix->bytes();
   }
   output.reset(input.tokens(), groups * group_rows);
-  const Split parts = split(groups, 1, bytes, input.tokens(), machine.pool.size());
+  const Split parts = split(groups, bytes, input.tokens(), machine.pool.size());
   machine.pool.run(parts.tasks, [&](std::size_t task, std::size_t /*thread*/) {
     std::size_t start = 0;
     for (const PackedMatrix* matrix : matrices) {
@@ -76,11 +79,10 @@ void expand(Machine& machine, const PackedLayer& layer, models::Activation activ
   const std::size_t matrices = layer.gate ? 2 : 1;
   const auto activate = activation == models::Activation::silu ? machine.rows.silu : machine.rows.gelu_tanh;
   hidden.reset(tokens, std::array{&layer.down});
-  const Split parts = split(base::divide_up(layer.up.rows, block_columns), block_columns / group_rows,
-                            matrices * layer.up.bytes(), tokens, machine.pool.size());
+  const Split parts = split(layer.up.groups(), matrices * layer.up.bytes(), tokens, machine.pool.size());
   machine.pool.run(parts.tasks, [&](std::size_t task, std::size_t thread) {
-    const std::size_t first = parts.begin(task) * block_columns;
-    const std::size_t count = std::min(layer.up.rows, parts.begin(task + 1) * block_columns) - first;
+    const std::size_t first = parts.begin(task) * group_rows;
+    const std::size_t count = std::min(layer.up.rows, parts.begin(task + 1) * group_rows) - first;
     const std::size_t groups = base::divide_up(count, group_rows);
     const std::size_t stride = (matrices * groups | 1U) * group_rows;
     float* activated = machine.scratch(thread, (tokens + spare_tokens) * stride);

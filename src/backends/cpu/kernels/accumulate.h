@@ -8,6 +8,28 @@
 namespace dunnock::cpu {
 inline namespace DUNNOCK_SET {
 
+template <std::size_t groups, std::size_t tokens>
+inline void clear(F32 (&sums)[groups][tokens]) {
+  DUNNOCK_UNROLLED (i, groups) {
+    DUNNOCK_UNROLLED (token, tokens) sums[i][token] = splat(0.0F);
+  }
+}
+
+template <std::size_t groups, std::size_t tokens>
+inline void copy(const F32 (&from)[groups][tokens], F32 (&to)[groups][tokens]) {
+  DUNNOCK_UNROLLED (i, groups) {
+    DUNNOCK_UNROLLED (token, tokens) to[i][token] = from[i][token];
+  }
+}
+
+template <std::size_t groups, std::size_t tokens>
+inline void store(float* output, std::size_t group_stride, std::size_t token_stride,
+                  const F32 (&sums)[groups][tokens]) {
+  DUNNOCK_UNROLLED (token, tokens) {
+    DUNNOCK_UNROLLED (i, groups) store(output + token * token_stride + i * group_stride, sums[i][token]);
+  }
+}
+
 // Float weights advance a column at a time.
 
 inline F32 values_of(const PackedF32& column) { return load(column.values); }
@@ -19,11 +41,11 @@ template <class Value, std::size_t groups, std::size_t tokens>
 inline void accumulate(const PackedColumn<Value>* packed, std::size_t spacing, std::size_t column, const float* input,
                        std::size_t stride, F32 (&sums)[groups][tokens]) {
   F32 weights[groups];
-  unroll<groups>([&](auto group) { weights[group] = values_of(packed[group * spacing + column]); });
-  unroll<tokens>([&](auto token) {
+  DUNNOCK_UNROLLED (group, groups) weights[group] = values_of(packed[group * spacing + column]);
+  DUNNOCK_UNROLLED (token, tokens) {
     const F32 x = splat(input[token * stride + column]);
-    unroll<groups>([&](auto group) { sums[group][token] = fma(weights[group], x, sums[group][token]); });
-  });
+    DUNNOCK_UNROLLED (group, groups) sums[group][token] = fma(weights[group], x, sums[group][token]);
+  }
 }
 
 template <class Value>
@@ -89,7 +111,7 @@ struct UnpackedBlock {
 
 template <class Scales>
   requires requires(Scales scales) { scales.span; }
-inline SpanScale scale_of(const Scales& scales, std::size_t span) {
+inline const SpanScale& scale_of(const Scales& scales, std::size_t span) {
   return scales.span[span];
 }
 
@@ -103,18 +125,18 @@ constexpr int value_bits = Packed::indexed ? 8 : Packed::bits;
 template <Quantized Packed>
 constexpr std::size_t block_spans = Packed::bits == 6 ? 2 : 1;
 
-template <std::size_t quad, int bits, std::size_t spans, int zero>
-inline I32 codes_of(const UnpackedBlock<bits, spans, zero>& unpacked, std::size_t /*block*/) {
+template <int bits, std::size_t spans, int zero>
+inline I32 codes_of(const UnpackedBlock<bits, spans, zero>& unpacked, std::size_t /*block*/, std::size_t quad) {
   return unpacked.quads[quad];
 }
 
-template <std::size_t quad, class Stored, class Scales, int bits, bool indexed>
-inline I32 codes_of(const PackedBlock<Stored, Scales, bits, indexed>& packed, std::size_t block) {
+template <class Stored, class Scales, int bits, bool indexed>
+inline I32 codes_of(const PackedBlock<Stored, Scales, bits, indexed>& packed, std::size_t block, std::size_t quad) {
   I32 codes = splat(0);
-  unroll<bits>([&](auto word) {
-    constexpr QuadPart part = quad_part(bits, quad, word);
-    if constexpr (part.mask != 0) codes = codes | ((load(packed.codes[block][word]) >> part.shift) & splat(part.mask));
-  });
+  DUNNOCK_UNROLLED (word, bits) {
+    const QuadPart part = quad_part(bits, static_cast<int>(quad), static_cast<int>(word));
+    if (part.mask != 0) codes = codes | ((load(packed.codes[block][word]) >> part.shift) & splat(part.mask));
+  }
   if constexpr (indexed) {
     static constexpr auto levels = [] {
       struct {
@@ -136,20 +158,20 @@ inline void accumulate(const Packed* packed, std::size_t spacing, std::size_t st
   constexpr int zero = Packed::Scales::zero;
   const Packed* first = packed + step / Packed::Scales::blocks;
   const std::size_t block = step % Packed::Scales::blocks;
-  const auto codes = [&](auto group, auto quad) { return codes_of<quad>(first[group * spacing], block); };
-  unroll<spans>([&](auto span) {
+  const auto codes = [&](std::size_t group, std::size_t quad) { return codes_of(first[group * spacing], block, quad); };
+  DUNNOCK_UNROLLED (span, spans) {
     I32 products[groups][tokens];
-    dot<value_bits<Packed>, span * quads, quads, start_index(zero, span)>(codes, input + step, stride, products);
-    unroll<groups>([&](auto group) {
-      const SpanScale weights = scale_of(first[group * spacing].scales, block * spans + span);
-      unroll<tokens>([&](auto token) {
+    dot<value_bits<Packed>, quads>(codes, span * quads, start_index(zero, span), input + step, stride, products);
+    DUNNOCK_UNROLLED (group, groups) {
+      const SpanScale& weights = scale_of(first[group * spacing].scales, block * spans + span);
+      DUNNOCK_UNROLLED (token, tokens) {
         const InputBlock& x = input[token * stride + step];
         F32 term = fma(from_bits(products[group][token]), weights.scale, weights.offset);
         if constexpr (zero == 0) term = fma(weights.minimum, splat(x.sum), term);
         sums[group][token] = fma(term, splat(x.scale), sums[group][token]);
-      });
-    });
-  });
+      }
+    }
+  }
 }
 
 template <Quantized Packed, class Unpacked>
@@ -157,8 +179,8 @@ inline void unpack(const Packed* group, std::size_t step, Unpacked& unpacked) {
   constexpr std::size_t spans = block_spans<Packed>;
   const Packed& packed = group[step / Packed::Scales::blocks];
   const std::size_t block = step % Packed::Scales::blocks;
-  unroll<block_quads>([&](auto quad) { unpacked.quads[quad] = codes_of<quad>(packed, block); });
-  unroll<spans>([&](auto span) { unpacked.scales.span[span] = scale_of(packed.scales, block * spans + span); });
+  DUNNOCK_UNROLLED (quad, block_quads) unpacked.quads[quad] = codes_of(packed, block, quad);
+  DUNNOCK_UNROLLED (span, spans) unpacked.scales.span[span] = scale_of(packed.scales, block * spans + span);
 }
 
 }  // namespace DUNNOCK_SET

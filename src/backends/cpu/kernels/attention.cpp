@@ -8,7 +8,8 @@ namespace {
 
 constexpr float infinity = __builtin_inff();
 
-using Scores = float[segment_tokens + lanes];  // Padded, so that rows fall in different cache sets.
+constexpr std::size_t scores_stride = segment_tokens + lanes;  // So that rows fall in different cache sets.
+using Scores = float[scores_stride];
 
 [[gnu::flatten]] void remember(const float* key, const float* value, std::size_t width, std::size_t position,
                                Half* page) {
@@ -20,7 +21,7 @@ using Scores = float[segment_tokens + lanes];  // Padded, so that rows fall in d
   each_vector(width, [&](std::size_t i, std::size_t n) {
     Half halves[lanes];
     store(halves, finite(load(key + i, n)));
-    unroll<lanes>([&](auto lane) { keys[(i + lane) * lanes] = halves[lane]; });
+    DUNNOCK_UNROLLED (lane, lanes) keys[(i + lane) * lanes] = halves[lane];
     store(values + i * page_tokens, finite(load(value + i, n)));
   });
 }
@@ -45,8 +46,8 @@ inline void accumulate_columns(const PackedF16* columns, std::size_t spacing, st
                                std::size_t stride, F32 (&sums)[groups][rows], const PackedF16* upcoming) {
   std::size_t i = 0;
   for (; i + 2 <= count; i += 2) {
-    unroll<groups>([&](auto group) { __builtin_prefetch(upcoming + group * spacing + i, 0, 2); });
-    unroll<2>([&](auto j) { accumulate(columns + i, spacing, j, input + i, stride, sums); });
+    DUNNOCK_UNROLLED (group, groups) __builtin_prefetch(upcoming + group * spacing + i, 0, 2);
+    DUNNOCK_UNROLLED (j, 2) accumulate(columns + i, spacing, j, input + i, stride, sums);
   }
   if (i < count) accumulate(columns, spacing, i, input, stride, sums);
 }
@@ -62,11 +63,10 @@ inline void score(const Segment& segment, const float* queries, Span span, Score
     const Half* page = segment.pages[position / page_tokens];
     const std::size_t offset = position % page_tokens / lanes * width;
     F32 sums[groups][rows];
-    unroll<groups, rows>([&](auto group, auto row) { sums[group][row] = splat(0.0F); });
+    clear(sums);
     accumulate_columns(keys_of(page) + offset, width, width, queries, width, sums,
                        values_of_page(page, width) + offset);
-    unroll<groups, rows>(
-        [&](auto group, auto row) { store(scores[row] + position + group * lanes, sums[group][row]); });
+    store(scores[0] + position, lanes, scores_stride, sums);
   }
 }
 
@@ -102,20 +102,18 @@ template <std::size_t groups, std::size_t rows>
 inline void mix(const Segment& segment, const Scores* weights, Span span, std::size_t column, float* parts) {
   const std::size_t width = segment.padded_width;
   F32 sums[groups][rows];
-  unroll<groups, rows>([&](auto group, auto row) { sums[group][row] = splat(0.0F); });
+  clear(sums);
   for (std::size_t begin = span.begin; begin < span.end;) {
     const std::size_t page = begin / page_tokens;
     const std::size_t end = smaller(span.end, (page + 1) * page_tokens);
     const std::size_t offset = column / lanes * page_tokens + begin % page_tokens;
     const PackedF16* values = values_of_page(segment.pages[page], width) + offset;
     const Half* upcoming = segment.next_pages[page];
-    accumulate_columns(values, page_tokens, end - begin, weights[0] + begin, sizeof(Scores) / sizeof(float), sums,
+    accumulate_columns(values, page_tokens, end - begin, weights[0] + begin, scores_stride, sums,
                        upcoming != nullptr ? keys_of(upcoming) + offset : values);
     begin = end;
   }
-  unroll<groups, rows>([&](auto group, auto row) {
-    store(parts + row * (width + softmax_floats) + column + group * lanes, sums[group][row]);
-  });
+  store(parts + column, lanes, width + softmax_floats, sums);
 }
 
 template <std::size_t rows>

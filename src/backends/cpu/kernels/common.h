@@ -2,10 +2,18 @@
 
 #include <cstring>
 #include <type_traits>
-#include <utility>
 
 #include "backends/cpu/kernels.h"
 #include "base/simd.h"
+
+// A loop from 0 to a small constant, written out in full so that arrays indexed by it stay in registers.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#if defined(DUNNOCK_SET_SCALAR)
+#define DUNNOCK_UNROLLED(i, count) for (std::size_t i = 0; i < (count); ++i)
+#else
+#define DUNNOCK_UNROLLED(i, count) _Pragma("GCC unroll 16") for (std::size_t i = 0, i##_end = (count); i < i##_end; ++i)
+#endif
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace dunnock::cpu {
 inline namespace DUNNOCK_SET {
@@ -21,18 +29,6 @@ static_assert(lanes == group_rows);
 
 template <std::size_t value>
 using Constant = std::integral_constant<std::size_t, value>;
-
-/// Calls `body` with each Constant below `count`, so that arrays indexed by it stay in registers.
-template <std::size_t count, class Body>
-inline void unroll(const Body& body) {
-  [&]<std::size_t... i>(std::index_sequence<i...>) { (body(Constant<i>()), ...); }(std::make_index_sequence<count>());
-}
-
-/// Calls `body(i, j)` with each pair of Constants, `j` changing fastest.
-template <std::size_t outer, std::size_t inner, class Body>
-inline void unroll(const Body& body) {
-  unroll<outer>([&](auto i) { unroll<inner>([&](auto j) { body(i, j); }); });
-}
 
 /// How many groups of rows, and how many tokens, are worked on together in registers.
 struct TileShape {

@@ -5,30 +5,33 @@
 namespace dunnock::cpu {
 inline namespace DUNNOCK_SET {
 
-/// The tiles for quantized weights, and for float weights.
+/// The tiles for many tokens with quantized and with float weights, and the largest for few tokens.
 constexpr TileShape integer_tile = {1, 1};
 constexpr TileShape float_tile = {1, 1};
+constexpr TileShape stream_tile = {1, 1};
 
 /// For each group and token, and the row in each lane: the token's `starts[start]`, plus the sum of code times
-/// activation over `quads` quads from `first` on. `codes(Constant<group>, Constant<quad>)` gives unsigned bytes of at
+/// activation over `quads` quads from `first` on. `codes(group, quad)` gives unsigned bytes of at
 /// most `bits` bits. Token t's block is `input[t * stride]`.
-template <int bits, std::size_t first, std::size_t quads, std::size_t start, std::size_t groups, std::size_t tokens,
-          class Codes>
-inline void dot(const Codes& codes, const InputBlock* input, std::size_t stride, I32 (&sums)[groups][tokens]) {
-  unroll<groups, tokens>([&](auto group, auto token) {
-    const InputBlock& x = input[token * stride];
-    I32 total = splat(0);
-    unroll<quads>([&](auto i) {
-      const I32 quad = codes(group, Constant<first + i>());
-      for (int byte = 0; byte < 4; ++byte) {
-        const std::int8_t activation = x.codes[4 * (first + i) + byte];
-        for (std::size_t row = 0; row < lanes; ++row) {
-          total.lane[row] += static_cast<std::int16_t>(((quad.lane[row] >> (8 * byte)) & 255) * activation);
+template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes>
+inline void dot(const Codes& codes, std::size_t first, std::size_t start, const InputBlock* input, std::size_t stride,
+                I32 (&sums)[groups][tokens]) {
+  DUNNOCK_UNROLLED (group, groups) {
+    DUNNOCK_UNROLLED (token, tokens) {
+      const InputBlock& x = input[token * stride];
+      I32 total = splat(0);
+      DUNNOCK_UNROLLED (i, quads) {
+        const I32 quad = codes(group, first + i);
+        for (int byte = 0; byte < 4; ++byte) {
+          const std::int8_t activation = x.codes[4 * (first + i) + byte];
+          for (std::size_t row = 0; row < lanes; ++row) {
+            total.lane[row] += static_cast<std::int16_t>(((quad.lane[row] >> (8 * byte)) & 255) * activation);
+          }
         }
       }
-    });
-    sums[group][token] = total + splat(x.starts[start]);
-  });
+      sums[group][token] = total + splat(x.starts[start]);
+    }
+  }
 }
 
 /// Replaces each byte, which is below 16, with that entry of `table`.

@@ -9,6 +9,7 @@ inline namespace DUNNOCK_SET {
 
 constexpr TileShape integer_tile = {2, 6};
 constexpr TileShape float_tile = {4, 6};
+constexpr TileShape stream_tile = {2, 8};
 
 inline void pin(I32& value) { asm volatile("" : "+v"(value.all)); }
 
@@ -24,6 +25,7 @@ inline I32 add_products(const I32& sum, const I32& codes, const I32& activations
 
 constexpr TileShape integer_tile = {1, 4};
 constexpr TileShape float_tile = {1, 6};
+constexpr TileShape stream_tile = {1, 4};
 
 inline void pin(I32& value) { asm volatile("" : "+x"(value.low), "+x"(value.high)); }
 
@@ -48,9 +50,9 @@ inline I32 spread(const InputBlock& block, std::size_t quad) {
   return splat(four);
 }
 
-template <int bits, std::size_t first, std::size_t quads, std::size_t start, std::size_t groups, std::size_t tokens,
-          class Codes>
-inline void dot(const Codes& codes, const InputBlock* input, std::size_t stride, I32 (&sums)[groups][tokens]) {
+template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes>
+inline void dot(const Codes& codes, std::size_t first, std::size_t start, const InputBlock* input, std::size_t stride,
+                I32 (&sums)[groups][tokens]) {
   const auto start_of = [&](std::size_t token) { return splat(input[token * stride].starts[start]); };
 #if defined(DUNNOCK_SET_AVX2)
   // Each quad adds a pair of products, at most 128 times the largest code, to each 16-bit half of a lane. Narrow codes
@@ -60,36 +62,43 @@ inline void dot(const Codes& codes, const InputBlock* input, std::size_t stride,
     return I32{_mm256_madd_epi16(halves.low, _mm256_set1_epi16(1)),
                _mm256_madd_epi16(halves.high, _mm256_set1_epi16(1))};
   };
-  unroll<groups, quads>([&](auto group, auto i) {
-    const I32 quad = codes(group, Constant<first + i>());
-    unroll<tokens>([&](auto token) {
-      const I32 activations = spread(input[token * stride], first + i);
-      const I32 pairs = {_mm256_maddubs_epi16(quad.low, activations.low),
-                         _mm256_maddubs_epi16(quad.high, activations.high)};
-      I32& sum = sums[group][token];
-      if constexpr (i == 0) {
-        sum = narrow ? pairs : widen(pairs);
-      } else if constexpr (narrow) {
-        sum = {_mm256_add_epi16(sum.low, pairs.low), _mm256_add_epi16(sum.high, pairs.high)};
-      } else {
-        sum = sum + widen(pairs);
+  DUNNOCK_UNROLLED (group, groups) {
+    DUNNOCK_UNROLLED (i, quads) {
+      const I32 quad = codes(group, first + i);
+      DUNNOCK_UNROLLED (token, tokens) {
+        const I32 activations = spread(input[token * stride], first + i);
+        const I32 pairs = {_mm256_maddubs_epi16(quad.low, activations.low),
+                           _mm256_maddubs_epi16(quad.high, activations.high)};
+        I32& sum = sums[group][token];
+        if (i == 0) {
+          sum = narrow ? pairs : widen(pairs);
+        } else if constexpr (narrow) {
+          sum = {_mm256_add_epi16(sum.low, pairs.low), _mm256_add_epi16(sum.high, pairs.high)};
+        } else {
+          sum = sum + widen(pairs);
+        }
+        pin(sum);  // Or the compiler does all the multiplications first, and spills them.
       }
-      pin(sum);  // Or the compiler does all the multiplications first, and spills them.
-    });
-  });
-  unroll<groups, tokens>([&](auto group, auto token) {
-    sums[group][token] = (narrow ? widen(sums[group][token]) : sums[group][token]) + start_of(token);
-  });
+    }
+  }
+  DUNNOCK_UNROLLED (group, groups) {
+    DUNNOCK_UNROLLED (token, tokens)
+      sums[group][token] = (narrow ? widen(sums[group][token]) : sums[group][token]) + start_of(token);
+  }
 #else
-  unroll<tokens, groups>([&](auto token, auto group) { sums[group][token] = start_of(token); });
-  unroll<quads>([&](auto i) {
+  DUNNOCK_UNROLLED (token, tokens) {
+    DUNNOCK_UNROLLED (group, groups) sums[group][token] = start_of(token);
+  }
+  DUNNOCK_UNROLLED (i, quads) {
     I32 quad[groups];
-    unroll<groups>([&](auto group) { quad[group] = codes(group, Constant<first + i>()); });
-    unroll<tokens, groups>([&](auto token, auto group) {
-      sums[group][token] = add_products(sums[group][token], quad[group], spread(input[token * stride], first + i));
-      pin(sums[group][token]);  // Or the compiler finishes one sum after the other, and spills the weights.
-    });
-  });
+    DUNNOCK_UNROLLED (group, groups) quad[group] = codes(group, first + i);
+    DUNNOCK_UNROLLED (token, tokens) {
+      DUNNOCK_UNROLLED (group, groups) {
+        sums[group][token] = add_products(sums[group][token], quad[group], spread(input[token * stride], first + i));
+        pin(sums[group][token]);  // Or the compiler finishes one sum after the other, and spills the weights.
+      }
+    }
+  }
 #endif
 }
 

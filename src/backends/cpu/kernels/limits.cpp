@@ -14,8 +14,11 @@ namespace {
   for (std::size_t round = 0; round < rounds; ++round) {
     asm volatile("" : : "r"(input), "r"(codes) : "memory");
     I32 sums[groups][tokens];
-    dot<8, 0, block_quads, 0>([&](auto group, auto quad) { return load(codes[group][quad]); }, input, 1, sums);
-    unroll<groups, tokens>([&](auto group, auto token) { pin(sums[group][token]); });
+    dot<8, block_quads>([&](std::size_t group, std::size_t quad) { return load(codes[group][quad]); }, 0, 0, input, 1,
+                        sums);
+    DUNNOCK_UNROLLED (group, groups) {
+      DUNNOCK_UNROLLED (token, tokens) pin(sums[group][token]);
+    }
   }
   return 2.0 * lanes * block_columns * groups * tokens * static_cast<double>(rounds);
 }
@@ -27,7 +30,7 @@ namespace {
   for (std::size_t offset = 0; offset < part; offset += burst) {
     for (std::size_t stream = 0; stream < parts; ++stream) {
       const auto* words = reinterpret_cast<const std::int32_t*>(data + stream * part + offset);
-      unroll<4>([&](auto i) { total = total | load(words + i * lanes); });
+      DUNNOCK_UNROLLED (i, 4) total = total | load(words + i * lanes);
     }
   }
   pin(total);

@@ -27,21 +27,13 @@ struct Plan<Packed> {
   static constexpr std::size_t slab = 18;
 };
 
-// One core draws more from memory along several streams than along one.
-constexpr std::size_t streams = 4;
 // Up to this many tiles, reading memory evenly counts for more than unpacking each weight only once.
-constexpr std::size_t streamed_tiles = 3;
-constexpr std::size_t streamed_tile_tokens = smaller(integer_tile.tokens, 4);
+constexpr std::size_t streamed_tiles = stream_tile.tokens > 4 ? 2 : 3;
 constexpr std::size_t cache_line = 64;
-#ifndef LOOK
-#define LOOK 1024
-#endif
-#ifndef HINT
-#define HINT 2
-#endif
-constexpr std::size_t look_ahead = LOOK;
+constexpr std::size_t look_ahead = 2048;
 
-static_assert(integer_tile.tokens <= spare_tokens && float_tile.tokens <= spare_tokens);
+static_assert(integer_tile.tokens <= spare_tokens && float_tile.tokens <= spare_tokens &&
+              stream_tile.tokens <= spare_tokens);
 static_assert(tile_groups % integer_tile.groups == 0 && tile_groups % float_tile.groups == 0);
 
 template <class Packed>
@@ -55,61 +47,71 @@ inline void fetch_ahead(const Packed* group, std::size_t step) {
   using P = Plan<Packed>;
   constexpr std::size_t step_bytes = sizeof(Packed) * P::step_columns / Packed::columns;
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(group) + step * step_bytes + look_ahead;
-  unroll<parts_of(P::burst * step_bytes, cache_line)>([&](auto line) {
+  DUNNOCK_UNROLLED (line, parts_of(P::burst * step_bytes, cache_line)) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of the weights.
-    __builtin_prefetch(reinterpret_cast<const void*>(address + line * cache_line), 0, HINT);
-  });
+    __builtin_prefetch(reinterpret_cast<const void*>(address + line * cache_line));
+  }
 }
 
-template <class Packed, std::size_t tokens>
-inline void accumulate_burst(const Packed* group, std::size_t begin, std::size_t steps,
-                             const typename Plan<Packed>::Input* input, std::size_t stride, F32 (&totals)[1][tokens]) {
+template <class Packed, std::size_t groups, std::size_t tokens>
+inline void accumulate_burst(const Packed* packed, std::size_t spacing, Span steps,
+                             const typename Plan<Packed>::Input* input, std::size_t stride,
+                             F32 (&totals)[groups][tokens]) {
   constexpr std::size_t burst = Plan<Packed>::burst;
   if constexpr (burst == 1) {
-    accumulate(group, 0, begin, input, stride, totals);
+    accumulate(packed, spacing, steps.begin, input, stride, totals);
   } else {
-    F32 sums[1][tokens];
-    unroll<tokens>([&](auto token) { sums[0][token] = totals[0][token]; });
-    if (begin + burst <= steps) {
-      unroll<burst>([&](auto i) { accumulate(group + begin, 0, i, input + begin, stride, sums); });
+    F32 sums[groups][tokens];
+    copy(totals, sums);
+    if (steps.begin + burst <= steps.end) {
+      DUNNOCK_UNROLLED (i, burst) accumulate(packed + steps.begin, spacing, i, input + steps.begin, stride, sums);
     } else {
-      for (std::size_t step = begin; step < steps; ++step) accumulate(group, 0, step, input, stride, sums);
+      for (std::size_t step = steps.begin; step < steps.end; ++step)
+        accumulate(packed, spacing, step, input, stride, sums);
     }
-    unroll<tokens>([&](auto token) { totals[0][token] = sums[0][token]; });
+    copy(sums, totals);
   }
 }
 
 /// For few tokens, where the time goes into reading weights: each is read once, and decoded in registers.
+///
+/// One core draws more from memory along several streams than along one. So the groups are cut into one part for each
+/// group of a tile, and each part into runs. Where the parts cannot be equal they overlap, and a group is done twice.
 template <class Packed, std::size_t tokens>
 [[gnu::flatten, gnu::noinline]] void multiply_streaming(const Product& product, std::size_t tiles) {
   using P = Plan<Packed>;
+  constexpr std::size_t groups = stream_tile.groups;
+  constexpr std::size_t runs = tokens <= 2 ? 4 : 4 / groups;
+  static_assert(groups <= 2);
   const std::size_t steps = product.columns / P::step_columns;
   const std::size_t stride = product.input_stride;
   const auto* input = static_cast<const typename P::Input*>(product.input);
-  const std::size_t stream_groups = parts_of(product.groups, streams);
-  const std::size_t stream_size = stream_groups * (product.columns / Packed::columns);
-  for (std::size_t first = 0; first < stream_groups; ++first) {
-    const std::size_t live = parts_of(product.groups - first, stream_groups);
+  const std::size_t part = parts_of(product.groups, groups);
+  const std::size_t apart = product.groups - part;
+  const std::size_t run_groups = parts_of(part, runs);
+  const std::size_t group_size = product.columns / Packed::columns;
+  for (std::size_t first = 0; first < run_groups; ++first) {
+    const std::size_t live = parts_of(part - first, run_groups);
     const Packed* first_group = group_of<Packed>(product, first);
-    F32 totals[streamed_tiles][streams][1][tokens];
+    F32 totals[streamed_tiles][runs][groups][tokens];
     for (std::size_t tile = 0; tile < tiles; ++tile) {
-      unroll<streams, tokens>([&](auto stream, auto token) { totals[tile][stream][0][token] = splat(0.0F); });
+      DUNNOCK_UNROLLED (run, runs) clear(totals[tile][run]);
     }
     for (std::size_t begin = 0; begin < steps; begin += P::burst) {
-      for (std::size_t stream = 0; stream < live; ++stream) {
-        const Packed* group = first_group + stream * stream_size;
-        if (look_ahead) fetch_ahead(group, begin);
+      for (std::size_t run = 0; run < live; ++run) {
+        const Packed* packed = first_group + run * run_groups * group_size;
+        DUNNOCK_UNROLLED (group, groups) fetch_ahead(packed + group * apart * group_size, begin);
         for (std::size_t tile = 0; tile < tiles; ++tile) {
-          accumulate_burst(group, begin, steps, input + tile * tokens * stride, stride, totals[tile][stream]);
+          asm volatile("" : "+r"(packed));  // Or the compiler decodes before this loop, and spills it all.
+          accumulate_burst(packed, apart * group_size, {begin, steps}, input + tile * tokens * stride, stride,
+                           totals[tile][run]);
         }
       }
     }
     for (std::size_t tile = 0; tile < tiles; ++tile) {
-      for (std::size_t stream = 0; stream < live; ++stream) {
-        float* output =
-            product.output + tile * tokens * product.output_stride + (first + stream * stream_groups) * lanes;
-        unroll<tokens>(
-            [&](auto token) { store(output + token * product.output_stride, totals[tile][stream][0][token]); });
+      for (std::size_t run = 0; run < live; ++run) {
+        store(product.output + tile * tokens * product.output_stride + (first + run * run_groups) * lanes,
+              apart * lanes, product.output_stride, totals[tile][run]);
       }
     }
   }
@@ -142,17 +144,17 @@ template <std::size_t groups, class Unpacked>
       }
     }
     F32 sums[groups][tokens];
-    unroll<groups, tokens>([&](auto group, auto token) {
-      sums[group][token] = steps.begin == 0 ? splat(0.0F) : load(output + token * output_stride + group * lanes);
-    });
+    DUNNOCK_UNROLLED (group, groups) {
+      DUNNOCK_UNROLLED (token, tokens)
+        sums[group][token] = steps.begin == 0 ? splat(0.0F) : load(output + token * output_stride + group * lanes);
+    }
     if constexpr (Quantized<Unpacked>) {
       for (std::size_t step = 0; step < count; ++step) accumulate(slab, P::slab, step, input, stride, sums);
     } else {
 #pragma GCC unroll 4
       for (std::size_t step = 0; step < count; ++step) accumulate(slab, P::slab, step, input, stride, sums);
     }
-    unroll<groups, tokens>(
-        [&](auto group, auto token) { store(output + token * output_stride + group * lanes, sums[group][token]); });
+    store(output, lanes, output_stride, sums);
     input += tokens * stride;
     output += tokens * output_stride;
   }
@@ -191,10 +193,10 @@ template <class Packed>
 
 void multiply(const Product& product) {
   with_packed_type(product.type, [&]<class Packed>() {
-    const std::size_t tiles = parts_of(product.tokens, streamed_tile_tokens);
+    const std::size_t tiles = parts_of(product.tokens, stream_tile.tokens);
     if (tiles > streamed_tiles) return multiply_unpacking<Packed>(product);
-    with_constant<streamed_tile_tokens>(parts_of(product.tokens, tiles),
-                                        [&](auto tokens) { multiply_streaming<Packed, tokens>(product, tiles); });
+    with_constant<stream_tile.tokens>(parts_of(product.tokens, tiles),
+                                      [&](auto tokens) { multiply_streaming<Packed, tokens>(product, tiles); });
   });
 }
 

@@ -89,18 +89,19 @@ inline void activate(float* x, const float* factors, std::size_t count, Exponent
     InputBlock& block = blocks[i];
     const F32 inverse = splat(block.sum);
     const F32 base = splat(integer_base);
-    std::int32_t sums[2];
-    unroll<2>([&](auto half) {
+    I32 both = splat(0);  // The sums of the two halves, in 16 bits each.
+    DUNNOCK_UNROLLED (half, 2) {
       const I32 codes = bits_of(fma(load(x + i * block_columns + half * lanes), inverse, base)) - bits_of(base);
       store(block.codes + half * lanes, codes);
-      sums[half] = sum(codes);
-    });
-    // Unsigned, since a NaN among the values makes any sum.
-    const auto start = [](unsigned zero, unsigned total) {
-      return static_cast<std::int32_t>(__builtin_bit_cast(unsigned, integer_base) - zero * total);
+      both = both + (codes << static_cast<int>(16 * half));
+    }
+    const std::int64_t packed = sum(both);
+    const std::int32_t sums[] = {static_cast<std::int16_t>(packed), static_cast<std::int32_t>((packed + 0x8000) >> 16)};
+    const auto start = [](int zero, int total) {
+      return __builtin_bit_cast(std::int32_t, integer_base) - zero * total;
     };
-    const unsigned total = static_cast<unsigned>(sums[0]) + static_cast<unsigned>(sums[1]);
-    block.sum = static_cast<float>(static_cast<std::int32_t>(total));
+    const std::int32_t total = sums[0] + sums[1];
+    block.sum = static_cast<float>(total);
     block.starts[start_index(0, 0)] = start(0, total);
     block.starts[start_index(8, 0)] = start(8, total);
     block.starts[start_index(16, 0)] = start(16, total);
