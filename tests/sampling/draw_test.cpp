@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <bit>
 #include <functional>
 #include <set>
 #include <thread>
@@ -247,6 +248,15 @@ Floats results_of(base::Isa isa) {
 TEST(KernelSets, AllEqualScalar) {
   const Floats expected = results_of(base::Isa::scalar);
   for (const base::Isa isa : base::supported_isas()) EXPECT_TRUE(results_of(isa) == expected) << base::isa_name(isa);
+}
+
+// If this changes, so does the text that users get for a seed.
+TEST(KernelSets, ScalarGivesTheSameBitsOnEveryPlatform) {
+  std::uint64_t digest = 0;
+  for (const float result : results_of(base::Isa::scalar)) {
+    digest = digest * 1'000'003 + std::bit_cast<std::uint32_t>(result);
+  }
+  EXPECT_EQ(digest, 11738848378513673699U);
 }
 
 TEST(KernelSets, TotalMassIsTheSumOfTheSingleMasses) {
