@@ -1,0 +1,1 @@
+dunnock_room(chat USES dunnock_base PkgConfig::utf8proc)

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+#include <unordered_map>
+
+#include "chat/jinja/syntax.h"
+
+namespace dunnock::chat::jinja {
+
+/// The variables of a template, of one turn of a loop, or of one call of a macro. The names belong to the syntax tree.
+struct Scope {
+  std::shared_ptr<const Scope> outer = {};
+  std::unordered_map<std::string_view, Value> variables = {};
+};
+
+/// Computes expressions in a scope.
+class Evaluator {
+ public:
+  /// `depth` counts the levels of recursion, together with those of statements.
+  Evaluator(const Scope& scope, std::size_t& depth) : scope_(scope), depth_(depth) {}
+
+  Value operator()(const Expression& expression) const;
+
+  /// The arguments of a call, filter or test.
+  Arguments arguments(const Expression& call) const;
+
+ private:
+  Value variable(std::string_view name) const;
+  Items each(const Expression& expression) const;
+  Value dict(const Expression& expression) const;
+  Value look_into(const Expression& expression) const;
+  Value invoke(const Expression& expression) const;
+  Value first_that_is(bool truth, const Expression& expression) const;
+  Value chain(const Expression& expression) const;
+  Value comparison(const Expression& expression) const;
+  Value unary(const Expression& expression) const;
+  Value collect(const Expression& expression) const;
+
+  const Scope& scope_;
+  std::size_t& depth_;
+};
+
+}  // namespace dunnock::chat::jinja
