@@ -47,6 +47,7 @@ struct Message {
 std::vector<Message> messages_from_json(std::string_view json);
 std::string messages_to_json(std::span<const Message> messages);
 std::vector<Tool> tools_from_json(std::string_view json);
+std::string tool_calls_to_json(std::span<const ToolCall> calls);
 
 enum class ToolChoice : std::uint8_t {
   automatic,  ///< The model decides whether to call a tool.
@@ -74,6 +75,29 @@ struct ChatPrompt {
   std::vector<Token> encode(const Tokenizer& tokenizer) const;
 };
 
+/// How a model writes a tool call.
+enum class ToolFormat : std::uint8_t {
+  none,     ///< No call is looked for.
+  hermes,   ///< `<tool_call>{"name": ..., "arguments": ...}</tool_call>`, also Qwen's.
+  llama3,   ///< `{"name": ..., "parameters": ...}` at the start of the answer.
+  mistral,  ///< `[TOOL_CALLS][{"name": ..., "arguments": ...}]`
+  granite,  ///< `<|tool_call|>[{"name": ..., "arguments": ...}]`
+};
+
+/// The markers around a model's thinking, which comes first in a reply.
+struct ThinkingFormat {
+  std::string open = {};
+  std::string close = {};  ///< Empty if the reply has no thinking.
+  std::string gap = {};    ///< The whitespace between `close` and the answer.
+  bool started = false;    ///< Whether the prompt has written `open` already.
+};
+
+struct ReplyFormat {
+  ThinkingFormat thinking = {};
+  ToolFormat tools = ToolFormat::none;
+  std::vector<std::string> tool_names = {};  ///< Where a call has no marker, only these names make one.
+};
+
 /// A model's Jinja chat template, rendered as transformers renders it. Copies are cheap, and safe from any thread.
 class ChatTemplate {
  public:
@@ -82,6 +106,13 @@ class ChatTemplate {
 
   /// With `open_reply`, the text ends where the assistant starts to write. Throws if the template refuses the messages.
   ChatPrompt render(std::span<const Message> messages, const ChatOptions& options = {}, bool open_reply = true) const;
+
+  /// `messages` with all that the template would leave out of tools, calls and results written into their text.
+  /// A template that knows no tools gets them in the Hermes form.
+  std::vector<Message> spell_out_tools(std::span<const Message> messages, std::span<const Tool> tools) const;
+
+  /// The form of the reply to `prompt`, which was rendered with `options`.
+  ReplyFormat reply_format(const ChatPrompt& prompt, const ChatOptions& options = {}) const;
 
   const std::string& source() const;
 
@@ -99,5 +130,28 @@ struct ReplyPiece {
 };
 
 using ReplyCallback = std::function<void(const ReplyPiece&)>;
+
+/// Splits the pieces of one candidate into thinking, answer and tool calls. The result does not depend on where the
+/// pieces are cut. What looks like a call but is broken or unfinished stays in the text.
+class ReplyParser {
+ public:
+  /// Markers that are control tokens add nothing to a piece's text, so only a parser with the tokenizer sees them.
+  /// The ids of calls are nine letters and digits, drawn from `id_seed`.
+  explicit ReplyParser(const ReplyFormat& format, std::shared_ptr<const Tokenizer> tokenizer = {},
+                       std::uint64_t id_seed = 0);
+  ReplyParser(ReplyParser&& other) noexcept;
+  ReplyParser& operator=(ReplyParser&& other) noexcept;
+  ~ReplyParser();
+
+  /// Returns what is now certain. A piece with a finish reason releases all that was held back.
+  ReplyPiece push(const Piece& piece);
+
+  /// All that `push` has returned, joined.
+  const Message& message() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
 
 }  // namespace dunnock

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,8 +23,8 @@ ChatTemplate chat_template(const Model& model, bool with_tools = false);
 struct ConversationOptions {
   ChatOptions chat = {};
   std::optional<std::string> template_source = {};  ///< Jinja to use in place of the model's own template.
-  /// Makes room in a full context by removing the oldest turns, but never system messages or the newest turn.
-  /// Otherwise a conversation that does not fit is an error.
+  /// Removes the oldest turns until the reply has room for `max_tokens`, or for a quarter of the context if that is
+  /// less. System messages and the newest turn stay. Otherwise a conversation that does not fit is an error.
   bool drop_old_turns = false;
   Progress progress = {};  ///< Of each prefill.
 };
@@ -37,6 +39,42 @@ struct Reply {
   const Message& message() const { return candidates.at(0); }
   const std::string& text() const { return message().content; }
   FinishReason finish_reason() const { return generation.candidates.at(0).finish_reason; }
+};
+
+/// All that one reply needs, with no state: for callers that keep the messages themselves, as a server does.
+///
+///     const dunnock::ChatTurn turn(model, dunnock::chat_template(model), messages, {.tools = tools});
+///     const dunnock::Reply reply = turn.generate(session, {.max_tokens = 256});
+class ChatTurn {
+ public:
+  /// Renders and tokenizes the prompt. Throws if the template refuses the messages, or if the options ask for a call
+  /// that cannot be made.
+  ChatTurn(const Model& model, const ChatTemplate& chat_template, std::span<const Message> messages,
+           ChatOptions options = {});
+
+  const ChatPrompt& prompt() const { return prompt_; }
+  const std::vector<Token>& tokens() const { return tokens_; }
+
+  /// Rewinds `session` to what it shares with `tokens()`, prefills the rest, and decodes. `on_piece` gets one call for
+  /// each piece of each candidate. A prompt that does not fit is an error that leaves the session alone.
+  Reply generate(Session& session, const DecodeOptions& options = {}, const ReplyCallback& on_piece = {},
+                 const Progress& progress = {}) const;
+
+  // The steps of `generate`, for a caller that decodes by itself. Both take the caller's own options.
+
+  /// `options` with the tool choice and the thinking budget enforced, and with their constraint put after the thinking.
+  DecodeOptions constrain(DecodeOptions options) const;
+  ReplyParser parser(const DecodeOptions& options, std::size_t candidate = 0) const;
+
+ private:
+  bool requires_call() const;
+  ReplyFormat format_under(const DecodeOptions& options) const;
+
+  std::shared_ptr<const Tokenizer> tokenizer_;
+  ChatOptions options_;
+  ChatPrompt prompt_;
+  std::vector<Token> tokens_;
+  ReplyFormat format_;
 };
 
 /// Messages in, a streamed reply out.
@@ -67,11 +105,12 @@ class Conversation {
 
  private:
   const ChatTemplate& current_template();
+  void drop_old_turns(std::vector<Message>& messages, std::size_t max_tokens);
 
   Session session_;
   ConversationOptions options_;
   std::vector<Message> messages_;
-  std::optional<ChatTemplate> template_;
+  std::optional<ChatTemplate> template_;  ///< The one that was last used.
 };
 
 }  // namespace dunnock

@@ -1,0 +1,171 @@
+#include "chat/call_splitter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "chat/markers.h"
+#include "chat/messages.h"
+
+namespace dunnock::chat {
+namespace {
+
+using base::Json;
+
+/// Throws if `json` is not a call. Models mix up the spellings of each other's forms.
+ToolCall read_one_call(const Json& json) {
+  const auto wrapped = json.get("function");
+  const Json function = wrapped && wrapped->is_object() ? *wrapped : json;
+  ToolCall call{.name = function.at("name").as<std::string>()};
+  if (call.name.empty()) function.reject("the name is empty");
+  if (const auto arguments = function.get(function.contains("arguments") ? "arguments" : "parameters")) {
+    call.arguments = arguments->is_string() ? arguments->as<std::string>() : arguments->dump();
+    call.arguments = parse_arguments(call).dump();
+  }
+  return call;
+}
+
+/// Empty unless all of `text` is well formed.
+std::vector<ToolCall> read_calls(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    if (!json.is_array()) return {read_one_call(json)};
+    std::vector<ToolCall> calls;
+    for (const Json& item : json.items()) calls.push_back(read_one_call(item));
+    return calls;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+bool may_stand_outside_string(char byte) {
+  return std::string_view("{}[]\",:+-.0123456789Eaeflnrstu").find(byte) != std::string_view::npos || is_space(byte);
+}
+
+}  // namespace
+
+CallSplitter::CallSplitter(const ReplyFormat& format) : syntax_(syntax_of(format.tools)), names_(format.tool_names) {
+  if (syntax_.open.empty()) phase_ = format.tools == ToolFormat::none ? Phase::only_text : Phase::call;
+}
+
+void CallSplitter::push(std::string_view bytes, ReplyPiece& out) {
+  for (const char byte : bytes) push(byte, out);
+}
+
+void CallSplitter::push(char byte, ReplyPiece& out) {
+  switch (phase_) {
+    case Phase::text:
+      read_text(byte, out);
+      break;
+    case Phase::call:
+      read_call(byte, out);
+      break;
+    case Phase::after_call:
+      read_after_call(byte, out);
+      break;
+    case Phase::only_text:
+      out.text += std::exchange(space_, {}) + byte;
+      break;
+  }
+}
+
+void CallSplitter::finish(ReplyPiece& out) {
+  while (phase_ == Phase::call) give_up_call(out);
+  if (phase_ == Phase::text) release(held_, out);
+  if (!ends_with_call_) out.text += space_;
+  space_.clear();
+  enter(Phase::only_text);
+}
+
+void CallSplitter::read_text(char byte, ReplyPiece& out) {
+  held_ += byte;
+  const std::size_t certain = held_.size() - overlap(held_, syntax_.open);
+  release(std::string_view(held_).substr(0, certain), out);
+  held_.erase(0, certain);
+  if (held_ == syntax_.open) enter(Phase::call);
+}
+
+void CallSplitter::read_call(char byte, ReplyPiece& out) {
+  held_ += byte;
+  if (in_string_) {
+    in_string_ = escaped_ || byte != '"';
+    escaped_ = !escaped_ && byte == '\\';
+    if (byte == '\n') give_up_call(out);
+  } else if (byte == '{' || byte == '[') {
+    ++depth_;
+  } else if (depth_ == 0 ? !is_space(byte) : !may_stand_outside_string(byte)) {
+    give_up_call(out);
+  } else if (byte == '}' || byte == ']') {
+    if (--depth_ == 0 && !take_calls(out)) give_up_call(out);
+  } else {
+    in_string_ = byte == '"';
+  }
+}
+
+bool CallSplitter::take_calls(ReplyPiece& out) {
+  const std::vector<ToolCall> calls = read_calls(held_);
+  const auto is_declared = [&](const ToolCall& call) {
+    return std::find(names_.begin(), names_.end(), call.name) != names_.end();
+  };
+  if (calls.empty() || (syntax_.open.empty() && !std::all_of(calls.begin(), calls.end(), is_declared))) return false;
+  out.tool_calls.insert(out.tool_calls.end(), calls.begin(), calls.end());
+  space_.clear();
+  ends_with_call_ = true;
+  enter(Phase::after_call);
+  return true;
+}
+
+/// What was held may end with the start of the next call, so it is read again as text.
+void CallSplitter::give_up_call(ReplyPiece& out) {
+  const std::string held = std::move(held_);
+  if (syntax_.open.empty()) {
+    enter(Phase::only_text);
+    release(held, out);
+    return;
+  }
+  enter(Phase::text);
+  release(syntax_.open, out);
+  // Only the end is read again, which keeps the work linear.
+  const std::size_t certain = held.size() - std::min(held.size(), syntax_.open.size());
+  release(std::string_view(held).substr(0, certain), out);
+  push(std::string_view(held).substr(certain), out);
+}
+
+void CallSplitter::read_after_call(char byte, ReplyPiece& out) {
+  if (held_.empty() && is_space(byte)) {
+    space_ += byte;
+    return;
+  }
+  if (syntax_.open.empty() && byte == ';') return;
+  held_ += byte;
+  if (held_ == syntax_.close) {
+    space_.clear();
+    enter(Phase::text);
+  } else if (!syntax_.close.starts_with(held_)) {
+    const std::string held = std::move(held_);
+    enter(syntax_.open.empty() ? Phase::call : Phase::text);
+    push(held, out);
+  }
+}
+
+void CallSplitter::release(std::string_view bytes, ReplyPiece& out) {
+  for (const char byte : bytes) {
+    if (is_space(byte)) {
+      space_ += byte;
+      continue;
+    }
+    if (has_text_ || !ends_with_call_) out.text += space_;
+    space_.clear();
+    out.text += byte;
+    has_text_ = true;
+    ends_with_call_ = false;
+  }
+}
+
+void CallSplitter::enter(Phase phase) {
+  phase_ = phase;
+  held_.clear();
+  depth_ = 0;
+  in_string_ = escaped_ = false;
+}
+
+}  // namespace dunnock::chat

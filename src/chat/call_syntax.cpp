@@ -1,0 +1,138 @@
+#include "chat/call_syntax.h"
+
+#include <algorithm>
+
+#include "base/json_writer.h"
+#include "chat/jinja/print.h"
+#include "chat/messages.h"
+#include "chat/variables.h"
+
+namespace dunnock::chat {
+namespace {
+
+using base::Json;
+
+std::string spaced_json(const jinja::Value& value) { return std::string(jinja::to_json(value).view()); }
+
+/// Whether `properties` names every argument that the schema speaks of.
+bool lists_all_arguments(const Json& schema) {
+  constexpr std::string_view simple[] = {"type",  "properties",  "required", "$schema",    "$id",
+                                         "title", "description", "$defs",    "definitions"};
+  for (const auto& [key, value] : schema.members()) {
+    if (std::find(std::begin(simple), std::end(simple), key) == std::end(simple)) return false;
+  }
+  const auto properties = schema.get("properties");
+  if (!properties || !properties->is_object()) return schema.size() == 0;
+  if (const auto required = schema.get("required")) {
+    for (const Json& name : required->items()) {
+      if (!properties->contains(name.as_string())) return false;
+    }
+  }
+  return true;
+}
+
+void write_arguments_schema(base::JsonWriter& out, const Tool& tool, std::size_t index) {
+  const Json schema = parse_parameters(tool);
+  if (const auto type = schema.get("type"); type && type->is_string() && type->as_string() != "object") {
+    type->reject("a tool's parameters must be an object");
+  }
+  out.begin_object();
+  // With an id of its own, "#" in a reference still means the tool's schema when that is part of a larger one.
+  if (!schema.contains("$id")) out.field("$id", fmt::format("urn:tool:{}", index));
+  out.field("type", "object");
+  for (const auto& [key, value] : schema.members()) {
+    if (key != "type") out.key(key).raw(value.dump());
+  }
+  // JSON Schema would permit invented arguments, but no function takes them.
+  if (lists_all_arguments(schema)) out.field("additionalProperties", false);
+  out.end_object();
+}
+
+}  // namespace
+
+CallSyntax syntax_of(ToolFormat format) {
+  switch (format) {
+    case ToolFormat::hermes:
+      return {.open = "<tool_call>", .close = "</tool_call>", .padding = "\n"};
+    case ToolFormat::llama3:
+      return {.arguments_key = "parameters"};
+    case ToolFormat::mistral:
+      return {.open = "[TOOL_CALLS]", .list = true};
+    case ToolFormat::granite:
+      return {.open = "<|tool_call|>", .list = true};
+    default:
+      return {};
+  }
+}
+
+ToolFormat find_tool_format(std::string_view source) {
+  const auto has = [&](std::string_view text) { return source.find(text) != std::string_view::npos; };
+  // These have a known marker, but no JSON after it.
+  if (has("<function=") || has("<arg_key>") || has("[ARGS]")) return ToolFormat::none;
+  for (const ToolFormat format : {ToolFormat::hermes, ToolFormat::mistral, ToolFormat::granite}) {
+    if (has(syntax_of(format).open)) return format;
+  }
+  return has("<|start_header_id|>") && has("ipython") ? ToolFormat::llama3 : ToolFormat::none;
+}
+
+std::string write_calls(const CallSyntax& syntax, std::span<const ToolCall> calls) {
+  const auto marked = [&](std::string_view json) {
+    return fmt::format("{0}{1}{2}{1}{3}", syntax.open, syntax.padding, json, syntax.close);
+  };
+  std::string text;
+  for (const ToolCall& call : calls) {
+    const std::string json =
+        fmt::format(R"({{"name": {}, "{}": {}}})", base::json_quote(call.name), syntax.arguments_key,
+                    spaced_json(jinja::Value::from_json(parse_arguments(call), false)));
+    if (!text.empty()) text += syntax.list ? ", " : "\n";
+    text += syntax.list ? json : marked(json);
+  }
+  return syntax.list ? marked("[" + text + "]") : text;
+}
+
+std::string call_schema(const CallSyntax& syntax, std::span<const Tool> tools) {
+  base::JsonWriter out;
+  out.begin_object().key("anyOf").begin_array();
+  for (std::size_t i = 0; i < tools.size(); ++i) {
+    out.begin_object().field("type", "object").key("properties").begin_object();
+    out.key("name").begin_object().field("const", tools[i].name).end_object();
+    write_arguments_schema(out.key(syntax.arguments_key), tools[i], i);
+    out.end_object().key("required").begin_array().value("name").value(syntax.arguments_key).end_array();
+    out.field("additionalProperties", false).end_object();
+  }
+  const std::string& call = out.end_array().end_object().text();
+  return syntax.list ? fmt::format(R"({{"type":"array","items":{},"minItems":1,"maxItems":1}})", call) : call;
+}
+
+std::string arguments_schema(const Tool& tool) {
+  base::JsonWriter out;
+  write_arguments_schema(out, tool, 0);
+  return out.text();
+}
+
+std::vector<Message> declare_in_text(std::span<const Message> messages, std::span<const Tool> tools) {
+  std::vector<Message> result;
+  bool after_result = false;
+  for (const Message& message : messages) {
+    const bool is_result = message.role == "tool";
+    if (is_result) {
+      // Many templates insist that user and assistant take turns.
+      if (!after_result) result.emplace_back();
+      result.back().content +=
+          fmt::format("{}<tool_response>\n{}\n</tool_response>", after_result ? "\n" : "", message.content);
+    } else {
+      result.push_back(message);
+    }
+    after_result = is_result;
+  }
+  if (tools.empty()) return result;
+
+  if (result.empty() || result[0].role != "system") result.insert(result.begin(), {.role = "system"});
+  std::string& system = result[0].content;
+  system += system.empty() ? "You can call these tools:\n" : "\n\nYou can call these tools:\n";
+  for (const Tool& tool : tools) system += spaced_json(declaration_of(tool)) + "\n";
+  system += "\nTo call one, write:\n<tool_call>\n{\"name\": NAME, \"arguments\": ARGUMENTS}\n</tool_call>";
+  return result;
+}
+
+}  // namespace dunnock::chat

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "chat/markers.h"
+#include "dunnock/constraint.h"
+
+namespace dunnock::chat {
+
+inline bool is_allowed(std::span<const std::uint32_t> mask, Token token) {
+  return ((mask[token / 32] >> (token % 32)) & 1U) != 0;
+}
+
+inline void set_allowed(std::span<std::uint32_t> mask, Token token, bool allowed = true) {
+  const std::uint32_t bit = 1U << (token % 32);
+  mask[token / 32] = allowed ? mask[token / 32] | bit : mask[token / 32] & ~bit;
+}
+
+/// Tokens that must come next. Markers are forced as tokens, not as text, since a model knows them in one spelling.
+class ForcedTokens {
+ public:
+  ForcedTokens() = default;
+
+  /// Each text is tokenized alone, since some markers would swallow the whitespace beside them.
+  ForcedTokens(const Tokenizer& tokenizer, std::initializer_list<std::string_view> texts) {
+    for (const std::string_view text : texts) {
+      for (const Token token : spell(tokenizer, text)) tokens_.push_back(token);
+    }
+  }
+
+  bool empty() const { return tokens_.empty(); }
+  Token next() const { return tokens_.front(); }
+  void pop() { tokens_.pop_front(); }
+
+  std::string text(const Tokenizer& tokenizer) const {
+    std::string text;
+    for (const Token token : tokens_) text += tokenizer.bytes(token);
+    return text;
+  }
+
+ private:
+  std::deque<Token> tokens_;
+};
+
+/// A constraint's state, or none, that is copied with its owner.
+class InnerState {
+ public:
+  InnerState() = default;
+  InnerState(const Constraint& constraint, const std::shared_ptr<const Tokenizer>& tokenizer)
+      : state_(constraint.start(tokenizer)) {}
+  InnerState(const InnerState& other) : state_(other.state_ ? other.state_->clone() : nullptr) {}
+  InnerState(InnerState&& other) noexcept = default;
+  InnerState& operator=(InnerState other) {
+    state_ = std::move(other.state_);
+    return *this;
+  }
+  ~InnerState() = default;
+
+  explicit operator bool() const { return state_ != nullptr; }
+  ConstraintState* operator->() { return state_.get(); }
+
+ private:
+  std::unique_ptr<ConstraintState> state_;
+};
+
+}  // namespace dunnock::chat

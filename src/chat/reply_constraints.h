@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+
+#include "chat/call_syntax.h"
+#include "dunnock/chat.h"
+#include "dunnock/constraint.h"
+
+/// Constraints that put a reply's markers around another constraint.
+namespace dunnock::chat {
+
+/// The text is the markers of `syntax` around a sentence of `json`, which must end with a bracket.
+std::shared_ptr<const Constraint> call_constraint(const CallSyntax& syntax, std::shared_ptr<const Constraint> json);
+
+/// The model may think first, for at most `budget` tokens, and then writes a sentence of `answer`.
+/// Without `answer`, any text may follow.
+std::shared_ptr<const Constraint> thinking_constraint(ThinkingFormat format, std::optional<std::size_t> budget,
+                                                      std::shared_ptr<const Constraint> answer);
+
+}  // namespace dunnock::chat

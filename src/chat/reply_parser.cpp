@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <deque>
+#include <random>
+
+#include "chat/call_splitter.h"
+#include "chat/markers.h"
+#include "chat/thinking_splitter.h"
+#include "dunnock/chat.h"
+#include "text/utf8_stream.h"
+
+namespace dunnock {
+namespace {
+
+/// Puts the markers that are control tokens back into the text, at their places.
+class MarkerRestorer {
+ public:
+  MarkerRestorer(const ReplyFormat& format, std::shared_ptr<const Tokenizer> tokenizer)
+      : tokenizer_(std::move(tokenizer)) {
+    if (!tokenizer_) return;
+    const chat::CallSyntax syntax = chat::syntax_of(format.tools);
+    for (const std::string_view marker :
+         {std::string_view(format.thinking.open), std::string_view(format.thinking.close), syntax.open, syntax.close}) {
+      for (const Token token : chat::spell(*tokenizer_, marker)) {
+        if (tokenizer_->is_control(token)) markers_.push_back(token);
+      }
+    }
+  }
+
+  /// A piece's text may lag behind its tokens, while it could be the start of a stop.
+  std::string restore(const Piece& piece) {
+    if (markers_.empty()) return piece.text;
+    for (const Token token : piece.tokens) place(token);
+    std::string text;
+    std::string_view rest = piece.text;
+    while (!waiting_.empty() && waiting_.front().place <= received_ + rest.size()) {
+      const std::size_t before = std::max(waiting_.front().place, received_) - received_;
+      text.append(rest.substr(0, before)).append(tokenizer_->bytes(waiting_.front().token));
+      rest.remove_prefix(before);
+      received_ += before;
+      waiting_.pop_front();
+    }
+    received_ += rest.size();
+    return text.append(rest);
+  }
+
+ private:
+  struct Marker {
+    std::size_t place;  ///< In the candidate's text.
+    Token token;
+  };
+
+  void place(Token token) {
+    if (std::find(markers_.begin(), markers_.end(), token) != markers_.end()) waiting_.push_back({spelled_, token});
+    if (tokenizer_->is_control(token)) return;
+    std::string text;
+    utf8_.push(tokenizer_->bytes(token), text);
+    spelled_ += text.size();
+  }
+
+  std::shared_ptr<const Tokenizer> tokenizer_;
+  std::vector<Token> markers_;
+  std::deque<Marker> waiting_;
+  text::Utf8Stream utf8_;
+  std::size_t spelled_ = 0;   ///< The length of the text that the tokens so far make.
+  std::size_t received_ = 0;  ///< The length of the pieces' text.
+};
+
+/// Mistral's templates refuse any other kind of id.
+std::string draw_id(std::mt19937_64& random) {
+  constexpr std::string_view alphabet = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+  std::string id(9, ' ');
+  for (char& letter : id) letter = alphabet[random() % alphabet.size()];
+  return id;
+}
+
+}  // namespace
+
+struct ReplyParser::State {
+  MarkerRestorer markers;
+  chat::ThinkingSplitter thinking;
+  chat::CallSplitter calls;
+  std::mt19937_64 random;
+  Message message = {.role = "assistant"};
+};
+
+ReplyParser::ReplyParser(const ReplyFormat& format, std::shared_ptr<const Tokenizer> tokenizer, std::uint64_t id_seed)
+    : state_(std::make_unique<State>(State{MarkerRestorer(format, std::move(tokenizer)),
+                                           chat::ThinkingSplitter(format.thinking), chat::CallSplitter(format),
+                                           std::mt19937_64(id_seed)})) {}
+
+ReplyParser::ReplyParser(ReplyParser&& other) noexcept = default;
+ReplyParser& ReplyParser::operator=(ReplyParser&& other) noexcept = default;
+ReplyParser::~ReplyParser() = default;
+
+ReplyPiece ReplyParser::push(const Piece& piece) {
+  State& state = *state_;
+  chat::ThinkingSplitter::Parts parts;
+  state.thinking.push(state.markers.restore(piece), parts);
+  if (piece.finish_reason) state.thinking.finish(parts);
+
+  ReplyPiece out{.thinking = std::move(parts.thinking), .raw = piece};
+  state.calls.push(parts.answer, out);
+  if (piece.finish_reason) state.calls.finish(out);
+
+  state.message.content += out.text;
+  state.message.thinking += out.thinking;
+  for (ToolCall& call : out.tool_calls) {
+    call.id = draw_id(state.random);
+    state.message.tool_calls.push_back(call);
+  }
+  return out;
+}
+
+const Message& ReplyParser::message() const { return state_->message; }
+
+}  // namespace dunnock

@@ -1,0 +1,104 @@
+#include "dunnock/conversation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/utf8.h"
+
+namespace dunnock {
+namespace {
+
+const std::string* find_template_source(const Model& model, bool with_tools) {
+  const auto& templates = model.chat_sources().templates;
+  auto found = with_tools ? templates.find("tool_use") : templates.end();
+  if (found == templates.end()) found = templates.find("default");
+  return found == templates.end() ? nullptr : &found->second;
+}
+
+const std::string& template_source(const Model& model, bool with_tools) {
+  const std::string* source = find_template_source(model, with_tools);
+  if (source == nullptr) fail(ErrorKind::unsupported, "{} has no chat template", base::printable(model.name()));
+  return *source;
+}
+
+bool is_instruction(const Message& message) { return message.role == "system" || message.role == "developer"; }
+
+/// A turn is a user's message and all that follows before the next.
+std::vector<std::size_t> turn_starts(const std::vector<Message>& messages) {
+  std::vector<std::size_t> starts = {0};
+  bool after_turn = false;
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    if (messages[i].role == "user" && after_turn) starts.push_back(i);
+    after_turn |= !is_instruction(messages[i]);
+  }
+  return starts;
+}
+
+std::vector<Message> keep_from(const std::vector<Message>& messages, std::size_t start) {
+  std::vector<Message> kept;
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    if (i >= start || is_instruction(messages[i])) kept.push_back(messages[i]);
+  }
+  return kept;
+}
+
+}  // namespace
+
+bool has_chat_template(const Model& model) { return find_template_source(model, false) != nullptr; }
+
+ChatTemplate chat_template(const Model& model, bool with_tools) {
+  return ChatTemplate(template_source(model, with_tools), model.chat_sources().special_tokens);
+}
+
+Conversation::Conversation(const Model& model, ConversationOptions options)
+    : Conversation(model.session(), std::move(options)) {}
+
+Conversation::Conversation(Session session, ConversationOptions options)
+    : session_(std::move(session)), options_(std::move(options)) {
+  current_template();
+}
+
+const ChatTemplate& Conversation::current_template() {
+  const Model& model = session_.model();
+  const std::string& source =
+      options_.template_source ? *options_.template_source : template_source(model, !options_.chat.tools.empty());
+  if (!template_ || template_->source() != source)
+    template_ = ChatTemplate(source, model.chat_sources().special_tokens);
+  return *template_;
+}
+
+Reply Conversation::send(std::string text, const DecodeOptions& options, const ReplyCallback& on_piece) {
+  messages_.push_back({.content = std::move(text)});
+  try {
+    return reply(options, on_piece);
+  } catch (...) {
+    messages_.pop_back();
+    throw;
+  }
+}
+
+Reply Conversation::reply(const DecodeOptions& options, const ReplyCallback& on_piece) {
+  std::vector<Message> messages = messages_;
+  if (options_.drop_old_turns) drop_old_turns(messages, options.max_tokens);
+  Reply reply = ChatTurn(session_.model(), current_template(), messages, options_.chat)
+                    .generate(session_, options, on_piece, options_.progress);
+  reply.dropped_messages = messages_.size() - messages.size();
+  messages.push_back(reply.message());
+  messages_ = std::move(messages);
+  return reply;
+}
+
+void Conversation::drop_old_turns(std::vector<Message>& messages, std::size_t max_tokens) {
+  const std::size_t limit = session_.context_limit();
+  const std::size_t room = std::max<std::size_t>(1, std::min(max_tokens, limit / 4));
+  const auto is_too_long = [&](std::size_t start) {
+    const ChatTurn turn(session_.model(), current_template(), keep_from(messages, start), options_.chat);
+    return turn.tokens().size() + room > limit;
+  };
+  if (!is_too_long(0)) return;
+  const std::vector<std::size_t> starts = turn_starts(messages);
+  messages = keep_from(messages, *std::partition_point(starts.begin(), starts.end() - 1, is_too_long));
+}
+
+}  // namespace dunnock
