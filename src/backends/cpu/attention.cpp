@@ -75,11 +75,13 @@ class Attender::Work {
     }
   }
 
-  void attend(std::size_t segment, float* part) const {
+  /// `end` is the segment after the last that this thread will attend to.
+  void attend(std::size_t segment, std::size_t end, float* part) const {
     const PagedSequence& sequence = *layer_.slots[slots_[0]].sequence;
     Segment work = {{}, {}, segment * segment_tokens, padded(width_), rows_, queries_, visible_, part};
     for (std::size_t page = 0; page < segment_pages; ++page) {
       work.pages[page] = sequence.head_page(layer_.index, block_.kv_head, segment * segment_pages + page);
+      if (segment + 1 == end) continue;
       work.next_pages[page] = sequence.head_page(layer_.index, block_.kv_head, (segment + 1) * segment_pages + page);
     }
     machine_.attention.attend(work);
@@ -140,7 +142,7 @@ void Attender::attend(Machine& machine, const AttentionLayer& layer, std::span<c
       Work work(machine, thread, layer, wanted, blocks_[block]);
       work.prepare_queries();
       work.combine(output, [&](std::size_t segment, float* space) {
-        work.attend(segment, space);
+        work.attend(segment, blocks_[block].segments.end, space);
         return space;
       });
     });
@@ -150,11 +152,12 @@ void Attender::attend(Machine& machine, const AttentionLayer& layer, std::span<c
   // Too few blocks to keep the threads busy: share out their segments, and merge afterwards.
   tasks_.clear();
   std::size_t floats = 0;
-  const std::size_t share = base::divide_up(segments, 2 * enough_tasks);
   for (std::size_t i = 0; i < blocks_.size(); ++i) {
     const auto [begin, end] = blocks_[i].segments;
-    for (std::size_t first = begin; first < end; first += share)
-      tasks_.push_back({i, {first, std::min(end, first + share)}});
+    const std::size_t pieces = std::min(machine.pool.size(), end - begin);
+    for (std::size_t piece = 0; piece < pieces; ++piece) {
+      tasks_.push_back({i, {begin + piece * (end - begin) / pieces, begin + (piece + 1) * (end - begin) / pieces}});
+    }
     blocks_[i].parts = floats;
     floats += (end - begin) * Work::part_size(layer, blocks_[i]);
   }
@@ -167,7 +170,7 @@ void Attender::attend(Machine& machine, const AttentionLayer& layer, std::span<c
     Work work(machine, thread, layer, wanted, blocks_[task.block]);
     work.prepare_queries();
     for (std::size_t segment = task.segments.begin; segment < task.segments.end; ++segment) {
-      work.attend(segment, part_of(blocks_[task.block], segment));
+      work.attend(segment, task.segments.end, part_of(blocks_[task.block], segment));
     }
   });
   machine.pool.run(blocks_.size(), [&](std::size_t index, std::size_t thread) {

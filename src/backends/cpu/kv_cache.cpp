@@ -36,6 +36,7 @@ KvStore::KvStore(const models::Description& model, std::size_t byte_limit) : bud
     layers.push_back({static_cast<std::size_t>(group - groups.begin()), group->heads});
     group->heads += attention.kv_heads;
   }
+  for (const Group& group : groups) pools.emplace_back(budget, group.page_values());
 }
 
 PagedSequence::PagedSequence(std::shared_ptr<KvStore> store)
@@ -55,11 +56,11 @@ void PagedSequence::reserve(std::size_t count) {
     std::vector<Page>& table = tables_[group];
     const std::size_t values = store_->groups[group].page_values();
     if (size_ % page_tokens != 0 && table.back().shared()) {
-      Page own(store_->budget, values);
+      Page own(store_->pools[group]);
       std::copy_n(table.back().values(), values, own.values());
       table.back() = std::move(own);
     }
-    while (table.size() * page_tokens < size_ + count) table.emplace_back(store_->budget, values);
+    while (table.size() * page_tokens < size_ + count) table.emplace_back(store_->pools[group]);
   }
 }
 
@@ -101,7 +102,7 @@ void PagedSequence::load(std::size_t size, const Reader& read) {
     const KvStore::Group& shape = store_->groups[group];
     tables[group].resize(shape.first_visible(size) / page_tokens);
     while (tables[group].size() * page_tokens < size) {
-      const Page& page = tables[group].emplace_back(store_->budget, shape.page_values());
+      const Page& page = tables[group].emplace_back(store_->pools[group]);
       read(std::as_writable_bytes(std::span(page.values(), shape.page_values())));
     }
   }

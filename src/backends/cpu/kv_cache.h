@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <memory>
 #include <vector>
 
@@ -37,6 +38,7 @@ struct KvStore {
   std::vector<Group> groups;
   std::vector<Place> layers;
   PageBudget budget;
+  std::deque<PagePool> pools;  ///< One for each group.
 };
 
 class PagedSequence final : public Sequence {
@@ -61,7 +63,7 @@ class PagedSequence final : public Sequence {
   Half* head_page(std::size_t layer, std::size_t head, std::size_t page) const;
 
  private:
-  std::shared_ptr<KvStore> store_;  // Before the pages, which refer to its budget.
+  std::shared_ptr<KvStore> store_;  // Before the pages, which refer to its pools.
   std::vector<std::vector<Page>> tables_;
   std::size_t size_ = 0;
 };

@@ -1,10 +1,16 @@
 #include "backends/cpu/pages.h"
 
+#include <algorithm>
 #include <new>
 
 #include "base/fail.h"
 
 namespace dunnock::cpu {
+namespace {
+
+constexpr std::size_t block_bytes = std::size_t{16} << 20;
+
+}  // namespace
 
 void PageBudget::take(std::size_t bytes) {
   std::size_t used = used_;
@@ -16,15 +22,40 @@ void PageBudget::take(std::size_t bytes) {
   } while (!used_.compare_exchange_weak(used, used + bytes));
 }
 
-Page::Page(PageBudget& budget, std::size_t values) {
-  const std::size_t bytes = values * sizeof(Half);
-  budget.take(bytes);
-  void* memory = operator new(sizeof(Header) + bytes, std::align_val_t{alignof(Header)}, std::nothrow);
-  if (memory == nullptr) {
-    budget.give_back(bytes);
-    fail(ErrorKind::out_of_memory, "the system has no room for {} more bytes of KV cache", bytes);
+PagePool::PagePool(PageBudget& budget, std::size_t values)
+    : budget_(budget),
+      page_bytes_(values * sizeof(Half)),
+      block_pages_(std::clamp<std::size_t>(block_bytes / page_bytes_, 1, 256)) {}
+
+PagePool::Header* PagePool::take() {
+  budget_.take(page_bytes_);
+  try {
+    const std::lock_guard lock(mutex_);
+    // The oldest blocks fill first, so that the newest can empty and go.
+    auto block = std::ranges::find_if(blocks_, [](const Block& other) { return !other.free.empty(); });
+    if (block == blocks_.end()) {
+      const std::size_t stride = sizeof(Header) + page_bytes_;
+      Block fresh = {base::Memory(block_pages_ * stride, base::Memory::Pages::huge), {}};
+      for (std::size_t i = block_pages_; i > 0; --i) fresh.free.push_back(fresh.memory.data() + (i - 1) * stride);
+      block = blocks_.insert(block, std::move(fresh));
+    }
+    std::byte* place = block->free.back();
+    block->free.pop_back();
+    return new (place) Header{1, this, &*block};
+  } catch (...) {
+    budget_.give_back(page_bytes_);
+    throw;
   }
-  header_ = new (memory) Header{1, &budget, bytes};
+}
+
+void PagePool::give_back(Header* page) noexcept {
+  budget_.give_back(page_bytes_);
+  const std::lock_guard lock(mutex_);
+  const Block* block = page->block;
+  page->block->free.push_back(reinterpret_cast<std::byte*>(page));
+  if (block->free.size() < block_pages_) return;
+  // One empty block stays, or a page that comes and goes would map and clear one each time.
+  blocks_.remove_if([&](const Block& other) { return &other != block && other.free.size() == block_pages_; });
 }
 
 Page::Page(const Page& other) noexcept : header_(other.header_) {
@@ -33,8 +64,7 @@ Page::Page(const Page& other) noexcept : header_(other.header_) {
 
 Page::~Page() {
   if (header_ == nullptr || header_->references.fetch_sub(1, std::memory_order_acq_rel) > 1) return;
-  header_->budget->give_back(header_->bytes);
-  operator delete(header_, std::align_val_t{alignof(Header)});
+  header_->pool->give_back(header_);
 }
 
 }  // namespace dunnock::cpu

@@ -2,8 +2,12 @@
 
 #include <atomic>
 #include <cstddef>
+#include <list>
+#include <mutex>
 #include <utility>
+#include <vector>
 
+#include "base/memory.h"
 #include "dunnock/token.h"
 
 namespace dunnock::cpu {
@@ -23,13 +27,46 @@ class PageBudget {
   std::atomic<std::size_t> used_ = 0;
 };
 
+/// Pages of one size. They are cut from blocks of huge memory pages, which are quicker to take and to read through.
+/// Safe from any thread.
+class PagePool {
+ public:
+  /// The budget must outlive the pool.
+  PagePool(PageBudget& budget, std::size_t values);
+
+ private:
+  friend class Page;
+  struct Block;
+
+  /// Stands before a page's values.
+  struct alignas(64) Header {
+    std::atomic<std::size_t> references;
+    PagePool* pool;
+    Block* block;
+  };
+
+  struct Block {
+    base::Memory memory;
+    std::vector<std::byte*> free;
+  };
+
+  Header* take();
+  void give_back(Header* page) noexcept;
+
+  PageBudget& budget_;
+  std::size_t page_bytes_;
+  std::size_t block_pages_;
+  std::mutex mutex_;
+  std::list<Block> blocks_;
+};
+
 /// A counted reference to a page of state. Unlike `shared_ptr::use_count`, `shared` is ordered after what other threads
 /// did with the page, so a sole owner may write.
 class Page {
  public:
   Page() = default;
-  /// The values are not initialised. The budget must outlive the page.
-  Page(PageBudget& budget, std::size_t values);
+  /// The values are not initialised. The pool must outlive the page.
+  explicit Page(PagePool& pool) : header_(pool.take()) {}
   Page(const Page& other) noexcept;
   Page(Page&& other) noexcept : header_(std::exchange(other.header_, nullptr)) {}
   Page& operator=(Page other) noexcept {
@@ -43,13 +80,7 @@ class Page {
   Half* values() const { return reinterpret_cast<Half*>(header_ + 1); }
 
  private:
-  struct alignas(64) Header {
-    std::atomic<std::size_t> references;
-    PageBudget* budget;
-    std::size_t bytes;
-  };
-
-  Header* header_ = nullptr;
+  PagePool::Header* header_ = nullptr;
 };
 
 }  // namespace dunnock::cpu
