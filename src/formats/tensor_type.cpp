@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -92,60 +91,69 @@ void decode_blocks(const std::byte* stored, std::size_t count, float* values) {
   }
 }
 
-/// The first of a block's values with the largest magnitude. A NaN counts as largest.
+/// The first of a block's values with the largest magnitude, or NaN if any is not finite.
 float extreme(const float* values) {
-  // Magnitudes order as their bits do, and maxima of integers vectorise.
-  constexpr std::int32_t sign = std::numeric_limits<std::int32_t>::min();
-  std::int32_t positive = -1;
-  std::int32_t negative = -1;
+  // Compilers vectorise a maximum of floats only when it is spelled out in lanes.
+  using Lanes = float __attribute__((vector_size(16)));
+  Lanes high = {};
+  Lanes low = {};
+  Lanes poison = {};
+  for (std::size_t i = 0; i < 8; ++i) {
+    const auto next = load_block<Lanes>(reinterpret_cast<const std::byte*>(values), i);
+    high = next > high ? next : high;
+    low = next < low ? next : low;
+    poison += next * 0;
+  }
+  if (std::isnan(poison[0] + poison[1] + poison[2] + poison[3])) return std::numeric_limits<float>::quiet_NaN();
+  const float above = std::max(std::max(high[0], high[1]), std::max(high[2], high[3]));
+  const float below = std::min(std::min(low[0], low[1]), std::min(low[2], low[3]));
+  if (above != -below) return std::copysign(std::max(above, -below), above + below);
+  return *std::find_if(values, values + 32, [&](float each) { return std::abs(each) == above; });
+}
+
+void fill(BlockQ8_0& block, const float* values, float inverse) {
+  for (std::size_t i = 0; i < 32; ++i) {
+    // Adding the float just below one half, then truncating, rounds halves away from zero.
+    const float level = values[i] * inverse;
+    block.qs[i] = static_cast<std::int8_t>(static_cast<int>(level + std::copysign(0x1.fffffep-2F, level)));
+  }
+}
+
+void fill(BlockQ4_0& block, const float* values, float inverse) {
+  const auto quant = [&](std::size_t i) {
+    return std::min<std::uint8_t>(static_cast<std::uint8_t>(static_cast<int>(values[i] * inverse + 8.5F)), 15);
+  };
 #pragma GCC unroll 1
-  for (std::size_t i = 0; i < 32; ++i) {
-    const auto bits = std::bit_cast<std::int32_t>(values[i]);
-    positive = std::max(positive, bits);
-    negative = std::max(negative, bits ^ sign);
-  }
-  if (positive != negative)
-    return std::bit_cast<float>(std::max(positive, negative) | (negative > positive ? sign : 0));
-  return *std::find_if(values, values + 32,
-                       [&](float each) { return (std::bit_cast<std::int32_t>(each) & ~sign) == positive; });
-}
-
-/// A block's values divided by `scale`, or zeros where that would leave one that is not finite.
-std::array<float, 32> scaled(const float* values, float scale) {
-  const float inverse = 1 / scale;
-  if (!std::isfinite(scale) || !std::isfinite(inverse)) return {};
-  std::array<float, 32> result;  // NOLINT(*-member-init): filled at once, in a hot loop
-  for (std::size_t i = 0; i < 32; ++i) result[i] = values[i] * inverse;
-  return result;
-}
-
-BlockQ8_0 encode_q8_0(const float* values) {
-  const float scale = std::abs(extreme(values)) / 127;
-  const auto levels = scaled(values, scale);
-  BlockQ8_0 block = {base::to_half(scale), {}};
-  // Adding the float just below one half, then truncating, rounds halves away from zero.
-  for (std::size_t i = 0; i < 32; ++i) {
-    block.qs[i] = static_cast<std::int8_t>(static_cast<int>(levels[i] + std::copysign(0x1.fffffep-2F, levels[i])));
-  }
-  return block;
-}
-
-BlockQ4_0 encode_q4_0(const float* values) {
-  const float scale = extreme(values) / -8;
-  const auto levels = scaled(values, scale);
-  const auto quant = [&](std::size_t i) { return static_cast<int>(std::min(levels[i] + 8.5F, 15.0F)); };
-  BlockQ4_0 block = {base::to_half(scale), {}};
   for (std::size_t i = 0; i < 16; ++i) block.qs[i] = static_cast<std::uint8_t>(quant(i) | (quant(i + 16) << 4));
-  return block;
 }
 
-Half encode_f16(const float* value) { return base::to_half(*value); }
-
-template <auto encode, std::size_t block_values>
+template <class Block>
 void encode_blocks(const float* values, std::size_t count, std::byte* stored) {
-  for (std::size_t index = 0; index < count / block_values; ++index) {
-    const auto block = encode(values + index * block_values);
-    std::memcpy(stored + index * sizeof block, &block, sizeof block);
+  static constexpr std::array<float, 32> zeros = {};
+  // Scales are found for several blocks first, so that no block waits for its own divisions.
+  constexpr std::size_t batch = 16;
+  std::array<float, batch> scales = {};
+  std::array<float, batch> inverses = {};
+  for (std::size_t left = count / 32; left > 0; left -= std::min(left, batch)) {
+    const std::size_t blocks = std::min(left, batch);
+    for (std::size_t i = 0; i < blocks; ++i) scales[i] = extreme(values + 32 * i);
+    for (std::size_t i = 0; i < blocks; ++i) {
+      scales[i] = std::is_same_v<Block, BlockQ8_0> ? std::abs(scales[i]) / 127 : scales[i] / -8;
+      inverses[i] = 1 / scales[i];
+    }
+    for (std::size_t i = 0; i < blocks; ++i, values += 32, stored += sizeof(Block)) {
+      Block block = {base::to_half(scales[i]), {}};
+      const bool usable = std::isfinite(inverses[i]);
+      fill(block, usable ? values : zeros.data(), usable ? inverses[i] : 0);
+      std::memcpy(stored, &block, sizeof block);
+    }
+  }
+}
+
+void encode_halves(const float* values, std::size_t count, std::byte* stored) {
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::uint16_t bits = base::to_half(values[i]).bits;
+    std::memcpy(stored + i * sizeof bits, &bits, sizeof bits);
   }
 }
 
@@ -217,11 +225,11 @@ void quantize(TensorType type, const float* values, std::size_t count, std::byte
       std::copy_n(reinterpret_cast<const std::byte*>(values), count * sizeof(float), stored);
       return;
     case TensorType::f16:
-      return encode_blocks<encode_f16, 1>(values, count, stored);
+      return encode_halves(values, count, stored);
     case TensorType::q8_0:
-      return encode_blocks<encode_q8_0, 32>(values, count, stored);
+      return encode_blocks<BlockQ8_0>(values, count, stored);
     case TensorType::q4_0:
-      return encode_blocks<encode_q4_0, 32>(values, count, stored);
+      return encode_blocks<BlockQ4_0>(values, count, stored);
     default:
       fail(ErrorKind::unsupported, "cannot quantize to {}: only to F32, F16, Q8_0 and Q4_0", type_info(type).name);
   }
