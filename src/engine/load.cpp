@@ -57,6 +57,7 @@ Model Model::load(const std::string& source, const LoadOptions& options) {
   ModelParts parts;
   parts.name = model.name;
   parts.fingerprint = engine::fingerprint(model.reading);
+  parts.revision = engine::revision(model.reading);
   parts.facts = summary.facts();
   parts.generation = std::move(summary.generation);
   parts.chat = std::move(summary.chat);

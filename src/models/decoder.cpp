@@ -154,7 +154,12 @@ void read_upper_windows(Reader& reader, Description& model) {
 }
 
 formats::Matrix read_embedding(Reader& reader, const char* name, std::size_t width) {
-  const Name tensor = {name, "token_embd.weight"};
+  Name tensor = {name, "token_embd.weight"};
+  // Of two tied tensors, safetensors' own save_model keeps the one whose name sorts first.
+  if (const Name head = {"lm_head.weight", tensor.gguf};
+      !reader.has_tensor(tensor) && reader.has_tensor(head) && reader.flag({"tie_word_embeddings"}, false)) {
+    tensor = head;
+  }
   // A GGUF's own vocab_size may count rows that its converter cut off.
   const std::size_t rows = reader.is_gguf() ? reader.rows(tensor) : reader.size({"vocab_size"}, reader.rows(tensor));
   if (rows == 0 || rows > std::numeric_limits<Token>::max()) {

@@ -36,6 +36,9 @@ struct LinearOptions {
 /// everything read that has a GGUF name.
 class Reader {
  public:
+  /// Beyond any real model, and small enough that no product of two sizes overflows.
+  static constexpr std::size_t max_size = std::size_t{1} << 26;
+
   /// `context` is the limit that the user asked for, or 0.
   Reader(const Checkpoint& checkpoint, std::string gguf_architecture, std::size_t context);
 
@@ -50,7 +53,7 @@ class Reader {
   const formats::GgufValue* metadata(std::string_view key) const;
 
   // Without a fallback, a setting is required.
-  /// From 1 to a limit that no real model reaches. It may be 0 if the fallback is.
+  /// From 1 to `max_size`. It may be 0 if the fallback is.
   std::size_t size(const Name& name, std::optional<std::size_t> fallback = {});
   /// Finite and above 0.
   float number(const Name& name, std::optional<float> fallback = {});

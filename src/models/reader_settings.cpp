@@ -9,9 +9,6 @@
 namespace dunnock::models {
 namespace {
 
-/// Small enough that no product of two sizes overflows.
-constexpr std::size_t max_size = std::size_t{1} << 26;
-
 /// Some GGUFs repeat a size for each layer.
 double uniform_number(const formats::GgufValue& value) {
   if (!value.is_array()) return value.as_double();

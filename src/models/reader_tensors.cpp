@@ -23,6 +23,7 @@ bool is_irrelevant(std::string_view name) {
 /// Stops at the first difference, which for different matrices is in the first row.
 bool same_bytes(const formats::Matrix& a, const formats::Matrix& b) {
   if (a.type != b.type) return false;
+  if (a.data == b.data) return true;
   constexpr std::size_t step = 1024;
   for (std::size_t first = 0; first < a.rows; first += step) {
     const std::size_t count = std::min(step, a.rows - first);

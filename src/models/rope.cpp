@@ -44,6 +44,13 @@ void check(const Reader& reader, const Rope& rope) {
   }
 }
 
+/// Qwen's instructions add YaRN to a config and leave its stated length as it was.
+std::size_t longest_context(const RopeSettings& rope, std::size_t stated) {
+  if (!rope.yarn.used) return stated;
+  const double stretched = static_cast<double>(rope.original_context) * rope.factor;
+  return std::max(stated, static_cast<std::size_t>(std::min(stretched, static_cast<double>(Reader::max_size))));
+}
+
 }  // namespace
 
 double RopeSettings::unscaled_frequency(std::size_t pair) const {
@@ -60,8 +67,9 @@ ScaledRope read_rope(Reader& reader, const RopeOptions& options) {
   // cut into calls. Choosing by the limit keeps one form for a session's whole life.
   const bool has_forms = !settings.long_divisors.empty();
   const bool is_long = has_forms && reader.context() > settings.original_context;
-  ScaledRope result = {make_rope(settings, is_long ? settings.long_divisors : settings.divisors),
-                       has_forms && !is_long ? settings.original_context : options.trained_context};
+  ScaledRope result = {
+      make_rope(settings, is_long ? settings.long_divisors : settings.divisors),
+      has_forms && !is_long ? settings.original_context : longest_context(settings, options.trained_context)};
   check(reader, result.rope);
   return result;
 }

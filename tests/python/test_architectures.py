@@ -1,0 +1,357 @@
+"""Every architecture against transformers, on tiny random models with odd shapes."""
+
+import copy
+import json
+import math
+import os
+import shutil
+from dataclasses import dataclass, field
+from functools import cache
+
+import llama_cpp_tools
+import numpy as np
+import pytest
+from tiny_models import END_ID, VOCABULARY, write_json, write_tokenizer
+
+BOUND = 0.02
+TEXT = (
+    "Dunnocks creep along the hedge like mice, flicking their wings; 3 or 4 sky-blue eggs lie in a nest of moss."
+    " Who sings so early?!"
+)
+
+SHAPE = {
+    "hidden_size": 60,
+    "intermediate_size": 77,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 256,
+    "rms_norm_eps": 1e-3,
+}
+LLAMA3 = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+GEMMA = SHAPE | {
+    "num_hidden_layers": 7,
+    "head_dim": 14,
+    "query_pre_attn_scalar": 14,
+    "sliding_window": 19,
+    "rope_theta": 5000.0,
+    "rope_local_base_freq": 70.0,
+    "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+}
+VISION = {
+    "hidden_size": 8,
+    "intermediate_size": 8,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+    "image_size": 28,
+    "patch_size": 14,
+}
+# Heads of width 16, of which 12 values rotate.
+PHI4 = SHAPE | {
+    "hidden_size": 96,
+    "tie_word_embeddings": True,
+    "partial_rotary_factor": 0.75,
+    "original_max_position_embeddings": 64,
+    "rope_scaling": {
+        "type": "longrope",
+        "short_factor": [1.0, 1.3, 1.7, 2.0, 2.5, 3.0],
+        "long_factor": [1.5, 2.5, 4.0, 7.0, 11.0, 16.0],
+    },
+}
+
+NO_SCALING = {"rope_scaling": None}
+NO_WINDOW = {"sliding_window": None, "use_sliding_window": False}
+NO_HEAD_NORMS = {"head_norms": False}
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    model_type: str
+    config: dict  # As older checkpoints spell it, and leaving out what has a default.
+    off: dict = field(default_factory=dict)  # Changes that each switch one feature off.
+    converter_drops: str | None = None  # The feature that a GGUF from llama.cpp's converter does not record.
+    llama_cpp_drops: str | None = None  # The feature that llama.cpp does not compute.
+    tokens: int = len(TEXT)
+    flags: tuple = ()
+
+
+CASES = [
+    Case(
+        "gpt2",
+        "gpt2",
+        {"n_embd": 55, "n_head": 5, "n_layer": 3, "n_positions": 256, "n_ctx": 256, "layer_norm_epsilon": 1e-3},
+    ),
+    Case("llama2", "llama", SHAPE | {"num_key_value_heads": 6}),
+    Case(
+        "llama-linear-biases",
+        "llama",
+        SHAPE | {"attention_bias": True, "mlp_bias": True, "rope_scaling": {"type": "linear", "factor": 3.0}},
+        off={"scaling": NO_SCALING},
+    ),
+    Case(
+        "llama3",
+        "llama",
+        SHAPE | {"head_dim": 18, "tie_word_embeddings": True, "rope_theta": 500.0, "rope_scaling": LLAMA3},
+        off={"scaling": NO_SCALING},
+    ),
+    Case(
+        "mistral",
+        "mistral",
+        SHAPE | {"head_dim": 14, "sliding_window": 19},
+        off={"window": NO_WINDOW},
+        converter_drops="window",
+        llama_cpp_drops="window",
+    ),
+    Case("smollm3", "smollm3", SHAPE | {"num_hidden_layers": 5}, off={"plain layers": {"no_rope_layer_interval": 99}}),
+    Case("qwen2-yarn", "qwen2", SHAPE | {"rope_theta": 900.0, "rope_scaling": YARN}, off={"scaling": NO_SCALING}),
+    Case(
+        "qwen2-window",
+        "qwen2",
+        SHAPE | {"use_sliding_window": True, "sliding_window": 19, "max_window_layers": 1},
+        off={"window": NO_WINDOW, "lower layers": {"max_window_layers": 0}},
+        converter_drops="window",
+        llama_cpp_drops="window",
+    ),
+    Case(
+        "qwen3",
+        "qwen3",
+        SHAPE | {"head_dim": 22, "tie_word_embeddings": True, "sliding_window": 19, "max_window_layers": 0},
+        off={"head norms": NO_HEAD_NORMS},
+    ),
+    Case(
+        "gemma3",
+        "gemma3_text",
+        GEMMA,
+        off={
+            "scaling": NO_SCALING,
+            "window": {"sliding_window": 256},
+            "head norms": NO_HEAD_NORMS,
+            "local rotation": {"rope_local_base_freq": 5000.0},
+        },
+    ),
+    Case(
+        "gemma3-multimodal",
+        "gemma3",
+        GEMMA | {"query_pre_attn_scalar": 23},
+        off={"query scalar": {"query_pre_attn_scalar": 14}},
+        converter_drops="query scalar",
+        llama_cpp_drops="query scalar",
+    ),
+    Case(
+        "phi-window",  # llama.cpp expects the real vocabulary in a model whose name has "phi3".
+        "phi3",
+        SHAPE | {"sliding_window": 19, "original_max_position_embeddings": 256},
+        off={"window": NO_WINDOW},
+        llama_cpp_drops="window",
+    ),
+    Case("phi4-short", "phi3", PHI4, off={"scaling": NO_SCALING}, tokens=62),
+    Case("phi4-long", "phi3", PHI4, off={"scaling": NO_SCALING}, flags=("--context", 200)),
+    Case(
+        "granite",
+        "granite",
+        SHAPE
+        | {
+            "attention_multiplier": 0.2,
+            "embedding_multiplier": 3.0,
+            "residual_multiplier": 0.6,
+            "logits_scaling": 1.5,
+        },
+        off={"residual multiplier": {"residual_multiplier": 1.0}},
+    ),
+]
+# Options that llama.cpp and its converter have no form for.
+RARE_CASES = [
+    Case(
+        "yarn-options",
+        "qwen3",
+        SHAPE | {"head_dim": 22, "rope_scaling": YARN | {"beta_fast": 6.0, "beta_slow": 2.0, "truncate": False}},
+        off={"options": {"rope_scaling": YARN}},
+    ),
+    Case(
+        "yarn-mscale",
+        "llama",
+        SHAPE | {"rope_scaling": YARN | {"mscale": 2.0, "mscale_all_dim": 0.5}},
+        off={"mscale": {"rope_scaling": YARN}},
+    ),
+    Case("dynamic", "llama", SHAPE | {"rope_scaling": {"rope_type": "dynamic", "factor": 4.0}}),
+    Case(
+        "smollm3-window",
+        "smollm3",
+        SHAPE | {"no_rope_layers": [0, 1, 0], "use_sliding_window": True, "sliding_window": 19},
+        off={"window": NO_WINDOW},
+    ),
+]
+ALL_CASES = CASES + RARE_CASES
+
+
+def each_of(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
+
+
+def full_config(case, changes):
+    special = {"vocab_size": VOCABULARY, "bos_token_id": END_ID, "eos_token_id": END_ID, "pad_token_id": END_ID}
+    config = copy.deepcopy(case.config | changes | special)
+    if case.model_type == "gemma3":
+        config = {"text_config": config, "vision_config": dict(VISION), "mm_tokens_per_image": 4}
+    return config
+
+
+def build_model(case, head_norms=True, **changes):
+    """The same weights whatever the changes, large enough for attention to be sharp, and exact in half precision."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    config = AutoConfig.for_model(case.model_type, **full_config(case, changes))
+    model = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    random = torch.Generator().manual_seed(1)
+    for name, weights in model.named_parameters():
+        values = torch.randn(weights.shape, generator=random)
+        if weights.dim() > 1:
+            values *= 1.3 * weights.shape[0 if ".c_" in name else 1] ** -0.5
+        else:
+            is_factor = name.endswith("weight") and "gemma" not in case.model_type
+            values = 0.25 * values + is_factor
+        weights.data.copy_(values.half())
+    if not head_norms:
+        for module in list(model.modules()):
+            if hasattr(module, "q_norm"):
+                module.q_norm = module.k_norm = torch.nn.Identity()
+    return model
+
+
+class Bench:
+    """Makes each model's files and reference once."""
+
+    def __init__(self, root):
+        self.root = root
+        self.tokenizer = write_tokenizer(root)
+        self.reference = cache(self.reference)
+        self.folder = cache(self.folder)
+
+    def logprobs(self, case, ids, off=None):
+        import torch
+
+        ids = torch.tensor([ids])
+        with torch.no_grad():
+            logits = build_model(case, **case.off.get(off, {}))(ids).logits[0, :-1]
+        return logits.log_softmax(-1).gather(1, ids[0, 1:, None])[:, 0].numpy()
+
+    def reference(self, case, off=None):
+        return self.logprobs(case, self.tokenizer.encode(TEXT[: case.tokens]).ids, off)
+
+    def folder(self, case):
+        """As today's transformers saves it."""
+        folder = self.root / case.name
+        build_model(case).save_pretrained(folder)
+        write_tokenizer(folder)
+        return folder
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    return Bench(tmp_path_factory.mktemp("architectures"))
+
+
+@pytest.fixture(scope="module")
+def converted(bench):
+    llama_cpp_tools.convert([bench.folder(case) for case in CASES])
+    return lambda case: bench.root / f"{case.name}.gguf"
+
+
+@pytest.fixture
+def distance(dunnock, bench):
+    """The largest difference between the log-probabilities of dunnock and of transformers."""
+
+    def measure(model, case, off=None):
+        result = dunnock.json("score", model, *case.flags, "--prompt", TEXT[0], TEXT[1 : case.tokens])
+        return np.abs(result["targets"][0]["logprobs"] - bench.reference(case, off)).max()
+
+    return measure
+
+
+@each_of(ALL_CASES)
+def test_folder(bench, distance, case):
+    assert distance(bench.folder(case), case) < BOUND
+
+
+@each_of(ALL_CASES)
+def test_folder_with_older_config(bench, distance, tmp_path, case):
+    folder = shutil.copytree(bench.folder(case), tmp_path / "model")
+    write_json(folder / "config.json", full_config(case, {}) | {"model_type": case.model_type})
+    assert distance(folder, case) < BOUND
+
+
+@pytest.mark.parametrize(
+    ("case", "feature"),
+    [pytest.param(case, feature, id=f"{case.name}-{feature}") for case in ALL_CASES for feature in case.off],
+)
+def test_bound_is_missed_without_feature(bench, distance, case, feature):
+    assert distance(bench.folder(case), case, off=feature) > 5 * BOUND
+
+
+@each_of(CASES)
+def test_gguf_from_llama_cpp_converter(converted, distance, case):
+    assert distance(converted(case), case, off=case.converter_drops) < BOUND
+
+
+@each_of(ALL_CASES)
+def test_gguf_from_quantize(dunnock, bench, distance, tmp_path, case):
+    dunnock("quantize", bench.folder(case), tmp_path / "first.gguf", "--type", "f16")
+    assert distance(tmp_path / "first.gguf", case) < BOUND
+    dunnock("quantize", tmp_path / "first.gguf", tmp_path / "second.gguf", "--type", "f16")
+    assert distance(tmp_path / "second.gguf", case) < BOUND
+
+
+# llama.cpp rounds its context up past the tiny original length, so it never takes the short form.
+@each_of([case for case in CASES if case.name != "phi4-short"])
+def test_llama_cpp_runs_gguf_from_quantize(dunnock, bench, tmp_path, case):
+    dunnock("quantize", bench.folder(case), tmp_path / "model.gguf", "--type", "f16")
+    expected = bench.reference(case, case.llama_cpp_drops)[len(TEXT) // 2 :]
+    assert np.abs(llama_cpp_tools.logprobs(tmp_path / "model.gguf", TEXT) - expected).max() < 2 * BOUND
+
+
+@each_of(ALL_CASES)
+def test_decoding_token_by_token(dunnock, bench, case):
+    prompt = TEXT[: case.tokens - 30]
+    flags = ["--raw", "--max-tokens", 30, "--seed", 1, "--speculate", "off", *case.flags]
+    candidate = dunnock.json("run", bench.folder(case), prompt, *flags)["candidates"][0]
+    expected = bench.logprobs(case, bench.tokenizer.encode(prompt).ids + candidate["tokens"])[len(prompt) - 1 :]
+    assert np.abs(candidate["logprobs"] - expected).max() < BOUND
+
+
+def test_longrope_context_defaults_to_short_form(dunnock, bench):
+    folder = bench.folder(next(case for case in CASES if case.name == "phi4-short"))
+    assert "64" in dunnock.error("run", folder, TEXT, "--raw")
+    assert "64 tokens, or up to 256" in dunnock("info", folder).stdout
+
+
+def test_gemma_4b_config_that_leaves_out_defaults(dunnock, tmp_path):
+    """The larger Gemma 3 checkpoints state only a few sizes. The weights here are a hole in a sparse file."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    sizes = {"hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 34, "sliding_window": 1024}
+    write_json(tmp_path / "config.json", {"model_type": "gemma3", "text_config": sizes})
+    config = AutoConfig.from_pretrained(tmp_path).text_config
+    with torch.device("meta"):
+        shapes = {name: weights.shape for name, weights in AutoModelForCausalLM.from_config(config).named_parameters()}
+    header, end = {}, 0
+    for name, shape in shapes.items():
+        start, end = end, end + 2 * math.prod(shape)
+        header[f"language_model.{name}"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    (tmp_path / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text)
+    os.truncate(tmp_path / "model.safetensors", 8 + len(text) + end)
+
+    facts = dunnock("info", tmp_path).stdout
+    assert f"{end / 2e9:.1f} B" in facts
+    assert f"a window of 1024 tokens in {config.layer_types.count('sliding_attention')} layers" in facts
+    assert f"{config.max_position_embeddings} tokens" in facts
