@@ -125,6 +125,7 @@ class Model {
   std::size_t kv_bytes() const;
 
  private:
+  friend class Scheduler;
   friend class Session;
   struct State;
 
