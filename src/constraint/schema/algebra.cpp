@@ -56,6 +56,7 @@ NumberShape meet_numbers(NumberShape a, const NumberShape& b, Budget& budget) {
   append(a.not_multiple_of, b.not_multiple_of);
   sort_unique(a.multiple_of);
   sort_unique(a.not_multiple_of);
+  if (!a.step_keyword) a.step_keyword = b.step_keyword;
   a.values = common_values(a.values, b.values, budget);
   return a;
 }

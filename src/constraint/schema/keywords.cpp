@@ -92,6 +92,7 @@ NumberShape number_shape(const Json& schema) {
       place->reject(fmt::format("multipleOf may have at most {} digits", max_modulus_digits), ErrorKind::unsupported);
     }
     shape.multiple_of.push_back(step);
+    shape.step_keyword = place;
   }
   return shape;
 }

@@ -124,6 +124,7 @@ Shapes Normalizer::meet(const Shapes& own, const Shapes& other, bool other_first
 Shapes Normalizer::combine(Shapes shapes, std::string_view keyword, const Json& value, bool comes_first) {
   if (keyword == "$ref") return meet(shapes, shapes_at(document_.resolve(value)), comes_first);
   if (keyword == "allOf") {
+    if (!value.is_array()) value.reject("expected an array");
     for (std::size_t i = 0; i < value.size(); ++i) {
       shapes = meet(shapes, shapes_at(value.at(comes_first ? value.size() - 1 - i : i)), comes_first);
     }

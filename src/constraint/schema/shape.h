@@ -62,6 +62,7 @@ struct NumberShape {
   std::vector<Decimal> multiple_of = {};  ///< An integer is a multiple of 1.
   std::vector<Decimal> not_multiple_of = {};
   ValueList<Decimal> values = {};
+  std::optional<base::Json> step_keyword = {};  ///< A `multipleOf` that applies.
 };
 
 struct StringShape {

@@ -54,6 +54,8 @@ void ValueWriter::write_rule(Term term, Symbol rule) {
       write_array(*this, *array, start, end);
     } else if (const auto* object = std::get_if<ObjectShape>(&shape)) {
       write_object(*this, *object, start, end);
+    } else if (const auto* number = std::get_if<NumberShape>(&shape); number && number->step_keyword) {
+      scalars.push_back(at_place(*number->step_keyword, [&] { return scalar_lexeme(pool, shape); }));
     } else {
       scalars.push_back(scalar_lexeme(pool, shape));
     }
