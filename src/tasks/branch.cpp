@@ -30,10 +30,16 @@ void Branch::begin_step() {
   if (guide_.exhausted()) end(FinishReason::stop);
 }
 
-std::size_t Branch::draft() {
+void Branch::draft() {
   // A step yields one token more than it has guesses.
   drafter_.draft(context_.tokens, room() - 1);
-  return context_.size() - size();
+  turn_.timing.drafted_tokens += context_.size() - size();
+}
+
+bool Branch::drop_draft() {
+  const bool had_draft = context_.size() > size();
+  context_.tokens.resize(size());
+  return had_draft;
 }
 
 void Branch::ask(std::vector<Query>& queries) const {

@@ -29,8 +29,11 @@ class Branch {
   /// Ends the candidate if it may not have another token.
   void begin_step();
 
-  /// Appends guesses to the context, and returns how many.
-  std::size_t draft();
+  /// Appends guesses to the context.
+  void draft();
+
+  /// Takes them off again, unchecked. Returns whether there were any.
+  bool drop_draft();
 
   /// Appends a query for the token after the pending one, and one for the token after each guess.
   void ask(std::vector<Query>& queries) const;

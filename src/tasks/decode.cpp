@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "dunnock/error.h"
+
 namespace dunnock::tasks {
 
 Decode::Decode(const Runtime& runtime, const Context& prompt, const DecodeOptions& options, PieceCallback on_piece,
@@ -46,7 +48,7 @@ void Decode::plan_together() {
 void Decode::plan_apart() {
   for (Branch* branch : live_) {
     if (plan_catching_up(branch->context())) continue;
-    turn_.timing.drafted_tokens += branch->draft();
+    if (drafting_) branch->draft();
     ask(*branch);
   }
   for (const Asked& asked : asked_) {
@@ -78,6 +80,13 @@ void Decode::take(double forward_seconds) {
   for (const Asked& asked : asked_) asked.branch->take(queries_of(asked));
 }
 
+bool Decode::give_up_drafting() {
+  drafting_ = false;
+  bool any = false;
+  for (Branch* branch : live_) any |= branch->drop_draft();
+  return any;
+}
+
 void Decode::record_time(double forward_seconds) {
   double sampling_seconds = 0;
   for (const Query& query : queries_) sampling_seconds += query.answer.sampling_seconds;
@@ -104,7 +113,12 @@ Decode::Result Decode::finish() {
 Decode::Result Decode::run() {
   for (std::span<Run> runs = plan(); !runs.empty(); runs = plan()) {
     const Stopwatch watch;
-    turn_.runtime.executor->forward(runs);
+    try {
+      turn_.runtime.executor->forward(runs);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::out_of_memory && give_up_drafting()) continue;
+      throw;
+    }
     take(watch.seconds());
   }
   return finish();

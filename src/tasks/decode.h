@@ -45,6 +45,10 @@ class Decode {
   /// Takes the answers that `forward` left in those runs.
   void take(double forward_seconds);
 
+  /// In place of `take`, after `forward` ran out of memory: forgets the step, and drafts no more. Returns false if the
+  /// step held no draft, so that planning it again would not help.
+  bool give_up_drafting();
+
   Result finish();
 
   /// Drives it to the end, alone in its batches.
@@ -68,6 +72,7 @@ class Decode {
   Turn turn_;
   std::vector<std::unique_ptr<Branch>> branches_;
   std::vector<Branch*> live_;
+  bool drafting_ = true;
   bool together_;  ///< Whether several candidates still wait for the prompt's last logits, which are computed once.
 
   // The current step.

@@ -13,20 +13,21 @@ class Odds {
   double chance() const { return (hits_ + prior_ * prior_weight) / (tries_ + prior_weight); }
 
   void record(bool hit) {
-    fade();
+    keep(0.97);
     hits_ += hit ? 1 : 0;
     tries_ += 1;
   }
 
-  /// Lets the chance drift back toward the prior.
-  void fade() {
-    hits_ *= memory;
-    tries_ *= memory;
-  }
+  /// Lets the chance drift back toward the prior. Slowly, since each return to a bad source costs a wasted guess.
+  void fade() { keep(0.997); }
 
  private:
   static constexpr double prior_weight = 4;
-  static constexpr double memory = 0.97;
+
+  void keep(double share) {
+    hits_ *= share;
+    tries_ *= share;
+  }
 
   double prior_;
   double hits_ = 0;

@@ -1,0 +1,1 @@
+dunnock_test(tasks USES dunnock_sessions dunnock_cpu)
