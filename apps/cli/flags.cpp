@@ -101,6 +101,7 @@ FlagGroup template_flags(TemplateFlags& flags) {
               {"--system", "TEXT", text(flags.system), "The system message"},
               {"--template", "FILE", text(flags.template_file), "A Jinja template, in place of the model's"},
               {"--tools", "FILE", text(flags.tools_file), "Tools to declare, as OpenAI's JSON array"},
+              {"--tool-choice", "NAME", text(flags.tool_choice), "auto (default), none, required, or the tool to call"},
               one_of("--thinking", flags.thinking, {{"on", true}, {"off", false}}, "For models that can think first"),
               {"--thinking-budget", "N", count(flags.thinking_budget), "The most tokens of thinking"},
           }};

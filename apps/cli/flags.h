@@ -31,10 +31,11 @@ struct TemplateFlags {
   std::optional<std::string> system = {};
   std::optional<std::string> template_file = {};  ///< Jinja source to use in place of the model's own.
   std::optional<std::string> tools_file = {};
+  std::optional<std::string> tool_choice = {};  ///< "auto", "none", "required", or a tool's name.
   std::optional<bool> thinking = {};
   std::optional<std::size_t> thinking_budget = {};
 
-  bool any() const { return system || template_file || tools_file || thinking || thinking_budget; }
+  bool any() const { return system || template_file || tools_file || tool_choice || thinking || thinking_budget; }
 };
 
 /// Text that is given as an argument or in a file.

@@ -33,12 +33,17 @@ void write_timing(base::JsonWriter& out, const Timing& timing) {
 
 }  // namespace
 
-std::string to_json(const Generation& generation, const Tokenizer& tokenizer) {
+std::string to_json(const Reply& reply, const Tokenizer& tokenizer) {
+  const Generation& generation = reply.generation;
   base::JsonWriter out;
   out.begin_object().field("prompt_tokens", generation.prompt_tokens).field("seed", generation.seed);
   out.key("candidates").begin_array();
-  for (const Candidate& candidate : generation.candidates) {
-    out.begin_object().field("text", candidate.text);
+  for (std::size_t i = 0; i < generation.candidates.size(); ++i) {
+    const Candidate& candidate = generation.candidates[i];
+    const Message& message = reply.candidates[i];
+    out.begin_object().field("text", message.content);
+    if (!message.thinking.empty()) out.field("thinking", message.thinking);
+    if (!message.tool_calls.empty()) out.key("tool_calls").raw(tool_calls_to_json(message.tool_calls));
     out.key("tokens").array(candidate.tokens).key("logprobs").array(candidate.logprobs);
     out.field("score", candidate.score).field("finish_reason", to_string(candidate.finish_reason));
     if (!candidate.top_logprobs.empty()) write_top(out, candidate, tokenizer);

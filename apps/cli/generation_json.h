@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "dunnock/results.h"
+#include "dunnock/conversation.h"
 #include "dunnock/tokenizer.h"
 
 namespace dunnock::cli {
 
 /// What `run --json` prints.
-std::string to_json(const Generation& generation, const Tokenizer& tokenizer);
+std::string to_json(const Reply& reply, const Tokenizer& tokenizer);
 
 }  // namespace dunnock::cli

@@ -40,6 +40,10 @@ void check(const GenerationFlags& flags) {
   require(kinds <= 1, "give only one of --json-schema, --regex, --grammar and --choice");
 }
 
+void check(const TemplateFlags& flags) {
+  require(flags.tools_file || !flags.tool_choice, "--tool-choice needs --tools");
+}
+
 Syntax describe(RunCommand& run) {
   DecodeOptions& decode = run.generation.decode;
   const FlagGroup own{
@@ -58,7 +62,7 @@ Syntax describe(RunCommand& run) {
   return {"run",
           "Stream an answer to a prompt",
           {own, generating_flags(run.generation), sampling_flags(decode), constraining_flags(run.generation),
-           loading_flags(run.model.load)},
+           template_flags(run.chat), loading_flags(run.model.load)},
           {"HuggingFaceTB/SmolLM2-135M-Instruct 'Why is the sky blue?' --quantize q8_0",
            "model.gguf --raw 'Once upon a time' --max-tokens 64 -n 3 --seed 1 --json",
            "model.gguf --prompt-file review.txt --choice positive --choice negative"}};
@@ -71,6 +75,28 @@ void check(const RunCommand& run) {
           "--system, --template, --tools and --thinking need a chat template, which --raw and --load-session skip");
   require(run.json || run.generation.decode.top_logprobs == 0, "--top-logprobs needs --json");
   check(run.generation);
+  check(run.chat);
+}
+
+Syntax describe(ChatCommand& chat) {
+  const FlagGroup own{
+      "Options",
+      {
+          model_argument(chat.model.source),
+          {"--load", "FILE", text(chat.load), "Go on with a chat that /save wrote"},
+          {"--drop-old-turns", "", turn_on(chat.drop_old_turns), "Forget the oldest turns when the context fills"},
+      }};
+  return {
+      "chat",
+      "Talk with a model",
+      {own, generating_flags(chat.generation), sampling_flags(chat.generation.decode),
+       constraining_flags(chat.generation), template_flags(chat.chat), loading_flags(chat.model.load)},
+      {"HuggingFaceTB/SmolLM2-135M-Instruct --quantize q8_0", "model.gguf --system 'Answer briefly.' --thinking off"}};
+}
+
+void check(const ChatCommand& chat) {
+  check(chat.generation);
+  check(chat.chat);
 }
 
 Syntax describe(ScoreCommand& score) {
@@ -196,9 +222,9 @@ Entry entry() {
 }
 
 std::vector<Entry> all_commands() {
-  return {entry<RunCommand>(),      entry<ScoreCommand>(), entry<PerplexityCommand>(),
-          entry<TokenizeCommand>(), entry<BenchCommand>(), entry<QuantizeCommand>(),
-          entry<PullCommand>(),     entry<ListCommand>(),  entry<InfoCommand>()};
+  return {entry<RunCommand>(),      entry<ChatCommand>(),  entry<ScoreCommand>(),    entry<PerplexityCommand>(),
+          entry<TokenizeCommand>(), entry<BenchCommand>(), entry<QuantizeCommand>(), entry<PullCommand>(),
+          entry<ListCommand>(),     entry<InfoCommand>()};
 }
 
 std::string overview(const std::vector<Entry>& commands) {

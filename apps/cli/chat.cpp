@@ -1,0 +1,259 @@
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/atomic_file.h"
+#include "base/fail.h"
+#include "base/text_file.h"
+#include "base/utf8.h"
+#include "chat_common.h"
+#include "chat_input.h"
+#include "commands.h"
+#include "inputs.h"
+#include "interrupt.h"
+#include "terminal.h"
+
+namespace dunnock::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view spaces = " \t\n";
+constexpr std::string_view ways_to_make_room = "make room with /undo or /clear, or start with --drop-old-turns";
+
+std::string_view trim(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+  return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
+/// No shell has seen what is typed here, so this does its work on quotes and `~`.
+fs::path typed_path(std::string_view text) {
+  if (text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0]) {
+    text = text.substr(1, text.size() - 2);
+  }
+  if (text.empty()) fail(ErrorKind::invalid_argument, "the name of a file is missing");
+  const char* home = std::getenv("HOME");
+  if (text.starts_with("~/") && home != nullptr) return fs::path(home) / text.substr(2);
+  return text == "-" ? "./-" : text;
+}
+
+std::vector<Message> read_chat(const fs::path& path) {
+  const std::string json = base::read_text_file(path);
+  try {
+    return messages_from_json(json);
+  } catch (const Error& error) {
+    fail(error.kind(), "{} is not a saved chat: {}", path.string(), error.what());
+  }
+}
+
+class Chat {
+ public:
+  Chat(Conversation conversation, DecodeOptions options)
+      : conversation_(std::move(conversation)), options_(std::move(options)) {}
+
+  bool ended() const { return ended_; }
+
+  /// Takes a message or a command. If it throws, the messages are as they were.
+  void take(const ChatInput::Entry& entry) {
+    const std::string_view text = entry.text;
+    if (trim(text).empty()) return;
+    if (entry.quoted || !text.starts_with('/') || text.starts_with("//")) {
+      std::vector<Message> next = messages();
+      next.push_back({.content = std::string(text.substr(!entry.quoted && text.starts_with('/') ? 1 : 0))});
+      reply_to(std::move(next));
+      return;
+    }
+    const std::string_view name = text.substr(0, text.find_first_of(spaces));
+    const std::string_view argument = trim(text.substr(name.size()));
+    for (const Command& command : commands()) {
+      if (command.name != name) continue;
+      if (command.argument.empty() && !argument.empty()) fail(ErrorKind::invalid_argument, "{} takes no text", name);
+      (this->*command.run)(argument);
+      return;
+    }
+    fail(ErrorKind::invalid_argument, "there is no command {}: see /help, or write // to start a message with /",
+         base::printable(name, 40));
+  }
+
+ private:
+  struct Command {
+    std::string_view name;
+    std::string_view argument;
+    void (Chat::*run)(std::string_view argument);
+    std::string_view help;
+  };
+
+  static std::span<const Command> commands() {
+    static constexpr Command all[] = {
+        {"/undo", "", &Chat::undo, "Take back your last message and its reply"},
+        {"/retry", "", &Chat::retry, "Generate the last reply again"},
+        {"/system", "[TEXT]", &Chat::system, "Show or set the system message; - removes it"},
+        {"/tool", "TEXT", &Chat::answer_call, "Give the result of the next tool call that waits for one"},
+        {"/save", "FILE", &Chat::save, "Write the messages as JSON"},
+        {"/load", "FILE", &Chat::load, "Go on with saved messages, in place of these"},
+        {"/clear", "", &Chat::clear, "Forget all but the system message"},
+        {"/help", "", &Chat::help, "Show this"},
+        {"/exit", "", &Chat::exit, "Leave, as Ctrl-D does"},
+    };
+    return all;
+  }
+
+  std::vector<Message>& messages() { return conversation_.messages(); }
+  bool has_system_message() { return !messages().empty() && messages()[0].role == "system"; }
+
+  void reply_to(std::vector<Message> next) {
+    std::vector<Message> before = std::exchange(messages(), std::move(next));
+    const Cancellable cancellable;
+    ProgressBar bar("Reading", ProgressBar::Unit::tokens);
+    conversation_.options().progress = bar.callback();
+    ReplyOutput output(1);
+    Reply reply;
+    try {
+      reply = conversation_.reply(options_, [&](const ReplyPiece& piece) { output.stream(piece); });
+    } catch (const Error& error) {
+      messages() = std::move(before);
+      output.end_line();
+      if (error.kind() != ErrorKind::context_overflow) throw;
+      fail(error.kind(), "{}: shorten the message, {}", error.what(), ways_to_make_room);
+    }
+    output.finish(reply);
+    if (reply.dropped_messages > 0) note_line(fmt::format("Dropped the oldest {} messages.", reply.dropped_messages));
+    if (reply.finish_reason() == FinishReason::context && !conversation_.options().drop_old_turns) {
+      note_line(fmt::format("The context is full: {}.", ways_to_make_room));
+    }
+  }
+
+  void undo(std::string_view /*argument*/) {
+    const auto last =
+        std::find_if(messages().rbegin(), messages().rend(), [](const Message& one) { return one.role == "user"; });
+    if (last == messages().rend()) fail(ErrorKind::invalid_argument, "there is nothing to undo");
+    note_line(fmt::format("Took back: {}", base::printable(last->content, 60)));
+    messages().erase(last.base() - 1, messages().end());
+  }
+
+  void retry(std::string_view /*argument*/) {
+    std::vector<Message> next = messages();
+    if (!next.empty() && next.back().role == "assistant") next.pop_back();
+    if (next.empty() || next.back().role == "system") fail(ErrorKind::invalid_argument, "there is nothing to retry");
+    if (options_.seed) ++*options_.seed;  // The same seed would give the same reply.
+    reply_to(std::move(next));
+  }
+
+  void system(std::string_view text) {
+    if (!text.empty()) set_system_message(messages(), text == "-" ? "" : text);
+    note_line(has_system_message() ? "System message: " + messages()[0].content : "There is no system message.");
+  }
+
+  /// The model replies once each of its calls has a result.
+  void answer_call(std::string_view result) {
+    std::vector<Message> next = messages();
+    const auto asker = std::find_if(next.rbegin(), next.rend(), [](const Message& one) { return one.role != "tool"; });
+    const auto answered = static_cast<std::size_t>(asker - next.rbegin());
+    const std::vector<ToolCall> calls = asker == next.rend() ? std::vector<ToolCall>() : asker->tool_calls;
+    if (answered >= calls.size()) fail(ErrorKind::invalid_argument, "no tool call waits for a result");
+    const ToolCall& call = calls[answered];
+    next.push_back({.role = "tool", .content = std::string(result), .tool_call_id = call.id, .name = call.name});
+    if (answered + 1 == calls.size()) {
+      reply_to(std::move(next));
+    } else {
+      messages() = std::move(next);
+      note_line(fmt::format("Now the result of {}.", base::printable(calls[answered + 1].name)));
+    }
+  }
+
+  void save(std::string_view name) {
+    const fs::path path = typed_path(name);
+    std::error_code no_file;
+    if (fs::file_size(path, no_file) > 0 && !no_file) {
+      try {
+        read_chat(path);
+      } catch (const Error&) {
+        fail(ErrorKind::io, "{} exists and is not a saved chat, so it is left as it is", path.string());
+      }
+    }
+    base::write_file_atomically(path, messages_to_json(messages()) + "\n");
+    note_line(fmt::format("Saved {} messages to {}.", messages().size(), path.string()));
+  }
+
+  void load(std::string_view name) {
+    messages() = read_chat(typed_path(name));
+    note_line(fmt::format("Loaded {} messages.", messages().size()));
+  }
+
+  void clear(std::string_view /*argument*/) {
+    messages().resize(has_system_message() ? 1 : 0);
+    note_line("Cleared.");
+  }
+
+  void help(std::string_view /*argument*/) {
+    for (const Command& command : commands()) {
+      note_line(fmt::format("{:<16}{}", fmt::format("{} {}", command.name, command.argument), command.help));
+    }
+    note_line(R"(For several lines, paste them, press Alt-Enter, end a line with \, or put them between """.)");
+    note_line("Ctrl-C ends a reply, or discards what you have typed.");
+  }
+
+  void exit(std::string_view /*argument*/) { ended_ = true; }
+
+  Conversation conversation_;
+  DecodeOptions options_;
+  bool ended_ = false;
+};
+
+/// A person gets another try after an error, and keeps the chat after Ctrl-C.
+void talk_with_person(Chat& chat, ChatInput& input) {
+  const Cancellable cancellable;
+  note_line("Type a message, /help for commands, or Ctrl-D to leave.");
+  while (!chat.ended() && !*cancel_flag()) {
+    const auto entry = input.read();
+    clear_interrupt();
+    if (!entry) break;
+    try {
+      chat.take(*entry);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::cancelled) {
+        note_line("Interrupted before the reply began. The chat is as it was.");
+      } else {
+        report_error(error.what());
+      }
+    }
+    clear_interrupt();
+  }
+}
+
+void follow_script(Chat& chat, ChatInput& input) {
+  while (!chat.ended() && !*cancel_flag()) {
+    const auto entry = input.read();
+    if (!entry) break;
+    chat.take(*entry);
+  }
+}
+
+}  // namespace
+
+void execute(const ChatCommand& command) {
+  ConversationOptions options = prepare_conversation(command.chat);
+  options.drop_old_turns = command.drop_old_turns;
+  std::vector<Message> messages = command.load ? read_chat(*command.load) : std::vector<Message>();
+  if (command.chat.system) set_system_message(messages, *command.chat.system);
+  Decoding decoding = prepare_decoding(command.generation, command.model);
+  decoding.options.logprobs = false;
+
+  const Model model = load_model(command.model);
+  if (!options.template_source && !has_chat_template(model)) {
+    fail(ErrorKind::unsupported, "{} has no chat template: give one with --template, or use 'dunnock run'",
+         model.name());
+  }
+  Conversation conversation(model, std::move(options));
+  conversation.messages() = std::move(messages);
+  Chat chat(std::move(conversation), decoding.options);
+  ChatInput input;
+  (input.is_terminal() ? talk_with_person : follow_script)(chat, input);
+}
+
+}  // namespace dunnock::cli

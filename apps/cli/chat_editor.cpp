@@ -1,0 +1,120 @@
+#include "chat_editor.h"
+
+#include <langinfo.h>
+
+#include <clocale>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+
+#include "base/utf8.h"
+
+namespace dunnock::cli {
+namespace {
+
+constexpr int history_size = 1000;
+
+/// In the "C" locale, which containers often have, libedit would drop every character outside ASCII.
+EditLine* open_editor() {
+  for (const char* locale : {"", "C.UTF-8", "en_US.UTF-8"}) {
+    if (std::setlocale(LC_CTYPE, locale) != nullptr && std::string_view(nl_langinfo(CODESET)) == "UTF-8") break;
+  }
+  return el_init("dunnock", stdin, stderr, stderr);
+}
+
+/// While it is on, the terminal puts marks around a paste.
+void mark_pastes(bool on) {
+  const char* terminal = std::getenv("TERM");
+  if (terminal != nullptr && std::string_view(terminal) != "dumb")
+    std::fputs(on ? "\x1b[?2004h" : "\x1b[?2004l", stderr);
+}
+
+unsigned char insert_paste(EditLine* editor, wint_t /*key*/) {
+  constexpr std::wstring_view end_mark = L"\x1b[201~";
+  std::wstring text;
+  wchar_t previous = 0;
+  for (wchar_t key = 0; !text.ends_with(end_mark) && el_wgetc(editor, &key) == 1; previous = key) {
+    if (key != L'\0' && (key != L'\n' || previous != L'\r')) text += key == L'\r' ? L'\n' : key;
+  }
+  if (text.ends_with(end_mark)) text.resize(text.size() - end_mark.size());
+  el_winsertstr(editor, text.c_str());
+  return CC_REFRESH;
+}
+
+unsigned char insert_line_break(EditLine* editor, wint_t /*key*/) {
+  el_winsertstr(editor, L"\n");
+  return CC_REFRESH;
+}
+
+}  // namespace
+
+LineEditor::LineEditor() : history_(history_winit(), history_wend), editor_(open_editor(), el_end) {
+  if (!history_ || !editor_) throw std::bad_alloc();
+  HistEventW event;
+  history_w(history_.get(), &event, H_SETSIZE, history_size);
+  history_w(history_.get(), &event, H_SETUNIQUE, 1);
+
+  EditLine* const editor = editor_.get();
+  el_set(editor, EL_CLIENTDATA, this);
+  el_set(editor, EL_EDITOR, "emacs");
+  el_set(editor, EL_SIGNAL, 1);
+  el_set(editor, EL_PROMPT, give_prompt);
+  el_wset(editor, EL_HIST, history_w, history_.get());
+  el_source(editor, nullptr);
+  // While a line is edited Ctrl-C is a key and no signal, and a pasted CRLF must not become two line breaks.
+  el_set(editor, EL_SETTY, "-d", "-intr", "-icrnl", "-inlcr", nullptr);
+  el_wset(editor, EL_ADDFN, L"discard", L"Discard the message", discard);
+  el_wset(editor, EL_ADDFN, L"paste", L"Insert a paste", insert_paste);
+  el_wset(editor, EL_ADDFN, L"line-break", L"Insert a line break", insert_line_break);
+  for (const auto& [keys, action] : {std::pair{"^C", "discard"},
+                                     {"\\e[200~", "paste"},
+                                     {"\\e^M", "line-break"},
+                                     {"^R", "em-inc-search-prev"},
+                                     {"^W", "ed-delete-prev-word"},
+                                     {"\\e[3~", "ed-delete-next-char"}}) {
+    el_set(editor, EL_BIND, keys, action, nullptr);
+  }
+}
+
+std::optional<std::string> LineEditor::read(const char* prompt) {
+  prompt_ = prompt;
+  discarded_ = false;
+  int count = 0;
+  mark_pastes(true);
+  const wchar_t* const line = el_wgets(editor_.get(), &count);
+  mark_pastes(false);
+  if (discarded_ || line == nullptr) {
+    std::fputs(discarded_ ? "^C\n" : "\n", stderr);
+    return discarded_ ? std::optional<std::string>("") : std::nullopt;
+  }
+  std::string text;
+  for (const wchar_t character : std::wstring_view(line)) base::append_utf8(text, static_cast<char32_t>(character));
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+void LineEditor::remember(std::string_view text) {
+  std::wstring wide;
+  while (!text.empty()) {
+    const base::Utf8Char character = base::decode_utf8(text);
+    wide += static_cast<wchar_t>(character.code);
+    text.remove_prefix(character.length);
+  }
+  HistEventW event;
+  if (!wide.empty()) history_w(history_.get(), &event, H_ENTER, wide.c_str());
+}
+
+LineEditor& LineEditor::of(EditLine* editor) {
+  void* self = nullptr;
+  el_get(editor, EL_CLIENTDATA, &self);
+  return *static_cast<LineEditor*>(self);
+}
+
+char* LineEditor::give_prompt(EditLine* editor) { return of(editor).prompt_.data(); }
+
+unsigned char LineEditor::discard(EditLine* editor, wint_t /*key*/) {
+  of(editor).discarded_ = true;
+  return CC_EOF;
+}
+
+}  // namespace dunnock::cli

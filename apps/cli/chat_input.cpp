@@ -1,0 +1,87 @@
+#include "chat_input.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <string_view>
+
+#include "base/fail.h"
+#include "base/text_file.h"
+#include "chat_editor.h"
+
+namespace dunnock::cli {
+namespace {
+
+constexpr std::string_view quotes = R"(""")";
+
+bool stdin_is_file() {
+  struct stat status = {};
+  return ::fstat(STDIN_FILENO, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+/// The text between the quotes, less the line breaks next to them.
+std::string unquote(std::string_view text) {
+  text.remove_prefix(quotes.size());
+  if (text.ends_with(quotes)) text.remove_suffix(quotes.size());
+  if (text.starts_with('\n')) text.remove_prefix(1);
+  if (text.ends_with('\n')) text.remove_suffix(1);
+  return std::string(text);
+}
+
+}  // namespace
+
+ChatInput::ChatInput() {
+  if (::isatty(STDIN_FILENO) && ::isatty(STDERR_FILENO)) {
+    editor_ = std::make_unique<LineEditor>();
+  } else if (stdin_is_file()) {
+    file_ = base::read_text_file("-");
+  }
+}
+
+ChatInput::~ChatInput() = default;
+
+std::optional<ChatInput::Entry> ChatInput::read() {
+  std::optional<std::string> text = read_line("> ");
+  if (!text) return {};
+  const bool quoted = text->starts_with(quotes);
+  while (quoted ? !std::string_view(*text).substr(quotes.size()).ends_with(quotes) : text->ends_with('\\')) {
+    const std::optional<std::string> more = read_line(". ");
+    if (editor_ && editor_->discarded()) return Entry{};
+    if (!more) break;
+    if (!quoted) text->pop_back();
+    text->append("\n").append(*more);
+  }
+  if (editor_) editor_->remember(*text);
+  return Entry{quoted ? unquote(*text) : *text, quoted};
+}
+
+std::optional<std::string> ChatInput::read_line(const char* prompt) {
+  return editor_ ? editor_->read(prompt) : read_redirected_line();
+}
+
+std::optional<std::string> ChatInput::read_redirected_line() {
+  if (file_) {
+    if (file_->empty()) return {};
+    std::string line = file_->substr(0, file_->find('\n'));
+    file_->erase(0, line.size() + 1);
+    return line;
+  }
+  // A program at the other end of a pipe may wait for each reply, so this must not wait for more than a line.
+  std::string line;
+  int byte = std::getchar();
+  if (byte == EOF) return {};
+  for (; byte != EOF && byte != '\n'; byte = std::getchar()) {
+    if (line.size() == base::max_text_file_bytes) fail(ErrorKind::invalid_argument, "a line of the input is too long");
+    line += static_cast<char>(byte);
+  }
+  if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")) {  // UTF-16 cannot be cut at a byte.
+    for (; byte != EOF; byte = std::getchar()) line += static_cast<char>(byte);
+    file_ = base::decode_text(std::move(line), "standard input");
+    return read_redirected_line();
+  }
+  if (line.ends_with('\r')) line.pop_back();
+  return base::decode_text(std::move(line), "standard input");
+}
+
+}  // namespace dunnock::cli
