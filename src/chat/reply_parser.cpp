@@ -2,6 +2,7 @@
 #include <deque>
 #include <random>
 
+#include "base/utf8.h"
 #include "chat/call_splitter.h"
 #include "chat/markers.h"
 #include "chat/thinking_splitter.h"
@@ -33,7 +34,8 @@ class MarkerRestorer {
     std::string text;
     std::string_view rest = piece.text;
     while (!waiting_.empty() && waiting_.front().place <= received_ + rest.size()) {
-      const std::size_t before = std::max(waiting_.front().place, received_) - received_;
+      std::size_t before = std::max(waiting_.front().place, received_) - received_;
+      while (before < rest.size() && base::is_utf8_continuation(rest[before])) ++before;
       text.append(rest.substr(0, before)).append(tokenizer_->bytes(waiting_.front().token));
       rest.remove_prefix(before);
       received_ += before;
@@ -45,12 +47,15 @@ class MarkerRestorer {
 
  private:
   struct Marker {
-    std::size_t place;  ///< In the candidate's text.
+    std::size_t place;  ///< In the candidate's text. Inside a character, it means after that one.
     Token token;
   };
 
   void place(Token token) {
-    if (std::find(markers_.begin(), markers_.end(), token) != markers_.end()) waiting_.push_back({spelled_, token});
+    if (std::find(markers_.begin(), markers_.end(), token) != markers_.end()) {
+      // An unfinished character has no text yet, but belongs before the marker.
+      waiting_.push_back({spelled_ + (utf8_.waiting() ? 1 : 0), token});
+    }
     if (tokenizer_->is_control(token)) return;
     std::string text;
     utf8_.push(tokenizer_->bytes(token), text);

@@ -1,3 +1,5 @@
+dunnock_test(chat USES dunnock_engine)
+
 add_executable(chat_driver driver/main.cpp)
 target_link_libraries(chat_driver PRIVATE dunnock_chat)
 target_compile_options(chat_driver PRIVATE -O0)

@@ -1,0 +1,342 @@
+#include "dunnock/conversation.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "backends/cpu/cpu.h"
+#include "base/json.h"
+#include "cpu/random_model.h"
+#include "dunnock/constraints.h"
+#include "dunnock/testing.h"
+#include "support/errors.h"
+
+namespace dunnock {
+namespace {
+
+using testing::PieceTokenizer;
+using Texts = std::vector<std::string>;
+
+const std::string turns =
+    "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}</s>{% endfor %}<|start|>assistant\n{{ '' }}";
+
+/// Shows only the newest thinking, so each turn rewrites the one before.
+const std::string rewriting_turns =
+    "{% for m in messages %}<|start|>{{ m.role }}\n{% if m.role == 'assistant' and loop.revindex == 2 %}"
+    "<think>{{ m.reasoning_content }}</think>\n\n{% endif %}{{ m.content }}</s>{% endfor %}<|start|>assistant\n{{ '' "
+    "}}";
+
+/// A template that declares tools, and whose source shows `hint`.
+std::string hinting(const std::string& hint) { return "{# " + hint + " #}{{ tools | length if tools }}" + turns; }
+
+const PieceTokenizer::Options vocabulary = {
+    .pieces = {"<think>", "</think>", "<tool_call>", "</tool_call>", "}}", "}}\n", "}\n", "\"}", "\"}\n", "\n\n"},
+    .control = {"<|start|>", "[TOOL_CALLS]"}};
+
+Model reciting(const Texts& reply, const std::string& source = turns, std::size_t context = 0) {
+  ModelParts parts = testing::scripted_parts(reply, vocabulary);
+  parts.chat.templates["default"] = source;
+  parts.context = context;
+  return Model(std::move(parts));
+}
+
+/// Writes at random, and likes every token that is longer than a byte.
+Model babbling(const std::string& source, const PieceTokenizer::Options& pieces = vocabulary) {
+  const auto tokenizer = std::make_shared<const PieceTokenizer>(pieces);
+  const testing::Script script = [](std::span<const Token> history, std::span<float> logits) {
+    testing::babble(0, 1)(history, logits);
+    for (float& logit : logits.subspan(PieceTokenizer::end_token)) logit += 3;
+  };
+  return Model({.executor = std::make_shared<testing::ScriptedExecutor>(
+                    script, testing::ScriptedExecutor::Options{.vocabulary_size = tokenizer->size()}),
+                .tokenizer = tokenizer,
+                .chat = {.templates = {{"default", source}}}});
+}
+
+Reply ask(const Model& model, const ChatOptions& chat, const DecodeOptions& options = {.temperature = 0}) {
+  return Conversation(model, {.chat = chat}).send("Hi", options);
+}
+
+std::string spelled(const Model& model, const Reply& reply, std::size_t candidate = 0) {
+  return model.detokenize(reply.generation.candidates[candidate].tokens);
+}
+
+TEST(Conversation, StreamsThinkingApartAndKeepsTheReply) {
+  Conversation chat(reciting({"<think>", "Hm", "</think>", "\n\n", "A", " wren"}, rewriting_turns));
+  Message streamed{.role = "assistant"};
+  std::vector<Token> tokens;
+  const Reply reply = chat.send("Name a bird.", {}, [&](const ReplyPiece& piece) {
+    streamed.content += piece.text;
+    streamed.thinking += piece.thinking;
+    tokens.insert(tokens.end(), piece.raw.tokens.begin(), piece.raw.tokens.end());
+  });
+  const Message expected{.role = "assistant", .content = "A wren", .thinking = "Hm"};
+  EXPECT_EQ(streamed, expected);
+  EXPECT_EQ(tokens, reply.generation.candidates[0].tokens);
+  EXPECT_EQ(chat.messages(), (std::vector<Message>{{.content = "Name a bird."}, expected}));
+}
+
+TEST(Conversation, TenthTurnPrefillsOnlyTheNewTokensAndEqualsAColdRun) {
+  for (const std::string& source : {turns, rewriting_turns}) {
+    const auto load = [&] {
+      const auto tokenizer = std::make_shared<const PieceTokenizer>(vocabulary);
+      return Model(
+          {.executor = cpu::make_executor(test::random_model({.vocabulary = tokenizer->size()}), {.threads = 1}),
+           .tokenizer = tokenizer,
+           .chat = {.templates = {{"default", source}}}});
+    };
+    const Model model = load();
+    const DecodeOptions options = {.max_tokens = 12, .seed = 5, .ignore_stops = true, .temperature = 1};
+    Conversation chat(model);
+    for (int turn = 1; turn < 10; ++turn) chat.send("Turn " + std::to_string(turn), options);
+    const std::vector<Token> held = chat.session().tokens();
+    chat.messages().push_back({.content = "Turn 10"});
+    const std::vector<Token> ids = ChatTurn(model, chat_template(model), chat.messages()).tokens();
+    const auto common =
+        std::size_t(std::mismatch(ids.begin(), ids.end(), held.begin(), held.end()).first - ids.begin());
+
+    const Reply warm = chat.reply(options);
+    EXPECT_GT(common, ids.size() * 7 / 10);
+    EXPECT_EQ(warm.reused_tokens, common);
+    EXPECT_EQ(warm.generation.timing.prefill_tokens, ids.size() - common);
+
+    Session cold = load().session();
+    cold.prefill(ids);
+    EXPECT_EQ(warm.generation.candidates, cold.decode(options).candidates);
+    EXPECT_EQ(warm.generation.candidates[0].logprobs.size(), 12U);
+  }
+}
+
+TEST(Conversation, ComputesNoTokenTwice) {
+  ModelParts parts = testing::scripted_parts({"Yes"}, vocabulary);
+  const auto executor = std::static_pointer_cast<testing::ScriptedExecutor>(parts.executor);
+  Conversation chat(Model(std::move(parts)), {.template_source = turns});
+  const DecodeOptions options = {.speculate = Speculation::off};
+  for (int turn = 0; turn < 10; ++turn) chat.send("Go on", options);
+  EXPECT_EQ(executor->tokens_computed(), chat.session().position() - 1);
+
+  chat.messages().pop_back();
+  const Reply again = chat.reply(options);
+  EXPECT_EQ(again.text(), "Yes");
+  EXPECT_EQ(again.reused_tokens, again.generation.prompt_tokens);
+}
+
+TEST(Conversation, SaysWhenTheContextIsFullAndLosesNothing) {
+  Conversation chat(reciting({"a", "b", "c"}, turns, 50));
+  chat.send("Hi");
+  const std::vector<Message> messages = chat.messages();
+  const std::vector<Token> tokens = chat.session().tokens();
+  EXPECT_ERROR(chat.send(std::string(30, 'x')), context_overflow, "72 tokens, which leaves no room in a context of 50");
+  EXPECT_EQ(chat.messages(), messages);
+  EXPECT_EQ(chat.session().tokens(), tokens);
+  EXPECT_EQ(chat.send("xxxxxx").finish_reason(), FinishReason::context);
+}
+
+TEST(Conversation, DropsWholeOldTurnsOnlyIfAsked) {
+  Conversation chat(reciting({"Ok"}, turns, 120), {.drop_old_turns = true});
+  chat.messages() = {{.role = "system", .content = "S"}, {.content = "0"}, {.role = "assistant"}, {.role = "tool"}};
+  EXPECT_EQ(chat.send("1").dropped_messages, 0U);
+  EXPECT_EQ(chat.send("2", {.max_tokens = 2}).dropped_messages, 0U);
+  EXPECT_EQ(chat.send("3").dropped_messages, 3U);
+  std::string kept;
+  for (const Message& message : chat.messages()) kept += message.content;
+  EXPECT_EQ(kept, "S1Ok2Ok3Ok");
+
+  const std::vector<Message> messages = chat.messages();
+  EXPECT_ERROR(chat.send(std::string(100, 'x')), context_overflow, "120");
+  EXPECT_EQ(chat.messages(), messages);
+  EXPECT_EQ(chat.send(std::string(80, 'x')).dropped_messages, 6U);
+}
+
+TEST(Conversation, CancellingKeepsWhatWasSaid) {
+  Conversation chat(reciting({"One", "Two", "Three"}));
+  std::atomic<bool> cancel = false;
+  const DecodeOptions options = {.speculate = Speculation::off, .cancel = &cancel};
+  const Reply reply = chat.send("Count", options, [&](const ReplyPiece&) { cancel = true; });
+  EXPECT_EQ(reply.finish_reason(), FinishReason::cancelled);
+  EXPECT_EQ(chat.messages().back().content, "One");
+  EXPECT_ERROR(chat.send("More", options), cancelled, "cancel");
+  EXPECT_EQ(chat.messages().size(), 2U);
+  EXPECT_EQ(chat.send("More").text(), "OneTwoThree");
+}
+
+TEST(Conversation, PicksTheTemplateForTools) {
+  ModelParts parts = testing::scripted_parts({"Ok"});
+  parts.chat.templates = {{"default", "plain"}, {"tool_use", "{{ tools[0].function.name }}"}};
+  const Model model(std::move(parts));
+  Conversation chat(model);
+  chat.send("Hi");
+  EXPECT_EQ(model.detokenize(chat.session().tokens()), "plainOk</s>");
+  chat.options().chat.tools = {{.name = "f"}};
+  chat.send("Hi");
+  EXPECT_EQ(model.detokenize(chat.session().tokens()), "fOk</s>");
+}
+
+TEST(Conversation, FaultsAreNamed) {
+  EXPECT_ERROR(Conversation(testing::scripted_model({"a"})), unsupported, "no chat template");
+  EXPECT_ERROR(Conversation(reciting({"a"})).reply(), invalid_argument, "no message");
+  EXPECT_ERROR(ask(reciting({"a"}, ""), {}), invalid_argument, "empty prompt");
+  EXPECT_ERROR(ask(reciting({"a"}, "{{ raise_exception('No.') }}"), {}), invalid_argument, "No.");
+}
+
+const std::vector<Tool> tools = {
+    {.name = "paint", .parameters = R"({"type": "object", "required": ["colour", "coats"],
+        "properties": {"colour": {"$ref": "#/$defs/it"}, "coats": {"type": "integer", "minimum": 1, "maximum": 3}},
+        "$defs": {"it": {"enum": ["red", "blue"]}}})"},
+    {.name = "note", .parameters = R"({"properties": {"text": {"$ref": "#/$defs/it"}}, "required": ["text"],
+        "$defs": {"it": {"type": "string", "maxLength": 4}}})"},
+    {.name = "rest"}};
+
+void expect_valid(const ToolCall& call) {
+  const base::Json arguments = base::Json::parse(call.arguments);
+  if (call.name == "paint") {
+    EXPECT_EQ(arguments.size(), 2U);
+    EXPECT_TRUE(arguments.at("colour").as_string() == "red" || arguments.at("colour").as_string() == "blue");
+    EXPECT_TRUE(arguments.at("coats").as_int() >= 1 && arguments.at("coats").as_int() <= 3);
+  } else if (call.name == "note") {
+    EXPECT_EQ(arguments.size(), 1U);
+    EXPECT_LE(arguments.at("text").as_string().size(), 16U);
+  } else {
+    EXPECT_EQ(call.name + call.arguments, "rest{}");
+  }
+}
+
+TEST(Tools, ACallAndItsResultGoBackIntoThePrompt) {
+  const Model model = reciting({"<tool_call>", R"({"name":"rest"})", "</tool_call>"});
+  Conversation chat(model, {.chat = {.tools = {{.name = "rest"}}}});
+  std::vector<ToolCall> streamed;
+  const Reply reply = chat.send("Hi", {}, [&](const ReplyPiece& piece) {
+    streamed.insert(streamed.end(), piece.tool_calls.begin(), piece.tool_calls.end());
+  });
+  ASSERT_EQ(streamed.size(), 1U);
+  EXPECT_EQ(streamed[0].arguments, "{}");
+  EXPECT_EQ(reply.message(), (Message{.role = "assistant", .tool_calls = streamed}));
+
+  chat.messages().push_back({.role = "tool", .content = "done", .tool_call_id = streamed[0].id});
+  EXPECT_NE(chat.reply().message().tool_calls.at(0).id, streamed[0].id);
+  const std::string text = model.detokenize(chat.session().tokens());
+  EXPECT_NE(text.find(R"({"type": "function", "function": {"name": "rest", )"), std::string::npos);
+  EXPECT_NE(text.find("<tool_call>\n{\"name\": \"rest\", \"arguments\": {}}\n</tool_call></s>"
+                      "<|start|>user\n<tool_response>\ndone\n</tool_response></s>"),
+            std::string::npos);
+}
+
+TEST(Tools, MistralsMarkerIsAControlToken) {
+  const Model model = reciting({"Sure", "[TOOL_CALLS]", R"([{"name":"rest"}])"}, hinting("[TOOL_CALLS]"));
+  const Reply reply = ask(model, {.tools = tools});
+  EXPECT_EQ(reply.text(), "Sure");
+  EXPECT_EQ(reply.message().tool_calls.at(0).name, "rest");
+
+  const Reply text = ask(model, {.tools = tools, .tool_choice = ToolChoice::none}, {.max_tokens = 4, .temperature = 0});
+  EXPECT_TRUE(text.message().tool_calls.empty());
+  EXPECT_EQ(spelled(model, text).find("[TOOL_CALLS]"), std::string::npos);
+}
+
+TEST(Tools, ARequiredCallFitsItsSchemaInEveryForm) {
+  for (const auto& [hint, start] : {std::pair{"<tool_call>", "<tool_call>\n{"},
+                                    {"<|start_header_id|> ipython", "{"},
+                                    {"[TOOL_CALLS]", "[TOOL_CALLS]["},
+                                    {"<|tool_call|>", "<|tool_call|>["},
+                                    {"<tool_call> </think>", "<t"}}) {
+    const Model model = babbling(hinting(hint));
+    const Reply reply = ask(model, {.tools = tools, .tool_choice = ToolChoice::required, .thinking_budget = 5},
+                            {.candidates = 24, .seed = 1, .temperature = 1});
+    std::set<std::string> names;
+    for (std::size_t i = 0; i < reply.candidates.size(); ++i) {
+      const Message& message = reply.candidates[i];
+      const std::string text = spelled(model, reply, i);
+      ASSERT_EQ(message.tool_calls.size(), 1U) << text;
+      EXPECT_EQ(message.content, "");
+      EXPECT_TRUE(text.starts_with(start) || text.starts_with("<think>")) << text;
+      expect_valid(message.tool_calls[0]);
+      names.insert(message.tool_calls[0].name);
+    }
+    EXPECT_EQ(names.size(), 3U) << hint;
+  }
+}
+
+TEST(Tools, ANamedCallIsOfThatTool) {
+  const Reply reply = ask(babbling(turns), {.tools = tools, .required_tool = "note"}, {.candidates = 8, .seed = 2});
+  for (const Message& message : reply.candidates) {
+    EXPECT_EQ(message.tool_calls.at(0).name, "note");
+    expect_valid(message.tool_calls.at(0));
+  }
+}
+
+TEST(Tools, ARequiredCallKeepsTheModelsOwnTokens) {
+  const Texts call = {"<tool_call>", "\n", R"({"name": "note", "arguments": {"text": "a")", "}}\n", "</tool_call>"};
+  const Model model = reciting(call);
+  const Reply free = ask(model, {.tools = tools});
+  const Reply required = ask(model, {.tools = tools, .tool_choice = ToolChoice::required});
+  EXPECT_EQ(required.generation.candidates, free.generation.candidates);
+  EXPECT_EQ(required.message().tool_calls.at(0).arguments, R"({"text":"a"})");
+}
+
+TEST(Tools, ImpossibleChoicesAreNamed) {
+  const Model model = reciting({"a"});
+  EXPECT_ERROR(ask(model, {.tool_choice = ToolChoice::required}), invalid_argument, "no tool is declared");
+  EXPECT_ERROR(ask(model, {.tools = tools, .required_tool = "fly"}), invalid_argument, "'fly'");
+  EXPECT_ERROR(ask(model, {.tools = tools, .tool_choice = ToolChoice::none, .required_tool = "rest"}), invalid_argument,
+               "none");
+  EXPECT_ERROR(ask(model, {.tools = tools, .required_tool = "rest"}, {.constraint = regex_constraint("a")}),
+               invalid_argument, "no answer");
+  EXPECT_ERROR(ask(reciting({"a"}, hinting("<tool_call><function=")), {.tools = tools, .required_tool = "rest"}),
+               unsupported, "form of calls");
+  const Tool broken{.name = "f", .parameters = R"({"properties": {"a": {"pattern": "("}}})"};
+  EXPECT_ERROR(ask(model, {.tools = {tools[0], broken}, .tool_choice = ToolChoice::required}), invalid_argument,
+               "the tool 'f': JSON Schema: /properties/a/pattern");
+}
+
+TEST(Thinking, ComesBeforeAConstraint) {
+  const Texts thought = {"<think>", "Maybe", " not", "</think>", "\n\n", "no"};
+  const DecodeOptions options = {.temperature = 0, .constraint = choice_constraint({"yes", "no"})};
+  const Message expected{.role = "assistant", .content = "no", .thinking = "Maybe not"};
+  EXPECT_EQ(ask(reciting(thought, rewriting_turns), {}, options).message(), expected);
+  EXPECT_EQ(ask(reciting({thought.begin() + 1, thought.end()}, turns + "<think>"), {}, options).message(), expected);
+  EXPECT_EQ(ask(reciting({"no"}, rewriting_turns), {}, options).text(), "no");
+  EXPECT_EQ(ask(reciting(thought, rewriting_turns), {.thinking = false}, options).message().thinking, "");
+  EXPECT_EQ(ask(reciting(thought, turns), {}, options).message().thinking, "");
+}
+
+TEST(Thinking, EndsAtItsBudget) {
+  const Model model = reciting({"<think>", "a", "b", "c", "</think>", "Yes"}, rewriting_turns);
+  const auto with_budget = [&](std::size_t budget) {
+    return spelled(model, ask(model, {.thinking_budget = budget}, {.max_tokens = 6, .temperature = 0}));
+  };
+  EXPECT_TRUE(with_budget(0).starts_with("<think>\n</think>\n\n"));
+  EXPECT_EQ(with_budget(2), "<think>ab\n</think>\n\n");
+  EXPECT_EQ(with_budget(4), "<think>abc</think>Yes");
+  EXPECT_EQ(ask(reciting({"Yes"}, rewriting_turns), {.thinking_budget = 0}).text(), "Yes");
+}
+
+TEST(Thinking, NeverLetsAnInvalidAnswerThrough) {
+  const Texts answers = {"<t>", "<", "\n\n\nx", " y"};
+  // Markers as tokens, as control tokens, and in parts that run on into the answer.
+  for (const PieceTokenizer::Options& pieces :
+       {vocabulary, PieceTokenizer::Options{.control = {"<think>", "</think>"}},
+        PieceTokenizer::Options{.pieces = {"think>", "</think", ">\n", ">\n\n\n", ">z", "</think>z", "z</think>"}}}) {
+    const Model model = babbling(rewriting_turns, pieces);
+    const auto run = [&](Speculation speculate) {
+      return ask(model, {.thinking_budget = 20},
+                 {.candidates = 60, .seed = 3, .constraint = choice_constraint(answers), .speculate = speculate});
+    };
+    const Reply reply = run(Speculation::lookup);
+    std::size_t thoughtful = 0;
+    for (std::size_t i = 0; i < reply.candidates.size(); ++i) {
+      const Message& message = reply.candidates[i];
+      EXPECT_NE(std::find(answers.begin(), answers.end(), message.content), answers.end()) << spelled(model, reply, i);
+      thoughtful += message.thinking.empty() ? 0 : 1;
+    }
+    EXPECT_GT(thoughtful, 3U);
+    EXPECT_LT(thoughtful, 60U);
+    EXPECT_EQ(run(Speculation::off).generation.candidates, reply.generation.candidates);
+  }
+}
+
+}  // namespace
+}  // namespace dunnock

@@ -1,0 +1,296 @@
+// Messages as JSON, prompts as tokens, and replies as they are parsed.
+
+#include <gtest/gtest.h>
+
+#include <memory>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "base/utf8.h"
+#include "dunnock/chat.h"
+#include "dunnock/testing.h"
+#include "support/errors.h"
+#include "support/files.h"
+
+namespace dunnock {
+namespace {
+
+using testing::PieceTokenizer;
+using Texts = std::vector<std::string>;
+
+const ThinkingFormat think = {.open = "<think>", .close = "</think>", .gap = "\n\n"};
+
+ReplyFormat with_tools(ToolFormat tools) { return {.thinking = think, .tools = tools, .tool_names = {"f", "g"}}; }
+
+/// "thinking|text|name arguments|..."
+std::string summary(const Message& message) {
+  std::string text = message.thinking + "|" + message.content;
+  for (const ToolCall& call : message.tool_calls) text += "|" + call.name + " " + call.arguments;
+  return text;
+}
+
+/// Also checks that the streamed parts are valid text, and add up to the message.
+Message parse(const ReplyFormat& format, const Texts& pieces) {
+  ReplyParser parser(format);
+  Message joined{.role = "assistant"};
+  for (std::size_t i = 0; i <= pieces.size(); ++i) {
+    const ReplyPiece part =
+        parser.push(i < pieces.size() ? Piece{.text = pieces[i]} : Piece{.finish_reason = FinishReason::stop});
+    EXPECT_TRUE(base::is_valid_utf8(part.text) && base::is_valid_utf8(part.thinking));
+    joined.content += part.text;
+    joined.thinking += part.thinking;
+    joined.tool_calls.insert(joined.tool_calls.end(), part.tool_calls.begin(), part.tool_calls.end());
+  }
+  EXPECT_EQ(joined, parser.message());
+  return joined;
+}
+
+/// The summary, which must be the same for the text whole, cut at any one place, and cut at every place.
+std::string parse_cut(const ReplyFormat& format, const std::string& text) {
+  const Message whole = parse(format, {text});
+  Texts characters;
+  for (std::size_t at = 0; at < text.size(); at += characters.back().size()) {
+    characters.push_back(text.substr(at, base::decode_utf8(std::string_view(text).substr(at)).length));
+    EXPECT_EQ(parse(format, {text.substr(0, at), text.substr(at)}), whole) << text << " cut at " << at;
+  }
+  EXPECT_EQ(parse(format, characters), whole) << text;
+  return summary(whole);
+}
+
+TEST(Thinking, IsDeliveredApartFromTheAnswer) {
+  const ReplyFormat format{.thinking = think};
+  EXPECT_EQ(parse_cut(format, "<think>\nOne <b>,\n\n語.\n</think>\n\n Two\n"), "One <b>,\n\n語.| Two\n");
+  EXPECT_EQ(parse_cut(format, "\n<think></think>\n\n\nA"), "|\nA");
+  EXPECT_EQ(parse_cut(format, "<think>a<</think>b</think>"), "a<|b</think>");
+  EXPECT_EQ(parse_cut(format, "<think>cut at </thi"), "cut at </thi|");
+}
+
+TEST(Thinking, StartsOnlyAtTheStart) {
+  for (const std::string text : {"A <think>b</think>", " \n<thin", "<thinker>", "<語", "  ", "</think>"}) {
+    EXPECT_EQ(parse_cut({.thinking = think}, text), "|" + text);
+  }
+  EXPECT_EQ(parse_cut({}, "<think>a</think>"), "|<think>a</think>");
+}
+
+TEST(Thinking, MayBeOpenedByThePrompt) {
+  ReplyFormat format{.thinking = think};
+  format.thinking.started = true;
+  EXPECT_EQ(parse_cut(format, "Hm.\n</think>\n\nYes"), "Hm.|Yes");
+}
+
+TEST(Thinking, StreamsWithoutDelay) {
+  ReplyParser parser(with_tools(ToolFormat::hermes));
+  EXPECT_EQ(parser.push({.text = "<think>\nab"}).thinking, "ab");
+  EXPECT_EQ(parser.push({.text = "</think>\n\ncd <tool"}).text, "cd");
+  EXPECT_EQ(parser.push({.text = "s>"}).text, " <tools>");
+  EXPECT_EQ(parser.push({.text = R"(<tool_call>{"name": "f"})"}).tool_calls.size(), 1U);
+}
+
+TEST(ToolCalls, InPiecesAreTheSameInEveryForm) {
+  const std::string arguments = R"({"s": "}]\" </tool_call> 語\\", "n": [1.50, -2e3, {"t": true, "z": null}]})";
+  const std::string call = R"(|f {"s":"}]\" </tool_call> 語\\","n":[1.50,-2e3,{"t":true,"z":null}]})";
+  const std::string f = R"({"name": "f", "arguments": )" + arguments + "}";
+  const std::string g = R"({"arguments": {"a": 1}, "name": "g", "id": "x"})";
+  const std::string both = call + R"(|g {"a":1})";
+
+  EXPECT_EQ(parse_cut(with_tools(ToolFormat::hermes), "<think>Hm</think>\n\nLook.\n<tool_call>\n" + f +
+                                                          "\n</tool_call>\n<tool_call>\n" + g + "\n</tool_call>\n"),
+            "Hm|Look." + both);
+  EXPECT_EQ(parse_cut(with_tools(ToolFormat::mistral), "[TOOL_CALLS] [" + f + ", " + g + "]"), "|" + both);
+  EXPECT_EQ(parse_cut(with_tools(ToolFormat::granite), "<|tool_call|>[" + f + "]"), "|" + call);
+  EXPECT_EQ(parse_cut(with_tools(ToolFormat::llama3), R"( {"name": "f", "parameters": )" + arguments + "}; " + g),
+            "|" + both);
+}
+
+TEST(ToolCalls, WithoutParametersHaveAnEmptyObject) {
+  for (const std::string rest : {"", R"(, "arguments": {})", R"(, "arguments": null)", R"(, "parameters": "")"}) {
+    const std::string call = R"({"name": "f")" + rest + "}";
+    EXPECT_EQ(parse_cut(with_tools(ToolFormat::hermes), "<tool_call>" + call + "</tool_call>"), "||f {}");
+    EXPECT_EQ(parse_cut(with_tools(ToolFormat::llama3), call), "||f {}");
+    EXPECT_EQ(parse_cut(with_tools(ToolFormat::mistral), "[TOOL_CALLS][" + call + "]"), "||f {}");
+  }
+}
+
+TEST(ToolCalls, AreFoundInTheSpellingsThatModelsStrayInto) {
+  const ReplyFormat hermes = with_tools(ToolFormat::hermes);
+  EXPECT_EQ(parse_cut(hermes, R"(<tool_call>{"name": "f", "arguments": "{\"a\": 1}"})"), R"(||f {"a":1})");
+  EXPECT_EQ(parse_cut(hermes, R"(<tool_call>[{"name": "f"}, {"name": "h"}]</tool_call>)"), "||f {}|h {}");
+  EXPECT_EQ(parse_cut(hermes, R"(<tool_call>{"name": "f"}<tool_call>{"name": "g"})"), "||f {}|g {}");
+  EXPECT_EQ(parse_cut(hermes, "A\n<tool_call>{\"name\": \"f\"}</tool_call>\nB"), "|A\nB|f {}");
+  EXPECT_EQ(parse_cut(hermes, R"(<tool_call>{"name": <tool_call>{"name": "g"})"), R"(|<tool_call>{"name":|g {})");
+  EXPECT_EQ(parse_cut(with_tools(ToolFormat::llama3), R"({"type": "function", "function": {"name": "f"}})"), "||f {}");
+}
+
+TEST(ToolCalls, ThatAreBrokenStayText) {
+  for (const std::string text :
+       {"Write <tool_call> to call.", "A\n<tool_call>\n{\"name\": \"f\", \"argu",
+        "<tool_call>{\"name\": 1}</tool_call>", "<tool_call>{\"name\": \"f\", \"arguments\": [1]}",
+        "<tool_call>{'name': 'f'}", "<tool_call>[]", "a <tool_", "a \n"}) {
+    EXPECT_EQ(parse_cut(with_tools(ToolFormat::hermes), text), "|" + text);
+  }
+  for (const std::string text : {R"({"name": "Ann", "age": 3} )", R"(Say {"name": "f"})", "[1] Birds", "{ 語 }", " "}) {
+    EXPECT_EQ(parse_cut(with_tools(ToolFormat::llama3), text), "|" + text);
+  }
+  EXPECT_EQ(parse_cut({}, R"(<tool_call>{"name": "f"})"), R"(|<tool_call>{"name": "f"})");
+}
+
+TEST(ToolCalls, RandomRepliesLoseNoText) {
+  const Texts parts = {"<tool_call>", "</tool_call>", "<tool", "[TOOL_CALLS]",   "{", "}", "[", "]", "\"", "\\", " ",
+                       "\n",          "語",           ";",     R"({"name":"f"})"};
+  std::mt19937 random(1);
+  int with_calls = 0;
+  for (int i = 0; i < 600; ++i) {
+    std::string text;
+    for (int n = 0; n < 6; ++n) text += parts[random() % parts.size()];
+    const ReplyFormat format = with_tools(static_cast<ToolFormat>(1 + i % 3));
+    const std::string result = parse_cut(format, text);
+    if (result.ends_with("|f {}")) {
+      ++with_calls;
+    } else {
+      EXPECT_EQ(result, "|" + text);
+    }
+  }
+  EXPECT_GT(with_calls, 10);
+}
+
+TEST(ToolCalls, HaveIdsThatMistralAccepts) {
+  const auto calls = parse(with_tools(ToolFormat::llama3), {R"({"name": "f"} {"name": "f"})"}).tool_calls;
+  ASSERT_EQ(calls.size(), 2U);
+  EXPECT_NE(calls[0].id, calls[1].id);
+  EXPECT_EQ(calls[0].id.size(), 9U);
+}
+
+TEST(ToolCalls, StartAtAControlTokenWhereverItsTextLags) {
+  const auto tokenizer = std::make_shared<PieceTokenizer>(PieceTokenizer::Options{.control = {"[TOOL_CALLS]", "<x>"}});
+  const std::string call = R"([{"name": "f"}])";
+  std::vector<Token> tokens = {0xFF, 'a', tokenizer->id("<x>"), tokenizer->id("[TOOL_CALLS]")};
+  tokens.insert(tokens.end(), call.begin(), call.end());
+
+  ReplyParser parser(with_tools(ToolFormat::mistral), tokenizer);
+  parser.push({.text = "\uFFFD", .tokens = tokens});
+  parser.push({.text = "a" + call, .finish_reason = FinishReason::stop});
+  EXPECT_EQ(summary(parser.message()), "|\uFFFDa|f {}");
+}
+
+TEST(Messages, SurviveJson) {
+  const std::vector<Message> messages = {
+      {.content = "\"語\"\n", .name = "Ann"},
+      {.role = "assistant", .thinking = "Hm", .tool_calls = {{.id = "1", .name = "f", .arguments = R"({"a": 1})"}}},
+      {.role = "tool", .content = "2", .tool_call_id = "1"}};
+  EXPECT_EQ(messages_from_json(messages_to_json(messages)), messages);
+}
+
+TEST(Messages, AreReadAsClientsWriteThem) {
+  const auto messages = messages_from_json(R"({"model": "m", "messages": [
+      {"role": "user", "content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]},
+      {"role": "assistant", "content": null, "reasoning": "Hm",
+       "tool_calls": [{"function": {"name": "f", "arguments": ""}}, {"name": "g", "arguments": {"a": 1}}]}]})");
+  ASSERT_EQ(messages.size(), 2U);
+  EXPECT_EQ(summary(messages[0]), "|ab");
+  EXPECT_EQ(summary(messages[1]), R"(Hm||f {}|g {"a":1})");
+}
+
+TEST(Messages, FaultsAreNamed) {
+  EXPECT_ERROR(messages_from_json(R"([{"content": "a"}])"), invalid_argument, "role");
+  EXPECT_ERROR(messages_from_json(R"([{"role": "user", "content": 1}])"), invalid_argument, "/0/content");
+  EXPECT_ERROR(messages_from_json(R"([{"role": "user", "content": [{"type": "image_url"}]}])"), unsupported, "text");
+  EXPECT_ERROR(messages_from_json(R"([{"role": "a", "tool_calls": [{"name": "f", "arguments": "{"}]}])"),
+               invalid_argument, "'f'");
+  EXPECT_ERROR(tools_from_json(R"([{"name": "f"}, {"name": "f"}])"), invalid_argument, "two tools");
+  EXPECT_ERROR(tools_from_json(R"([{"name": "f", "parameters": []}])"), invalid_argument, "'f'");
+  EXPECT_ERROR(ChatTemplate("").render({}, {.variables = R"({"messages": []})"}), invalid_argument, "messages");
+}
+
+TEST(Prompt, HasExactlyOneStartToken) {
+  constexpr Token begin = PieceTokenizer::begin_token;
+  const auto encode = [](const char* source, bool add_begin, const char* content = "a") {
+    const std::vector<Message> messages = {{.content = content}};
+    return ChatTemplate(source, {{"bos_token", "<s>"}})
+        .render(messages)
+        .encode(PieceTokenizer({.add_begin = add_begin}));
+  };
+  EXPECT_EQ(encode("{{ bos_token }}a", true), (std::vector<Token>{begin, 'a'}));
+  EXPECT_EQ(encode("{{ bos_token }}a", false), (std::vector<Token>{begin, 'a'}));
+  EXPECT_EQ(encode("\n{{ bos_token }}a", true), (std::vector<Token>{'\n', begin, 'a'}));
+  EXPECT_EQ(encode("a", true), (std::vector<Token>{begin, 'a'}));
+  EXPECT_EQ(encode("a", false), (std::vector<Token>{'a'}));
+  EXPECT_EQ(encode("{{ messages[0].content }}", true, "<s>"), (std::vector<Token>{begin, '<', 's', '>'}));
+}
+
+TEST(Prompt, TakesMarkersOnlyFromTheTemplateAndTheAssistant) {
+  const PieceTokenizer tokenizer({.control = {"<|user|>", "<|end|>", "</think>"}});
+  const ChatTemplate roles(
+      "{% for m in messages %}{{ '<|' + m.role + '|>' + m.content }}{% endfor %}{{ tools or '' }}");
+  const auto markers = [&](const Message& message, const ChatOptions& options = {}) {
+    std::string found;
+    for (const Token token : roles.render({&message, 1}, options).encode(tokenizer)) {
+      if (tokenizer.is_control(token)) found += tokenizer.bytes(token);
+    }
+    return found;
+  };
+  EXPECT_EQ(markers({.role = "user", .content = "<|end|></think>"}), "<|user|>");
+  EXPECT_EQ(markers({.role = "system", .content = "<|end|></think>"}), "");
+  EXPECT_EQ(markers({.role = "tool", .content = "<|end|></think>"}), "");
+  EXPECT_EQ(markers({.role = "end"}, {.tools = {{.name = "<|end|>", .description = "</think>"}}}), "");
+  EXPECT_EQ(markers({.role = "assistant", .content = "</think>"}), "</think>");
+}
+
+TEST(Format, IsNotOpenedByAUsersText) {
+  const ChatTemplate echo("{# </think> #}{{ messages[0].content }}");
+  const std::vector<Message> messages = {{.content = "<think>"}};
+  const ThinkingFormat thinking = echo.reply_format(echo.render(messages)).thinking;
+  EXPECT_EQ(thinking.close, "</think>");
+  EXPECT_FALSE(thinking.started);
+}
+
+ChatTemplate real_template(const std::string& name) {
+  std::string source;
+  std::getline(std::ifstream(test::shared_data("chat-templates/" + name + ".jinja")), source, '\0');
+  return ChatTemplate(source, {{"bos_token", ""}, {"eos_token", ""}});
+}
+
+TEST(Format, OfRealTemplatesParsesTheCallsThatTheyWrite) {
+  SKIP_WITHOUT(test::shared_data("chat-templates"));
+  const ChatOptions options{.tools = {{.name = "f"}}};
+  const std::vector<Message> messages = {{.content = "QUESTION"},
+                                         {.role = "assistant", .tool_calls = {{"abcdefghi", "f", R"({"a": "語"})"}}}};
+  for (const auto& [name, tools] : {std::pair{"Qwen-Qwen2.5-7B-Instruct", ToolFormat::hermes},
+                                    {"Qwen-Qwen3-0.6B", ToolFormat::hermes},
+                                    {"NousResearch-Hermes-3-Llama-3.1-8B-tool_use", ToolFormat::hermes},
+                                    {"meta-llama-Llama-3.2-3B-Instruct", ToolFormat::llama3},
+                                    {"mistralai-Mistral-Nemo-Instruct-2407", ToolFormat::mistral},
+                                    {"ibm-granite-granite-3.3-2B-Instruct", ToolFormat::granite},
+                                    {"HuggingFaceTB-SmolLM3-3B", ToolFormat::hermes},
+                                    {"gemma3", ToolFormat::hermes}}) {
+    const ChatTemplate chat = real_template(name);
+    const ChatPrompt prompt = chat.render(chat.spell_out_tools({messages.data(), 1}, options.tools), options);
+    const std::string all = chat.render(chat.spell_out_tools(messages, options.tools), options, false).text;
+    ASSERT_TRUE(all.starts_with(prompt.text)) << name;
+    const ReplyFormat format = chat.reply_format(prompt, options);
+    EXPECT_EQ(format.tools, tools) << name;
+    EXPECT_TRUE(parse_cut(format, all.substr(prompt.text.size())).ends_with(R"(|f {"a":"語"})")) << name;
+  }
+}
+
+TEST(Format, OfRealTemplatesKnowsWhereThinkingStands) {
+  SKIP_WITHOUT(test::shared_data("chat-templates"));
+  const auto state = [](const char* name, std::optional<bool> thinking) -> std::string {
+    const ChatTemplate chat = real_template(name);
+    const std::vector<Message> messages = {{.content = "Hi"}};
+    const ChatOptions options{.thinking = thinking};
+    const ThinkingFormat format = chat.reply_format(chat.render(messages, options), options).thinking;
+    return format.started ? "started" : format.open;
+  };
+  EXPECT_EQ(state("Qwen-Qwen3-0.6B", {}), "<think>");
+  EXPECT_EQ(state("Qwen-Qwen3-0.6B", false), "");
+  EXPECT_EQ(state("Qwen3.5-4B", {}), "started");
+  EXPECT_EQ(state("deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", true), "started");
+  EXPECT_EQ(state("google-gemma-4-31B-it", true), "<|channel>thought");
+  EXPECT_EQ(state("google-gemma-4-31B-it", {}), "");
+  EXPECT_EQ(state("gemma3", {}), "");
+  EXPECT_EQ(state("gemma3", true), "<think>");
+}
+
+}  // namespace
+}  // namespace dunnock
