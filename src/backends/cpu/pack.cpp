@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "backends/cpu/packed_layout.h"
 #include "formats/blocks.h"
@@ -11,162 +13,250 @@
 namespace dunnock::cpu {
 namespace {
 
-using Quads = std::array<std::uint32_t, block_quads>;
+// Packing decides how soon the first token comes, so it works on several rows at once, in the 16-byte vectors that
+// every processor has.
+using Four [[gnu::vector_size(16)]] = std::uint32_t;
+using Eight [[gnu::vector_size(16)]] = std::uint16_t;
 
 constexpr std::uint32_t each_byte = 0x01010101;
 
-std::uint32_t word_at(const void* bytes, std::size_t index) {
-  std::uint32_t word = 0;
-  std::memcpy(&word, static_cast<const std::byte*>(bytes) + 4 * index, 4);
-  return word;
+/// Interleaves the first or the second halves of two vectors.
+template <std::size_t half, class Vector, std::size_t... lane>
+Vector interleave(Vector a, Vector b, std::index_sequence<lane...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (half * sizeof...(lane) / 2 + lane / 2 + lane % 2 * sizeof...(lane))...);
 }
 
-template <class QuadAt>
-Quads make_quads(QuadAt quad_at) {
-  return [&]<std::size_t... quad>(std::index_sequence<quad...>) {
-    return Quads{quad_at(quad)...};
-  }(std::make_index_sequence<block_quads>());
+/// Reads a vector from each of as many rows as it has lanes, and gives a vector for each column.
+template <class Vector, std::size_t size = sizeof(Vector) / sizeof(Vector{}[0])>
+std::array<Vector, size> transposed(const std::byte* first, std::size_t stride) {
+  std::array<Vector, size> vectors;
+#pragma GCC unroll 8
+  for (std::size_t row = 0; row < size; ++row) std::memcpy(&vectors[row], first + row * stride, sizeof(Vector));
+#pragma GCC unroll 3
+  for (std::size_t round = 1; round < size; round *= 2) {
+    const std::array<Vector, size> before = vectors;
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < size / 2; ++i) {
+      vectors[2 * i] = interleave<0>(before[i], before[i + size / 2], std::make_index_sequence<size>());
+      vectors[2 * i + 1] = interleave<1>(before[i], before[i + size / 2], std::make_index_sequence<size>());
+    }
+  }
+  return vectors;
 }
+
+/// Moves the fields of one stored block of four rows to their lanes. A field is named in the first row's block.
+class FourRows {
+ public:
+  FourRows(std::size_t stride, std::size_t first_lane) : stride_(stride), first_lane_(first_lane) {}
+
+  template <class Field, std::size_t count = sizeof(Field) / 4>
+  std::array<Four, count> words(const Field& field) const {
+    const auto* bytes = reinterpret_cast<const std::byte*>(&field);
+    std::array<Four, count> result;
+    if constexpr (count % 4 == 0) {
+#pragma GCC unroll 8
+      for (std::size_t i = 0; i < count; i += 4) {
+        const auto four = transposed<Four>(bytes + 4 * i, stride_);
+#pragma GCC unroll 4
+        for (std::size_t j = 0; j < 4; ++j) result[i + j] = four[j];
+      }
+    } else {
+      for (std::size_t i = 0; i < count; ++i) {
+        const auto word = [&](std::size_t row) { return formats::load_block<std::uint32_t>(bytes + row * stride_, i); };
+        result[i] = Four{word(0), word(1), word(2), word(3)};
+      }
+    }
+    return result;
+  }
+
+  void put(Words& to, Four words) const { std::memcpy(to + first_lane_, &words, sizeof words); }
+
+  template <class Value>
+  void copy(Value (&to)[group_rows], const Value& field) const {
+#pragma GCC unroll 4
+    for (std::size_t row = 0; row < 4; ++row) {
+      std::memcpy(static_cast<void*>(to + first_lane_ + row),
+                  reinterpret_cast<const std::byte*>(&field) + row * stride_, sizeof field);
+    }
+  }
+
+  /// `quad_at(quad)` gives the codes of four columns.
+  template <int bits, class QuadAt>
+  void put_codes(Words (&to)[bits], QuadAt quad_at) const {
+#pragma GCC unroll 8
+    for (int word = 0; word < bits; ++word) {
+      Four packed = {};
+#pragma GCC unroll 8
+      for (int quad = 0; quad < block_quads; ++quad) {
+        const QuadPart part = quad_part(bits, quad, word);
+        if (part.mask != 0) packed |= (quad_at(quad) & static_cast<std::uint32_t>(part.mask)) << part.shift;
+      }
+      put(to[word], packed);
+    }
+  }
+
+  /// Most 4-bit types already pair their codes as we do.
+  template <std::size_t blocks, class Field>
+  void copy_codes(Words (&to)[blocks][4], const Field& field) const {
+    const auto stored = words(field);
+#pragma GCC unroll 32
+    for (std::size_t word = 0; word < 4 * blocks; ++word) put(to[word / 4][word % 4], stored[word]);
+  }
+
+ private:
+  std::size_t stride_;
+  std::size_t first_lane_;
+};
 
 /// Whole words, four codes at a time, of what `formats::nibble` reads one by one.
-template <std::size_t width>
-std::uint32_t nibbles(const std::uint8_t* bytes, std::size_t quad) {
+template <std::size_t width, std::size_t count>
+Four nibbles(const std::array<Four, count>& stored, std::size_t quad) {
   constexpr std::size_t words = width / 4;
-  return (word_at(bytes, quad / (2 * words) * words + quad % words) >> (quad / words % 2 * 4)) & (15 * each_byte);
+  return (stored[quad / (2 * words) * words + quad % words] >> (quad / words % 2 * 4)) & (15 * each_byte);
 }
 
-/// Moves four adjacent bits each to bit 4 of its own byte.
-std::uint32_t fifth_bits(const std::uint8_t* bits, std::size_t quad) {
-  return ((word_at(bits, 0) >> (4 * quad)) & 15) * 0x02040810 & (16 * each_byte);
+template <class Packed, class Stored>
+void put_five_bit_codes(const FourRows& rows, Packed& to, const Stored& from) {
+  const auto low = rows.words(from.qs);
+  const Four high = rows.words(from.qh)[0];
+  rows.put_codes(to.codes[0], [&](std::size_t quad) {
+    // Moves four adjacent bits each to bit 4 of its own byte.
+    const Four four = (high >> (4 * quad)) & 15;
+    const Four pairs = four << 4 | four << 11;
+    return nibbles<16>(low, quad) | ((pairs | pairs << 14) & (16 * each_byte));
+  });
 }
 
-template <int bits, int word>
-std::int32_t word_of(const Quads& quads) {
-  return [&]<int... quad>(std::integer_sequence<int, quad...>) {
-    return static_cast<std::int32_t>(
-        (((quads[quad] & quad_part(bits, quad, word).mask) << quad_part(bits, quad, word).shift) | ...));
-  }(std::make_integer_sequence<int, block_quads>());
-}
-
-template <int bits, class QuadAt>
-void put_codes(Words (&codes)[bits], std::size_t row, QuadAt quad_at) {
-  const Quads quads = make_quads(quad_at);
-  [&]<int... word>(std::integer_sequence<int, word...>) {
-    ((codes[word][row] = word_of<bits, word>(quads)), ...);
-  }(std::make_integer_sequence<int, bits>());
-}
-
-/// Most 4-bit types already pair their codes as we do.
-void copy_codes(Words (&codes)[4], std::size_t row, const std::uint8_t* stored) {
-  for (std::size_t word = 0; word < 4; ++word) codes[word][row] = static_cast<std::int32_t>(word_at(stored, word));
-}
-
-void put_scales(SixBitScalesAndMinimums& to, std::size_t row, Half d, Half dmin, const formats::GroupScales& from) {
-  const std::uint32_t first = word_at(from.bits.data(), 0);
-  const std::uint32_t second = word_at(from.bits.data(), 1);
-  const std::uint32_t third = word_at(from.bits.data(), 2);
-  const auto gather_nibbles = [](std::uint32_t bytes) {
-    const std::uint32_t low = bytes & (15 * each_byte);
-    const std::uint32_t pairs = (low | low >> 4) & 0x00FF00FF;
+template <class Stored>
+void put_scales(const FourRows& rows, SixBitScalesAndMinimums& to, const Stored& from) {
+  const auto [first, second, third] = rows.words(from.scales);
+  const auto gather_nibbles = [](Four bytes) {
+    const Four low = bytes & (15 * each_byte);
+    const Four pairs = (low | low >> 4) & 0x00FF00FF;
     return (pairs | pairs >> 8) & 0xFFFF;
   };
-  to.d[row] = d;
-  to.dmin[row] = dmin;
-  to.bytes[0][row] = static_cast<std::int32_t>((first & 0x3F3F3F3F) | (second & 0x30303030) << 2);
-  to.bytes[1][row] =
-      static_cast<std::int32_t>((third & 0x0F0F0F0F) | (first & 0xC0C0C0C0) >> 2 | (second & 0xC0C0C0C0));
-  to.nibbles[row] = static_cast<std::int32_t>(gather_nibbles(second) | gather_nibbles(third >> 4) << 16);
+  rows.copy(to.d, from.d);
+  rows.copy(to.dmin, from.dmin);
+  rows.put(to.bytes[0], (first & 0x3F3F3F3F) | (second & 0x30303030) << 2);
+  rows.put(to.bytes[1], (third & 0x0F0F0F0F) | (first & 0xC0C0C0C0) >> 2 | (second & 0xC0C0C0C0));
+  rows.put(to.nibbles, gather_nibbles(second) | gather_nibbles(third >> 4) << 16);
 }
 
-template <class Value>
-void put(PackedColumn<Value>& to, std::size_t row, const Value& from) {
-  to.values[row] = from;
+void put(const FourRows& rows, PackedQ4_0& to, const formats::BlockQ4_0& from) {
+  rows.copy(to.scales.d, from.d);
+  rows.copy_codes(to.codes, from.qs);
 }
 
-void put(PackedQ4_0& to, std::size_t row, const formats::BlockQ4_0& from) {
-  to.scales.d[row] = from.d;
-  copy_codes(to.codes[0], row, from.qs.data());
+void put(const FourRows& rows, PackedQ4_1& to, const formats::BlockQ4_1& from) {
+  rows.copy(to.scales.d, from.d);
+  rows.copy(to.scales.minimum, from.m);
+  rows.copy_codes(to.codes, from.qs);
 }
 
-void put(PackedQ4_1& to, std::size_t row, const formats::BlockQ4_1& from) {
-  to.scales.d[row] = from.d;
-  to.scales.minimum[row] = from.m;
-  copy_codes(to.codes[0], row, from.qs.data());
+void put(const FourRows& rows, PackedQ5_0& to, const formats::BlockQ5_0& from) {
+  rows.copy(to.scales.d, from.d);
+  put_five_bit_codes(rows, to, from);
 }
 
-void put(PackedQ5_0& to, std::size_t row, const formats::BlockQ5_0& from) {
-  to.scales.d[row] = from.d;
-  put_codes(to.codes[0], row, [&](auto q) { return nibbles<16>(from.qs.data(), q) | fifth_bits(from.qh.data(), q); });
+void put(const FourRows& rows, PackedQ5_1& to, const formats::BlockQ5_1& from) {
+  rows.copy(to.scales.d, from.d);
+  rows.copy(to.scales.minimum, from.m);
+  put_five_bit_codes(rows, to, from);
 }
 
-void put(PackedQ5_1& to, std::size_t row, const formats::BlockQ5_1& from) {
-  to.scales.d[row] = from.d;
-  to.scales.minimum[row] = from.m;
-  put_codes(to.codes[0], row, [&](auto q) { return nibbles<16>(from.qs.data(), q) | fifth_bits(from.qh.data(), q); });
+void put(const FourRows& rows, PackedQ8_0& to, const formats::BlockQ8_0& from) {
+  rows.copy(to.scales.d, from.d);
+  const auto codes = rows.words(from.qs);
+  rows.put_codes(to.codes[0], [&](std::size_t quad) { return codes[quad] ^ (128 * each_byte); });
 }
 
-void put(PackedQ8_0& to, std::size_t row, const formats::BlockQ8_0& from) {
-  to.scales.d[row] = from.d;
-  put_codes(to.codes[0], row, [&](auto q) { return word_at(from.qs.data(), q) ^ (128 * each_byte); });
-}
-
-void put(PackedQ4_K& to, std::size_t row, const formats::BlockQ4_K& from) {
-  put_scales(to.scales, row, from.d, from.dmin, from.scales);
+void put(const FourRows& rows, PackedQ4_K& to, const formats::BlockQ4_K& from) {
+  put_scales(rows, to.scales, from);
+  const auto codes = rows.words(from.qs);
 #pragma GCC unroll 8
   for (std::size_t block = 0; block < 8; ++block) {
-    put_codes(to.codes[block], row, [&](auto q) { return nibbles<32>(from.qs.data(), 8 * block + q); });
+    rows.put_codes(to.codes[block], [&](std::size_t quad) { return nibbles<32>(codes, 8 * block + quad); });
   }
 }
 
-void put(PackedQ5_K& to, std::size_t row, const formats::BlockQ5_K& from) {
-  put_scales(to.scales, row, from.d, from.dmin, from.scales);
+void put(const FourRows& rows, PackedQ5_K& to, const formats::BlockQ5_K& from) {
+  put_scales(rows, to.scales, from);
+  const auto low = rows.words(from.qs);
+  const auto high = rows.words(from.qh);
 #pragma GCC unroll 8
   for (std::size_t block = 0; block < 8; ++block) {
-    put_codes(to.codes[block], row, [&](auto q) {
-      return nibbles<32>(from.qs.data(), 8 * block + q) | ((word_at(from.qh.data(), q) >> block) & each_byte) << 4;
+    rows.put_codes(to.codes[block], [&](std::size_t quad) {
+      return nibbles<32>(low, 8 * block + quad) | ((high[quad] >> block) & each_byte) << 4;
     });
   }
 }
 
-void put(PackedQ6_K& to, std::size_t row, const formats::BlockQ6_K& from) {
-  to.scales.d[row] = from.d;
-  for (std::size_t word = 0; word < 4; ++word) {
-    to.scales.bytes[word][row] = static_cast<std::int32_t>(word_at(from.scales.data(), word));
-  }
+void put(const FourRows& rows, PackedQ6_K& to, const formats::BlockQ6_K& from) {
+  rows.copy(to.scales.d, from.d);
+  const auto scales = rows.words(from.scales);
+  for (std::size_t word = 0; word < 4; ++word) rows.put(to.scales.bytes[word], scales[word]);
+  const auto low = rows.words(from.ql);
+  const auto high = rows.words(from.qh);
 #pragma GCC unroll 8
   for (std::size_t block = 0; block < 8; ++block) {
-    put_codes(to.codes[block], row, [&](auto q) {
-      const std::uint32_t top = word_at(from.qh.data(), block / 4 * 8 + q) >> (block % 4 * 2);
-      return nibbles<64>(from.ql.data(), 8 * block + q) | (top & (3 * each_byte)) << 4;
+    rows.put_codes(to.codes[block], [&](std::size_t quad) {
+      const Four top = high[block / 4 * 8 + quad] >> (block % 4 * 2);
+      return nibbles<64>(low, 8 * block + quad) | (top & (3 * each_byte)) << 4;
     });
   }
 }
 
-void put(PackedIQ4_NL& to, std::size_t row, const formats::BlockIQ4_NL& from) {
-  to.scales.d[row] = from.d;
-  copy_codes(to.codes[0], row, from.qs.data());
+void put(const FourRows& rows, PackedIQ4_NL& to, const formats::BlockIQ4_NL& from) {
+  rows.copy(to.scales.d, from.d);
+  rows.copy_codes(to.codes, from.qs);
 }
 
-void put(PackedIQ4_XS& to, std::size_t row, const formats::BlockIQ4_XS& from) {
-  to.scales.d[row] = from.d;
-  to.scales.top_pairs[row] = from.scales_high;
-  to.scales.nibbles[row] = static_cast<std::int32_t>(word_at(from.scales_low.data(), 0));
-  for (std::size_t block = 0; block < 8; ++block) copy_codes(to.codes[block], row, from.qs.data() + 16 * block);
+void put(const FourRows& rows, PackedIQ4_XS& to, const formats::BlockIQ4_XS& from) {
+  rows.copy(to.scales.d, from.d);
+  rows.copy(to.scales.top_pairs, from.scales_high);
+  rows.put(to.scales.nibbles, rows.words(from.scales_low)[0]);
+  rows.copy_codes(to.codes, from.qs);
+}
+
+/// Asks for `bytes` of the next group, from `offset` on. Sixteen rows at once are more than the processor foresees.
+void fetch_next(const std::byte* stored, std::size_t stride, std::size_t offset, std::size_t bytes) {
+  const std::uintptr_t first = reinterpret_cast<std::uintptr_t>(stored) + group_rows * stride + offset;
+  for (std::size_t i = 0; i < bytes; i += 64) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of the file.
+    __builtin_prefetch(reinterpret_cast<const void*>(first + i), 0, 2);
+  }
 }
 
 template <class Packed>
-[[gnu::flatten]] void pack_rows(const std::byte* stored, std::size_t stride, std::size_t rows, std::size_t blocks,
-                                Packed* packed) {
+[[gnu::flatten]] void pack_rows(const std::byte* stored, std::size_t stride, std::size_t blocks, Packed* packed) {
   using Stored = typename Packed::Stored;
   static_assert(sizeof(Packed) == group_rows * sizeof(Stored));
-  // Stretches of a row are read in order, while what they are scattered over stays in the first cache.
-  constexpr std::size_t stretch = 8192 / sizeof(Packed);
-  for (std::size_t first = 0; first < blocks; first += stretch) {
-    const std::size_t end = std::min(blocks, first + stretch);
-    for (std::size_t row = 0; row < rows; ++row) {
-      for (std::size_t block = first; block < end; ++block) {
-        put(packed[block], row, formats::load_block<Stored>(stored + row * stride, block));
-      }
+  for (std::size_t block = 0; block < blocks; ++block) {
+    fetch_next(stored, stride, block * sizeof(Packed), sizeof(Packed));
+    for (std::size_t row = 0; row < group_rows; row += 4) {
+      put({stride, row}, packed[block], reinterpret_cast<const Stored*>(stored + row * stride)[block]);
+    }
+  }
+}
+
+template <class Value>
+[[gnu::flatten]] void pack_rows(const std::byte* stored, std::size_t stride, std::size_t columns,
+                                PackedColumn<Value>* packed) {
+  using Vector = std::conditional_t<sizeof(Value) == 4, Four, Eight>;
+  constexpr std::size_t size = sizeof(Vector) / sizeof(Value);
+  std::size_t column = 0;
+  for (; column + size <= columns; column += size) {
+    fetch_next(stored, stride, column * sizeof *packed, size * sizeof *packed);
+    for (std::size_t row = 0; row < group_rows; row += size) {
+      const auto vectors = transposed<Vector>(stored + row * stride + column * sizeof(Value), stride);
+#pragma GCC unroll 8
+      for (std::size_t i = 0; i < size; ++i)
+        std::memcpy(static_cast<void*>(packed[column + i].values + row), &vectors[i], sizeof(Vector));
+    }
+  }
+  for (; column < columns; ++column) {
+    for (std::size_t row = 0; row < group_rows; ++row) {
+      packed[column].values[row] = formats::load_block<Value>(stored + row * stride, column);
     }
   }
 }
@@ -175,8 +265,17 @@ template <class Packed>
 
 void pack_group(formats::TensorType type, const std::byte* stored, std::size_t stride, std::size_t rows,
                 std::size_t columns, std::byte* packed) {
+  std::vector<std::byte> padded;
+  if (rows < group_rows || (reinterpret_cast<std::uintptr_t>(stored) | stride) % alignof(Half) != 0) {
+    const std::size_t row_bytes = formats::stored_bytes(type, columns);
+    padded.resize(group_rows * row_bytes);
+    for (std::size_t row = 0; row < rows; ++row)
+      std::copy_n(stored + row * stride, row_bytes, &padded[row * row_bytes]);
+    stored = padded.data();
+    stride = row_bytes;
+  }
   with_packed_type(type, [&]<class Packed>() {
-    pack_rows(stored, stride, rows, columns / Packed::columns, reinterpret_cast<Packed*>(packed));
+    pack_rows(stored, stride, columns / Packed::columns, reinterpret_cast<Packed*>(packed));
   });
 }
 
