@@ -9,6 +9,7 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "base/memory.h"
 
 namespace dunnock::base {
 
@@ -28,11 +29,12 @@ MappedFile::~MappedFile() {
 
 void MappedFile::release(std::span<const std::byte> range) const {
   if (range.empty() || range.data() < data_ || range.data() + range.size() > data_ + size_) return;
-  // A fault maps the cached pages around it too, and so brings back the end of a range that was released before.
-  const std::size_t window = std::max<std::size_t>(64 << 10, static_cast<std::size_t>(sysconf(_SC_PAGESIZE)));
+  // A fault maps up to a huge page of the cached file around it, and so brings back what was released before.
+  constexpr std::size_t window = std::size_t{2} << 20;
   const auto offset = static_cast<std::size_t>(range.data() - data_);
-  const std::size_t lead = std::min(offset, reinterpret_cast<std::uintptr_t>(range.data()) % window);
-  madvise(data_ + offset - lead, lead + range.size(), MADV_DONTNEED);
+  const std::size_t begin = offset / window * window;
+  const std::size_t end = std::min(size_, round_up(offset + range.size(), window));
+  madvise(data_ + begin, end - begin, MADV_DONTNEED);
 }
 
 }  // namespace dunnock::base
