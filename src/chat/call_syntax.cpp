@@ -31,17 +31,24 @@ bool lists_all_arguments(const Json& schema) {
   return true;
 }
 
+bool allows_object(const Json& type) {
+  if (!type.is_array()) return type.as_string() == "object";
+  bool found = false;
+  for (const Json& one : type.items()) found |= one.as_string() == "object";
+  return found;
+}
+
 void write_arguments_schema(base::JsonWriter& out, const Tool& tool, std::size_t index) {
   const Json schema = parse_parameters(tool);
-  if (const auto type = schema.get("type"); type && type->is_string() && type->as_string() != "object") {
+  if (const auto type = schema.get("type"); type && !allows_object(*type)) {
     type->reject("a tool's parameters must be an object");
   }
   out.begin_object();
   // With an id of its own, "#" in a reference still means the tool's schema when that is part of a larger one.
-  if (!schema.contains("$id")) out.field("$id", fmt::format("urn:tool:{}", index));
+  out.field("$id", fmt::format("urn:tool:{}", index));
   out.field("type", "object");
   for (const auto& [key, value] : schema.members()) {
-    if (key != "type") out.key(key).raw(value.dump());
+    if (key != "type" && key != "$id") out.key(key).raw(value.dump());
   }
   // JSON Schema would permit invented arguments, but no function takes them.
   if (lists_all_arguments(schema)) out.field("additionalProperties", false);

@@ -11,6 +11,7 @@
 
 #include "backends/cpu/cpu.h"
 #include "base/json.h"
+#include "base/utf8.h"
 #include "cpu/random_model.h"
 #include "dunnock/constraints.h"
 #include "dunnock/testing.h"
@@ -185,10 +186,11 @@ TEST(Conversation, FaultsAreNamed) {
 }
 
 const std::vector<Tool> tools = {
-    {.name = "paint", .parameters = R"({"type": "object", "required": ["colour", "coats"],
+    {.name = "paint", .parameters = R"({"$id": "urn:same", "type": "object", "required": ["colour", "coats"],
         "properties": {"colour": {"$ref": "#/$defs/it"}, "coats": {"type": "integer", "minimum": 1, "maximum": 3}},
         "$defs": {"it": {"enum": ["red", "blue"]}}})"},
-    {.name = "note", .parameters = R"({"properties": {"text": {"$ref": "#/$defs/it"}}, "required": ["text"],
+    {.name = "note",
+     .parameters = R"({"$id": "urn:same", "properties": {"text": {"$ref": "#/$defs/it"}}, "required": ["text"],
         "$defs": {"it": {"type": "string", "maxLength": 4}}})"},
     {.name = "rest"}};
 
@@ -200,7 +202,9 @@ void expect_valid(const ToolCall& call) {
     EXPECT_TRUE(arguments.at("coats").as_int() >= 1 && arguments.at("coats").as_int() <= 3);
   } else if (call.name == "note") {
     EXPECT_EQ(arguments.size(), 1U);
-    EXPECT_LE(arguments.at("text").as_string().size(), 16U);
+    const std::string_view text = arguments.at("text").as_string();
+    EXPECT_LE(std::ssize(text) - std::count_if(text.begin(), text.end(), base::is_utf8_continuation), 4);
+    EXPECT_TRUE(text != "red" && text != "blue") << "the other tool's definition was used";
   } else {
     EXPECT_EQ(call.name + call.arguments, "rest{}");
   }
@@ -287,6 +291,8 @@ TEST(Tools, ImpossibleChoicesAreNamed) {
                invalid_argument, "no answer");
   EXPECT_ERROR(ask(reciting({"a"}, hinting("<tool_call><function=")), {.tools = tools, .required_tool = "rest"}),
                unsupported, "form of calls");
+  const Tool text{.name = "f", .parameters = R"({"type": ["string"]})"};
+  EXPECT_ERROR(ask(model, {.tools = {text}, .required_tool = "f"}), invalid_argument, "must be an object");
   const Tool broken{.name = "f", .parameters = R"({"properties": {"a": {"pattern": "("}}})"};
   EXPECT_ERROR(ask(model, {.tools = {tools[0], broken}, .tool_choice = ToolChoice::required}), invalid_argument,
                "the tool 'f': JSON Schema: /properties/a/pattern");

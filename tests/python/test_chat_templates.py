@@ -219,6 +219,7 @@ true is number ;; true is integer ;; 1 is true ;; x is float ;; nothing is none 
 range(5, 0, -2) | list ;; range(1, 2, 0) ;; range(200000) | length ;; dict(a=1) ;; dict([(1, 2)], b=3)
 raise_exception('no') ;; strftime_now('%Y') ;; bos_token ~ tools ~ documents ;; s.__class__ ;; 1 + ;; (1 ;; 'open
 a b
+[[1], [2, 3]] | map(attribute=1, default=0) | list
 """
 
 STATEMENTS = [

@@ -15,11 +15,17 @@ Value generate(Items items) { return {std::move(items), Flavor::generator}; }
 /// Follows a path such as "function.name" or "calls.0" into an item. Without a path, it is the item itself.
 Value follow(Value item, Self path, Self fallback = Value::absent()) {
   if (!is_given(path)) return item;
-  if (!path.is(Kind::string)) return get_item(item, path);
+  const auto step = [&](Self key) {
+    item = get_item(item, key);
+    if (item.is(Kind::undefined) && is_given(fallback)) item = fallback;
+  };
+  if (!path.is(Kind::string)) {
+    step(path);
+    return item;
+  }
   for (const Text& part : split(path.text(), ".", Text::npos, Side::left)) {
     const auto index = parse_integer(part.view(), 10);
-    item = get_item(item, index && *index >= 0 ? Value(*index) : Value(part));
-    if (item.is(Kind::undefined) && is_given(fallback)) item = fallback;
+    step(index && *index >= 0 ? Value(*index) : Value(part));
   }
   return item;
 }
