@@ -22,6 +22,7 @@ class Puller {
 
   fs::path fetch_model(const ModelName& name, bool tokenizer_only) {
     std::vector<std::string> files;
+    files.reserve(listing_.files.size());
     for (const auto& [file, listed] : listing_.files) files.push_back(file);
     const Selection selection = select(name, files, tokenizer_only);
     const fs::path snapshot = cache_->snapshot(listing_.commit);

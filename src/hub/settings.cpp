@@ -39,7 +39,7 @@ long seconds(const char* name) {
 }
 
 fs::path user_home() {
-  if (const std::string home = variable({"HOME"}); !home.empty()) return home;
+  if (std::string home = variable({"HOME"}); !home.empty()) return home;
   passwd entry = {};
   passwd* found = nullptr;
   std::array<char, 4096> buffer = {};

@@ -1,0 +1,118 @@
+"""Help, wrong usage and failures, as a user meets them."""
+
+import re
+import subprocess
+
+import pytest
+from conftest import ROOT
+
+COMMANDS = ["run", "chat", "score", "perplexity", "tokenize", "bench", "quantize", "pull", "list", "info"]
+
+
+def test_version(dunnock):
+    assert re.fullmatch(r"dunnock \d+\.\d+\.\d+\n", dunnock("--version").stdout)
+
+
+def test_help_lists_every_command(dunnock):
+    assert re.findall(r"^  (\w+)  +[A-Z]", dunnock("--help").stdout, re.MULTILINE) == COMMANDS
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_of_a_command_has_an_example_and_every_flag_is_in_the_manual(dunnock, command):
+    text = dunnock(command, "--help").stdout
+    assert f"\n  dunnock {command} " in text
+    assert dunnock("help", command).stdout == text
+    manual = (ROOT / "docs/cli.md").read_text()
+    assert set(re.findall(r"--[a-z-]+", text)) <= set(re.findall(r"--[a-z-]+", manual))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ([], "a command is required"),
+        (["generate"], "unknown command 'generate'"),
+        (["run"], "MODEL is required"),
+        (["run", "m"], "PROMPT or --prompt-file is required"),
+        (["run", "m", "Why", "not"], "unexpected argument 'not'"),
+        (["run", "m", "p", "--prompt-file", "f"], "not both"),
+        (["run", "m", "p", "--temprature", "1"], "unknown flag '--temprature'"),
+        (["run", "m", "p", "--seed"], "--seed"),
+        (["run", "m", "p", "--seed", "-1"], "--seed expects a whole number"),
+        (["run", "m", "p", "--seed", 2**64], "--seed expects a whole number"),
+        (["run", "m", "p", "--max-tokens", "1e3"], "--max-tokens expects a whole number"),
+        (["run", "m", "p", "--max-tokens", ""], "--max-tokens expects a whole number"),
+        (["run", "m", "p", "-n", "0"], "--candidates expects a whole number from 1"),
+        (["run", "m", "p", "--threads", "0"], "--threads expects a whole number from 1"),
+        (["run", "m", "p", "--top-k", "-1"], "--top-k expects a whole number from 0"),
+        (["run", "m", "p", "--top-p", "0"], "--top-p expects a number above 0"),
+        (["run", "m", "p", "--top-p=1.01"], "--top-p expects a number above 0, up to 1, not '1.01'"),
+        (["run", "m", "p", "--min-p", "2"], "--min-p expects a number from 0 to 1"),
+        (["run", "m", "p", "--temperature", "nan"], "--temperature expects a number"),
+        (["run", "m", "p", "--temperature", "0,7"], "--temperature expects a number"),
+        (["run", "m", "p", "--presence-penalty", "inf"], "--presence-penalty expects a number"),
+        (["run", "m", "p", "--stop", ""], "--stop expects text"),
+        (["run", "m", "p", "--stop-tokens", "1,"], "--stop-tokens expects a whole number"),
+        (["run", "m", "p", "--logit-bias", "12"], "--logit-bias expects ID=BIAS"),
+        (["run", "m", "p", "--logit-bias", "12=inf"], "--logit-bias expects a number or -inf"),
+        (["run", "m", "p", "--quantize", "q3"], "--quantize expects none|q8_0|q4_0, not 'q3'"),
+        (["run", "m", "p", "--regex", "a", "--choice", "b"], "only one of"),
+        (["run", "m", "p", "--raw", "--system", "s"], "need a chat template"),
+        (["run", "m", "p", "--top-logprobs", "3"], "needs --json"),
+        (["score", "m", "--prompt", "p"], "TARGET is required"),
+        (["score", "m", "t", "--temperature", "0"], "--temperature expects a number above 0"),
+        (["perplexity", "m"], "FILE is required"),
+        (["tokenize", "m"], "TEXT or --prompt-file is required"),
+        (["bench"], "either MODEL or --limits"),
+        (["bench", "m", "--repeat", "0"], "--repeat expects"),
+        (["quantize", "m", "out.gguf", "--type", "q2_k"], "--type expects f16|q8_0|q4_0"),
+        (["list", "two\nlines"], "unexpected argument"),
+    ],
+)
+def test_wrong_usage_is_one_line_and_status_2(dunnock, arguments, complaint):
+    assert complaint in dunnock.error(*arguments, status=2)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["run", "Hi"], ["score", "a"], ["tokenize", "a"], ["bench"], ["info"], ["pull"]], ids=lambda a: a[0]
+)
+def test_a_missing_or_damaged_model_is_named(dunnock, tmp_path, arguments):
+    command, *rest = arguments
+    assert "absent.gguf" in dunnock.error(command, tmp_path / "absent.gguf", *rest)
+    if command != "pull":
+        (tmp_path / "cut.gguf").write_bytes(b"GGUF\3\0\0\0\1")
+        assert "cut.gguf" in dunnock.error(command, tmp_path / "cut.gguf", *rest)
+
+
+@pytest.mark.parametrize("flag", ["--json-schema", "--grammar", "--template", "--tools", "--load-session"])
+def test_a_missing_input_file_is_named(dunnock, smollm, tmp_path, flag):
+    assert "absent.txt" in dunnock.error("run", smollm, "Hi", flag, tmp_path / "absent.txt")
+
+
+def test_a_prompt_past_the_context_gives_both_counts(dunnock, gpt2):
+    assert {"40", "16"} <= set(re.findall(r"\d+", dunnock.error("run", gpt2, " a" * 40, "--context", 16)))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([""], "empty"),
+        (["Hi", "--device", "cuda"], "cuda"),
+        (["Hi", "--system", "Be brief."], "chat template"),
+        (["Hi", "--logit-bias", "999999=1"], "999999"),
+        (["Hi", "--regex", "(a"], "regex|pattern|regular expression"),
+    ],
+)
+def test_a_failure_names_its_cause(dunnock, gpt2, arguments, cause):
+    assert re.search(cause, dunnock.error("run", gpt2, *arguments), re.IGNORECASE)
+
+
+def test_an_unknown_kernel_set_is_an_error(dunnock, gpt2):
+    assert "DUNNOCK_ISA" in dunnock.error("run", gpt2, "Hi", env={"DUNNOCK_ISA": "mmx"})
+
+
+def test_output_that_cannot_be_written_is_an_error(dunnock, tmp_path):
+    (tmp_path / "out").touch()
+    with (tmp_path / "out").open("rb") as read_only:
+        done = subprocess.run([dunnock.path, "--help"], stdout=read_only, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert "cannot write the output" in done.stderr
