@@ -1,0 +1,74 @@
+#pragma once
+
+// The integer products of NEON, with and without i8mm. dot_scalar.h says what these do. Include dot.h.
+
+namespace dunnock::cpu {
+inline namespace DUNNOCK_SET {
+
+constexpr TileShape integer_tile = {1, 4};
+constexpr TileShape float_tile = {1, 6};
+constexpr TileShape stream_tile = {1, 4};
+
+inline void pin(I32& value) {
+  asm volatile("" : "+w"(value.part[0]), "+w"(value.part[1]), "+w"(value.part[2]), "+w"(value.part[3]));
+}
+
+inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
+  return DUNNOCK_PARTS(vreinterpretq_s32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_s32(indices.part[i]))));
+}
+
+// Only i8mm multiplies unsigned bytes by signed ones. Its matrix instruction is not used: it wants eight columns of a
+// row side by side, and shuffling quads into that order costs as much as it saves.
+#if defined(DUNNOCK_SET_NEON_I8MM)
+constexpr int widest_code_bits = 8;
+
+template <int quad>
+inline I32 add_products(const I32& sum, const I32& codes, int8x16_t activations) {
+  return DUNNOCK_PARTS(vusdotq_laneq_s32(sum.part[i], vreinterpretq_u8_s32(codes.part[i]), activations, quad));
+}
+#else
+constexpr int widest_code_bits = 7;
+
+template <int quad>
+inline I32 add_products(const I32& sum, const I32& codes, int8x16_t activations) {
+  return DUNNOCK_PARTS(vdotq_laneq_s32(sum.part[i], vreinterpretq_s8_s32(codes.part[i]), activations, quad));
+}
+#endif
+
+/// Adds one of the four quads in each token's vector of activations.
+template <int quad, std::size_t tokens>
+inline void add_quad(const I32& codes, const int8x16_t (&activations)[tokens], I32 (&sums)[tokens]) {
+  DUNNOCK_UNROLLED (token, tokens) sums[token] = add_products<quad>(sums[token], codes, activations[token]);
+}
+
+template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes>
+inline void dot(const Codes& codes, std::size_t first, std::size_t start, const InputBlock* input, std::size_t stride,
+                I32 (&sums)[groups][tokens]) {
+  // Codes that are too wide are lowered by 128, and the start is raised by 128 times the sum of the activations.
+  constexpr bool lowered = bits > widest_code_bits;
+  static_assert(quads % 4 == 0 && (!lowered || quads == block_quads));
+  const auto start_of = [&](const InputBlock& x) {
+    const std::uint32_t raise =
+        lowered ? __builtin_bit_cast(std::uint32_t, integer_base) - x.starts[start_index(128, 0)] : 0;
+    return splat(static_cast<std::int32_t>(x.starts[start] + raise));
+  };
+  DUNNOCK_UNROLLED (group, groups) {
+    const auto quad = [&](std::size_t index) {
+      const I32 stored = codes(group, first + index);
+      return lowered ? I32 DUNNOCK_PARTS(veorq_s32(stored.part[i], vreinterpretq_s32_u8(vdupq_n_u8(128)))) : stored;
+    };
+    DUNNOCK_UNROLLED (token, tokens) sums[group][token] = start_of(input[token * stride]);
+    DUNNOCK_UNROLLED (half, quads / 4) {
+      int8x16_t activations[tokens];
+      DUNNOCK_UNROLLED (token, tokens)
+        activations[token] = vld1q_s8(input[token * stride].codes + 4 * first + 16 * half);
+      add_quad<0>(quad(4 * half), activations, sums[group]);
+      add_quad<1>(quad(4 * half + 1), activations, sums[group]);
+      add_quad<2>(quad(4 * half + 2), activations, sums[group]);
+      add_quad<3>(quad(4 * half + 3), activations, sums[group]);
+    }
+  }
+}
+
+}  // namespace DUNNOCK_SET
+}  // namespace dunnock::cpu
