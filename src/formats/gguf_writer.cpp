@@ -118,7 +118,7 @@ std::string GgufWriter::header() const {
   std::uint64_t offset = 0;
   for (const PendingTensor& tensor : tensors_) {
     bytes += encoded_string(tensor.name) + encoded(static_cast<std::uint32_t>(tensor.shape.size()));
-    for (auto size = tensor.shape.rbegin(); size != tensor.shape.rend(); ++size) bytes += encoded<std::uint64_t>(*size);
+    for (std::size_t i = tensor.shape.size(); i > 0; --i) bytes += encoded<std::uint64_t>(tensor.shape[i - 1]);
     bytes += encoded(static_cast<std::uint32_t>(tensor.type)) + encoded(offset);
     offset += round_up(tensor.rows * tensor.row_bytes, gguf_alignment);
   }

@@ -105,8 +105,10 @@ float extreme(const float* values) {
     poison += next * 0;
   }
   if (std::isnan(poison[0] + poison[1] + poison[2] + poison[3])) return std::numeric_limits<float>::quiet_NaN();
+  // NOLINTBEGIN(modernize-min-max-use-initializer-list): pairs do not wait for each other
   const float above = std::max(std::max(high[0], high[1]), std::max(high[2], high[3]));
   const float below = std::min(std::min(low[0], low[1]), std::min(low[2], low[3]));
+  // NOLINTEND(modernize-min-max-use-initializer-list)
   if (above != -below) return std::copysign(std::max(above, -below), above + below);
   return *std::find_if(values, values + 32, [&](float each) { return std::abs(each) == above; });
 }

@@ -64,6 +64,8 @@ class Reader {
 
   /// Throws if an option that dunnock lacks is set to anything but null, false, 0 or empty.
   void refuse(const Name& name) const;
+  /// Throws if `config.json` has null for a number: a default would be a guess, and transformers makes none.
+  void refuse_null(const Name& name) const;
   /// Throws if `config.json` sets `key` to anything but these.
   void require_one_of(std::string_view key, std::initializer_list<std::string_view> choices) const;
   /// Throws "FILE: KEY problem".

@@ -82,6 +82,7 @@ std::size_t Reader::size(const Name& name, std::optional<std::size_t> fallback) 
 }
 
 float Reader::number(const Name& name, std::optional<float> fallback) {
+  refuse_null(name);
   const auto found = find_number(name);
   if (!found && !fallback) reject(name, "is missing");
   const double value = found ? *found : *fallback;
@@ -122,6 +123,13 @@ void Reader::refuse(const Name& name) const {
   const auto in_config = config(name.hf);
   if ((in_gguf != nullptr && is_set(*in_gguf)) || (in_config && is_set(*in_config))) {
     reject(name, "is set, which is not supported", ErrorKind::unsupported);
+  }
+}
+
+void Reader::refuse_null(const Name& name) const {
+  const auto has_key = [&](const base::Json& config) { return config.contains(name.hf); };
+  if (!name.hf.empty() && !config(name.hf) && std::any_of(configs_.begin(), configs_.end(), has_key)) {
+    reject(name, "is null, but must be a number");
   }
 }
 

@@ -75,15 +75,17 @@ ScaledRope read_rope(Reader& reader, const RopeOptions& options) {
 }
 
 Rope read_window_rope(Reader& reader, std::size_t head_width) {
-  float base = 10000;
+  std::optional<float> stated;
   const auto all = reader.config("rope_parameters");
   if (const auto own = all ? all->get("sliding_attention") : std::nullopt) {
-    if (own->get("rope_type", "default") != "default") {
-      own->reject("scaling is not supported in sliding-window layers", ErrorKind::unsupported);
+    for (const auto& [key, value] : own->members()) {
+      if (value.is_null() || ((key == "rope_type" || key == "type") && value.as_string() == "default")) continue;
+      if (key != "rope_theta") value.reject("is not supported in sliding-window layers", ErrorKind::unsupported);
+      stated = value.as<float>();
+      if (!std::isnormal(*stated) || *stated < 0) value.reject("must be a finite number above 0");
     }
-    base = own->get("rope_theta", base);
   }
-  base = reader.number({"rope_local_base_freq", "rope.freq_base_swa"}, base);
+  const float base = reader.number({stated ? "" : "rope_local_base_freq", "rope.freq_base_swa"}, stated.value_or(1e4F));
   Rope rope = make_rope({.width = head_width, .base = base}, {});
   check(reader, rope);
   return rope;

@@ -145,6 +145,7 @@ std::size_t original_context(Reader& reader, const Parameters& parameters, std::
 
 RopeSettings rope_from_config(Reader& reader, const RopeOptions& options) {
   const Parameters parameters(reader, options.by_layer_type);
+  if (!parameters.find("rope_theta")) reader.refuse_null({"rope_theta"});
   RopeSettings rope = {.width = rotated_width(reader, parameters, options),
                        .base = parameters.number("rope_theta", 10000)};
   const auto type = parameters.type();

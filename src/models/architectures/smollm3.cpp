@@ -15,8 +15,8 @@ Description smollm3(Reader& reader) {
   // Despite its name, no_rope_layers is 1 for the layers that rotate.
   const Name list = {"no_rope_layers", "attention.rope_pattern"};
   const std::size_t interval = reader.size({"no_rope_layer_interval"}, 4);
-  std::vector<bool> rotates;
-  for (std::size_t i = 0; i < model.layers.size(); ++i) rotates.push_back((i + 1) % interval != 0);
+  std::vector<bool> rotates(model.layers.size());
+  for (std::size_t i = 0; i < rotates.size(); ++i) rotates[i] = (i + 1) % interval != 0;
   rotates = reader.layer_flags(list, rotates.size()).value_or(rotates);
   reader.note_flags(list.gguf, rotates);
   for (std::size_t i = 0; i < rotates.size(); ++i) {
