@@ -1,0 +1,264 @@
+"""What loading makes of a model's files: damaged ones, unsupported ones, and the settings beside the weights."""
+
+import json
+import os
+import shutil
+
+import gguf
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from tiny_models import edit_json, llama_tensors, write_json, write_llama
+
+EMBEDDING = "model.embed_tokens.weight"
+
+
+@pytest.fixture
+def model(tmp_path):
+    return write_llama(tmp_path / "model")
+
+
+def logprobs(dunnock, model):
+    return dunnock.json("score", model, "--prompt", "A", " small brown bird")["targets"][0]["logprobs"]
+
+
+def generate(dunnock, model, *flags):
+    return dunnock.json("run", model, "Hi", "--max-tokens", 12, *flags)["candidates"][0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"model_type": "mamba"}, '"mamba" is not supported (known: gemma3, gemma3_text, gpt2, granite, llama, '),
+        ({"model_type": 7}, "model_type"),
+        ({"hidden_size": None}, "hidden_size is missing"),
+        ({"hidden_size": "32"}, "hidden_size"),
+        ({"hidden_size": 0}, "hidden_size is 0"),
+        ({"hidden_size": 32.5}, "hidden_size is 32.5"),
+        ({"hidden_size": 2**62}, "hidden_size"),
+        ({"hidden_size": 64}, "embed_tokens"),
+        ({"intermediate_size": 65}, "gate_proj"),
+        ({"vocab_size": 300}, "embed_tokens"),
+        ({"num_hidden_layers": -1}, "num_hidden_layers is -1"),
+        ({"num_hidden_layers": 50_000_000}, "layers.2.input_layernorm.weight is missing"),
+        ({"num_hidden_layers": 1}, "model.layers.1."),
+        ({"num_attention_heads": 0}, "num_attention_heads is 0"),
+        ({"num_key_value_heads": 3}, "does not divide"),
+        ({"num_attention_heads": 32, "num_key_value_heads": 16}, "do not form pairs"),
+        ({"max_position_embeddings": 10**12}, "max_position_embeddings"),
+        ({"rms_norm_eps": float("nan")}, "rms_norm_eps"),
+        ({"rms_norm_eps": -1}, "rms_norm_eps"),
+        ({"rms_norm_eps": None}, "rms_norm_eps is null"),
+        ({"rope_theta": None}, "rope_theta is null"),
+        ({"rope_theta": 0}, "rope_theta"),
+        ({"rope_theta": 1e-9}, "absurd rotation"),
+        ({"tie_word_embeddings": False}, "lm_head.weight is missing"),
+        ({"attention_bias": True}, "q_proj.bias is missing"),
+        ({"hidden_act": "relu"}, 'hidden_act is "relu"'),
+        ({"quantization_config": {"quant_method": "awq"}}, "quantization_config"),
+        ({"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
+        ({"num_local_experts": 8}, "num_local_experts"),
+        ({"rope_interleaved": True}, "rope_interleaved"),
+        ({"is_causal": False}, "is_causal"),
+        ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ({"rope_scaling": "linear"}, "rope_scaling"),
+        ({"rope_scaling": {"type": "linear"}}, "factor is missing"),
+        ({"rope_scaling": {"rope_type": "proportional"}}, '"proportional" is not supported'),
+        ({"rope_parameters": {"rope_type": "default", "mrope_section": [1, 1, 2]}}, "mrope_section"),
+        ({"rope_scaling": {"type": "longrope", "short_factor": [1], "long_factor": [1]}}, "1 entries for 4"),
+        ({"model_type": "mistral", "layer_types": ["full_attention"]}, "1 entries for 2 layers"),
+        ({"model_type": "mistral", "layer_types": ["chunked_attention"] * 2}, '"chunked_attention" is not supported'),
+        ({"model_type": "mistral", "sliding_window": -4}, "sliding_window is -4"),
+        ({"model_type": "gpt2", "scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
+        ({"model_type": "gpt2", "n_embd": 32, "n_head": 5}, "does not divide"),
+        ({"top_p": 7}, "generation settings"),
+    ],
+    ids=lambda value: json.dumps(value) if isinstance(value, dict) else "",
+)
+def test_bad_config(dunnock, model, changes, cause):
+    edit_json(model / "config.json", **changes)
+    assert cause in dunnock.error("run", model, "Hi", timeout=20)
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"])
+def test_cut_file(dunnock, model, name):
+    os.truncate(model / name, (model / name).stat().st_size // 2)
+    assert name in dunnock.error("run", model, "Hi")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("config.json", "config.json"), ("model.safetensors", "safetensors"), ("tokenizer.json", "tokenizer")],
+)
+def test_missing_file(dunnock, model, name, cause):
+    (model / name).unlink()
+    assert cause in dunnock.error("run", model, "Hi")
+
+
+def test_tensor_that_the_config_does_not_call_for(dunnock, model):
+    extra = "model.layers.0.self_attn.q_norm.weight"
+    save_file(llama_tensors() | {extra: np.ones(8, np.float32)}, model / "model.safetensors")
+    assert extra in dunnock.error("run", model, "Hi")
+
+
+def test_cuda_is_refused(dunnock, model):
+    assert "no CUDA" in dunnock.error("run", model, "Hi", "--device", "cuda")
+
+
+def rewrite_gguf(path, settings=None, tensors=True):
+    reader = gguf.GGUFReader(path)
+    output = path.with_name("changed.gguf")
+    values = {key: (field.contents(), *field.types) for key, field in reader.fields.items() if "." in key}
+    values |= {key: (value, gguf.GGUFValueType.get_type(value)) for key, value in (settings or {}).items()}
+    writer = gguf.GGUFWriter(output, values.pop("general.architecture")[0])
+    for key, value in values.items():
+        if not key.startswith("GGUF."):
+            writer.add_key_value(key, *value)
+    for tensor in reader.tensors if tensors else []:
+        writer.add_tensor(tensor.name, tensor.data)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return output
+
+
+@pytest.fixture
+def model_gguf(dunnock, model):
+    dunnock("quantize", model, model.with_suffix(".gguf"), "--type", "f16")
+    return model.with_suffix(".gguf")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"general.architecture": "rwkv7"}, '"rwkv7" is not supported (known: gemma3, gpt2, granite, llama, phi3, '),
+        ({"llama.block_count": 3}, "blk.2.attn_norm.weight is missing"),
+        ({"llama.embedding_length": "wide"}, "llama.embedding_length"),
+        ({"llama.attention.head_count": 0}, "llama.attention.head_count is 0"),
+        ({"llama.attention.head_count_kv": [2, 1]}, "differs between layers"),
+        ({"llama.attention.value_length": 4}, "value_length"),
+        ({"llama.attention.causal": False}, "causal"),
+        ({"llama.expert_count": 8}, "expert_count"),
+        ({"llama.rope.dimension_count": 10}, "dimension_count is 10"),
+        ({"llama.rope.scaling.type": "spiral"}, "spiral"),
+        ({"llama.rope.scaling.type": "longrope"}, "rope_factors_short.weight is missing"),
+    ],
+    ids=lambda value: json.dumps(value) if isinstance(value, dict) else "",
+)
+def test_bad_gguf_settings(dunnock, model_gguf, settings, cause):
+    assert cause in dunnock.error("run", rewrite_gguf(model_gguf, settings), "Hi")
+
+
+def test_neutral_gguf_settings_change_nothing(dunnock, model_gguf):
+    settings = {"llama.expert_count": 0, "llama.attention.head_count_kv": [2, 2], "llama.rope.scaling.factor": 0.0}
+    assert logprobs(dunnock, rewrite_gguf(model_gguf, settings)) == logprobs(dunnock, model_gguf)
+
+
+def test_vocabulary_alone_tokenizes_but_does_not_run(dunnock, model, model_gguf):
+    vocabulary = rewrite_gguf(model_gguf, tensors=False)
+    assert dunnock.json("tokenize", vocabulary, "café")["tokens"] == dunnock.json("tokenize", model, "café")["tokens"]
+    assert "only a vocabulary" in dunnock.error("run", vocabulary, "Hi")
+
+
+def test_bench_and_quantize_need_no_tokenizer(dunnock, model):
+    (model / "tokenizer.json").unlink()
+    dunnock("quantize", model, model.with_suffix(".gguf"))
+    for source in [model, model.with_suffix(".gguf")]:
+        assert dunnock.json("bench", source, "--prefill", 8, "--decode", 2)["decode_tokens_per_s"] > 0
+
+
+def test_shards_prefixes_and_old_buffers_change_nothing(dunnock, model):
+    expected = logprobs(dunnock, model)
+    (model / "model.safetensors").unlink()
+    tensors = {name.removeprefix("model."): values for name, values in llama_tensors().items()}
+    tensors["layers.0.self_attn.rotary_emb.inv_freq"] = np.ones(4, np.float32)
+    places = {name: f"part-{i % 2}.safetensors" for i, name in enumerate(tensors)}
+    for part in set(places.values()):
+        save_file({name: values for name, values in tensors.items() if places[name] == part}, model / part)
+    write_json(model / "model.safetensors.index.json", {"weight_map": places})
+    assert logprobs(dunnock, model) == expected
+
+
+def test_head_that_repeats_the_embedding_is_kept_once(dunnock, model):
+    tensors = llama_tensors()
+    head = tensors[EMBEDDING].copy()
+    save_file(tensors | {"lm_head.weight": head}, model / "model.safetensors")
+    assert "tied embeddings" in dunnock("info", model).stdout
+    head[-1, -1] += 1
+    save_file(tensors | {"lm_head.weight": head}, model / "model.safetensors")
+    assert "tied embeddings" not in dunnock("info", model).stdout
+
+
+def test_tied_weights_may_have_the_name_of_the_head(dunnock, model):
+    expected = logprobs(dunnock, model)
+    tensors = llama_tensors()
+    tensors["lm_head.weight"] = tensors.pop(EMBEDDING)
+    save_file(tensors, model / "model.safetensors")
+    assert logprobs(dunnock, model) == expected
+    edit_json(model / "config.json", tie_word_embeddings=False)
+    assert "embed_tokens.weight is missing" in dunnock.error("run", model, "Hi")
+
+
+def test_yarn_stretches_the_stated_context(dunnock, model):
+    edit_json(
+        model / "config.json", rope_scaling={"type": "yarn", "factor": 4, "original_max_position_embeddings": 256}
+    )
+    dunnock("quantize", model, model.with_suffix(".gguf"))
+    for source in [model, model.with_suffix(".gguf")]:
+        assert dunnock.json("run", source, "x" * 1000, "--max-tokens", 1)["prompt_tokens"] == 1000
+        assert "1024" in dunnock.error("run", source, "x" * 1024)
+
+
+def test_generation_settings_are_defaults(dunnock, model):
+    greedy = generate(dunnock, model, "--temperature", 0)
+    assert generate(dunnock, model, "--seed", 1) != greedy
+    write_json(model / "generation_config.json", {"do_sample": False})
+    assert generate(dunnock, model, "--seed", 1) == greedy
+    write_json(model / "generation_config.json", {"do_sample": True, "top_k": 1})
+    assert generate(dunnock, model, "--seed", 1) == greedy
+    assert generate(dunnock, model, "--seed", 1, "--top-k", 0) != greedy
+
+
+def test_every_end_token_stops(dunnock, model):
+    first = generate(dunnock, model, "--temperature", 0)["tokens"][0]
+    write_json(model / "generation_config.json", {"eos_token_id": [258, 257, 256, first]})
+    dunnock("quantize", model, model.with_suffix(".gguf"), "--type", "f16")
+    for source in [model, model.with_suffix(".gguf")]:
+        candidate = generate(dunnock, source, "--temperature", 0)
+        assert (candidate["tokens"], candidate["finish_reason"]) == ([first], "stop")
+
+
+def test_where_chat_templates_are_found(dunnock, model):
+    def prompt_tokens():
+        return dunnock.json("run", model, "Hi", "--max-tokens", 1)["prompt_tokens"]
+
+    assert prompt_tokens() == 2
+    write_json(model / "chat_template.json", {"chat_template": "abc"})
+    assert prompt_tokens() == 3
+    named = [{"name": "tool_use", "template": "x"}, {"name": "default", "template": "{{ pad_token }}"}]
+    edit_json(model / "tokenizer_config.json", chat_template=named, pad_token={"content": "abcd"})
+    assert prompt_tokens() == 4
+    (model / "chat_template.jinja").write_text("abcde", encoding="utf-8-sig")
+    assert prompt_tokens() == 5
+
+
+def test_saved_session_follows_the_weights(dunnock, model, tmp_path):
+    def saved_by(source, name):
+        dunnock("run", source, "xyzzy", "--max-tokens", 1, "--top-k", 1, "--save-session", tmp_path / name)
+        return "--load-session", tmp_path / name, "--temperature", 0
+
+    session = saved_by(model, "session")
+    copy = shutil.copytree(model, tmp_path / "copy", copy_function=shutil.copy)
+    expected = generate(dunnock, model, *session)
+    assert generate(dunnock, copy, *session) == expected
+
+    # An edit too small for the fingerprint to see must not be answered from the old KV cache.
+    tensors = llama_tensors()
+    tensors["model.layers.0.self_attn.v_proj.weight"][1] *= 1.01
+    save_file(tensors, copy / "model.safetensors")
+    assert generate(dunnock, copy, *session) == generate(dunnock, copy, *saved_by(copy, "fresh")) != expected
+
+    tensors["model.layers.0.self_attn.v_proj.weight"] *= 1.01
+    save_file(tensors, copy / "model.safetensors")
+    assert "model" in dunnock.error("run", copy, "Hi", *session)
