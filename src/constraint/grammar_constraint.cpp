@@ -92,20 +92,42 @@ class GrammarConstraint final : public Constraint {
 
   std::unique_ptr<ConstraintState> start(const std::shared_ptr<const Tokenizer>& tokenizer) const override {
     if (!tokenizer) fail(ErrorKind::invalid_argument, "a constraint needs a tokenizer");
-    auto vocabulary = Vocabulary::of(tokenizer);
-    const std::lock_guard lock(mutex_);
-    if (!latest_ || &latest_->vocabulary() != vocabulary.get() || latest_->is_worn()) {
-      latest_ = std::make_shared<Automaton>(grammar_, std::move(vocabulary));
-    }
-    return std::make_unique<GrammarState>(tokenizer, latest_, is_json_);
+    const std::shared_ptr<Automaton> automaton = automaton_for(Vocabulary::of(tokenizer));
+    std::shared_ptr<Automaton> lent(automaton.get(), Loan{shared_, automaton});
+    return std::make_unique<GrammarState>(tokenizer, std::move(lent), is_json_);
   }
 
  private:
+  /// One automaton serves all texts, so that each finds the masks that the others have computed.
+  struct Shared {
+    std::mutex mutex;
+    std::shared_ptr<Automaton> automaton;
+  };
+
+  /// Runs when a text is over. A cached constraint must not hold on to an automaton that has grown large.
+  struct Loan {
+    std::shared_ptr<Shared> from;
+    std::shared_ptr<Automaton> automaton;
+
+    void operator()(Automaton*) const {
+      if (!automaton->is_worn()) return;
+      const std::lock_guard lock(from->mutex);
+      if (from->automaton == automaton) from->automaton.reset();
+    }
+  };
+
+  std::shared_ptr<Automaton> automaton_for(std::shared_ptr<const Vocabulary> vocabulary) const {
+    const std::lock_guard lock(shared_->mutex);
+    std::shared_ptr<Automaton>& latest = shared_->automaton;
+    if (!latest || &latest->vocabulary() != vocabulary.get() || latest->is_worn()) {
+      latest = std::make_shared<Automaton>(grammar_, std::move(vocabulary));
+    }
+    return latest;
+  }
+
   Grammar grammar_;
   bool is_json_;
-  mutable std::mutex mutex_;
-  /// Shared by all texts, so that each finds the masks that the others have computed.
-  mutable std::shared_ptr<Automaton> latest_;
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
 };
 
 }  // namespace

@@ -184,6 +184,11 @@ TEST(Schema, OrdinaryPatternAndLength) {
   expect_schema(R"({"properties": {"a": {"items": {"maxLength": 5000}}}})", {nested(5000)}, {nested(5001)});
 }
 
+TEST(Schema, PatternsHoldInEcmascriptAndPython) {
+  expect_schema(R"({"pattern": "^\\D+$"})", {R"("José")"}, {R"("a1")", R"("a١")"});
+  expect_schema(R"({"not": {"pattern": "^a$"}})", {R"("ab")"}, {R"("a")", R"("a\n")"});
+}
+
 TEST(Schema, WhitespaceIsBounded) {
   const auto constraint = json_schema_constraint(
       R"({"type": "object", "properties": {"a": {"const": [1]}}, "required": ["a"], "additionalProperties": false})");
@@ -245,6 +250,15 @@ TEST(Limits, LargeInputIsRefused) {
     chain += '"' + std::to_string(i) + R"(": {"$ref": "#/$defs/)" + std::to_string(i + 1) + "\"},";
   }
   EXPECT_ERROR(json_schema_constraint(chain + R"("300": {}}})"), unsupported, "references nest more than 200 deep");
+}
+
+TEST(Limits, WorkThatGrowsFasterThanTheInputIsRefused) {
+  for (const std::string opening : {R"({"properties": {"a": {"minimum": )", R"({"additionalProperties": {"not": {"const": )"}) {
+    std::string schema = R"({"allOf": [{})";
+    for (int i = 0; i < 20000; ++i) schema += "," + opening + std::to_string(i) + "}}}";
+    EXPECT_ERROR(json_schema_constraint(schema + "]}"), unsupported, "too large or complex");
+  }
+  EXPECT_ERROR(regex_constraint("[" + repeated("\\p{L}", 100000) + "]"), unsupported, "too large or complex");
 }
 
 TEST(Limits, LargeCountsCostNothing) {

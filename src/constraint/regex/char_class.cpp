@@ -10,7 +10,7 @@ namespace {
 /// Reads one class in one dialect.
 class ClassReader {
  public:
-  ClassReader(Scanner& scanner, bool python) : scanner_(scanner), python_(python) {}
+  ClassReader(Scanner& scanner, bool python, Budget& budget) : scanner_(scanner), python_(python), budget_(budget) {}
 
   CharSet read() {
     if (scanner_.take("."))
@@ -25,17 +25,16 @@ class ClassReader {
     const std::size_t start = scanner_.position() - 1;
     const bool negated = scanner_.take("^");
     std::vector<CharRange> ranges;
-    CharSet named;
     while (!scanner_.take("]")) {
       if (scanner_.done()) scanner_.reject_at(start, "this [ is never closed");
       if (const auto set = named_class()) {
-        named = named | *set;
+        ranges.insert(ranges.end(), set->ranges().begin(), set->ranges().end());
       } else {
         const std::uint32_t first = character();
         ranges.push_back({first, range_end(first)});
       }
     }
-    const CharSet set = CharSet(std::move(ranges)) | named;
+    const CharSet set(std::move(ranges));
     return negated ? ~set : set;
   }
 
@@ -59,14 +58,15 @@ class ClassReader {
     scanner_.seek(scanner_.position() + 2);
     const bool negated = rest[1] < 'a';
     const CharSet set = positive_class(negated ? static_cast<char>(rest[1] - 'A' + 'a') : rest[1]);
+    budget_.spend(set.ranges().size());
     return negated ? ~set : set;
   }
 
-  /// For Python, `\d` and `\w` take in all that is not ASCII. Each character is then still read as Python reads it in
-  /// one of the two dialects, which is all that their intersection and union need.
+  /// For Python, `\w` takes in all that is not ASCII. Each character is then still read as Python reads it in one of
+  /// the two dialects, which is all that their intersection and union need.
   CharSet positive_class(char letter) {
+    if (letter == 'd') return python_ ? *CharSet::unicode_property("Nd") : CharSet{{'0', '9'}};
     const CharSet beyond_ascii = python_ ? CharSet{{0x80, last_code_point}} : CharSet();
-    if (letter == 'd') return CharSet{{'0', '9'}} | beyond_ascii;
     if (letter == 'w') return CharSet{{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}} | beyond_ascii;
     if (letter == 'p') return property();
     const CharSet spaces = {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680}, {0x2000, 0x200A},
@@ -119,16 +119,17 @@ class ClassReader {
 
   Scanner& scanner_;
   bool python_;
+  Budget& budget_;
 };
 
 }  // namespace
 
-CharSet take_char_class(Scanner& scanner, Reading reading) {
+CharSet take_char_class(Scanner& scanner, Reading reading, Budget& budget) {
   const std::size_t start = scanner.position();
-  CharSet ecmascript = ClassReader(scanner, false).read();
+  CharSet ecmascript = ClassReader(scanner, false, budget).read();
   if (reading == Reading::ecmascript) return ecmascript;
   scanner.seek(start);
-  const CharSet python = ClassReader(scanner, true).read();
+  const CharSet python = ClassReader(scanner, true, budget).read();
   return reading == Reading::narrow ? ecmascript & python : ecmascript | python;
 }
 

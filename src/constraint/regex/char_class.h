@@ -7,6 +7,6 @@
 namespace dunnock::constraint {
 
 /// Reads a part of a pattern that matches one character: a character, an escape, `.` or a class in brackets.
-CharSet take_char_class(Scanner& scanner, Reading reading);
+CharSet take_char_class(Scanner& scanner, Reading reading, Budget& budget);
 
 }  // namespace dunnock::constraint

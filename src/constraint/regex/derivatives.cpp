@@ -36,6 +36,7 @@ Regex RegexPool::after(Regex regex, std::uint32_t symbol) {
 
 bool RegexPool::matches(Regex regex, std::string_view utf8_text) {
   while (!utf8_text.empty() && regex != no_text && regex != any_text) {
+    budget_.spend(1);
     const base::Utf8Char next = base::decode_utf8(utf8_text);
     regex = after(regex, next.code);
     utf8_text.remove_prefix(next.length);

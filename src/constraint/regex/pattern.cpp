@@ -89,7 +89,7 @@ class PatternParser {
     if (scanner_.take("(?:")) return group(start);
     if (scanner_.take("(?")) refuse(start, "a flag or special group");
     if (scanner_.take("(")) return group(start);
-    return {.regex = pool_.one_of(take_char_class(scanner_, reading_))};
+    return {.regex = pool_.one_of(take_char_class(scanner_, reading_, pool_.budget()))};
   }
 
   Piece group(std::size_t start) {

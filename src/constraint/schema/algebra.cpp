@@ -21,6 +21,16 @@ bool is_container(const Shape& shape) {
   return std::holds_alternative<ArrayShape>(shape) || std::holds_alternative<ObjectShape>(shape);
 }
 
+/// What it costs to copy the lists of a shape.
+std::size_t list_steps(const Shape& shape) {
+  if (const auto* number = std::get_if<NumberShape>(&shape)) {
+    return 4 * (number->multiple_of.size() + number->not_multiple_of.size());
+  }
+  if (const auto* array = std::get_if<ArrayShape>(&shape)) return array->prefix.size() + 2 * array->contains.size();
+  const auto* object = std::get_if<ObjectShape>(&shape);
+  return object == nullptr ? 0 : 2 * (object->properties.size() + object->rules.size() + object->witnesses.size());
+}
+
 bool may_overlap(const Shape& a, const Shape& b) {
   const auto* boolean = std::get_if<BooleanShape>(&a);
   return a.index() == b.index() && (boolean == nullptr || boolean->value == std::get<BooleanShape>(b).value);
@@ -148,7 +158,6 @@ ArrayShape ShapeAlgebra::meet_arrays(const ArrayShape& a, const ArrayShape& b) {
                        .contains = a.contains,
                        .unique = a.unique ? a.unique : b.unique};
   const std::size_t length = std::max(a.prefix.size(), b.prefix.size());
-  pool_.budget().spend(length);
   for (std::size_t i = 0; i < length; ++i) result.prefix.push_back(terms_.both(a.item(i), b.item(i)));
   if (result.rest == no_value) result.max = std::min(result.max, static_cast<std::uint32_t>(length));
   append(result.contains, b.contains);
@@ -156,7 +165,6 @@ ArrayShape ShapeAlgebra::meet_arrays(const ArrayShape& a, const ArrayShape& b) {
 }
 
 ObjectShape ShapeAlgebra::meet_objects(const ObjectShape& a, const ObjectShape& b, bool& inexact) {
-  pool_.budget().spend(2 * (a.properties.size() + b.properties.size()));
   ObjectShape result = a;
   std::unordered_map<std::string_view, std::size_t> in_a;
   for (std::size_t i = 0; i < a.properties.size(); ++i) in_a.emplace(a.properties[i].name, i);
@@ -193,7 +201,7 @@ ObjectShape ShapeAlgebra::meet_objects(const ObjectShape& a, const ObjectShape& 
 }
 
 Shape ShapeAlgebra::meet(const Shape& a, const Shape& b, bool& inexact) {
-  pool_.budget().spend(shape_steps);
+  pool_.budget().spend(shape_steps + list_steps(a) + list_steps(b));
   if (const auto* number = std::get_if<NumberShape>(&a)) {
     return meet_numbers(*number, std::get<NumberShape>(b), pool_.budget());
   }

@@ -6,7 +6,6 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
-#include "constraint/limits.h"
 
 namespace dunnock::constraint {
 namespace {
@@ -90,8 +89,8 @@ std::optional<std::string_view> string_member(const Json& schema, std::string_vi
 
 }  // namespace
 
-SchemaDocument::SchemaDocument(std::string_view text)
-    : root_(
+SchemaDocument::SchemaDocument(std::string_view text, Budget& budget)
+    : budget_(budget), root_(
           Json::parse(text, {.name = "JSON Schema", .error = ErrorKind::invalid_argument, .max_depth = max_nesting})) {
   const std::string_view dialect = root_.is_object() ? string_member(root_, "$schema").value_or("") : "";
   const auto is_draft = [&](std::string_view number) { return dialect.find(number) != std::string_view::npos; };
@@ -103,6 +102,7 @@ SchemaDocument::SchemaDocument(std::string_view text)
 }
 
 void SchemaDocument::index(const Json& schema, std::string base) {
+  budget_.spend(base.size() / 4);
   if (schema.is_array()) {
     for (const Json& item : schema.items()) index(item, base);
   }

@@ -6,13 +6,14 @@
 #include <unordered_map>
 
 #include "base/json.h"
+#include "constraint/limits.h"
 
 namespace dunnock::constraint {
 
 /// A schema's JSON, with its draft and the targets of its references.
 class SchemaDocument {
  public:
-  explicit SchemaDocument(std::string_view text);
+  SchemaDocument(std::string_view text, Budget& budget);
 
   const base::Json& root() const { return root_; }
   /// Up to draft 7, the keywords beside a `$ref` mean nothing.
@@ -25,6 +26,7 @@ class SchemaDocument {
   void index(const base::Json& schema, std::string base);
   std::optional<base::Json> find(const std::string& uri) const;
 
+  Budget& budget_;
   base::Json root_;
   bool ignores_beside_ref_ = false;
   std::string_view id_keyword_ = "$id";

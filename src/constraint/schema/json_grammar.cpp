@@ -5,8 +5,8 @@
 namespace dunnock::constraint {
 
 Symbol add_json_schema(Grammar& grammar, std::string_view schema, std::uint32_t max_whitespace) {
-  SchemaDocument document(schema);
-  TermPool terms;
+  SchemaDocument document(schema, grammar.regexes().budget());
+  TermPool terms(grammar.regexes().budget());
   Normalizer prover(grammar.regexes(), terms, document, nullptr);
   Normalizer normalizer(grammar.regexes(), terms, document, &prover);
   ValueWriter writer(grammar, terms, normalizer, max_whitespace);

@@ -42,6 +42,7 @@ bool admits(RegexPool& pool, const NumberShape& shape, const Decimal& value) {
 }
 
 bool admits(RegexPool& pool, const StringShape& shape, std::string_view value, bool surely) {
+  pool.budget().spend(value.size() / 64);
   const auto length = std::count_if(value.begin(), value.end(), [](char c) { return !base::is_utf8_continuation(c); });
   return length >= shape.min && length <= shape.max &&
          pool.matches(surely ? shape.language.surely : shape.language.maybe, value);

@@ -4,7 +4,7 @@
 
 namespace dunnock::constraint {
 
-TermPool::TermPool() {
+TermPool::TermPool(Budget& budget) : budget_(budget) {
   keys_.intern(Words{all_kind});
   keys_.intern(Words{not_kind, any_value});
 }
@@ -26,12 +26,13 @@ Term TermPool::both(Term a, Term b) {
   if (a == b || b == any_value || a == no_value) return a;
   if (a == any_value || b == no_value) return b;
   // The order is kept, since the order of properties follows from it.
-  Words key = {all_kind};
-  for (const Term side : {a, b}) {
-    for (const Term part : kind(side) == all_kind ? parts(side) : Words{side}) {
-      if (std::find(key.begin() + 1, key.end(), negation(part)) != key.end()) return no_value;
-      if (std::find(key.begin() + 1, key.end(), part) == key.end()) key.push_back(part);
-    }
+  const auto conjuncts = [this](Term side) { return kind(side) == all_kind ? parts(side) : Words{side}; };
+  Words key = conjuncts(a);
+  key.insert(key.begin(), all_kind);
+  for (const Term part : conjuncts(b)) {
+    budget_.spend(key.size());
+    if (std::find(key.begin() + 1, key.end(), negation(part)) != key.end()) return no_value;
+    if (std::find(key.begin() + 1, key.end(), part) == key.end()) key.push_back(part);
   }
   return keys_.intern(key).id;
 }

@@ -22,7 +22,7 @@ class TermPool {
     constant_kind,  ///< The value at its place.
   };
 
-  TermPool();
+  explicit TermPool(Budget& budget);
 
   Term schema(const base::Json& place);
   Term constant(const base::Json& place) { return leaf(constant_kind, place); }
@@ -37,6 +37,7 @@ class TermPool {
  private:
   Term leaf(Kind kind, const base::Json& place);
 
+  Budget& budget_;
   Interner keys_;
   std::vector<base::Json> places_;
   std::unordered_map<const void*, std::uint32_t> place_numbers_;
