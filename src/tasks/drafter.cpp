@@ -4,6 +4,7 @@
 #include <bit>
 #include <string>
 
+#include "base/utf8.h"
 #include "tasks/answers.h"
 #include "tasks/lookup.h"
 
@@ -57,7 +58,9 @@ std::optional<Drafter::Guess> Drafter::next_guess(std::span<const Token> tokens,
 
 std::optional<Drafter::Guess> Drafter::forced_guess() {
   if (forced_.empty()) {
-    const std::string text = guide_.forced_text().substr(0, most_forced_bytes);
+    std::string text = guide_.forced_text().substr(0, most_forced_bytes);
+    // The bytes may begin or end inside a character, and a tokenizer takes only whole ones.
+    text.resize(base::valid_utf8_prefix(text));
     if (text.empty()) return std::nullopt;
     const Timed timed(turn_.timing.draft_seconds);
     forced_ = turn_.runtime.tokenizer->encode(text, {.control_tokens = false, .at_start = false});
