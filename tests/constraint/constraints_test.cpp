@@ -253,7 +253,8 @@ TEST(Limits, LargeInputIsRefused) {
 }
 
 TEST(Limits, WorkThatGrowsFasterThanTheInputIsRefused) {
-  for (const std::string opening : {R"({"properties": {"a": {"minimum": )", R"({"additionalProperties": {"not": {"const": )"}) {
+  for (const std::string opening :
+       {R"({"properties": {"a": {"minimum": )", R"({"additionalProperties": {"not": {"const": )"}) {
     std::string schema = R"({"allOf": [{})";
     for (int i = 0; i < 20000; ++i) schema += "," + opening + std::to_string(i) + "}}}";
     EXPECT_ERROR(json_schema_constraint(schema + "]}"), unsupported, "too large or complex");

@@ -90,7 +90,8 @@ std::optional<std::string_view> string_member(const Json& schema, std::string_vi
 }  // namespace
 
 SchemaDocument::SchemaDocument(std::string_view text, Budget& budget)
-    : budget_(budget), root_(
+    : budget_(budget),
+      root_(
           Json::parse(text, {.name = "JSON Schema", .error = ErrorKind::invalid_argument, .max_depth = max_nesting})) {
   const std::string_view dialect = root_.is_object() ? string_member(root_, "$schema").value_or("") : "";
   const auto is_draft = [&](std::string_view number) { return dialect.find(number) != std::string_view::npos; };
