@@ -10,7 +10,7 @@
 int main(int argc, char** argv) try {
   const auto model = dunnock::Model::load(argc > 1 ? argv[1] : "HuggingFaceTB/SmolLM2-135M-Instruct");
   auto session = model.session();
-  session.prefill("Question: Which planet is the largest?\nAnswer:");
+  session.prefill("The largest planet in the solar system is");
 
   // An option continues the prompt, so it brings its own leading space.
   const std::vector<std::string> options = {" Mars", " Jupiter", " Mercury", " Venus"};

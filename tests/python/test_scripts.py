@@ -1,0 +1,95 @@
+"""The launcher and the scripts. The launcher runs in a small stand-in project, so that a cold build takes a second."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from conftest import ROOT, Program
+
+PROJECT = """cmake_minimum_required(VERSION 3.22)
+project(stand_in CXX)
+add_executable(dunnock_cli apps/main.cpp)
+set_target_properties(dunnock_cli PROPERTIES OUTPUT_NAME dunnock)
+"""
+MAIN = """#include <stdio.h>
+int main(int, char** argv) {
+  printf("first %s %c", argv[1], getchar());
+  return 7;
+}
+"""
+RELEASE = {"DUNNOCK_PRESET": "release"}
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    root = tmp_path / "a checkout"
+    shutil.copytree(ROOT / "scripts", root / "scripts")
+    for name in "dunnock", "CMakePresets.json":
+        shutil.copy(ROOT / name, root)
+    for name in "apps", "cmake", "include", "src":
+        (root / name).mkdir()
+    (root / "CMakeLists.txt").write_text(PROJECT)
+    (root / "apps/main.cpp").write_text(MAIN)
+    return root
+
+
+def test_the_launcher_builds_only_what_is_out_of_date(checkout, tmp_path):
+    (tmp_path / "link").symlink_to("a checkout/dunnock")
+
+    def launch(status=7):
+        return Program(tmp_path / "link")("two words", stdin="x", env=RELEASE, status=status)
+
+    with ThreadPoolExecutor() as pool:
+        cold = list(pool.map(launch, [7] * 3))
+    assert [done.stdout for done in cold] == ["first two words x"] * 3
+    assert sum(done.stderr.count("Building CXX") for done in cold) == 1
+    assert launch().stderr == ""
+
+    (checkout / "apps/main.cpp").write_text(MAIN + "broken")
+    assert launch(status=1).stdout == ""
+    (checkout / "apps/main.cpp").write_text(MAIN.replace("first", "second"))
+    assert launch().stdout == "second two words x"
+
+
+def test_without_apt_the_packages_to_install_are_named(tmp_path):
+    for tool in "bash", "mkdir", "dirname", "grep", "awk", "xargs", "cat", "echo":
+        (tmp_path / tool).symlink_to(shutil.which(tool))
+    env = {"PATH": tmp_path, "CMAKE_BUILD_PARALLEL_LEVEL": 1}
+    advice = Program(ROOT / "scripts/get-packages")(tmp_path / "out", "json", "pcre2", env=env, status=1).stderr
+    assert "brew install nlohmann-json pcre2\n" in advice
+    assert "dnf install json-devel pcre2-devel\n" in advice
+
+
+@pytest.mark.skipif(shutil.which("apt-get") is None, reason="fetching needs Debian or Ubuntu")
+def test_a_fetched_library_links_from_its_new_place(tmp_path):
+    Program(ROOT / "scripts/get-packages")(tmp_path, "utf8proc")
+    [description] = tmp_path.glob("usr/lib/*/pkgconfig/libutf8proc.pc")
+    libraries = description.parents[1]
+    for name, place in ("includedir", tmp_path / "usr/include"), ("libdir", libraries):
+        named = subprocess.check_output(["pkg-config", f"--variable={name}", description], text=True)
+        assert os.path.samefile(named.strip(), place)
+    assert (tmp_path / "usr/include/utf8proc.h").exists()
+    assert (libraries / "libutf8proc.so").exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "header", "allowed"),
+    [
+        ("src/text/a.cpp", '"base/json.h"', True),
+        ("src/base/a.cpp", '"text/bpe.h"', False),
+        ("src/tasks/a.cpp", '"models/description.h"', False),
+        ("apps/cli/a.cpp", '"engine/queue.h"', False),
+        ("include/dunnock/a.h", "<string_view>", True),
+        ("include/dunnock/a.h", "<fmt/core.h>", False),
+        ("src/base/a.h", "<immintrin.h>", True),
+        ("src/sampling/a.cpp", "<immintrin.h>", False),
+    ],
+)
+def test_the_check_of_layers(tmp_path, path, header, allowed):
+    (tmp_path / path).parent.mkdir(parents=True)
+    (tmp_path / path).write_text(f"#include {header}\n")
+    done = subprocess.run([sys.executable, ROOT / "scripts/check_layers.py", path], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr.startswith(f"{path}:1: ".encode())) == (int(not allowed), not allowed)
