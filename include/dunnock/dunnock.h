@@ -17,6 +17,7 @@
 #include "dunnock/results.h"
 #include "dunnock/sampler.h"
 #include "dunnock/sampling.h"
+#include "dunnock/scheduler.h"
 #include "dunnock/session.h"
 #include "dunnock/token.h"
 #include "dunnock/tokenizer.h"
