@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(dunnock VERSION 0.1.0 LANGUAGES CXX)
 
 option(DUNNOCK_TESTS "Build the tests and benchmarks" OFF)
+option(DUNNOCK_SERVER "Build `dunnock serve`, which needs Boost.Beast" ON)
 option(DUNNOCK_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -29,6 +30,9 @@ foreach(folder src/base src/formats src/hub src/text src/sampling src/chat src/c
   endif()
 endforeach()
 include(cmake/library.cmake)
+if(DUNNOCK_SERVER)
+  add_subdirectory(apps/server)
+endif()
 add_subdirectory(apps/cli)
 include(cmake/install.cmake)
 

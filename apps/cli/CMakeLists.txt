@@ -1,8 +1,12 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(dunnock_cli ${sources})
 set_target_properties(dunnock_cli PROPERTIES OUTPUT_NAME dunnock RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_include_directories(dunnock_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(dunnock_cli PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/apps)
 target_link_libraries(dunnock_cli PRIVATE dunnock fmt::fmt CLI11::CLI11 PkgConfig::edit)
+if(DUNNOCK_SERVER)
+  target_link_libraries(dunnock_cli PRIVATE dunnock_server)
+  set_source_files_properties(serve.cpp PROPERTIES COMPILE_DEFINITIONS DUNNOCK_SERVER)
+endif()
 set_source_files_properties(parse.cpp PROPERTIES COMPILE_DEFINITIONS DUNNOCK_VERSION="${PROJECT_VERSION}")
 
 # Reading flags is slow to optimise, and runs once.

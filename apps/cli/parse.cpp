@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "commands.h"
+#include "serve.h"
 #include "setters.h"
 #include "terminal.h"
 
@@ -97,6 +98,42 @@ Syntax describe(ChatCommand& chat) {
 void check(const ChatCommand& chat) {
   check(chat.generation);
   check(chat.chat);
+}
+
+Syntax describe(ServeCommand& serve) {
+  server::Options& options = serve.server;
+  const FlagGroup own{
+      "Options",
+      {
+          model_argument(serve.model.source),
+          {"--host", "ADDRESS", text(options.host), "Default: 127.0.0.1, which only this machine can reach"},
+          {"--port", "N", count(options.port, 0, 65535), "Default: 8080. 0 is any free port"},
+          {"--api-key", "KEY", text(options.api_key), "Clients must send it. Default: $DUNNOCK_API_KEY, or none"},
+          {"--allow-host", "NAME", texts(options.allowed_hosts), "A name by which clients reach it. Repeatable"},
+          {"--allow-origin", "URL", texts(options.allowed_origins), "A site whose pages may call it. Repeatable"},
+          {"--name", "NAME", text(options.name), "What answers call the model"},
+          {"--template", "FILE", text(serve.template_file), "A Jinja chat template, in place of the model's"},
+      }};
+  const FlagGroup limits{
+      "Limits",
+      {
+          {"--parallel", "N", count(options.scheduler.parallel, 1, most_sequences), "Prompts at once. Default: 16"},
+          {"--queue", "N", count(options.queue), "Requests that may wait. Default: 64"},
+          {"--kv-memory", "MB", count(serve.kv_megabytes, 1), "For requests and cache. Default: a quarter of memory"},
+          {"--cache-entries", "N", count(options.scheduler.cache_entries), "Prefixes to keep. Default: 256"},
+          {"--connections", "N", count(options.connections, 1), "Default: 256"},
+          {"--max-body", "BYTES", count(options.body_bytes, 1), "Default: 8000000"},
+          {"--timeout", "SECONDS", count(options.timeout_seconds, 1), "For slow and idle clients. Default: 30"},
+          {"--drain", "SECONDS", count(options.drain_seconds), "To finish requests after SIGTERM. Default: 30"},
+      }};
+  return {"serve",
+          "Serve OpenAI's API, and a page to chat in",
+          {own, limits, loading_flags(serve.model.load)},
+          {"HuggingFaceTB/SmolLM2-135M-Instruct --quantize q8_0", "model.gguf --host 0.0.0.0 --api-key secret"}};
+}
+
+void check(const ServeCommand& serve) {
+  require(serve.server.api_key != "", "--api-key expects text that is not empty");
 }
 
 Syntax describe(ScoreCommand& score) {
@@ -222,9 +259,9 @@ Entry entry() {
 }
 
 std::vector<Entry> all_commands() {
-  return {entry<RunCommand>(),      entry<ChatCommand>(),  entry<ScoreCommand>(),    entry<PerplexityCommand>(),
-          entry<TokenizeCommand>(), entry<BenchCommand>(), entry<QuantizeCommand>(), entry<PullCommand>(),
-          entry<ListCommand>(),     entry<InfoCommand>()};
+  return {entry<RunCommand>(),        entry<ChatCommand>(),     entry<ServeCommand>(), entry<ScoreCommand>(),
+          entry<PerplexityCommand>(), entry<TokenizeCommand>(), entry<BenchCommand>(), entry<QuantizeCommand>(),
+          entry<PullCommand>(),       entry<ListCommand>(),     entry<InfoCommand>()};
 }
 
 std::string overview(const std::vector<Entry>& commands) {

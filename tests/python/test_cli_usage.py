@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from conftest import ROOT
 
-COMMANDS = ["run", "chat", "score", "perplexity", "tokenize", "bench", "quantize", "pull", "list", "info"]
+COMMANDS = ["run", "chat", "serve", "score", "perplexity", "tokenize", "bench", "quantize", "pull", "list", "info"]
 
 
 def test_version(dunnock):
@@ -22,7 +22,7 @@ def test_help_of_a_command_has_an_example_and_every_flag_is_in_the_manual(dunnoc
     text = dunnock(command, "--help").stdout
     assert f"\n  dunnock {command} " in text
     assert dunnock("help", command).stdout == text
-    manual = (ROOT / "docs/cli.md").read_text()
+    manual = (ROOT / "docs/cli.md").read_text() + (ROOT / "docs/server.md").read_text()
     assert set(re.findall(r"--[a-z-]+", text)) <= set(re.findall(r"--[a-z-]+", manual))
 
 

@@ -1,0 +1,68 @@
+#include "guard.h"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+
+#include "base/utf8.h"
+
+namespace dunnock::server {
+namespace {
+
+std::string without_port(std::string_view host) {
+  const std::size_t colon = host.find_last_not_of("0123456789");
+  return lower_case(colon != std::string_view::npos && host[colon] == ':' ? host.substr(0, colon) : host);
+}
+
+/// Takes the same time wherever the two differ.
+bool same_secret(std::string_view given, std::string_view secret) {
+  std::size_t difference = given.size() ^ secret.size();
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    difference |= static_cast<unsigned char>(given[i] ^ secret[i % secret.size()]);
+  }
+  return difference == 0;
+}
+
+}  // namespace
+
+bool is_loopback(std::string_view host) {
+  const std::string name = without_port(host);
+  in_addr address = {};
+  if (::inet_pton(AF_INET, name.c_str(), &address) == 1) return name.starts_with("127.");
+  return name == "localhost" || name == "[::1]";
+}
+
+void Guard::check_site(Exchange& exchange) const {
+  const Request& request = exchange.request();
+  const std::string host = lower_case(request.header("host").value_or(""));
+  const auto is_host = [&](const std::string& name) { return without_port(name) == without_port(host); };
+  const bool checks_host = on_loopback_ || !options_.allowed_hosts.empty();
+  if (checks_host && !is_loopback(host) && std::ranges::none_of(options_.allowed_hosts, is_host)) {
+    throw HttpError(403, "the host '" + base::printable(host) + "' is not allowed (see --allow-host)");
+  }
+
+  if (!request.header("origin")) return;
+  const std::string origin = lower_case(*request.header("origin"));
+  if (origin == "http://" + host || origin == "https://" + host) return;
+  const auto is_origin = [&](const std::string& allowed) {
+    return allowed == "*" || lower_case(allowed) == origin || lower_case(allowed) == origin + "/";
+  };
+  if (std::ranges::none_of(options_.allowed_origins, is_origin)) {
+    throw HttpError(403, "pages from '" + base::printable(origin) + "' are not allowed (see --allow-origin)");
+  }
+  exchange.add_header("Access-Control-Allow-Origin", origin);
+  if (const auto headers = request.header("access-control-request-headers")) {
+    exchange.add_header("Access-Control-Allow-Headers", *headers);
+  }
+}
+
+void Guard::check_key(const Request& request) const {
+  if (!options_.api_key) return;
+  constexpr std::string_view scheme = "bearer ";
+  const std::string_view given = request.header("authorization").value_or("");
+  if (!lower_case(given).starts_with(scheme) || !same_secret(given.substr(scheme.size()), *options_.api_key)) {
+    throw HttpError(401, "the API key is missing or wrong: send 'Authorization: Bearer KEY'", "invalid_api_key");
+  }
+}
+
+}  // namespace dunnock::server

@@ -1,0 +1,73 @@
+#include "metrics.h"
+
+#include <fmt/core.h>
+
+namespace dunnock::server {
+namespace {
+
+std::string heading(std::string_view name, std::string_view type, std::string_view help) {
+  return fmt::format("# HELP dunnock_{0} {2}\n# TYPE dunnock_{0} {1}\n", name, type, help);
+}
+
+}  // namespace
+
+void Metrics::Histogram::add(double seconds) {
+  for (std::size_t i = 0; i < bounds.size(); ++i) within[i] += seconds <= bounds[i] ? 1 : 0;
+  ++count;
+  sum += seconds;
+}
+
+std::string Metrics::Histogram::report(std::string_view name, std::string_view help) const {
+  std::string text = heading(name, "histogram", help);
+  for (std::size_t i = 0; i < bounds.size(); ++i) {
+    text += fmt::format("dunnock_{}_bucket{{le=\"{}\"}} {}\n", name, bounds[i], within[i]);
+  }
+  return text + fmt::format("dunnock_{0}_bucket{{le=\"+Inf\"}} {1}\ndunnock_{0}_sum {2}\ndunnock_{0}_count {1}\n", name,
+                            count, sum);
+}
+
+void Metrics::count_request(std::string_view route, int status) {
+  const std::lock_guard lock(mutex_);
+  ++requests_[{route, status}];
+}
+
+void Metrics::count_usage(const Usage& usage) {
+  const std::lock_guard lock(mutex_);
+  usage_.add(usage);
+}
+
+void Metrics::time_first_piece(double seconds) {
+  const std::lock_guard lock(mutex_);
+  first_piece_.add(seconds);
+}
+
+void Metrics::time_request(double seconds) {
+  const std::lock_guard lock(mutex_);
+  request_.add(seconds);
+}
+
+std::string Metrics::report(const SchedulerStats& scheduler, std::size_t kv_bytes, std::size_t kv_budget) const {
+  const std::lock_guard lock(mutex_);
+  std::string text = heading("requests_total", "counter", "Answers. Status 499 is a client that left.");
+  for (const auto& [key, count] : requests_) {
+    text += fmt::format("dunnock_requests_total{{route=\"{}\",status=\"{}\"}} {}\n", key.first, key.second, count);
+  }
+  const auto add = [&](std::string_view name, std::size_t value, std::string_view help) {
+    text += heading(name, name.ends_with("_total") ? "counter" : "gauge", help);
+    text += fmt::format("dunnock_{} {}\n", name, value);
+  };
+  add("prompt_tokens_total", usage_.prompt_tokens, "Prompt tokens of finished requests.");
+  add("cached_tokens_total", usage_.cached_tokens, "Those that came from the prefix cache.");
+  add("completion_tokens_total", usage_.completion_tokens, "Generated tokens of finished requests.");
+  add("computed_tokens_total", scheduler.computed_tokens, "Tokens that have been through the model.");
+  add("restarts_total", scheduler.restarts, "Times that a request gave its memory to older ones.");
+  add("requests_running", scheduler.running, "Prompts in the batch.");
+  add("requests_waiting", scheduler.waiting, "Prompts that wait for a place.");
+  add("cache_entries", scheduler.cache_entries, "Prefixes in the cache.");
+  add("kv_bytes", kv_bytes, "KV memory of running requests and the cache.");
+  add("kv_budget_bytes", kv_budget, "The limit on that memory.");
+  return text + first_piece_.report("first_piece_seconds", "From joining the queue to the first text.") +
+         request_.report("request_seconds", "From joining the queue to the end, of finished prompts.");
+}
+
+}  // namespace dunnock::server

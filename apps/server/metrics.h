@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "dunnock/scheduler.h"
+
+namespace dunnock::server {
+
+struct Usage {
+  std::size_t prompt_tokens = 0;
+  std::size_t cached_tokens = 0;
+  std::size_t completion_tokens = 0;
+
+  void add(const Usage& more) {
+    prompt_tokens += more.prompt_tokens;
+    cached_tokens += more.cached_tokens;
+    completion_tokens += more.completion_tokens;
+  }
+};
+
+/// Counts what the server does. Safe from any thread.
+class Metrics {
+ public:
+  /// `route` must outlive this.
+  void count_request(std::string_view route, int status);
+  void count_usage(const Usage& usage);
+  void time_first_piece(double seconds);
+  void time_request(double seconds);
+
+  /// In Prometheus's text format.
+  std::string report(const SchedulerStats& scheduler, std::size_t kv_bytes, std::size_t kv_budget) const;
+
+ private:
+  struct Histogram {
+    static constexpr std::array bounds = {0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0};
+
+    void add(double seconds);
+    std::string report(std::string_view name, std::string_view help) const;
+
+    std::array<std::size_t, bounds.size()> within = {};
+    std::size_t count = 0;
+    double sum = 0;
+  };
+
+  mutable std::mutex mutex_;
+  std::map<std::pair<std::string_view, int>, std::size_t> requests_;
+  Usage usage_;
+  Histogram first_piece_;
+  Histogram request_;
+};
+
+}  // namespace dunnock::server

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace dunnock::server {
+
+using Clock = std::chrono::steady_clock;
+
+/// A TCP socket, on which no call blocks for longer than it is told.
+class Socket {
+ public:
+  /// Binds a name or an address, and listens. Port 0 is any free one.
+  static Socket listen(const std::string& host, std::uint16_t port);
+
+  Socket(Socket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  Socket& operator=(Socket&&) = delete;
+  ~Socket() { close(); }
+
+  void close();
+
+  /// Of this end, as a URL has it: "127.0.0.1:8080" or "[::1]:8080".
+  std::string address() const;
+
+  std::optional<Socket> accept(Clock::duration patience) const;
+
+  /// How many bytes came: 0 if the other side has closed, and nothing if it stayed silent.
+  std::optional<std::size_t> receive(std::span<char> buffer, Clock::duration patience) const;
+
+  /// Returns how many bytes went, which is 0 if the other side took none in time, and nothing if it has closed.
+  std::optional<std::size_t> send(std::string_view bytes, Clock::duration patience) const;
+
+  /// Whether the other side has closed. It never waits, and takes no bytes.
+  bool abandoned() const;
+
+  /// Ends the output and discards input for a while. Closing with unread input would reset the connection, and the
+  /// other side might never see the last answer.
+  void linger(Clock::duration most) const;
+
+ private:
+  explicit Socket(int descriptor);
+
+  /// Returns the events that came.
+  int wait_for(short events, Clock::duration patience) const;
+
+  int descriptor_;
+};
+
+}  // namespace dunnock::server

@@ -1,0 +1,1 @@
+"""Loads a server that speaks the API of OpenAI."""

@@ -1,0 +1,61 @@
+"""Tiny models for the server's tests, and the server on them."""
+
+import time
+from itertools import pairwise
+
+import numpy as np
+import openai
+from safetensors.numpy import save_file
+from tiny_models import VOCABULARY, edit_json, llama_tensors, write_llama
+from tokenizers import AddedToken, Tokenizer
+
+from benchmarks.serving.launch import launch
+
+CONTEXT = 131072
+TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}assistant:"
+ENDLESS = {"prompt": "a", "max_tokens": CONTEXT, "ignore_eos": True}
+
+
+def write_babbler(folder, **sizes):
+    """Random weights, a chat template, and a context that takes minutes to fill."""
+    write_llama(folder, **sizes)
+    edit_json(folder / "config.json", max_position_embeddings=CONTEXT)
+    edit_json(folder / "tokenizer_config.json", chat_template=TEMPLATE)
+    return folder
+
+
+def write_reciter(folder, scripts):
+    """After a script's first string it says the others, one token each, and ends. No string may come twice."""
+    write_babbler(folder)
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.add_tokens([AddedToken(piece, normalized=False) for script in scripts for piece in script])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    size, end = tokenizer.get_vocab_size(), VOCABULARY - 1
+    edit_json(folder / "config.json", vocab_size=size, tie_word_embeddings=False)
+
+    # The layers add nothing, so a token's own dimension picks its successor.
+    tensors = {name: np.ones_like(t) if t.ndim == 1 else np.zeros_like(t) for name, t in llama_tensors().items()}
+    embedding, head = np.zeros((2, size, 32), np.float32)
+    embedding[:, 0] = head[end, 0] = 8
+    steps = [[tokenizer.token_to_id(piece) for piece in script] for script in scripts]
+    pairs = [pair for ids in steps for pair in pairwise(ids)]
+    for dimension, (token, successor) in enumerate(pairs, start=1):
+        embedding[token] = np.eye(32)[dimension]
+        head[successor, dimension] = 8
+    save_file(tensors | {"model.embed_tokens.weight": embedding, "lm_head.weight": head}, folder / "model.safetensors")
+    return folder
+
+
+def serve(dunnock, model, *flags):
+    return launch([dunnock.path, "serve", model, "--port", "{port}", "--threads", 1, *flags])
+
+
+def client_of(server, key="none"):
+    return openai.OpenAI(base_url=f"{server.url}/v1", api_key=key, max_retries=0)
+
+
+def wait_until(ready):
+    deadline = time.monotonic() + 120
+    while not ready():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

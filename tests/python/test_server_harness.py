@@ -1,0 +1,9 @@
+"""lm-evaluation-harness as a client of the server."""
+
+from benchmarks.serving.harness import TOLERANCE, differences
+
+
+def test_local_completions_agrees_with_transformers(dunnock, smollm):
+    found = differences(dunnock.path, smollm, 2, "--threads", 1)
+    assert len(found) == 8
+    assert max(found) <= TOLERANCE
