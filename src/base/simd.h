@@ -14,12 +14,10 @@
 #define DUNNOCK_INLINE [[gnu::always_inline]] inline
 
 // Each set has a namespace of its own, so that the linker never takes one set's copy of a function for another's.
-namespace dunnock::simd {
-inline namespace DUNNOCK_SET {
+namespace dunnock::simd::inline DUNNOCK_SET {
 constexpr base::Isa isa = base::Isa::DUNNOCK_SET;
 constexpr std::size_t lanes = 16;
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::simd
+}  // namespace dunnock::simd::inline DUNNOCK_SET
 
 #if defined(DUNNOCK_SET_AVX2) || defined(DUNNOCK_SET_AVX2_VNNI)
 #include "base/simd/avx2.h"

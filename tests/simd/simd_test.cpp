@@ -13,7 +13,7 @@
 
 #include "base/isa.h"
 #include "base/math.h"
-#include "simd/operations.h"
+#include "simd/kernels/operations.h"
 #include "support/errors.h"
 
 namespace dunnock::test {

@@ -4,8 +4,7 @@
 
 #include "base/simd/x86.h"
 
-namespace dunnock::simd {
-inline namespace DUNNOCK_SET {
+namespace dunnock::simd::inline DUNNOCK_SET {
 
 struct F32 {
   __m512 all;
@@ -60,5 +59,4 @@ DUNNOCK_INLINE float sum(F32 a) { return sum_of_halves(_mm512_castps512_ps256(a.
 DUNNOCK_INLINE float max(F32 a) { return max_of_halves(_mm512_castps512_ps256(a.all), _mm512_extractf32x8_ps(a.all, 1)); }
 // clang-format on
 
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::simd
+}  // namespace dunnock::simd::inline DUNNOCK_SET

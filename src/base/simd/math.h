@@ -2,8 +2,7 @@
 
 // Functions built from the vector operations, and so equal in every set. Include base/simd.h.
 
-namespace dunnock::simd {
-inline namespace DUNNOCK_SET {
+namespace dunnock::simd::inline DUNNOCK_SET {
 
 /// Adding this to a float below 2^22 rounds it to a whole number, which then stands in the low bits of the sum.
 constexpr float rounding_shift = 0x1.8p23F;
@@ -42,5 +41,4 @@ DUNNOCK_INLINE F32 exp2_of_product(const F32& x, const F32& scale) {
   return from_bits(bits_of(series) + (bits_of(shifted) << 23));
 }
 
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::simd
+}  // namespace dunnock::simd::inline DUNNOCK_SET

@@ -4,8 +4,7 @@
 
 #include <arm_neon.h>
 
-namespace dunnock::simd {
-inline namespace DUNNOCK_SET {
+namespace dunnock::simd::inline DUNNOCK_SET {
 
 template <class Part>
 struct Vector {
@@ -101,5 +100,4 @@ DUNNOCK_INLINE float max(const F32& a) {
   return vgetq_lane_f32(max(two, vrev64q_f32(two)), 0);
 }
 
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::simd
+}  // namespace dunnock::simd::inline DUNNOCK_SET

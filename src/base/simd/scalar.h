@@ -7,8 +7,7 @@
 
 #include "base/half.h"
 
-namespace dunnock::simd {
-inline namespace DUNNOCK_SET {
+namespace dunnock::simd::inline DUNNOCK_SET {
 
 template <class T>
 struct Vector {
@@ -87,5 +86,4 @@ inline float max(const F32& a) {
   return fold(a, [](float x, float y) { return x > y ? x : y; });
 }
 
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::simd
+}  // namespace dunnock::simd::inline DUNNOCK_SET

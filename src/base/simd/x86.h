@@ -11,8 +11,7 @@
 #include <immintrin.h>
 #pragma GCC diagnostic pop
 
-namespace dunnock::simd {
-inline namespace DUNNOCK_SET {
+namespace dunnock::simd::inline DUNNOCK_SET {
 
 DUNNOCK_INLINE __m128i load_128(const void* p) { return _mm_loadu_si128(static_cast<const __m128i*>(p)); }
 DUNNOCK_INLINE __m256i load_256(const void* p) { return _mm256_loadu_si256(static_cast<const __m256i*>(p)); }
@@ -40,5 +39,4 @@ DUNNOCK_INLINE float max_of_halves(__m256 low, __m256 high) {
   return _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)));
 }
 
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::simd
+}  // namespace dunnock::simd::inline DUNNOCK_SET

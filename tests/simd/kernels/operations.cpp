@@ -1,4 +1,4 @@
-#include "../operations.h"
+#include "operations.h"
 
 #include "base/simd.h"
 

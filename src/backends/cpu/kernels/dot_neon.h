@@ -2,8 +2,7 @@
 
 // The integer products of NEON, with and without i8mm. dot_scalar.h says what these do. Include dot.h.
 
-namespace dunnock::cpu {
-inline namespace DUNNOCK_SET {
+namespace dunnock::cpu::inline DUNNOCK_SET {
 
 constexpr TileShape integer_tile = {1, 4};
 constexpr TileShape float_tile = {1, 6};
@@ -70,5 +69,4 @@ inline void dot(const Codes& codes, std::size_t first, std::size_t start, const 
   }
 }
 
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::cpu
+}  // namespace dunnock::cpu::inline DUNNOCK_SET
