@@ -17,7 +17,7 @@ def usable_layers(path: Path) -> set[str]:
     if top == "src":
         below = set(LAYERS[: LAYERS.index(folder) + 1])
         return below - HIDDEN_FROM_TASKS if folder == "tasks" else below
-    return {"apps": {"base"}, "include": set(), "examples": set()}.get(top, set(LAYERS))
+    return {"apps": {"base"}, "include": set(), "python": set(), "examples": set()}.get(top, set(LAYERS))
 
 
 def fault(path: Path, header: str, quoted: bool) -> str | None:

@@ -3,13 +3,19 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("DUNNOCK_BUILD_DIR", "build/dev")
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
+
+# The Python package of that build, for the tests and for the processes that they start.
+sys.path.insert(0, str(BUILD / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
 
 
 class Program:
@@ -46,7 +52,7 @@ class Program:
 
 @pytest.fixture(scope="session")
 def build_dir():
-    return ROOT / os.environ.get("DUNNOCK_BUILD_DIR", "build/dev")
+    return BUILD
 
 
 @pytest.fixture(scope="session")

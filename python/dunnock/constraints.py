@@ -1,0 +1,89 @@
+"""Constraints on generated text: the built-in kinds, and the interface for your own.
+
+Pass one as `constraint=` to any call that generates. The built-in kinds compile at once, and raise an error that names
+the place of a fault.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from . import _core
+from ._inputs import native_json, native_text
+from ._job import Job
+from .errors import UnsupportedError
+from .tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+class ConstraintState(ABC):
+    """Where one candidate stands in a constraint's language. Its methods run on the thread that decodes."""
+
+    @abstractmethod
+    def allowed(self) -> "ArrayLike | Iterable[int]":
+        """The tokens that may come next: their ids, or one bool for each id. `complete` decides for end tokens."""
+
+    @abstractmethod
+    def complete(self) -> bool:
+        """Whether the text so far is a whole sentence of the language, so that the candidate may end."""
+
+    @abstractmethod
+    def advance(self, token: int) -> None:
+        """Takes a generated token that `allowed` permitted. It is never an end token."""
+
+    def copy(self) -> Self:
+        """An independent copy. Only speculation needs one, and does not take place without it."""
+        raise UnsupportedError(f"{type(self).__name__} has no copy method")
+
+
+class Constraint(ABC):
+    """A language that generated text must belong to, written in Python."""
+
+    @abstractmethod
+    def start(self, tokenizer: Tokenizer) -> ConstraintState:
+        """The state before any generated token. It is called once for each candidate."""
+
+
+class CompiledConstraint:
+    """A built-in constraint. One object may serve many models, sessions and threads."""
+
+    def __init__(self, build: Callable[..., _core.Constraint], *arguments: object) -> None:
+        self._recipe = (build.__name__, *arguments)
+        self._native = Job(awaited=False).run(lambda: build(*arguments))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _compile_again, self._recipe
+
+
+def _compile_again(kind: str, *arguments: object) -> CompiledConstraint:
+    return CompiledConstraint(getattr(_core, kind), *arguments)
+
+
+def choice(choices: Iterable[str]) -> CompiledConstraint:
+    """The text is exactly one of `choices`."""
+    if isinstance(choices, str):
+        raise TypeError("the choices must be a list of strings, not one string")
+    return CompiledConstraint(_core.choice, list(choices))
+
+
+def regex(pattern: str) -> CompiledConstraint:
+    """The whole text matches `pattern`, an ECMAScript regular expression."""
+    return CompiledConstraint(_core.regex, native_text(pattern, "the pattern"))
+
+
+def grammar(source: str) -> CompiledConstraint:
+    """The text is a sentence of a GBNF grammar, starting from its rule `root`."""
+    return CompiledConstraint(_core.grammar, native_text(source, "the grammar"))
+
+
+def json_schema(schema: str | bool | Mapping[str, Any] | type, *, max_whitespace: int = 40) -> CompiledConstraint:
+    """The text is one JSON value that is valid under `schema`: a dict, JSON text, or a Pydantic model's class.
+
+    Between two JSON tokens there may be one line break and then `max_whitespace` spaces. With 0 there is neither.
+    """
+    if hasattr(schema, "model_json_schema"):
+        schema = schema.model_json_schema()
+    text = schema if isinstance(schema, str) else native_json(schema)
+    return CompiledConstraint(_core.json_schema, native_text(text), max_whitespace)

@@ -1,0 +1,133 @@
+"""What calls return. The fields are those of the command's JSON, and `result["text"]` is `result.text`."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any, Generic, Literal, TypeVar
+
+FinishReason = Literal["stop", "length", "context", "cancelled"]
+Message = dict[str, Any]
+"""A message in the shape of OpenAI's chat API."""
+
+
+@dataclass(frozen=True)
+class _Record:
+    def keys(self) -> list[str]:
+        return [one.name for one in fields(self)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.__dataclass_fields__:
+            raise KeyError(name)
+        return getattr(self, name)
+
+
+@dataclass(frozen=True)
+class Candidate(_Record):
+    """One generated continuation."""
+
+    text: str
+    """Without the stop."""
+    tokens: list[int]
+    """Every generated token, the one that completed a stop included."""
+    logprobs: list[float]
+    """One for each token, under the model's own distribution: temperature 1, before masks and filters."""
+    top_logprobs: list[dict[int, float]] = field(repr=False)
+    """If asked for, the most probable tokens at each place, in order."""
+    score: float
+    """The mean of `logprobs`, or -inf if there are none."""
+    finish_reason: FinishReason
+
+
+@dataclass(frozen=True)
+class Piece(_Record):
+    """A part of a candidate. Joined, its pieces give the candidate's text and tokens."""
+
+    candidate: int
+    text: str
+    tokens: list[int]
+    logprobs: list[float]
+    top_logprobs: list[dict[int, float]] = field(repr=False)
+    finish_reason: FinishReason | None
+    """Set in a candidate's last piece."""
+
+
+@dataclass(frozen=True)
+class Reply(Candidate):
+    """A candidate of a chat. `text` is the answer alone."""
+
+    thinking: str
+    tool_calls: list[dict[str, Any]]
+    """In OpenAI's shape, so the arguments are JSON text."""
+    message: Message = field(repr=False)
+    """All of it as the assistant's message."""
+
+
+@dataclass(frozen=True)
+class ReplyPiece(Piece):
+    """A part of a reply. Each tool call comes whole."""
+
+    thinking: str
+    tool_calls: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Score(_Record):
+    """How probable one target is as a continuation."""
+
+    text: str | None
+    """None for a target that was given as ids."""
+    tokens: list[int]
+    logprobs: list[float]
+    logprob: float
+    """The sum of `logprobs`."""
+    greedy: bool
+    """Whether every token was the model's first choice."""
+
+
+@dataclass(frozen=True)
+class Perplexity(_Record):
+    """The perplexity of a text, and how many of its tokens were scored."""
+
+    perplexity: float
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Timing(_Record):
+    """One turn: the prefills since the last decode, and a decode."""
+
+    prefill_tokens: int
+    prefill_seconds: float
+    prefill_tokens_per_s: float
+    decode_tokens: int
+    decode_seconds: float
+    decode_tokens_per_s: float
+    first_token_seconds: float
+    model_seconds: float
+    sampling_seconds: float
+    constraint_seconds: float
+    draft_seconds: float
+    drafted_tokens: int
+    accepted_tokens: int
+
+
+C = TypeVar("C", bound=Candidate)
+
+
+class Generation(list[C], Generic[C]):
+    """The list of candidates of one decode, with its `seed`, `prompt_tokens` and `timing`."""
+
+    def __init__(self, candidates: Iterable[C], native: dict[str, Any]) -> None:
+        super().__init__(candidates)
+        self.seed: int = native["seed"]
+        self.prompt_tokens: int = native["prompt_tokens"]
+        self.reused_tokens: int = native.get("reused_tokens", 0)
+        """In a chat, how many of the prompt's tokens had been computed before."""
+        self.timing = Timing(**native["timing"])
+
+    @property
+    def text(self) -> str:
+        """The text of candidate 0."""
+        return self[0].text

@@ -1,0 +1,118 @@
+"""The filters and the draw on their own, for logits from any source, and what a sampler of your own is given.
+
+Logits are one row or a batch of rows. float16 is read as it is, and any other type as float32. -inf marks a banned
+token. A NaN, a +inf or a row with no token left is an error.
+"""
+
+import secrets
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, SupportsIndex, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _core
+from ._inputs import native_ids
+from .errors import InvalidArgumentError
+from .options import PenaltyOptions, native_filters
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Everything, beside the logits, that a sampler may want to know."""
+
+    history: NDArray[np.int32]
+    """Every token before the one to draw."""
+    prompt_size: int
+    """How many of those were given rather than generated."""
+    seed: int
+    candidate: int
+    position: int
+
+
+Sampler = Callable[[NDArray[np.float32], Draw], SupportsIndex]
+"""Picks a token from the model's own logits, which have -inf where a constraint forbids one."""
+
+
+class Samples(NamedTuple):
+    """One entry for each row of a batch, or scalars for a single row."""
+
+    ids: NDArray[np.int32]
+    probabilities: NDArray[np.float32]
+    """Among the tokens that the filters kept."""
+
+
+def filter(
+    logits: ArrayLike,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    top_p: float = 1.0,
+    min_p: float = 0.0,
+    *,
+    history: Iterable[Any] = (),
+    prompt_size: int = 0,
+    **penalties: Unpack[PenaltyOptions],
+) -> NDArray[np.float32]:
+    """Returns the logits after bias, penalties and temperature, with -inf for each dropped token.
+
+    The penalties look at `history`: ids for all rows, or a list of ids for each. Its first `prompt_size` tokens count
+    only for `repetition_penalty` and `no_repeat_ngram`.
+    """
+    rows, shape = _rows(logits)
+    options = _options(penalties, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p)
+    options |= {"seed": 0, "candidate": 0, "position": 0, "prompt_size": prompt_size}
+    filtered = np.empty(shape, np.float32)
+    if len(rows):
+        _core.filter(rows, options, _histories(history, len(rows)), filtered)
+    return filtered
+
+
+def sample(
+    logits: ArrayLike,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    top_p: float = 1.0,
+    min_p: float = 0.0,
+    *,
+    seed: int | None = None,
+    candidate: int = 0,
+    position: int = 0,
+    history: Iterable[Any] = (),
+    prompt_size: int = 0,
+    **penalties: Unpack[PenaltyOptions],
+) -> Samples:
+    """Filters each row as `filter` does, and draws a token from it.
+
+    The random number is a function of `seed`, `position` and the candidate alone, and row `i` draws as candidate
+    `candidate + i`. With no seed, a random one is used.
+    """
+    rows, shape = _rows(logits)
+    options = _options(penalties, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p)
+    seed = secrets.randbits(64) if seed is None else seed
+    options |= {"seed": seed, "candidate": candidate, "position": position, "prompt_size": prompt_size}
+    ids, probabilities = np.empty(len(rows), np.int32), np.empty(len(rows), np.float32)
+    if len(rows):
+        _core.sample(rows, options, _histories(history, len(rows)), ids, probabilities)
+    return Samples(ids.reshape(shape[:-1])[()], probabilities.reshape(shape[:-1])[()])
+
+
+def _rows(logits: ArrayLike) -> tuple[NDArray[Any], tuple[int, ...]]:
+    array = np.asarray(logits)
+    if array.ndim == 0 or array.shape[-1] == 0 or array.dtype.kind not in "fiu":
+        raise InvalidArgumentError(f"logits must be rows of numbers, not {array.dtype} of shape {array.shape}")
+    rows = np.require(array, np.float16 if array.dtype == np.float16 else np.float32, ["C", "A"])
+    return rows.reshape(-1, array.shape[-1]), array.shape
+
+
+def _options(penalties: PenaltyOptions, **filters: float) -> dict[str, Any]:
+    return native_filters(penalties, PenaltyOptions.__optional_keys__) | filters
+
+
+def _histories(history: Iterable[Any], rows: int) -> list[list[SupportsIndex]]:
+    given: list[Any] = native_ids(history)
+    if not given or not isinstance(given[0], Iterable):
+        return [given] * rows
+    if len(given) != rows:
+        raise InvalidArgumentError(f"there are {len(given)} histories for {rows} rows of logits")
+    return [native_ids(one) for one in given]

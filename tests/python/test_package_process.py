@@ -1,0 +1,128 @@
+"""The Python package and its process: Ctrl-C, fork() and exit. Each test is a program of its own, so a hang shows."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+PRELUDE = """
+import os, signal, sys, threading, time
+import dunnock
+
+def load(threads):
+    return dunnock.load(sys.argv[1], quantize="q8_0", threads=threads, prefill_chunk=8)
+
+def raises(kind, call):
+    try:
+        call()
+    except kind as error:
+        return str(error)
+    raise AssertionError(f"no {kind}")
+
+def in_child(work):
+    if os.fork() == 0:
+        signal.alarm(400)
+        work()
+        sys.exit()  # With all the destructors.
+    assert os.wait()[1] == 0
+"""
+
+
+@pytest.fixture
+def run(smollm):
+    def run(program):
+        source = PRELUDE + textwrap.dedent(program) + "print('done')"
+        done = subprocess.run([sys.executable, "-c", source, smollm], capture_output=True, text=True, timeout=900)
+        assert (done.returncode, done.stdout, done.stderr) == (0, "done\n", "")
+
+    return run
+
+
+def test_ctrl_c_ends_each_call_and_leaves_the_session(run):
+    # Left alone, each of these calls would take minutes.
+    run("""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        model = load(1)
+        session, chat = model.session(), model.conversation()
+        session.prefill("Once upon a time")
+        before, expected = session.tokens, session.score([" there"])
+        endless = {"ignore_stops": True, "temperature": 0}
+        silent = {"logit_bias": {model.end_tokens[0]: 1000}, **endless}
+        finished = []
+        progress = lambda done, total: finished.append(done == total)
+        for call in (
+            lambda: session.prefill([100] * 8000, progress=progress),
+            lambda: session.score([[100] * 8000], progress=progress),
+            lambda: model.perplexity([100] * 8000, progress=progress),
+            lambda: session.decode(**endless),
+            lambda: session.decode(**silent),
+            lambda: list(session.stream(**silent)),
+            lambda: session.decode(sampler=lambda *_: time.sleep(3600)),
+            lambda: chat.send("Hi", **endless),
+        ):
+            start = time.process_time()
+            ctrl_c = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
+            raises(KeyboardInterrupt, lambda: (ctrl_c.start(), call()))
+            assert time.process_time() - start < 20 and not any(finished)
+            assert session.tokens == before and chat.messages == []
+        assert session.score([" there"]) == expected
+    """)
+
+
+def test_a_forked_child_works_or_is_told_why_not(run):
+    run("""
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        single, double = load(1), load(2)
+        sessions = [single.session(), double.session()]
+        for session in sessions:
+            session.prefill("Once upon a time")
+        expected = sessions[1].score([" there"])
+        time.sleep(0.05)  # The idle worker goes to sleep.
+
+        def after_a_quiet_fork():
+            assert sessions[0].score([" there"]) == expected
+            assert "threads=1" in raises(dunnock.ForkError, lambda: sessions[1].score([" there"]))
+            raises(dunnock.ForkError, lambda: double.generate("Hi"))
+            raises(dunnock.ForkError, lambda: single.generate("Hi", draft=double))
+            assert double.detokenize(double.tokenize("Hi")) == "Hi"
+            own = load(2).session()
+            own.prefill("Once upon a time")
+            assert own.score([" there"]) == expected
+
+        in_child(after_a_quiet_fork)
+
+        def after_a_fork_during_calls():
+            for call in (lambda: next(stream), lambda: single.generate("Hi"), lambda: load(1), sessions[1].fork):
+                assert "spawn" in raises(dunnock.ForkError, call)
+
+        stream = sessions[0].stream(ignore_stops=True)
+        next(stream)
+        in_child(after_a_fork_during_calls)
+        next(stream)
+        assert sessions[1].score([" there"]) == expected
+    """)
+
+
+def test_exit_is_quiet_with_an_open_stream_and_busy_daemons(run):
+    run("""
+        model = load(2)
+        stream = model.stream("Once", ignore_stops=True)
+        next(stream)
+        started = threading.Barrier(4)
+
+        def repeat(work):
+            started.wait()
+            while True:
+                work()
+
+        for work in (
+            lambda: model.generate("Once", ignore_stops=True),
+            lambda: model.generate([100] * 4000),
+            lambda: model.tokenize("Once upon a time " * 100),
+        ):
+            threading.Thread(target=repeat, args=[work], daemon=True).start()
+        started.wait()
+        time.sleep(0.2)
+    """)
