@@ -4,6 +4,7 @@ import copy
 import json
 import math
 import os
+import re
 import shutil
 from dataclasses import dataclass, field
 from functools import cache
@@ -11,7 +12,8 @@ from functools import cache
 import llama_cpp_tools
 import numpy as np
 import pytest
-from tiny_models import END_ID, VOCABULARY, write_json, write_tokenizer
+from conftest import ROOT
+from tiny_models import END_ID, VOCABULARY, edit_json, write_json, write_tokenizer
 
 BOUND = 0.02
 TEXT = (
@@ -333,6 +335,15 @@ def test_longrope_context_defaults_to_short_form(dunnock, bench):
     assert "64 tokens, or up to 256" in dunnock("info", folder).stdout
 
 
+def test_gemma_window_rotation(dunnock, bench, distance, tmp_path):
+    case = next(case for case in CASES if case.name == "gemma3")
+    folder = shutil.copytree(bench.folder(case), tmp_path / "model")
+    edit_json(folder / "config.json", rope_local_base_freq=9000.0)  # rope_parameters wins, as in transformers.
+    assert distance(folder, case) < BOUND
+    edit_json(folder / "config.json", rope_parameters={"sliding_attention": {"type": "linear", "factor": 2.0}})
+    assert "not supported in sliding-window layers" in dunnock.error("info", folder)
+
+
 def test_gemma_4b_config_that_leaves_out_defaults(dunnock, tmp_path):
     """The larger Gemma 3 checkpoints state only a few sizes. The weights here are a hole in a sparse file."""
     import torch
@@ -355,3 +366,10 @@ def test_gemma_4b_config_that_leaves_out_defaults(dunnock, tmp_path):
     assert f"{end / 2e9:.1f} B" in facts
     assert f"a window of 1024 tokens in {config.layer_types.count('sliding_attention')} layers" in facts
     assert f"{config.max_position_embeddings} tokens" in facts
+
+
+def test_docs_show_a_whole_architecture_and_its_line():
+    source, line = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs" / "models.md").read_text(), re.DOTALL)
+    folder = ROOT / "src" / "models" / "architectures"
+    assert source == (folder / "qwen3.cpp").read_text()
+    assert line in (folder / "table.inc").read_text()
