@@ -15,8 +15,8 @@ class ConstraintState {
  public:
   virtual ~ConstraintState() = default;
 
-  /// Sets the bit of each token that may come next: bit `id % 32` of word `id / 32`. The mask arrives cleared, and covers
-  /// at least the tokenizer's ids. The bits of end tokens are then overwritten with `complete()`.
+  /// Sets the bit of each token that may come next: bit `id % 32` of word `id / 32`. The mask arrives cleared, and
+  /// covers at least the tokenizer's ids. The bits of end tokens are then overwritten with `complete()`.
   virtual void allow(std::span<std::uint32_t> mask) = 0;
 
   /// Whether the text so far is a whole sentence of the language, so that the candidate may end.
