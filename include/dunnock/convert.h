@@ -43,6 +43,7 @@ struct ModelSummary {
   std::size_t default_context = 0;  ///< Less than `context` where a longer limit changes the results (LongRoPE).
   std::size_t window = 0;           ///< The sliding window of `window_layers` of the layers.
   std::size_t window_layers = 0;
+  std::size_t recurrent_layers = 0;
   std::size_t kv_bytes_per_token = 0;
 
   GenerationDefaults generation = {};

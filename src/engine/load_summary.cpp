@@ -30,14 +30,19 @@ void add_shape(ModelSummary& summary, const models::Description& model) {
   summary.vocabulary = model.embedding.rows;
   summary.tied_embeddings = !model.head;
   for (const models::Layer& layer : model.layers) {
+    summary.feed_forward_width = layer.feed_forward.up.weight.rows;
+    if (!std::holds_alternative<models::Attention>(layer.mixer)) {
+      ++summary.recurrent_layers;
+      continue;
+    }
     const auto& attention = std::get<models::Attention>(layer.mixer);
     summary.heads = attention.heads;
     summary.kv_heads = attention.kv_heads;
     summary.head_width = attention.head_width;
-    summary.feed_forward_width = layer.feed_forward.up.weight.rows;
     summary.window = std::max(summary.window, attention.window);
     summary.window_layers += attention.window != 0 ? 1 : 0;
-    summary.kv_bytes_per_token += 2 * attention.kv_heads * attention.head_width * sizeof(Half);
+    if (!attention.kv_source)
+      summary.kv_bytes_per_token += 2 * attention.kv_heads * attention.head_width * sizeof(Half);
   }
 }
 
@@ -111,6 +116,7 @@ ModelSummary summarize_model(const std::string& source, const DownloadProgress& 
 std::vector<std::pair<std::string, std::string>> ModelSummary::facts() const {
   const std::string windows =
       window == 0 ? "" : fmt::format(", a window of {} tokens in {} layers", window, window_layers);
+  const std::string recurrent = recurrent_layers == 0 ? "" : fmt::format(", {} of them recurrent", recurrent_layers);
   return {
       {"name", name},
       {"path", path.string()},
@@ -118,7 +124,7 @@ std::vector<std::pair<std::string, std::string>> ModelSummary::facts() const {
       {"architecture", architecture},
       {"parameters", scaled(parameters, {"", "k", "M", "B"})},
       {"weights", weights_text(*this)},
-      {"layers", fmt::format("{} of width {}, feed-forward {}", layers, width, feed_forward_width)},
+      {"layers", fmt::format("{} of width {}, feed-forward {}{}", layers, width, feed_forward_width, recurrent)},
       {"attention", fmt::format("{} heads of width {}, {} KV heads{}", heads, head_width, kv_heads, windows)},
       {"vocabulary", fmt::format("{}{}", vocabulary, tied_embeddings ? ", tied embeddings" : "")},
       {"context", context_text(*this)},

@@ -7,125 +7,23 @@
 
 #include "base/fail.h"
 #include "dunnock/token.h"
+#include "models/layer_reader.h"
 #include "models/rope.h"
 
 namespace dunnock::models {
-namespace {
-
-const Name heads_name = {"num_attention_heads", "attention.head_count"};
-const Name kv_heads_name = {"num_key_value_heads", "attention.head_count_kv"};
-
-/// Reads the layers, which all have the same sizes.
-class LayerReader {
- public:
-  LayerReader(Reader& reader, const DecoderStyle& style)
-      : reader_(reader),
-        style_(style),
-        width_(reader.size({"hidden_size", "embedding_length"})),
-        hidden_(reader.size({"intermediate_size", "feed_forward_length"})),
-        heads_(reader.size(heads_name)),
-        kv_heads_(reader.size(kv_heads_name, heads_)),
-        head_width_(reader.size({"head_dim", "attention.key_length"}, std::max<std::size_t>(width_ / heads_, 1))),
-        epsilon_(reader.number({"rms_norm_eps", "attention.layer_norm_rms_epsilon"}, 1e-6F)) {
-    if (heads_ % kv_heads_ != 0) {
-      reader.reject(kv_heads_name, fmt::format("is {}, which does not divide the {} heads", kv_heads_, heads_));
-    }
-    if (const Name name = {.gguf = "attention.value_length"}; reader.size(name, head_width_) != head_width_) {
-      reader.reject(name, "differs from the key length, which is not supported", ErrorKind::unsupported);
-    }
-  }
-
-  std::size_t width() const { return width_; }
-  std::size_t head_width() const { return head_width_; }
-
-  Norm norm(const Name& name, std::size_t size) const {
-    return {.weight = reader_.vector(name / "weight", size, style_.norm_offset), .epsilon = epsilon_};
-  }
-
-  Layer layer(std::size_t index) const {
-    const Name at = Name{"layers", "blk"} / std::to_string(index).c_str();
-    Layer layer = {.before_mixer = norm(at / Name{"input_layernorm", "attn_norm"}, width_), .mixer = attention(at)};
-    if (style_.after_norms) {
-      layer.after_mixer = norm(at / Name{"post_attention_layernorm", "post_attention_norm"}, width_);
-      layer.before_feed_forward = norm(at / Name{"pre_feedforward_layernorm", "ffn_norm"}, width_);
-      layer.after_feed_forward = norm(at / Name{"post_feedforward_layernorm", "post_ffw_norm"}, width_);
-    } else {
-      layer.before_feed_forward = norm(at / Name{"post_attention_layernorm", "ffn_norm"}, width_);
-    }
-    layer.feed_forward = feed_forward(at);
-    return layer;
-  }
-
- private:
-  Attention attention(const Name& at) const {
-    Attention result = {.heads = heads_, .kv_heads = kv_heads_, .head_width = head_width_};
-    result.scale = inverse_root(static_cast<double>(head_width_));
-    const std::size_t queries = heads_ * head_width_;
-    const std::size_t keys = kv_heads_ * head_width_;
-    const LinearOptions plain = {.bias = style_.qkv_bias};
-    const Name fused = at / Name{"self_attn.qkv_proj", "attn_qkv"};
-    if (reader_.is_gguf() ? reader_.has_tensor(fused / "weight") : style_.fused) {
-      const Linear all = reader_.linear(fused, queries + 2 * keys, width_, plain);
-      result.query = slice(all, 0, queries);
-      result.key = slice(all, queries, keys);
-      result.value = slice(all, queries + keys, keys);
-    } else {
-      const LinearOptions rotated = {.bias = style_.qkv_bias, .interleave = style_.interleaved_gguf ? head_width_ : 0};
-      result.query = reader_.linear(at / Name{"self_attn.q_proj", "attn_q"}, queries, width_, rotated);
-      result.key = reader_.linear(at / Name{"self_attn.k_proj", "attn_k"}, keys, width_, rotated);
-      result.value = reader_.linear(at / Name{"self_attn.v_proj", "attn_v"}, keys, width_, plain);
-    }
-    result.output =
-        reader_.linear(at / Name{"self_attn.o_proj", "attn_output"}, width_, queries, {.bias = style_.output_bias});
-    if (style_.head_norms) {
-      result.query_norm = norm(at / Name{"self_attn.q_norm", "attn_q_norm"}, head_width_);
-      result.key_norm = norm(at / Name{"self_attn.k_norm", "attn_k_norm"}, head_width_);
-    }
-    return result;
-  }
-
-  FeedForward feed_forward(const Name& at) const {
-    FeedForward result = {.activation = style_.activation};
-    const LinearOptions options = {.bias = style_.feed_forward_bias};
-    if (style_.fused) {
-      const Linear both = reader_.linear(at / Name{"mlp.gate_up_proj", "ffn_up"}, 2 * hidden_, width_, options);
-      result.gate = slice(both, 0, hidden_);
-      result.up = slice(both, hidden_, hidden_);
-    } else {
-      result.gate = reader_.linear(at / Name{"mlp.gate_proj", "ffn_gate"}, hidden_, width_, options);
-      result.up = reader_.linear(at / Name{"mlp.up_proj", "ffn_up"}, hidden_, width_, options);
-    }
-    result.down = reader_.linear(at / Name{"mlp.down_proj", "ffn_down"}, width_, hidden_, options);
-    return result;
-  }
-
-  Reader& reader_;
-  const DecoderStyle& style_;
-  std::size_t width_;
-  std::size_t hidden_;
-  std::size_t heads_;
-  std::size_t kv_heads_;
-  std::size_t head_width_;
-  float epsilon_;
-};
-
-}  // namespace
-
 Description read_decoder(Reader& reader, const DecoderStyle& style) {
-  require_activation(reader, style.activation == Activation::silu ? "hidden_act" : "hidden_activation",
-                     style.activation);
   const LayerReader layers(reader, style);
-  Description model = {.embedding = read_embedding(reader, "embed_tokens.weight", layers.width())};
-  const std::size_t count = reader.size({"num_hidden_layers", "block_count"});
-  for (std::size_t i = 0; i < count; ++i) model.layers.push_back(layers.layer(i));
-  model.final_norm = layers.norm({"norm", "output_norm"}, layers.width());
-  model.head = reader.head(model.embedding);
+  const Heads heads = read_heads(reader, reader.size(kv_heads_name, reader.size(heads_name)));
+  const std::size_t hidden = reader.size(hidden_name);
+  Description model = layers.ends();
+  for (std::size_t i = 0, count = reader.size(layers_name); i < count; ++i) {
+    model.layers.push_back(layers.layer(i, layers.attention(i, heads), hidden));
+  }
 
-  auto [rope, context] =
-      read_rope(reader, {.head_width = layers.head_width(),
-                         .trained_context = reader.size({"max_position_embeddings", "context_length"}, 0),
-                         .partial = style.partial_rope,
-                         .by_layer_type = style.rope_by_layer_type});
+  auto [rope, context] = read_rope(reader, {.head_width = heads.width,
+                                            .trained_context = reader.size(context_name, 0),
+                                            .partial = style.partial_rope,
+                                            .by_layer_type = style.rope_by_layer_type});
   if (style.interleaved_gguf && reader.is_gguf()) rope.pairing = Rope::Pairing::adjacent;
   for (Layer& layer : model.layers) attention(layer).rope = rope;
   model.trained_context = context;

@@ -17,11 +17,13 @@ struct DecoderStyle {
   bool fused = false;        ///< One matrix holds query, key and value, and one gate and up.
   bool head_norms = false;   ///< Each head's query and key are normalised.
   bool after_norms = false;  ///< The results of attention and of the feed-forward network are normalised too.
+  bool gated = false;        ///< See Attention.
   float norm_offset = 0;     ///< What the model adds to its norms' stored weights.
   Activation activation = Activation::silu;
   bool partial_rope = false;        ///< See RopeOptions.
   bool rope_by_layer_type = false;  ///< See RopeOptions.
   bool interleaved_gguf = false;    ///< A GGUF reorders queries and keys so that rotated pairs are adjacent.
+  const char* gguf_second_norm = "ffn_norm";
 };
 
 /// RMS norms, grouped-query attention with RoPE in every layer, and a gated feed-forward network.

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/fail.h"
-#include "models/decoder.h"
+#include "models/layer_reader.h"
 
 namespace dunnock::models {
 
@@ -43,18 +43,14 @@ const Architecture& find_architecture(const Checkpoint& checkpoint, std::string_
 void refuse_unimplemented(const Reader& reader) {
   for (const Name& name : std::initializer_list<Name>{
            {"quantization_config"},
-           {"per_layer_config"},
            {"pruned_heads"},
            {"add_cross_attention"},
-           {"use_bidirectional_attention"},
            {"attention_chunk_size"},
            {"rope_interleaved"},
            {"num_local_experts", "expert_count"},
            {"attn_logit_softcapping", "attn_logit_softcapping"},
-           {"final_logit_softcapping", "final_logit_softcapping"},
            {"clip_qkv", "attention.clamp_kqv"},
            {.gguf = "attention.max_alibi_bias"},
-           {.gguf = "rope.dimension_sections"},
            {.gguf = "rope.scaling.alpha"},
        }) {
     reader.refuse(name);
@@ -64,9 +60,15 @@ void refuse_unimplemented(const Reader& reader) {
   }
 }
 
+/// The same for those that some architectures accept.
+void refuse_unaccepted(const Reader& reader) {
+  for (const Name& name : {per_layer_name, bidirectional_name, logit_cap_name, rope_sections_name}) reader.refuse(name);
+}
+
 /// A window that holds the whole context is no window.
 void drop_idle_windows(Description& model) {
   for (Layer& layer : model.layers) {
+    if (!std::holds_alternative<Attention>(layer.mixer)) continue;
     std::size_t& window = attention(layer).window;
     if (model.trained_context != 0 && window >= model.trained_context) window = 0;
   }
@@ -87,6 +89,7 @@ Reading describe(const Checkpoint& checkpoint, std::size_t context) {
   Reader reader(checkpoint, std::string(architecture.gguf_name), context);
   refuse_unimplemented(reader);
   Description model = architecture.read(reader);
+  refuse_unaccepted(reader);
   reader.check_all_read();
   drop_idle_windows(model);
   const std::size_t stated = reader.size({"max_position_embeddings", "context_length"}, model.trained_context);

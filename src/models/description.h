@@ -51,6 +51,47 @@ struct Attention {
   std::optional<Rope> rope = {};
   float scale = 1;         ///< Multiplies the scores.
   std::size_t window = 0;  ///< How many tokens a token sees, itself included. 0 is all.
+  std::optional<Norm> value_norm = {};
+  /// In `query`, each head's rows are followed by as many of a gate, whose sigmoid multiplies the head's result.
+  bool gated = false;
+  /// The earlier layer whose keys and values serve, with the same heads and window. `key` and `value` are then empty.
+  std::optional<std::size_t> kv_source = {};
+};
+
+/// Each channel becomes a weighted sum of its own last `size` values.
+struct Convolution {
+  std::size_t size = 0;
+  std::vector<float> taps = {};  ///< [size, channels], the oldest first
+  std::vector<float> bias = {};  ///< [channels], or empty
+
+  std::size_t channels() const { return taps.size() / size; }
+};
+
+/// output(c * convolution(b * x)), where `input` gives b, c and x.
+struct ShortConvolution {
+  Linear input = {};  ///< [3 * width, width]
+  Convolution convolution = {};
+  Linear output = {};  ///< [width, width]
+};
+
+/// Gated DeltaNet. Each value head keeps a matrix that maps keys to values. A token fades it, corrects it towards the
+/// token's own value, and reads it with the query.
+struct DeltaNet {
+  std::size_t key_heads = 0;
+  std::size_t value_heads = 0;
+  std::size_t key_width = 0;
+  std::size_t value_width = 0;
+  /// Value head h goes with key head `h % key_heads`, as in a GGUF. Otherwise neighbours share one.
+  bool tiled = false;
+  Linear input = {};                  ///< Every head's query, then key, then value, before the convolution.
+  Linear gate = {};                   ///< [value_heads * value_width, width]
+  Linear strength = {};               ///< [value_heads, width]. Its sigmoid is the share of the correction made.
+  Linear step = {};                   ///< [value_heads, width]
+  std::vector<float> step_bias = {};  ///< [value_heads]
+  std::vector<float> rates = {};      ///< [value_heads]. A matrix fades by exp(rate * softplus(step + step_bias)).
+  Convolution convolution = {};
+  Norm norm = {};      ///< [value_width], on each head's result before the gate
+  Linear output = {};  ///< [width, value_heads * value_width]
 };
 
 enum class Activation { silu, gelu_tanh };
@@ -64,7 +105,21 @@ struct FeedForward {
 };
 
 /// What mixes information between positions.
-using Mixer = std::variant<Attention>;
+using Mixer = std::variant<Attention, ShortConvolution, DeltaNet>;
+
+/// x += norm(output(activation(gate(x)) * the layer's part of LayerEmbedding)), with the feed-forward activation.
+struct LayerInput {
+  Linear gate = {};    ///< [part, width]
+  Linear output = {};  ///< [width, part]
+  Norm norm = {};
+};
+
+/// A token's own input to each layer: (norm(projection(x) / sqrt(width)) + sqrt(part) * its row of `table`) / sqrt(2).
+struct LayerEmbedding {
+  formats::Matrix table = {};  ///< [vocabulary, layers * part]
+  Linear projection = {};      ///< [layers * part, width]
+  Norm norm = {};              ///< [part]
+};
 
 /// x += residual_scale * after_mixer(mixer(before_mixer(x))), and then the same with the feed-forward network.
 struct Layer {
@@ -75,6 +130,8 @@ struct Layer {
   FeedForward feed_forward = {};
   std::optional<Norm> after_feed_forward = {};
   float residual_scale = 1;
+  std::optional<LayerInput> own_input = {};
+  float output_scale = 1;  ///< Multiplies x at the end.
 };
 
 struct Description {
@@ -86,6 +143,8 @@ struct Description {
   Norm final_norm = {};
   std::optional<formats::Matrix> head = {};  ///< [vocabulary, width]. Without one, the embedding serves.
   float logit_scale = 1;
+  float logit_cap = 0;  ///< If not 0, a logit becomes cap * tanh(logit / cap).
+  std::optional<LayerEmbedding> layer_embedding = {};
 };
 
 }  // namespace dunnock::models

@@ -19,6 +19,10 @@ struct GgufPlan {
     formats::Matrix matrix = {};
     /// If not 0, the rows form heads of this width whose halves the GGUF interleaves.
     std::size_t interleave = 0;
+    /// If not empty, the row, or the column, that comes to stand in each place.
+    std::vector<std::size_t> row_order = {};
+    std::vector<std::size_t> column_order = {};
+    bool exact = false;  ///< It stays in F32.
   };
 
   struct Tensor {
@@ -30,6 +34,12 @@ struct GgufPlan {
   std::map<std::string, Setting> settings = {};  ///< By their keys after "ARCHITECTURE.".
   std::vector<Tensor> tensors = {};
 };
+
+inline std::vector<float> reordered(const std::vector<float>& values, const std::vector<std::size_t>& order) {
+  std::vector<float> result(order.size());
+  for (std::size_t i = 0; i < order.size(); ++i) result[i] = values[order[i]];
+  return result;
+}
 
 /// The row that comes to stand at `row` when the two halves of each head are interleaved.
 inline std::size_t interleaved_from(std::size_t row, std::size_t head_width) {

@@ -21,6 +21,8 @@ struct Name {
   std::string hf = {};    ///< A key of `config.json`, or a tensor's name after any prefix such as "model.".
   std::string gguf = {};  ///< A key after "ARCHITECTURE.", or a tensor's name.
 
+  bool operator==(const Name&) const = default;
+
   /// Joins the parts of a tensor's name with dots.
   Name operator/(const Name& part) const { return {hf + "." + part.hf, gguf + "." + part.gguf}; }
   Name operator/(const char* part) const { return *this / Name{part, part}; }
@@ -55,6 +57,8 @@ class Reader {
   // Without a fallback, a setting is required.
   /// From 1 to `max_size`. It may be 0 if the fallback is.
   std::size_t size(const Name& name, std::optional<std::size_t> fallback = {});
+  /// One size for each layer, which may be 0. A GGUF may list them.
+  std::vector<std::size_t> layer_sizes(const Name& name, std::size_t layers);
   /// Finite and above 0.
   float number(const Name& name, std::optional<float> fallback = {});
   bool flag(const Name& name, bool fallback) const;
@@ -68,12 +72,17 @@ class Reader {
   void refuse_null(const Name& name) const;
   /// Throws if `config.json` sets `key` to anything but these.
   void require_one_of(std::string_view key, std::initializer_list<std::string_view> choices) const;
+  /// Says that the architecture implements an option that others refuse.
+  void accept(const Name& name) { accepted_.push_back(name); }
   /// Throws "FILE: KEY problem".
   [[noreturn]] void reject(const Name& name, std::string_view problem, ErrorKind kind = ErrorKind::bad_file) const;
 
+  std::size_t tensor_count() const { return checkpoint_.tensors().all().size(); }
   bool has_tensor(const Name& name) const { return find_tensor(name) != nullptr; }
   std::size_t rows(const Name& name) const;
   formats::Matrix matrix(const Name& name, std::size_t rows, std::size_t columns, const LinearOptions& options = {});
+  /// A convolution's weights, which a folder has as [channels, 1, size].
+  formats::Matrix taps(const Name& name, std::size_t channels, std::size_t size);
   /// `offset` is added to a folder's values. A GGUF has it added already.
   std::vector<float> vector(const Name& name, std::size_t size, float offset = 0);
   /// NAME.weight and NAME.bias.
@@ -84,8 +93,13 @@ class Reader {
   /// For what a GGUF holds in another form than a folder.
   void note(const std::string& key, GgufPlan::Setting value) { plan_.settings[key] = std::move(value); }
   void note_flags(const std::string& key, const std::vector<bool>& flags);
+  void note_sizes(const std::string& key, const std::vector<std::size_t>& sizes);
   void note_tensor(std::string name, std::vector<float> values);
+  /// The tensor that was noted last.
+  GgufPlan::Tensor& last_noted() { return plan_.tensors.back(); }
 
+  /// Says that text never reaches the tensors whose names start so.
+  void skip(const Name& start) { skipped_.push_back(start); }
   /// Throws if a tensor was left unread, since the model would then compute something else.
   void check_all_read() const;
   const std::vector<const formats::Tensor*>& tensors_read() const { return read_; }
@@ -96,12 +110,15 @@ class Reader {
   const formats::Tensor* find_tensor(const Name& name) const;
   const formats::Tensor& require_tensor(const Name& name) const;
   const std::string& use_tensor(const Name& name);
+  bool is_skipped(std::string_view tensor) const;
 
   const Checkpoint& checkpoint_;
   std::size_t context_;
   std::vector<base::Json> configs_;  ///< Searched in order.
   std::vector<const formats::Tensor*> read_;
   const formats::Tensor* duplicate_head_ = nullptr;
+  std::vector<Name> accepted_;
+  std::vector<Name> skipped_;
   GgufPlan plan_;
 };
 

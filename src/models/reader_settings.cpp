@@ -81,6 +81,26 @@ std::size_t Reader::size(const Name& name, std::optional<std::size_t> fallback) 
   return static_cast<std::size_t>(value);
 }
 
+std::vector<std::size_t> Reader::layer_sizes(const Name& name, std::size_t layers) {
+  const auto* value = metadata(name.gguf);
+  std::vector<std::size_t> sizes;
+  if (value == nullptr || !value->is_array()) {
+    sizes.assign(layers, size(name));
+    return sizes;
+  }
+  for (const std::int64_t item : value->integers()) {
+    if (item < 0 || static_cast<std::size_t>(item) > max_size) reject(name, fmt::format("cannot hold {}", item));
+    sizes.push_back(static_cast<std::size_t>(item));
+  }
+  if (sizes.size() < layers) reject(name, fmt::format("has {} entries for {} layers", sizes.size(), layers));
+  sizes.resize(layers);
+  return sizes;
+}
+
+void Reader::note_sizes(const std::string& key, const std::vector<std::size_t>& sizes) {
+  note(key, std::vector<std::int32_t>(sizes.begin(), sizes.end()));
+}
+
 float Reader::number(const Name& name, std::optional<float> fallback) {
   refuse_null(name);
   const auto found = find_number(name);
@@ -119,6 +139,7 @@ void Reader::note_flags(const std::string& key, const std::vector<bool>& flags) 
 }
 
 void Reader::refuse(const Name& name) const {
+  if (std::find(accepted_.begin(), accepted_.end(), name) != accepted_.end()) return;
   const auto* in_gguf = metadata(name.gguf);
   const auto in_config = config(name.hf);
   if ((in_gguf != nullptr && is_set(*in_gguf)) || (in_config && is_set(*in_config))) {

@@ -71,6 +71,15 @@ formats::Matrix Reader::matrix(const Name& name, std::size_t rows, std::size_t c
   return result;
 }
 
+formats::Matrix Reader::taps(const Name& name, std::size_t channels, std::size_t size) {
+  const formats::Tensor& tensor = checkpoint_.tensors().at(use_tensor(name));
+  auto result = tensor.shape == std::vector<std::size_t>{channels, 1, size}
+                    ? tensor.matrix()
+                    : checkpoint_.tensors().matrix(tensor.name, channels, size);
+  plan_.tensors.push_back({name.gguf, GgufPlan::Weights{.matrix = result, .exact = true}});
+  return result;
+}
+
 std::vector<float> Reader::vector(const Name& name, std::size_t size, float offset) {
   std::vector<float> values = checkpoint_.tensors().vector(use_tensor(name), size);
   if (offset != 0 && !is_gguf()) {
@@ -106,10 +115,19 @@ void Reader::note_tensor(std::string name, std::vector<float> values) {
   plan_.tensors.push_back({std::move(name), std::move(values)});
 }
 
+bool Reader::is_skipped(std::string_view tensor) const {
+  return std::any_of(skipped_.begin(), skipped_.end(), [&](const Name& start) {
+    if (is_gguf()) return !start.gguf.empty() && tensor.starts_with(start.gguf);
+    const auto follows = [&](const char* prefix) { return tensor.starts_with(prefix + start.hf); };
+    return !start.hf.empty() && std::any_of(prefixes.begin(), prefixes.end(), follows);
+  });
+}
+
 void Reader::check_all_read() const {
   const std::set<const formats::Tensor*> read(read_.begin(), read_.end());
   for (const formats::Tensor& tensor : checkpoint_.tensors().all()) {
-    if (read.contains(&tensor) || &tensor == duplicate_head_ || is_irrelevant(tensor.name)) continue;
+    if (read.contains(&tensor) || &tensor == duplicate_head_ || is_irrelevant(tensor.name) || is_skipped(tensor.name))
+      continue;
     fail(ErrorKind::unsupported, "{}: the tensor {} has no place in the {} model that the settings describe",
          checkpoint_.path().string(), tensor.name, plan_.architecture);
   }

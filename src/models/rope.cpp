@@ -31,7 +31,8 @@ Rope make_rope(const RopeSettings& settings, const std::vector<float>& divisors)
   for (std::size_t pair = 0; pair < settings.width / 2; ++pair) {
     const double ramp = settings.yarn.used ? yarn_ramp(settings, pair) : 1;
     const double frequency = settings.unscaled_frequency(pair) * (ramp / settings.factor + (1 - ramp));
-    rope.frequencies.push_back(static_cast<float>(divisors.empty() ? frequency : frequency / divisors[pair]));
+    const float divisor = divisors.empty() ? 1 : divisors[pair];
+    rope.frequencies.push_back(divisor >= RopeSettings::never_turns ? 0 : static_cast<float>(frequency / divisor));
   }
   return rope;
 }

@@ -15,7 +15,9 @@ using base::Json;
 constexpr auto known_keys = std::to_array<std::string_view>(
     {"rope_type", "type", "rope_theta", "partial_rotary_factor", "factor", "original_max_position_embeddings",
      "low_freq_factor", "high_freq_factor", "attention_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim",
-     "truncate", "finetuned", "short_factor", "long_factor"});
+     "truncate", "finetuned", "short_factor", "long_factor",
+     // These share out the frequencies among time, height and width, which are all the same for text.
+     "mrope_section", "mrope_interleaved"});
 
 float positive(const Json& value) {
   const double number = value.as_double();
@@ -146,10 +148,18 @@ std::size_t original_context(Reader& reader, const Parameters& parameters, std::
 RopeSettings rope_from_config(Reader& reader, const RopeOptions& options) {
   const Parameters parameters(reader, options.by_layer_type);
   if (!parameters.find("rope_theta")) reader.refuse_null({"rope_theta"});
-  RopeSettings rope = {.width = rotated_width(reader, parameters, options),
-                       .base = parameters.number("rope_theta", 10000)};
   const auto type = parameters.type();
   const std::string_view kind = type ? type->as_string() : "default";
+  RopeSettings rope = {.width = rotated_width(reader, parameters, options),
+                       .base = parameters.number("rope_theta", 10000)};
+  if (kind == "proportional") {
+    // The whole head is paired, and only the first pairs turn.
+    rope.divisors.assign(rope.width / 2, 1);
+    rope.divisors.resize(options.head_width / 2, RopeSettings::never_turns);
+    rope.width = options.head_width;
+    rope.factor = parameters.number("factor", 1);
+    return rope;
+  }
   // Dynamic scaling starts only past the trained length, where no session goes.
   if (kind == "default" || kind == "dynamic") return rope;
   if (kind == "linear") {
@@ -167,8 +177,9 @@ RopeSettings rope_from_config(Reader& reader, const RopeOptions& options) {
   } else if (kind == "yarn") {
     scale_yarn(rope, parameters, stretch);
   } else {
-    type->reject(fmt::format("{} is not supported (known: linear, dynamic, llama3, yarn, longrope)", type->dump()),
-                 ErrorKind::unsupported);
+    type->reject(
+        fmt::format("{} is not supported (known: linear, dynamic, llama3, yarn, longrope, proportional)", type->dump()),
+        ErrorKind::unsupported);
   }
   return rope;
 }

@@ -10,6 +10,8 @@ namespace dunnock::models {
 
 /// A rotation as a GGUF states it. Llama 3's scaling is a list of divisors there.
 struct RopeSettings {
+  static constexpr float never_turns = 1e30F;  ///< As a divisor.
+
   struct Yarn {
     bool used = false;
     float beta_fast = 32;

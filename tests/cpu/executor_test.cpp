@@ -121,8 +121,10 @@ TEST(Executor, QuantizingAtLoadShrinksWeightsAndStaysClose) {
 
 TEST(Executor, SameBitsForEverySetThreadCountAndChunk) {
   const std::vector<Token> tokens = random_tokens(540);
-  const std::pair<models::Description, std::optional<TensorType>> cases[] = {{odd_model(), std::nullopt},
-                                                                             {random_model(small), TensorType::q4_0}};
+  const std::pair<models::Description, std::optional<TensorType>> cases[] = {
+      {odd_model(), std::nullopt},
+      {random_model(small), TensorType::q4_0},
+      {test::random_hybrid(small), TensorType::q8_0}};
   for (const auto& [model, quantize] : cases) {
     const auto expected =
         fresh(*make_executor(model, {.threads = 1, .quantize = quantize, .isa = base::Isa::scalar}), tokens);
@@ -136,8 +138,8 @@ TEST(Executor, SameBitsForEverySetThreadCountAndChunk) {
   }
 }
 
-TEST(Executor, SameBitsInCompanyAndWithFewQueries) {
-  const auto executor = make_executor(odd_model(), {.threads = 2});
+void expect_same_bits_in_company(const models::Description& model) {
+  const auto executor = make_executor(model, {.threads = 2});
   std::vector<std::vector<Token>> tokens;
   std::vector<std::unique_ptr<Sequence>> sequences;
   std::vector<Query> queries(8, {.logits = true});
@@ -154,6 +156,11 @@ TEST(Executor, SameBitsInCompanyAndWithFewQueries) {
     const std::vector<Bits> alone = fresh(*executor, run.tokens);
     for (const Query& query : run.queries) EXPECT_EQ(bits_of(query), alone[query.index]);
   }
+}
+
+TEST(Executor, SameBitsInCompanyAndWithFewQueries) {
+  expect_same_bits_in_company(odd_model());
+  expect_same_bits_in_company(test::random_hybrid(small));
 }
 
 TEST(Executor, TakesEmbeddingsInPlaceOfTokens) {
@@ -276,6 +283,53 @@ TEST(KvCache, ASpentBudgetFailsTheRunAndLosesNothing) {
   EXPECT_ERROR(feed(*executor, *sequence, std::span(tokens).subspan(10)), out_of_memory, "budget");
   EXPECT_EQ(executor->state_bytes(), page_bytes);
   EXPECT_EQ(feed(*executor, *sequence, std::span(tokens).subspan(10, 118)).back(), expected);
+}
+
+void prefill(Executor& executor, Sequence& sequence, std::span<const Token> tokens) {
+  dunnock::Run run = {&sequence, tokens};
+  executor.forward({&run, 1});
+}
+
+TEST(RecurrentState, ACutFallsBackToTheNearestSnapshot) {
+  const auto executor = make_executor(test::random_hybrid(small), {});
+  const std::vector<Token> tokens = random_tokens(500);
+  const auto sequence = executor->new_sequence();
+  prefill(*executor, *sequence, std::span(tokens).first(100));
+  const Bits expected = feed(*executor, *sequence, std::span(tokens).subspan(100), 1).back();
+  for (const auto& [wanted, kept] : {std::pair{499U, 356U}, {355U, 100U}, {99U, 84U}, {83U, 0U}}) {
+    const auto copy = sequence->fork();
+    copy->truncate(wanted);
+    EXPECT_EQ(copy->size(), kept);
+    EXPECT_EQ(feed(*executor, *copy, std::span(tokens).subspan(copy->size())).back(), expected);
+  }
+}
+
+TEST(RecurrentState, WrongDraftsNeverLengthenTheReplay) {
+  const auto executor = make_executor(test::random_hybrid(small), {});
+  const std::vector<Token> tokens = random_tokens(40);
+  const auto sequence = executor->new_sequence();
+  for (std::size_t size = 1; size < 30; size += 2) {
+    Query query = {.index = size - 1 - sequence->size(), .logits = true};
+    dunnock::Run run = {sequence.get(), std::span(tokens).first(size + 5).subspan(sequence->size()), {&query, 1}};
+    executor->forward({&run, 1});
+    sequence->truncate(size + 1);
+    ASSERT_EQ(sequence->size(), size);
+  }
+}
+
+TEST(RecurrentState, SnapshotsAreBoundedAndThinOutWithDistance) {
+  const auto executor = make_executor(test::random_hybrid(small), {});
+  const auto sequence = executor->new_sequence();
+  for (int i = 0; i < 500; ++i) prefill(*executor, *sequence, random_tokens(2));
+  std::vector<std::size_t> gaps;
+  while (const std::size_t size = sequence->size()) {
+    sequence->truncate(size - 1);
+    gaps.push_back(size - sequence->size());
+  }
+  EXPECT_EQ(gaps.size(), 64U);
+  EXPECT_EQ(gaps.front(), 2U);
+  EXPECT_LT(*std::ranges::max_element(gaps), 150U);
+  EXPECT_EQ(executor->state_bytes(), 0U);
 }
 
 }  // namespace

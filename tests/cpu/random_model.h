@@ -89,4 +89,55 @@ inline models::Description random_model(const RandomModel& shape = {}) {
   return model;
 }
 
+/// Every kind of layer in one model: a DeltaNet, gated attention, a short convolution, and attention that shares the
+/// second layer's keys and values. Each has an input of its own, and the logits are capped.
+inline models::Description random_hybrid(RandomModel shape = {}) {
+  shape.layers = 4;
+  models::Description model = random_model(shape);
+  std::mt19937 random(shape.seed + 1);
+  const std::size_t width = shape.width;
+  const auto linear = [&](std::size_t rows, std::size_t columns) { return random_linear(random, rows, columns); };
+  const auto norm = [&](std::size_t size) {
+    return models::Norm{.weight = random_values(random, size, 1, 0.3F), .epsilon = 1e-5F};
+  };
+  const auto convolution = [&](std::size_t size, std::size_t channels) {
+    return models::Convolution{size, random_values(random, size * channels, 0, 0.7F)};
+  };
+  constexpr std::size_t key_width = 7;
+  constexpr std::size_t value_width = 40;
+  constexpr std::size_t channels = 4 * (key_width + value_width);
+  model.layers[0].mixer = models::DeltaNet{
+      .key_heads = 2,
+      .value_heads = 4,
+      .key_width = key_width,
+      .value_width = value_width,
+      .input = linear(channels, width),
+      .gate = linear(4 * value_width, width),
+      .strength = linear(4, width),
+      .step = linear(4, width),
+      .step_bias = random_values(random, 4, 0, 1),
+      .rates = {-0.001F, -0.02F, -0.3F, -30},
+      .convolution = convolution(4, channels),
+      .norm = norm(value_width),
+      .output = linear(width, 4 * value_width),
+  };
+  model.layers[2].mixer =
+      models::ShortConvolution{linear(3 * width, width), convolution(3, width), linear(width, width)};
+  auto& gated = std::get<models::Attention>(model.layers[1].mixer);
+  auto& sharing = std::get<models::Attention>(model.layers[3].mixer);
+  gated.gated = true;
+  gated.query = linear(2 * shape.heads * shape.head_width, width);
+  gated.value_norm = norm(shape.head_width);
+  gated.window = sharing.window = shape.window;
+  sharing.kv_source = 1;
+  constexpr std::size_t part = 5;
+  model.layer_embedding = {linear(shape.vocabulary, 4 * part).weight, linear(4 * part, width), norm(part)};
+  for (models::Layer& layer : model.layers) {
+    layer.own_input = {linear(part, width), linear(width, part), norm(width)};
+    layer.output_scale = 0.9F;
+  }
+  model.logit_cap = 4;
+  return model;
+}
+
 }  // namespace dunnock::test

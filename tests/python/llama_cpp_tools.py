@@ -26,8 +26,9 @@ CONVERT = """
 import sys
 source, *folders = sys.argv[1:]
 sys.path[:0] = [source, source + "/gguf-py"]
-import convert_hf_to_gguf, conversion.base
+import convert_hf_to_gguf, conversion.base, conversion.gemma
 conversion.base.TextModel.get_vocab_base_pre = lambda self, tokenizer: "gpt-2"
+conversion.gemma.Gemma4Model.set_vocab = conversion.base.TextModel._set_vocab_gpt2
 for folder in folders:
     sys.argv = ["convert", folder, "--outtype", "f32", "--outfile", folder + ".gguf"]
     convert_hf_to_gguf.main()

@@ -13,6 +13,7 @@ import llama_cpp_tools
 import numpy as np
 import pytest
 from conftest import ROOT
+from safetensors.numpy import load_file, save_file
 from tiny_models import END_ID, VOCABULARY, edit_json, write_json, write_tokenizer
 
 BOUND = 0.02
@@ -68,6 +69,79 @@ PHI4 = SHAPE | {
     },
 }
 
+GEMMA4_ROPE = {
+    "sliding_attention": {"rope_type": "default", "rope_theta": 70.0},
+    "full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 500.0},
+}
+GEMMA4 = SHAPE | {
+    "num_hidden_layers": 5,
+    "layer_types": ["sliding_attention", "sliding_attention", "full_attention", "sliding_attention", "full_attention"],
+    "head_dim": 14,
+    "global_head_dim": 24,
+    "sliding_window": 19,
+    "rope_parameters": GEMMA4_ROPE,
+    "num_kv_shared_layers": 2,
+    "use_double_wide_mlp": True,
+    "hidden_size_per_layer_input": 9,
+    "vocab_size_per_layer_input": VOCABULARY,
+    "final_logit_softcapping": 3.0,
+}
+QWEN35_ROPE = {
+    "rope_type": "default",
+    "rope_theta": 900.0,
+    "partial_rotary_factor": 0.5,
+    "mrope_section": [2, 2, 2],
+    "mrope_interleaved": True,
+}
+QWEN35 = SHAPE | {
+    "num_hidden_layers": 5,
+    "head_dim": 24,
+    "rope_parameters": QWEN35_ROPE,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 20,
+    "linear_value_head_dim": 20,
+}
+FURTHER_TOKENS = ("mtp.fc.weight", "mtp.layers.0.mlp.up_proj.weight")
+LFM2 = {key: value for key, value in SHAPE.items() if key not in ("intermediate_size", "rms_norm_eps")} | {
+    "num_hidden_layers": 4,
+    "full_attn_idxs": [1],
+    "norm_eps": 1e-3,
+    "rope_theta": 900.0,
+    "block_ff_dim": 100,
+    "block_multiple_of": 7,
+}
+
+
+def filled(ending, value, columns=slice(None)):
+    """Switches a feature off by giving its weights one value."""
+
+    def patch(model):
+        for name, weights in model.state_dict().items():
+            if name.endswith(ending):
+                weights[..., columns] = value
+
+    return {"patch": patch}
+
+
+def without_attention_gate(model):
+    """The sigmoid of 0 is a half."""
+    for name, module in model.named_modules():
+        if name.endswith("self_attn"):
+            module.q_proj.weight.data.unflatten(0, (-1, 2, module.head_dim))[:, 1] = 0
+            module.o_proj.weight.data *= 2
+
+
+def sharing_the_first_layer(model):
+    model.model.layers[0].self_attn.store_full_length_kv = True
+    model.model.layers[1].self_attn.store_full_length_kv = False
+
+
+def without_value_norms(model):
+    for layer in model.model.layers[:3]:
+        layer.self_attn.v_norm.forward = lambda values: values
+
+
 NO_SCALING = {"rope_scaling": None}
 NO_WINDOW = {"sliding_window": None, "use_sliding_window": False}
 NO_HEAD_NORMS = {"head_norms": False}
@@ -83,6 +157,8 @@ class Case:
     llama_cpp_drops: str | None = None  # The feature that llama.cpp does not compute.
     tokens: int = len(TEXT)
     flags: tuple = ()
+    towers: dict | None = None  # The rest of a multimodal config.
+    unused: tuple = ()  # Tensors that the published checkpoints hold, and transformers ignores.
 
 
 CASES = [
@@ -168,6 +244,67 @@ CASES = [
         },
         off={"residual multiplier": {"residual_multiplier": 1.0}},
     ),
+    Case(
+        "gemma4",
+        "gemma4_text",
+        GEMMA4,
+        off={
+            "layer embeddings": filled("embed_tokens_per_layer.weight", 0),
+            "layer projection": filled("per_layer_projection_norm.weight", 0),
+            "layer scale": filled("layer_scalar", 1),
+            "shared keys": {"patch": sharing_the_first_layer},
+            "value norms": {"patch": without_value_norms},
+            "window": {"sliding_window": 256},
+            "global rotation": {"rope_parameters": GEMMA4_ROPE | {"full_attention": GEMMA4_ROPE["sliding_attention"]}},
+            "cap": {"final_logit_softcapping": None},
+        },
+        unused=("model.layers.3.self_attn.k_proj.weight", "model.layers.4.self_attn.v_proj.weight"),
+    ),
+    Case(
+        "gemma4-multimodal",
+        "gemma4",
+        GEMMA4
+        | {
+            "num_kv_shared_layers": 0,
+            "hidden_size_per_layer_input": 0,
+            "attention_k_eq_v": True,
+            "num_global_key_value_heads": 1,
+            "use_bidirectional_attention": "vision",
+        },
+        towers={
+            "vision_config": VISION | {"num_key_value_heads": 1, "head_dim": 8, "position_embedding_size": 4},
+            "audio_config": {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "output_proj_dims": 8},
+        },
+    ),
+    Case(
+        "qwen3.5",
+        "qwen3_5_text",
+        QWEN35,
+        off={
+            "convolution": filled("conv1d.weight", 0, slice(1)),
+            "fading": filled("A_log", -99),
+            "strength": filled("in_proj_b.weight", 0),
+            "attention gate": {"patch": without_attention_gate},
+            "partial rotation": {"rope_parameters": QWEN35_ROPE | {"partial_rotary_factor": 1.0}},
+        },
+        unused=FURTHER_TOKENS,
+    ),
+    Case(
+        "qwen3.5-multimodal",
+        "qwen3_5",
+        QWEN35 | {"num_hidden_layers": 4, "linear_num_value_heads": 2},
+        towers={
+            "vision_config": {
+                "depth": 1,
+                "hidden_size": 8,
+                "intermediate_size": 8,
+                "num_heads": 1,
+                "out_hidden_size": 60,
+            }
+        },
+        unused=FURTHER_TOKENS,
+    ),
+    Case("lfm2", "lfm2", LFM2, off={"convolution": filled("conv.conv.weight", 0, slice(1))}),
 ]
 # Options that llama.cpp and its converter have no form for.
 RARE_CASES = [
@@ -190,6 +327,8 @@ RARE_CASES = [
         SHAPE | {"no_rope_layers": [0, 1, 0], "use_sliding_window": True, "sliding_window": 19},
         off={"window": NO_WINDOW},
     ),
+    Case("lfm2-biases", "lfm2", LFM2 | {"conv_bias": True, "conv_L_cache": 5, "full_attn_idxs": [0, 3]}),
+    Case("qwen3.5-wide-values", "qwen3_5_text", QWEN35 | {"linear_value_head_dim": 37, "full_attention_interval": 2}),
 ]
 ALL_CASES = CASES + RARE_CASES
 
@@ -203,29 +342,40 @@ def full_config(case, changes):
     config = copy.deepcopy(case.config | changes | special)
     if case.model_type == "gemma3":
         config = {"text_config": config, "vision_config": dict(VISION), "mm_tokens_per_image": 4}
-    return config
+    return {"text_config": config} | copy.deepcopy(case.towers) if case.towers else config
 
 
-def build_model(case, head_norms=True, **changes):
+def build_model(case, head_norms=True, patch=None, **changes):
     """The same weights whatever the changes, large enough for attention to be sharp, and exact in half precision."""
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
     config = AutoConfig.for_model(case.model_type, **full_config(case, changes))
-    model = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    kind = AutoModelForImageTextToText if case.towers else AutoModelForCausalLM
+    model = kind.from_config(config, attn_implementation="eager").eval()
     random = torch.Generator().manual_seed(1)
-    for name, weights in model.named_parameters():
+    scalars = [(name, values) for name, values in model.named_buffers() if name.endswith("layer_scalar")]
+    for name, weights in [*model.named_parameters(), *scalars]:
         values = torch.randn(weights.shape, generator=random)
-        if weights.dim() > 1:
+        if weights.dim() == 3:  # A convolution.
+            values *= 0.6
+        elif name.endswith("A_log"):
+            values -= 2
+        elif "gemma4" in case.model_type and name.endswith("q_norm.weight"):  # Nothing else scales its scores.
+            values = 0.1 * values + 0.4
+        elif weights.dim() > 1:
             values *= 1.3 * weights.shape[0 if ".c_" in name else 1] ** -0.5
         else:
-            is_factor = name.endswith("weight") and "gemma" not in case.model_type
+            adds_one = case.model_type.startswith(("gemma3", "qwen3_5")) and "linear_attn" not in name
+            is_factor = name.endswith(("weight", "layer_scalar")) and not adds_one
             values = 0.25 * values + is_factor
         weights.data.copy_(values.half())
     if not head_norms:
         for module in list(model.modules()):
             if hasattr(module, "q_norm"):
                 module.q_norm = module.k_norm = torch.nn.Identity()
+    if patch:
+        patch(model)
     return model
 
 
@@ -253,6 +403,9 @@ class Bench:
         """As today's transformers saves it."""
         folder = self.root / case.name
         build_model(case).save_pretrained(folder)
+        if case.unused:
+            extra = {name: np.ones((2, 2), np.float32) for name in case.unused}
+            save_file(load_file(folder / "model.safetensors") | extra, folder / "model.safetensors")
         write_tokenizer(folder)
         return folder
 

@@ -29,7 +29,7 @@ def generate(dunnock, model, *flags):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"model_type": "mamba"}, '"mamba" is not supported (known: gemma3, gemma3_text, gpt2, granite, llama, '),
+        ({"model_type": "mamba"}, '"mamba" is not supported (known: gemma3, gemma3_text, gemma4, gemma4_text, '),
         ({"model_type": 7}, "model_type"),
         ({"hidden_size": None}, "hidden_size is missing"),
         ({"hidden_size": "32"}, "hidden_size"),
@@ -40,7 +40,7 @@ def generate(dunnock, model, *flags):
         ({"intermediate_size": 65}, "gate_proj"),
         ({"vocab_size": 300}, "embed_tokens"),
         ({"num_hidden_layers": -1}, "num_hidden_layers is -1"),
-        ({"num_hidden_layers": 50_000_000}, "layers.2.input_layernorm.weight is missing"),
+        ({"num_hidden_layers": 50_000_000}, "layers.2.self_attn.q_proj.weight is missing"),
         ({"num_hidden_layers": 1}, "model.layers.1."),
         ({"num_attention_heads": 0}, "num_attention_heads is 0"),
         ({"num_key_value_heads": 3}, "does not divide"),
@@ -63,8 +63,8 @@ def generate(dunnock, model, *flags):
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"rope_scaling": "linear"}, "rope_scaling"),
         ({"rope_scaling": {"type": "linear"}}, "factor is missing"),
-        ({"rope_scaling": {"rope_type": "proportional"}}, '"proportional" is not supported'),
-        ({"rope_parameters": {"rope_type": "default", "mrope_section": [1, 1, 2]}}, "mrope_section"),
+        ({"rope_scaling": {"rope_type": "axial"}}, '"axial" is not supported'),
+        ({"rope_parameters": {"rope_type": "default", "llama_4_scaling_beta": 0.1}}, "llama_4_scaling_beta"),
         ({"rope_scaling": {"type": "longrope", "short_factor": [1], "long_factor": [1]}}, "1 entries for 4"),
         ({"model_type": "mistral", "layer_types": ["full_attention"]}, "1 entries for 2 layers"),
         ({"model_type": "mistral", "layer_types": ["chunked_attention"] * 2}, '"chunked_attention" is not supported'),
@@ -132,8 +132,8 @@ def model_gguf(dunnock, model):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"general.architecture": "rwkv7"}, '"rwkv7" is not supported (known: gemma3, gpt2, granite, llama, phi3, '),
-        ({"llama.block_count": 3}, "blk.2.attn_norm.weight is missing"),
+        ({"general.architecture": "rwkv7"}, '"rwkv7" is not supported (known: gemma3, gemma4, gpt2, granite, lfm2, '),
+        ({"llama.block_count": 3}, "blk.2.attn_q.weight is missing"),
         ({"llama.embedding_length": "wide"}, "llama.embedding_length"),
         ({"llama.attention.head_count": 0}, "llama.attention.head_count is 0"),
         ({"llama.attention.head_count_kv": [2, 1]}, "differs between layers"),

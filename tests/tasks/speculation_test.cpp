@@ -112,9 +112,9 @@ TEST(Speculation, CanBeCancelledInsideADraft) {
   EXPECT_TRUE(acts_as_fresh(session, joined(prompt, {'a', 'b', 'c'})));
 }
 
-TEST(Speculation, GivesTheSameBitsOnTheCpu) {
-  const Model model = cpu_model({.window = 20, .quantize = true});
-  const Model draft = cpu_model({.window = 20});
+void expect_same_bits_on_the_cpu(bool hybrid) {
+  const Model model = cpu_model({.window = 20, .quantize = true, .hybrid = hybrid});
+  const Model draft = cpu_model({.window = 20, .hybrid = hybrid});
   const std::vector<DecodeOptions> ways = {
       {.temperature = 0.0F},
       {.candidates = 2, .temperature = 0.8F, .repetition_penalty = 1.1F, .draft = &draft},
@@ -122,6 +122,8 @@ TEST(Speculation, GivesTheSameBitsOnTheCpu) {
   };
   for (DecodeOptions options : ways) {
     options.max_tokens = 60;
+    // Left alone, this model never repeats itself, and lookup would have nothing to draft.
+    if (hybrid && options.temperature == 0.0F) options.logit_bias = {{'a', 100.0F}, {'b', 100.0F}, {'c', 100.0F}};
     Session session = model.session();
     session.prefill(some_tokens(50));
     Session without = session.fork();
@@ -131,6 +133,10 @@ TEST(Speculation, GivesTheSameBitsOnTheCpu) {
     EXPECT_TRUE(acts_as_fresh(session, without.tokens()));
   }
 }
+
+TEST(Speculation, GivesTheSameBitsOnTheCpu) { expect_same_bits_on_the_cpu(false); }
+
+TEST(Speculation, GivesTheSameBitsOnAHybridModel) { expect_same_bits_on_the_cpu(true); }
 
 TEST(Speculation, StopsWhereADraftAloneExceedsTheMemory) {
   const auto refuse_drafts = [](std::span<const dunnock::Run> batch) {

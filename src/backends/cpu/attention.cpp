@@ -4,6 +4,7 @@
 #include <new>
 
 #include "backends/cpu/norm.h"
+#include "backends/cpu/projection.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -11,7 +12,8 @@ namespace {
 // About this many rows of queries go through a segment while it is in the cache.
 constexpr std::size_t block_rows = 48;
 
-std::size_t padded(std::size_t count) { return base::round_up(count, group_rows); }
+/// From one head's query to the next.
+std::size_t query_stride(const models::Attention& settings) { return (settings.gated ? 2 : 1) * settings.head_width; }
 
 Span visible_from(const AttentionLayer& layer, const Slot& slot) {
   const KvStore& store = slot.sequence->store();
@@ -31,10 +33,12 @@ void remember(Machine& machine, const AttentionLayer& layer) {
   const std::size_t width = settings.head_width;
   machine.each_token(layer.slots.size(), [&](std::size_t index, std::size_t /*thread*/) {
     const Slot& slot = layer.slots[index];
-    float* keys = layer.projected[index] + padded(settings.heads * width);
-    const float* values = keys + padded(settings.kv_heads * width);
+    float* keys = layer.projected[index] + padded(settings.heads * query_stride(settings));
+    float* values = keys + padded(settings.kv_heads * width);
     for (std::size_t head = 0; head < settings.kv_heads; ++head) {
       place_head(machine.rows, layer, settings.key_norm, index, keys + head * width);
+      if (settings.value_norm)
+        normalize(machine.rows, *settings.value_norm, values + head * width, values + head * width);
       machine.attention.remember(keys + head * width, values + head * width, width, slot.position % page_tokens,
                                  slot.sequence->head_page(layer.index, head, slot.position / page_tokens));
     }
@@ -68,7 +72,7 @@ class Attender::Work {
     for (std::size_t row = 0; row < rows_; ++row) {
       const std::size_t slot = slots_[row / sharing_];
       float* query = queries_ + row * padded(width_);
-      std::fill(std::copy_n(layer_.projected[slot] + column_of(row), width_, query), query + padded(width_), 0.0F);
+      std::fill(std::copy_n(projected_query(row), width_, query), query + padded(width_), 0.0F);
       place_head(machine_.rows, layer_, layer_.settings.query_norm, slot, query);
       machine_.rows.scale(query, layer_.settings.scale, width_);
       new (visible_ + row) Span(visible_from(layer_, layer_.slots[slot]));
@@ -95,13 +99,19 @@ class Attender::Work {
       machine_.attention.merge(sums_, part_of(segment, sums_ + size_), rows_, padded(width_));
     }
     for (std::size_t row = 0; row < rows_; ++row) {
-      machine_.attention.finish(sums_ + row * (size_ / rows_), width_,
-                                output[block_.first + row / sharing_] + column_of(row));
+      float* result = output[block_.first + row / sharing_] + head_of(row) * width_;
+      machine_.attention.finish(sums_ + row * (size_ / rows_), width_, result);
+      if (layer_.settings.gated) machine_.rows.gate(result, projected_query(row) + width_, width_);
     }
   }
 
  private:
-  std::size_t column_of(std::size_t row) const { return (block_.kv_head * sharing_ + row % sharing_) * width_; }
+  std::size_t head_of(std::size_t row) const { return block_.kv_head * sharing_ + row % sharing_; }
+
+  const float* projected_query(std::size_t row) const {
+    const std::size_t token = layer_.settings.kv_source ? block_.first + row / sharing_ : slots_[row / sharing_];
+    return layer_.projected[token] + head_of(row) * query_stride(layer_.settings);
+  }
 
   Machine& machine_;
   const AttentionLayer& layer_;

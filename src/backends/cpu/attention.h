@@ -17,7 +17,9 @@ struct AttentionLayer {
   const models::Attention& settings;
   const Rotation* rotation;  ///< Or null.
   std::span<const Slot> slots;
-  const Rows<float>& projected;  ///< Each slot's queries, keys and values, as `project` lays them out.
+  /// Each slot's queries, keys and values, as `project` lays them out. A layer that shares another's keys and values
+  /// has queries alone, and only for the wanted slots.
+  const Rows<float>& projected;
 };
 
 /// Writes every slot's keys and values into its sequence's pages.

@@ -102,13 +102,15 @@ class CpuExecutor final : public Executor {
   void add_slots(const Run& run) {
     if (run.tokens.empty()) return;
     PagedSequence& sequence = sequence_of(run);
-    sequence.reserve(run.tokens.size());
+    sequence.reserve(run);
     std::span<Query> queries = run.queries;
     for (std::size_t i = 0; i < run.tokens.size(); ++i) {
       std::size_t count = 0;
       while (count < queries.size() && queries[count].index == i) ++count;
       const float* embedding = run.embeddings.empty() ? nullptr : &run.embeddings[i * weights_.model.embedding.columns];
-      slots_.push_back({&sequence, sequence.size() + i, run.tokens[i], embedding, queries.first(count)});
+      const std::size_t position = sequence.size() + i;
+      slots_.push_back({&sequence, position, run.tokens[i], embedding, queries.first(count), sequence.state(position),
+                        sequence.state(position + 1)});
       queries = queries.subspan(count);
     }
   }

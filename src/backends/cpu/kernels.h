@@ -68,6 +68,13 @@ struct RowKernels {
   /// x += scale * y
   void (*add)(float* x, const float* y, float scale, std::size_t count);
   void (*scale)(float* x, float factor, std::size_t count);
+  void (*multiply)(const float* x, const float* y, std::size_t count, float* result);
+  /// x *= sigmoid(gates)
+  void (*gate)(float* x, const float* gates, std::size_t count);
+  /// x = cap * tanh(x / cap)
+  void (*soft_cap)(float* x, float cap, std::size_t count);
+  /// x *= factor / sqrt(the sum of its squares + epsilon)
+  void (*set_length)(float* x, std::size_t count, float epsilon, float factor);
   /// x = activation(x) * factors, where `factors` may be null.
   void (*silu)(float* x, const float* factors, std::size_t count);
   void (*gelu_tanh)(float* x, const float* factors, std::size_t count);
@@ -122,6 +129,38 @@ struct AttentionKernels {
   void (*merge)(float* sums, const float* parts, std::size_t rows, std::size_t padded_width);
   /// Turns one row of sums into the head's output.
   void (*finish)(const float* sums, std::size_t width, float* output);
+};
+
+/// Some channels of a convolution. `taps`, `from` and `to` have a row of `stride` floats for each position.
+struct Channels {
+  std::size_t count;
+  std::size_t size;
+  std::size_t stride;
+  const float* taps;
+  const float* from;  ///< The `size - 1` inputs before.
+  float* to;          ///< Gets those for the next token. It may be `from`.
+};
+
+/// Neighbouring tokens of one head of a DeltaNet. Its matrix is [value_width / 16][key_width][value_width % 16], padded
+/// with zeros.
+struct DeltaRule {
+  std::size_t tokens;
+  std::size_t key_width;
+  std::size_t value_width;
+  std::size_t stride;  ///< From one token to the next, in each of the five that follow.
+  const float* queries;
+  const float* keys;
+  const float* fades;
+  const float* strengths;
+  float* values;  ///< Replaced with what the queries read.
+  const float* from;
+  float* to;  ///< It may be `from`.
+};
+
+struct RecurrentKernels {
+  /// Replaces one token's channels with their convolution.
+  void (*convolve)(const Channels& channels, float* x);
+  void (*apply_delta_rule)(const DeltaRule& rule);
 };
 
 }  // namespace dunnock::cpu

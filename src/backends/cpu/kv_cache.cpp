@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/cpu/recurrent.h"
 #include "base/memory.h"
 
 namespace dunnock::cpu {
@@ -26,8 +27,18 @@ void copy_positions(const Half* from, std::size_t width, std::size_t count, Half
 }  // namespace
 
 KvStore::KvStore(const models::Description& model, std::size_t byte_limit) : budget(byte_limit) {
+  std::size_t state_floats = 0;
   for (const models::Layer& layer : model.layers) {
+    if (!std::holds_alternative<models::Attention>(layer.mixer)) {
+      layers.push_back({.first_state = state_floats});
+      state_floats += recurrent_floats(layer.mixer);
+      continue;
+    }
     const auto& attention = std::get<models::Attention>(layer.mixer);
+    if (attention.kv_source) {
+      layers.push_back(layers.at(*attention.kv_source));
+      continue;
+    }
     const std::size_t width = base::round_up(attention.head_width, group_rows);
     auto group = std::find_if(groups.begin(), groups.end(), [&](const Group& other) {
       return other.window == attention.window && other.padded_width == width;
@@ -36,7 +47,10 @@ KvStore::KvStore(const models::Description& model, std::size_t byte_limit) : bud
     layers.push_back({static_cast<std::size_t>(group - groups.begin()), group->heads});
     group->heads += attention.kv_heads;
   }
-  for (const Group& group : groups) pools.emplace_back(budget, group.page_values());
+  for (const Group& group : groups) pools.emplace_back(budget, group.page_values() * sizeof(Half));
+  if (state_floats == 0) return;
+  states.emplace(budget, state_floats * sizeof(float));
+  first_state = base::Memory(states->page_bytes());
 }
 
 PagedSequence::PagedSequence(std::shared_ptr<KvStore> store)
@@ -44,14 +58,18 @@ PagedSequence::PagedSequence(std::shared_ptr<KvStore> store)
 
 void PagedSequence::truncate(std::size_t size) noexcept {
   size_ = std::min(size_, size);
+  if (store_->states) size_ = snapshots_.truncate(size_);
   for (std::size_t group = 0; group < tables_.size(); ++group) {
     const std::size_t first = store_->groups[group].first_visible(size_) / page_tokens;
     if (first * page_tokens < size_ && !tables_[group][first]) size_ = 0;
   }
+  snapshots_.truncate(size_);
   for (std::vector<Page>& table : tables_) table.resize(base::divide_up(size_, page_tokens));
 }
 
-void PagedSequence::reserve(std::size_t count) {
+void PagedSequence::reserve(const Run& run) {
+  const std::size_t count = run.tokens.size();
+  if (store_->states) snapshots_.reserve(*store_->states, size_, run);
   for (std::size_t group = 0; group < tables_.size(); ++group) {
     std::vector<Page>& table = tables_[group];
     const std::size_t values = store_->groups[group].page_values();
@@ -64,7 +82,12 @@ void PagedSequence::reserve(std::size_t count) {
   }
 }
 
+float* PagedSequence::state(std::size_t size) const {
+  return size == 0 || !store_->states ? reinterpret_cast<float*>(store_->first_state.data()) : snapshots_.state(size);
+}
+
 void PagedSequence::grow(std::size_t count) noexcept {
+  if (store_->states && count > 0) snapshots_.thin(size_, store_->states->page_bytes());
   size_ += count;
   for (std::size_t group = 0; group < tables_.size(); ++group) {
     const std::size_t needed = store_->groups[group].first_visible(size_ - std::min(size_, rewind_margin));
@@ -74,13 +97,14 @@ void PagedSequence::grow(std::size_t count) noexcept {
 }
 
 Half* PagedSequence::head_page(std::size_t layer, std::size_t head, std::size_t page) const {
-  const auto [group, first_head] = store_->layers[layer];
+  const auto [group, first_head, first_state] = store_->layers[layer];
   const std::vector<Page>& table = tables_[group];
   if (page >= table.size() || !table[page]) return nullptr;
   return table[page].values() + (first_head + head) * head_page_values(store_->groups[group].padded_width);
 }
 
-// Saved are, group by group, the pages from the first that the next token sees. Unused positions are zeros.
+// Saved are, group by group, the pages from the first that the next token sees. Unused positions are zeros. The
+// recurrent state follows.
 void PagedSequence::save(const Writer& write) const {
   for (std::size_t group = 0; group < tables_.size(); ++group) {
     const KvStore::Group& shape = store_->groups[group];
@@ -94,6 +118,8 @@ void PagedSequence::save(const Writer& write) const {
       write(std::as_bytes(std::span(values)));
     }
   }
+  if (store_->states && size_ > 0)
+    write({reinterpret_cast<const std::byte*>(state(size_)), store_->states->page_bytes()});
 }
 
 void PagedSequence::load(std::size_t size, const Reader& read) {
@@ -105,6 +131,11 @@ void PagedSequence::load(std::size_t size, const Reader& read) {
       const Page& page = tables[group].emplace_back(store_->pools[group]);
       read(std::as_writable_bytes(std::span(page.values(), shape.page_values())));
     }
+  }
+  if (store_->states && size > 0) {
+    Page state(*store_->states);
+    read({reinterpret_cast<std::byte*>(state.floats()), store_->states->page_bytes()});
+    snapshots_ = Snapshots(size, std::move(state));
   }
   tables_ = std::move(tables);
   size_ = size;

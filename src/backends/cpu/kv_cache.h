@@ -3,17 +3,19 @@
 #include <cstddef>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/pages.h"
+#include "backends/cpu/snapshots.h"
 #include "dunnock/executor.h"
 #include "models/description.h"
 
 namespace dunnock::cpu {
 
 /// Where each layer keeps its keys and values. Layers with the same window and head width form a group, and a page
-/// holds 64 positions of every head of one group.
+/// holds 64 positions of every head of one group. The recurrent layers together have one page for their state.
 struct KvStore {
   struct Group {
     std::size_t window = 0;
@@ -31,6 +33,7 @@ struct KvStore {
   struct Place {
     std::size_t group = 0;
     std::size_t first_head = 0;
+    std::size_t first_state = 0;  ///< In place of those, for a recurrent layer.
   };
 
   KvStore(const models::Description& model, std::size_t byte_limit);
@@ -39,6 +42,8 @@ struct KvStore {
   std::vector<Place> layers;
   PageBudget budget;
   std::deque<PagePool> pools;  ///< One for each group.
+  std::optional<PagePool> states;
+  base::Memory first_state;  ///< Zeros.
 };
 
 class PagedSequence final : public Sequence {
@@ -53,8 +58,12 @@ class PagedSequence final : public Sequence {
 
   const KvStore& store() const { return *store_; }
 
-  /// Takes pages of its own for `count` more tokens. `truncate(size())` gives them back.
-  void reserve(std::size_t count);
+  /// Takes pages of its own for the run's tokens. `truncate(size())` gives them back.
+  void reserve(const Run& run);
+
+  /// The recurrent state of the first `size` tokens, or where it is written on the way to the next that is kept. Null
+  /// without recurrent layers.
+  float* state(std::size_t size) const;
 
   /// Counts tokens that have been written, and releases what the windows have left well behind.
   void grow(std::size_t count) noexcept;
@@ -65,6 +74,7 @@ class PagedSequence final : public Sequence {
  private:
   std::shared_ptr<KvStore> store_;  // Before the pages, which refer to its pools.
   std::vector<std::vector<Page>> tables_;
+  Snapshots snapshots_;
   std::size_t size_ = 0;
 };
 

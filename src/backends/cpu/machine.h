@@ -19,6 +19,7 @@ class Machine {
         products(base::kernels<ProductKernels>(isa)),
         rows(base::kernels<RowKernels>(isa)),
         attention(base::kernels<AttentionKernels>(isa)),
+        recurrent(base::kernels<RecurrentKernels>(isa)),
         scratch_(threads) {}
 
   /// A thread's own working space, until it asks again.
@@ -37,6 +38,7 @@ class Machine {
   const ProductKernels& products;
   const RowKernels& rows;
   const AttentionKernels& attention;
+  const RecurrentKernels& recurrent;
 
  private:
   std::vector<base::Scratch<float>> scratch_;

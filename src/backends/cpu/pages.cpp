@@ -22,9 +22,9 @@ void PageBudget::take(std::size_t bytes) {
   } while (!used_.compare_exchange_weak(used, used + bytes));
 }
 
-PagePool::PagePool(PageBudget& budget, std::size_t values)
+PagePool::PagePool(PageBudget& budget, std::size_t page_bytes)
     : budget_(budget),
-      page_bytes_(values * sizeof(Half)),
+      page_bytes_(page_bytes),
       block_pages_(std::clamp<std::size_t>(block_bytes / page_bytes_, 1, 256)) {}
 
 PagePool::Header* PagePool::take() {

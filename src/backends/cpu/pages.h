@@ -32,7 +32,9 @@ class PageBudget {
 class PagePool {
  public:
   /// The budget must outlive the pool.
-  PagePool(PageBudget& budget, std::size_t values);
+  PagePool(PageBudget& budget, std::size_t page_bytes);
+
+  std::size_t page_bytes() const { return page_bytes_; }
 
  private:
   friend class Page;
@@ -77,6 +79,7 @@ class Page {
 
   explicit operator bool() const { return header_ != nullptr; }
   bool shared() const { return header_->references.load(std::memory_order_acquire) > 1; }
+  float* floats() const { return reinterpret_cast<float*>(header_ + 1); }
   Half* values() const { return reinterpret_cast<Half*>(header_ + 1); }
 
  private:

@@ -76,21 +76,22 @@ void project(Machine& machine, Matrices matrices, const Activations& input, Rows
 void expand(Machine& machine, const PackedLayer& layer, models::Activation activation, const Activations& input,
             Activations& hidden) {
   const std::size_t tokens = input.tokens();
-  const std::size_t matrices = layer.gate ? 2 : 1;
-  const auto activate = activation == models::Activation::silu ? machine.rows.silu : machine.rows.gelu_tanh;
-  hidden.reset(tokens, std::array{&layer.down});
-  const Split parts = split(layer.up.groups(), matrices * layer.up.bytes(), tokens, machine.pool.size());
+  const std::size_t matrices = layer.gate != nullptr ? 2 : 1;
+  const auto activate = activation_kernel(machine.rows, activation);
+  hidden.reset(tokens, std::array{layer.down});
+  const Split parts = split(layer.up->groups(), matrices * layer.up->bytes(), tokens, machine.pool.size());
   machine.pool.run(parts.tasks, [&](std::size_t task, std::size_t thread) {
     const std::size_t first = parts.begin(task) * group_rows;
-    const std::size_t count = std::min(layer.up.rows, parts.begin(task + 1) * group_rows) - first;
+    const std::size_t count = std::min(layer.up->rows, parts.begin(task + 1) * group_rows) - first;
     const std::size_t groups = base::divide_up(count, group_rows);
     const std::size_t stride = (matrices * groups | 1U) * group_rows;
     float* activated = machine.scratch(thread, (tokens + spare_tokens) * stride);
     float* factors = activated + groups * group_rows;
-    multiply(machine, layer.gate ? *layer.gate : layer.up, first / group_rows, groups, input, activated, stride);
-    if (layer.gate) multiply(machine, layer.up, first / group_rows, groups, input, factors, stride);
+    multiply(machine, layer.gate != nullptr ? *layer.gate : *layer.up, first / group_rows, groups, input, activated,
+             stride);
+    if (layer.gate != nullptr) multiply(machine, *layer.up, first / group_rows, groups, input, factors, stride);
     for (std::size_t token = 0; token < tokens; ++token) {
-      activate(activated + token * stride, layer.gate ? factors + token * stride : nullptr, count);
+      activate(activated + token * stride, layer.gate != nullptr ? factors + token * stride : nullptr, count);
       hidden.set(machine.rows, token, first, count, activated + token * stride);
     }
   });

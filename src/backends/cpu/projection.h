@@ -6,6 +6,13 @@
 // Matrix products, shared out among the threads by rows.
 namespace dunnock::cpu {
 
+inline auto activation_kernel(const RowKernels& kernels, models::Activation activation) {
+  return activation == models::Activation::silu ? kernels.silu : kernels.gelu_tanh;
+}
+
+/// Where the results of the next matrix start, after `count` of one.
+constexpr std::size_t padded(std::size_t count) { return base::round_up(count, group_rows); }
+
 /// Multiplies `input` by each matrix and adds its bias. In a token's row of `output`, each matrix's results start at
 /// the first multiple of 16 after the previous one's.
 void project(Machine& machine, Matrices matrices, const Activations& input, Rows<float>& output);

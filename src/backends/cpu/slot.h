@@ -15,6 +15,9 @@ struct Slot {
   Token token = 0;
   const float* embedding = nullptr;  ///< Given in place of the token's own.
   std::span<Query> queries = {};
+  /// The state of the recurrent layers before this token, and where that after it goes. They may be the same.
+  const float* state_before = nullptr;
+  float* state_after = nullptr;
 };
 
 }  // namespace dunnock::cpu

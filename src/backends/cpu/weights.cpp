@@ -30,6 +30,14 @@ TensorType head_type(const formats::Matrix& matrix, std::optional<TensorType> qu
   return quantize && !stored_quantized ? layer_type(matrix, TensorType::q8_0) : matrix.type;
 }
 
+using Linears = std::vector<const models::Linear*>;
+
+Linears inputs_of(const models::Attention& mixer) {
+  return mixer.kv_source ? Linears{&mixer.query} : Linears{&mixer.query, &mixer.key, &mixer.value};
+}
+Linears inputs_of(const models::ShortConvolution& mixer) { return {&mixer.input}; }
+Linears inputs_of(const models::DeltaNet& mixer) { return {&mixer.input, &mixer.gate, &mixer.strength, &mixer.step}; }
+
 }  // namespace
 
 PackedMatrix packed_shape(const formats::Matrix& source, TensorType type) {
@@ -68,20 +76,26 @@ Weights::Weights(models::Description description, std::optional<TensorType> quan
     bytes += target.bytes();
     aligned_bytes += base::round_up(target.bytes(), 64);
   };
-  const auto plan_linear = [&](const models::Linear& linear, PackedMatrix& target) {
+  const auto plan_linear = [&](const models::Linear& linear) {
+    PackedMatrix& target = matrices_.emplace_back();
     plan(linear.weight, layer_type(linear.weight, quantize), target);
     if (!linear.bias.empty()) target.bias = linear.bias.data();
+    return &target;
   };
+  if (model.layer_embedding) layer_projection = plan_linear(model.layer_embedding->projection);
   for (std::size_t i = 0; i < layers.size(); ++i) {
-    const auto& attention = std::get<models::Attention>(model.layers[i].mixer);
-    const models::FeedForward& feed_forward = model.layers[i].feed_forward;
-    plan_linear(attention.query, layers[i].query);
-    plan_linear(attention.key, layers[i].key);
-    plan_linear(attention.value, layers[i].value);
-    plan_linear(attention.output, layers[i].output);
-    if (feed_forward.gate) plan_linear(*feed_forward.gate, layers[i].gate.emplace());
-    plan_linear(feed_forward.up, layers[i].up);
-    plan_linear(feed_forward.down, layers[i].down);
+    const models::Layer& layer = model.layers[i];
+    const auto plan_mixer = [&](const auto& mixer) {
+      for (const models::Linear* input : inputs_of(mixer)) layers[i].mixer_inputs.push_back(plan_linear(*input));
+      layers[i].mixer_output = plan_linear(mixer.output);
+    };
+    std::visit(plan_mixer, layer.mixer);
+    if (layer.feed_forward.gate) layers[i].gate = plan_linear(*layer.feed_forward.gate);
+    layers[i].up = plan_linear(layer.feed_forward.up);
+    layers[i].down = plan_linear(layer.feed_forward.down);
+    if (!layer.own_input) continue;
+    layers[i].own_gate = plan_linear(layer.own_input->gate);
+    layers[i].own_output = plan_linear(layer.own_input->output);
   }
   const formats::Matrix& stored_head = model.head ? *model.head : model.embedding;
   plan(stored_head, head_type(stored_head, quantize), head);

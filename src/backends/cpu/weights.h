@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -26,9 +27,13 @@ struct PackedMatrix {
 };
 
 struct PackedLayer {
-  PackedMatrix query, key, value, output;
-  std::optional<PackedMatrix> gate;
-  PackedMatrix up, down;
+  std::vector<const PackedMatrix*> mixer_inputs;  ///< In the order in which the mixer declares them.
+  const PackedMatrix* mixer_output = nullptr;
+  const PackedMatrix* gate = nullptr;  ///< Or null.
+  const PackedMatrix* up = nullptr;
+  const PackedMatrix* down = nullptr;
+  const PackedMatrix* own_gate = nullptr;  ///< These two are null without a LayerInput.
+  const PackedMatrix* own_output = nullptr;
 };
 
 /// A model with its matrices packed. Embeddings that are not also the head stay mapped, since few of their rows are
@@ -42,9 +47,11 @@ class Weights {
   const models::Description model;
   std::vector<PackedLayer> layers;
   PackedMatrix head;
+  const PackedMatrix* layer_projection = nullptr;
   std::size_t bytes = 0;
 
  private:
+  std::deque<PackedMatrix> matrices_;
   base::Memory memory_;
 };
 

@@ -34,12 +34,38 @@ namespace {
   each_vector(count, [&](std::size_t i, std::size_t n) { store(x + i, load(x + i, n) * splat(factor), n); });
 }
 
+[[gnu::flatten]] void multiply(const float* x, const float* y, std::size_t count, float* result) {
+  each_vector(count, [&](std::size_t i, std::size_t n) { store(result + i, load(x + i, n) * load(y + i, n), n); });
+}
+
+[[gnu::flatten]] void set_length(float* x, std::size_t count, float epsilon, float factor) {
+  F32 squares = splat(0.0F);
+  each_vector(count, [&](std::size_t i, std::size_t n) { squares = fma(load(x + i, n), load(x + i, n), squares); });
+  scale(x, factor / __builtin_sqrtf(sum(squares) + epsilon), count);
+}
+
+inline F32 one_plus_exp(const F32& x) { return splat(1.0F) + exp(min(x, splat(80.0F))); }
+
+[[gnu::flatten]] void gate(float* x, const float* gates, std::size_t count) {
+  each_vector(count, [&](std::size_t i, std::size_t n) {
+    store(x + i, load(x + i, n) / one_plus_exp(splat(0.0F) - load(gates + i, n)), n);
+  });
+}
+
+[[gnu::flatten]] void soft_cap(float* x, float cap, std::size_t count) {
+  each_vector(count, [&](std::size_t i, std::size_t n) {
+    const F32 value = load(x + i, n);
+    // Adding value * 0 keeps a NaN or an infinity from passing as a large logit.
+    store(x + i, fma(value, splat(0.0F), splat(cap) - splat(2 * cap) / one_plus_exp(value * splat(2 / cap))), n);
+  });
+}
+
 /// Both activations are x / (1 + e^exponent(x)).
 template <class Exponent>
 inline void activate(float* x, const float* factors, std::size_t count, Exponent exponent) {
   each_vector(count, [&](std::size_t i, std::size_t n) {
     const F32 value = load(x + i, n);
-    const F32 result = value / (splat(1.0F) + exp(min(exponent(value), splat(80.0F))));
+    const F32 result = value / one_plus_exp(exponent(value));
     store(x + i, factors != nullptr ? result * load(factors + i, n) : result, n);
   });
 }
@@ -119,7 +145,8 @@ inline void activate(float* x, const float* factors, std::size_t count, Exponent
 
 template <>
 const dunnock::cpu::RowKernels& dunnock::base::kernels_of<dunnock::cpu::RowKernels, dunnock::simd::isa>() {
-  static constexpr cpu::RowKernels table = {cpu::normalize, cpu::add,           cpu::scale,           cpu::silu,
+  static constexpr cpu::RowKernels table = {cpu::normalize, cpu::add,           cpu::scale,           cpu::multiply,
+                                            cpu::gate,      cpu::soft_cap,      cpu::set_length,      cpu::silu,
                                             cpu::gelu_tanh, cpu::rotate_halves, cpu::rotate_adjacent, cpu::quantize};
   return table;
 }

@@ -1,0 +1,64 @@
+#include <utility>
+
+#include "models/delta_net.h"
+#include "models/rope.h"
+
+namespace dunnock::models {
+namespace {
+
+/// Leaves out the vision tower, and the layers that predict further tokens, which a GGUF counts among the others.
+std::size_t text_layers(Reader& reader) {
+  const Name extra_name = {.gguf = "nextn_predict_layers"};
+  const std::size_t all = read_layer_count(reader);
+  const std::size_t extra = reader.size(extra_name, 0);
+  if (extra >= all) reader.reject(extra_name, "leaves no layer");
+  for (std::size_t i = all - extra; i < all; ++i) reader.skip({.gguf = layer_name(i).gguf + "."});
+  reader.skip({"mtp."});
+  reader.skip({"visual."});
+  return all - extra;
+}
+
+std::vector<bool> recurrent_layers(Reader& reader, std::size_t count) {
+  const Name list = {"layer_types", "attention.recurrent_layers"};
+  const std::size_t period = reader.size({"full_attention_interval", "full_attention_interval"}, 4);
+  std::vector<bool> usual(count);
+  for (std::size_t i = 0; i < count; ++i) usual[i] = (i + 1) % period != 0;
+  std::vector<bool> recurrent = reader.layer_flags(list, count, "full_attention", "linear_attention").value_or(usual);
+  if (recurrent != usual) reader.note_flags(list.gguf, recurrent);
+  return recurrent;
+}
+
+}  // namespace
+
+/// Gated DeltaNet in three layers of four, and in the others gated attention that rotates a part of each head.
+Description qwen3_5(Reader& reader) {
+  reader.assume(R"({"num_key_value_heads": 4, "head_dim": 256, "partial_rotary_factor": 0.25,
+                    "max_position_embeddings": 32768, "linear_conv_kernel_dim": 4, "linear_key_head_dim": 128,
+                    "linear_value_head_dim": 128, "linear_num_key_heads": 16, "linear_num_value_heads": 32})");
+  const bool bias = reader.flag({"attention_bias"}, false);
+  const LayerReader layers(reader, {.qkv_bias = bias,
+                                    .output_bias = bias,
+                                    .head_norms = true,
+                                    .gated = true,
+                                    .norm_offset = 1,
+                                    .gguf_second_norm = "post_attention_norm"});
+  const Heads heads = read_heads(reader, reader.size(kv_heads_name));
+  const std::size_t hidden = reader.size(hidden_name);
+  const ScaledRope scaled = read_rope(reader, {heads.width, reader.size(context_name, 0), true});
+  // For text, any way to share out the pairs among time, height and width gives the same rotation.
+  reader.accept(rope_sections_name);
+  const std::size_t pairs = scaled.rope.frequencies.size();
+  reader.note_sizes(rope_sections_name.gguf, {(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0});
+
+  Description model = layers.ends();
+  model.trained_context = scaled.context;
+  for (const bool recurrent : recurrent_layers(reader, text_layers(reader))) {
+    const std::size_t i = model.layers.size();
+    Mixer mixer = recurrent ? Mixer(read_delta_net(reader, layers, layer_name(i))) : layers.attention(i, heads);
+    Layer& layer = model.layers.emplace_back(layers.layer(i, std::move(mixer), hidden));
+    if (!recurrent) attention(layer).rope = scaled.rope;
+  }
+  return model;
+}
+
+}  // namespace dunnock::models
