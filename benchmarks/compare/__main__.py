@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .chart import chart
 from .engines import LLAMA_CPP, OURS, Dunnock, LlamaBench, LlamaCpp
-from .files import FILES
+from .files import ALL_FILES, FILES
 from .llama_source import build_llama_cpp, find_programs
 from .make_files import make_files
 from .measure import Task, measure
@@ -43,9 +43,10 @@ def peer(text: str) -> tuple[str, Path]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/compare", description=__doc__)
     add = parser.add_argument
-    rows, files = [work.name for work in WORKS], [file.name for file in FILES]
+    rows, files = [work.name for work in WORKS], [file.name for file in ALL_FILES]
+    usual = [file.name for file in FILES]
     add("--rows", nargs="+", type=str.lower, choices=rows, default=rows, help="prefill also gives peak memory")
-    add("--files", nargs="+", type=str.lower, choices=files, default=files, metavar="FILE", help=", ".join(files))
+    add("--files", nargs="+", type=str.lower, choices=files, default=usual, metavar="FILE", help=", ".join(files))
     add("--rounds", type=positive, default=5, help="each figure is the median of this many (default: 5)")
     add("--threads", type=positive, default=2, help="for every engine (default: 2)")
     add("--peer", type=peer, action="append", default=[], metavar="NAME=PATH", help="another llama-bench")

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from html import escape
 
 from .engines import LLAMA_CPP, OURS
-from .files import FILES, File
+from .files import ALL_FILES, File
 from .results import Results
 from .work import DECODE, PREFILL, Work
 
 COLOURS = ("#2a78d6", "#8a8f98", "#d9a441", "#57a773", "#b5679d")
-WIDTH, LEFT, TOP, PANEL, LONGEST_BAR = 840, 112, 76, 364, 270
+WIDTH, LEFT, TOP, PANEL, LONGEST_BAR = 864, 136, 76, 364, 270
 BAR, GAP = 13, 12
 
 
@@ -42,7 +42,7 @@ def panel(results: Results, work: Work, left: int, tops: dict[File, int], engine
 def chart(results: Results) -> str:
     """Empty if neither prefill nor decode was measured."""
     engines = [OURS, *results.peers()]
-    files = [file for file in FILES if any(relative_speeds(results, work, file) for work in (PREFILL, DECODE))]
+    files = [file for file in ALL_FILES if any(relative_speeds(results, work, file) for work in (PREFILL, DECODE))]
     if not files:
         return ""
     step = len(engines) * BAR + GAP

@@ -8,15 +8,16 @@ import math
 import random
 import string
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 import gguf
 import numpy as np
 
-from .files import File, Shape
+from .files import File
 from .process import note, run
+from .shapes import Shape, is_matrix
 
 CONTROL_TOKENS = ("<|begin_of_text|>", "<|end_of_text|>")
 SPACE = "Ġ"
@@ -55,38 +56,16 @@ def make_vocabulary(shape: Shape) -> tuple[list[str], list[str]]:
     return [*pieces, *CONTROL_TOKENS], merges
 
 
-def tensor_shapes(shape: Shape) -> Iterator[tuple[str, tuple[int, ...]]]:
-    width, kv_width, ffn = shape.width, shape.kv_width, shape.ffn
-    yield "token_embd.weight", (shape.vocabulary, width)
-    layer: dict[str, tuple[int, ...]] = {
-        "attn_norm": (width,),
-        "attn_q": (width, width),
-        "attn_k": (kv_width, width),
-        "attn_v": (kv_width, width),
-        "attn_output": (width, width),
-        "ffn_norm": (width,),
-        "ffn_gate": (ffn, width),
-        "ffn_up": (ffn, width),
-        "ffn_down": (width, ffn),
-    }
-    for index in range(shape.layers):
-        for name, dimensions in layer.items():
-            yield f"blk.{index}.{name}.weight", dimensions
-    yield "output_norm.weight", (width,)
-
-
 def describe_model(shape: Shape, writer: gguf.GGUFWriter) -> None:
     writer.add_name(f"Random {shape.name}")
-    writer.add_context_length(8192)
-    writer.add_block_count(shape.layers)
-    writer.add_embedding_length(shape.width)
-    writer.add_feed_forward_length(shape.ffn)
-    writer.add_head_count(shape.heads)
-    writer.add_head_count_kv(shape.kv_heads)
-    writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_rope_freq_base(100_000.0)
-    writer.add_rope_dimension_count(shape.width // shape.heads)
-    writer.add_vocab_size(shape.vocabulary)
+    for name, value in shape.metadata().items():
+        key = f"{shape.architecture}.{name}"
+        if isinstance(value, list):
+            writer.add_array(key, value)
+        elif isinstance(value, float):
+            writer.add_float32(key, value)
+        else:
+            writer.add_uint32(key, value)
 
 
 def describe_tokenizer(shape: Shape, writer: gguf.GGUFWriter) -> None:
@@ -108,11 +87,11 @@ def write_header(writer: gguf.GGUFWriter) -> None:
 
 def write_sample(shape: Shape, path: Path) -> None:
     generator = np.random.default_rng(0)
-    writer = gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, shape.architecture)
     describe_model(shape, writer)
-    for name, dimensions in tensor_shapes(shape):
-        if len(dimensions) == 1:
-            writer.add_tensor(name, generator.uniform(0.5, 1.5, dimensions).astype(np.float32))
+    for name, dimensions in shape.tensors().items():
+        if not is_matrix(dimensions):
+            writer.add_tensor(name, shape.vector(name, generator.uniform(0.5, 1.5, dimensions)).astype(np.float32))
         else:
             weights = generator.normal(0, 0.02, (SAMPLE_ROWS, dimensions[1])).astype(np.float32)
             halves = (weights.view(np.uint32) >> 16).astype(np.uint16)
@@ -123,17 +102,19 @@ def write_sample(shape: Shape, path: Path) -> None:
 
 
 def write_whole(file: File, sample: Path, path: Path) -> None:
-    writer = gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, file.shape.architecture)
     describe_model(file.shape, writer)
     describe_tokenizer(file.shape, writer)
     writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{file.type}"])
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     samples = {tensor.name: tensor for tensor in gguf.GGUFReader(sample).tensors}
     draws = []
-    for name, dimensions in tensor_shapes(file.shape):
+    for name, dimensions in file.shape.tensors().items():
         kind = samples[name].tensor_type
         weights, size = gguf.GGML_QUANT_SIZES[kind]
-        if weights == 1:  # Floats are drawn in runs too, which is quicker.
+        if not is_matrix(dimensions):  # Its sample is the whole of it.
+            weights, size = math.prod(dimensions), samples[name].n_bytes
+        elif weights == 1:  # Floats are drawn in runs too, which is quicker.
             weights, size = 32, 32 * size
         count = math.prod(dimensions) // weights
         writer.add_tensor_info(name, dimensions, np.dtype(np.float32), count * size, raw_dtype=kind)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .engines import Dunnock, Engine, Flags
-from .files import FILES, File
+from .files import ALL_FILES, File
 from .process import note
 from .results import Results, Series
 from .work import Work
@@ -37,7 +37,7 @@ def best_setting(engine: Engine, task: Task) -> Flags | None:
 
 def shares_settings(task: Task, series: Series) -> bool:
     """The best attention depends on the shape alone, and whether repacking pays on the weights' type."""
-    alike = [task.file] if task.work.is_start else [file for file in FILES if file.shape == task.file.shape]
+    alike = [task.file] if task.work.is_start else [file for file in ALL_FILES if file.shape == task.file.shape]
     return series.work == task.work.name and series.file in [file.name for file in alike]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .engines import LLAMA_CPP, OURS
-from .files import FILES, File
+from .files import ALL_FILES, File
 from .results import Results, Series
 from .targets import memory_bound, targets
 from .work import PREFILL, WORKS, Work
@@ -58,7 +58,7 @@ def speed_table(results: Results) -> str:
 def memory_table(results: Results) -> str:
     engines = [OURS, *results.peers()]
     rows = [["Peak memory in prefill, MB", "File", *engines, "Bound: 1.15x the file + KV + 60"]]
-    for file in FILES:
+    for file in ALL_FILES:
         if series := results.of(PREFILL, file):
             size, bound = results.file_bytes[file.name], memory_bound(results, file)
             peaks = [f"{series[name].peak_bytes / 1e6:.0f}" if name in series else "" for name in engines]

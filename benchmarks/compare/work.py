@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from .files import FILES, LARGE, SMALL, File
+from .files import ALL_FILES, FILES, File
+from .shapes import LARGE, SMALL
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Work:
 
     def probe(self, file: File) -> "Work":
         """A shorter form that still tells settings apart."""
-        if file.shape == LARGE:
+        if file.shape != SMALL:
             return replace(self, prefill=self.prefill // 2, decode=self.decode // 4)
         return replace(self, depth=min(self.depth, 2048))
 
@@ -36,8 +37,8 @@ class Work:
         return theirs / ours if self.is_start else ours / theirs
 
 
-PREFILL = Work("prefill", "Prefill 512", FILES, prefill=512)
-DECODE = Work("decode", "Decode 64", FILES, decode=64)
+PREFILL = Work("prefill", "Prefill 512", ALL_FILES, prefill=512)
+DECODE = Work("decode", "Decode 64", ALL_FILES, decode=64)
 DEPTH = Work("depth", "Decode 64 at depth 4096", (File(SMALL, "Q4_0"),), decode=64, depth=4096)
 BATCH = Work(
     "batch", "Decode 32 in 8 sequences", (File(SMALL, "Q4_0"), File(LARGE, "Q4_0")), decode=32, depth=16, batch=8

@@ -1,5 +1,6 @@
 """The comparison benchmark's method and arithmetic, with stand-in engines. Nothing here is timed."""
 
+import math
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
@@ -7,7 +8,7 @@ import pytest
 
 from benchmarks.compare.chart import chart
 from benchmarks.compare.engines import LLAMA_CPP, OURS, Engine, Sample, native_features
-from benchmarks.compare.files import FILES, QUANTIZED
+from benchmarks.compare.files import FILES, OPTIONAL, QUANTIZED
 from benchmarks.compare.measure import Task, measure
 from benchmarks.compare.process import CompareError
 from benchmarks.compare.results import Results, Series
@@ -91,3 +92,19 @@ def test_a_peer_without_vector_code_is_refused():
     assert native_features("CPU : SSE3 = 1 | AVX2 = 1 | ", "x86_64") == ["SSE3", "AVX2"]
     with pytest.raises(CompareError, match="AVX2"):
         native_features("CPU : SSE3 = 1 | OPENMP = 1 | ", "x86_64")
+
+
+def test_an_optional_file_has_its_own_targets(results):
+    for work in PREFILL, DECODE:
+        for engine, speed in (OURS, 13), (LLAMA_CPP, 10):
+            results.series.append(Series(work.name, OPTIONAL[0].name, engine, [], [Sample(speed, 1, 1)]))
+    results.file_bytes[OPTIONAL[0].name] = 1
+    lines = report(results).splitlines()
+    assert "| Prefill 512, LFM2-350M Q4_0 | 1.5x | 1.30x | no |" in lines
+    assert "| Decode 64, LFM2-350M Q4_0 | 1.2x | 1.30x | yes |" in lines
+
+
+def test_the_shapes_have_the_published_numbers_of_weights():
+    counts = [sum(map(math.prod, file.shape.tensors().values())) for file in OPTIONAL]
+    assert counts[:2] == [354_483_968, 752_393_024]
+    assert counts[2] == pytest.approx(4.63e9, rel=0.005)
