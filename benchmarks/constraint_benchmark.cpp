@@ -1,4 +1,4 @@
-// Times the compiling of JSON Schemas, and their masks. compare_masks.py runs it beside llguidance.
+// Times the compiling of JSON Schemas, and their masks. compare/masks.py runs it beside llguidance.
 //
 //     constraint_benchmark TOKENIZER_FOLDER < cases > times
 //

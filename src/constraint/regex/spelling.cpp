@@ -58,7 +58,7 @@ Regex utf8_bytes(RegexPool& pool, const CharSet& set) {
 Regex four_hex_digits(RegexPool& pool, CharRange units) {
   return numerals(pool, units, 4, 4, [&](int, std::uint32_t first, std::uint32_t last) {
     std::vector<CharRange> digits = {{'0' + first, '0' + std::min(last, 9U)}};
-    for (const std::uint32_t ten : {'a', 'A'}) {
+    for (const std::uint32_t ten : {U'a', U'A'}) {
       if (last >= 10) digits.push_back({ten + std::max(first, 10U) - 10, ten + last - 10});
     }
     return pool.one_of(CharSet(std::move(digits)));

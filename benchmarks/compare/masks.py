@@ -1,6 +1,6 @@
 """Times dunnock's masks and llguidance's, in one run on the same schemas, texts and vocabulary.
 
-    python -m benchmarks.compare_masks SCHEMAS.jsonl
+    python -m benchmarks.compare.masks SCHEMAS.jsonl
 
 A line of the file is {"schema": ..., "tests": [{"data": ...}, ...]}, as in MaskBench. The exit status is 1 if dunnock's
 mean or 99th percentile of the masks, or its median compile time, is higher than llguidance's.
@@ -21,7 +21,7 @@ import llguidance
 import numpy as np
 import tokenizers
 
-from .compare.llama_source import llama_source
+from .llama_source import llama_source
 
 LLAMA_3_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+"
