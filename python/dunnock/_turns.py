@@ -19,17 +19,16 @@ class Turns:
     def take(self, job: Job | None = None, streaming: bool = False) -> Iterator[None]:
         """Waits for another thread's call, but raises where the wait might never end."""
         check_process()
-        while not self._lock.acquire(timeout=0.02):
-            if self._streaming:
-                raise BusyError("a stream is still open: finish or close it first")
-            if self._thread == threading.get_ident():
-                raise BusyError("a call is in progress: its callbacks may only cancel it")
-        try:
-            self._thread, self._streaming, self._job = threading.get_ident(), streaming, job
-            yield
-        finally:
-            self._thread, self._streaming, self._job = None, False, None
-            self._lock.release()
+        if self._streaming:
+            raise BusyError("a stream is still open: finish or close it first")
+        if self._thread == threading.get_ident():
+            raise BusyError("a call is in progress: its callbacks may only cancel it")
+        with self._lock:
+            try:
+                self._thread, self._streaming, self._job = threading.get_ident(), streaming, job
+                yield
+            finally:
+                self._thread, self._streaming, self._job = None, False, None
 
     def cancel(self) -> None:
         if job := self._job:

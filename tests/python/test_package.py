@@ -242,6 +242,9 @@ def test_a_python_constraint_can_equal_a_built_in_one(model, constraint):
     prompt, options = "Codes: 4711, 4711, 4", {"n": 2, "seed": 2}
     ours = model.generate(prompt, constraint=constraint, **options)
     assert ours == model.generate(prompt, regex=r"\d{3}", **options)
+    drafted = model.generate(prompt, constraint=constraint, draft=model, **options)
+    assert drafted == ours
+    assert isinstance(constraint, CopiedDigits) or drafted.timing.drafted_tokens == 0
     assert all(len(candidate.text) == 3 and candidate.text.isdigit() for candidate in ours)
 
 
