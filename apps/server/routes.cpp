@@ -16,6 +16,8 @@ namespace {
 #include "page_files.inc"
 
 constexpr std::string_view model_prefix = "/v1/models/";
+// Parsing and tokenizing a body can take forty times its size.
+constexpr std::size_t largest_bodies_at_once = 4;
 
 void answer_page(Service& /*service*/, Exchange& exchange) {
   const std::string& path = exchange.request().path;
@@ -106,21 +108,22 @@ const Route* find_route(std::string_view path) {
   return found == routes.end() ? nullptr : &*found;
 }
 
-/// Counts a request as running or waiting for as long as it lives.
-class Admission {
+/// Holds a part of a limit for as long as it lives.
+class Share {
  public:
-  explicit Admission(Service& service) : admitted_(service.admitted) {
-    const std::size_t most = service.options.scheduler.parallel + service.options.queue;
-    if (++admitted_ <= most) return;
-    --admitted_;
-    throw HttpError(429, fmt::format("the queue is full: {} requests run or wait", most), "queue_full");
+  Share(std::atomic<std::size_t>& used, std::size_t amount, std::size_t most, std::string_view unit)
+      : used_(used), amount_(amount) {
+    if (used_.fetch_add(amount_) + amount_ <= most) return;
+    used_ -= amount_;
+    throw HttpError(429, fmt::format("the queue is full: it holds at most {} {}", most, unit), "queue_full");
   }
-  Admission(const Admission&) = delete;
-  Admission& operator=(const Admission&) = delete;
-  ~Admission() { --admitted_; }
+  Share(const Share&) = delete;
+  Share& operator=(const Share&) = delete;
+  ~Share() { used_ -= amount_; }
 
  private:
-  std::atomic<std::size_t>& admitted_;
+  std::atomic<std::size_t>& used_;
+  std::size_t amount_;
 };
 
 }  // namespace
@@ -138,8 +141,15 @@ void answer(Service& service, const Guard& guard, Exchange& exchange) {
   }
   if (route->access != Access::open) guard.check_key(request);
   exchange.read_body();
-  std::optional<Admission> admission;
-  if (route->access == Access::queued) admission.emplace(service);
+  const Options& options = service.options;
+  std::optional<Share> bytes;
+  std::optional<Share> place;
+  if (route->method == "POST") {
+    bytes.emplace(service.admitted_bytes, request.body.size(), largest_bodies_at_once * options.body_bytes, "bytes");
+  }
+  if (route->access == Access::queued) {
+    place.emplace(service.admitted, 1, options.scheduler.parallel + options.queue, "requests");
+  }
   route->answer(service, exchange);
 }
 

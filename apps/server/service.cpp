@@ -22,13 +22,15 @@ double seconds_since(Clock::time_point start) { return std::chrono::duration<dou
 
 }  // namespace
 
-Service::Service(const Model& served, const Options& settings)
-    : model(served),
+Service::Service(Model served, const Options& settings)
+    : model(std::move(served)),
       options(settings),
       name(options.name.value_or(model.name())),
       started(std::time(nullptr)),
       scheduler(model, options.scheduler),
-      templates_{load_template(model, options, false), load_template(model, options, true)} {}
+      templates_{load_template(model, options, false), load_template(model, options, true)} {
+  if (!model.tokenizer()) throw Error(ErrorKind::unsupported, model.name() + " has no tokenizer, which a server needs");
+}
 
 ChatTemplate Service::chat_template(bool with_tools) const {
   const std::optional<ChatTemplate>& loaded = templates_[with_tools ? 1 : 0];

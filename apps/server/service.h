@@ -20,7 +20,7 @@ namespace dunnock::server {
 /// What all routes share.
 class Service {
  public:
-  Service(const Model& served, const Options& settings);
+  Service(Model served, const Options& settings);
 
   bool can_chat() const { return templates_[0].has_value(); }
 
@@ -38,7 +38,8 @@ class Service {
   const std::int64_t started;
   Scheduler scheduler;
   Metrics metrics;
-  std::atomic<std::size_t> admitted = 0;  ///< Requests that run or wait.
+  std::atomic<std::size_t> admitted = 0;        ///< Requests that run or wait.
+  std::atomic<std::size_t> admitted_bytes = 0;  ///< Of all bodies being worked on.
 
  private:
   std::array<std::optional<ChatTemplate>, 2> templates_;  ///< Without tools, and with them.

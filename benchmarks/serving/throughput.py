@@ -11,11 +11,13 @@ from .launch import Server, launch
 
 # Ordinary ids in any real vocabulary, so that every server does the same work whatever its tokenizer.
 PROMPT_IDS = range(300, 10_000)
+# Lower ids hold the single bytes. Random weights would draw them, and llama.cpp fails on text that is not UTF-8.
+NO_BYTES = {str(token): -100 for token in range(PROMPT_IDS.start)}
 
 
 def complete(server: Server, prompt: list[int], tokens: int, seed: int) -> None:
     """Every filter is set, since servers differ in their defaults."""
-    sampling = {"temperature": 1, "top_k": 40, "top_p": 1, "min_p": 0, "seed": seed}
+    sampling = {"temperature": 1, "top_k": 40, "top_p": 1, "min_p": 0, "logit_bias": NO_BYTES, "seed": seed}
     answer = server.json("/v1/completions", {"prompt": prompt, "max_tokens": tokens, "ignore_eos": True} | sampling)
     counts = answer["usage"]["prompt_tokens"], answer["usage"]["completion_tokens"]
     if counts != (len(prompt), tokens):

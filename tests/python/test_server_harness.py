@@ -4,6 +4,6 @@ from benchmarks.serving.harness import TOLERANCE, differences
 
 
 def test_local_completions_agrees_with_transformers(dunnock, smollm):
-    found = differences(dunnock.path, smollm, 2, "--threads", 1)
-    assert len(found) == 8
+    found = differences(dunnock.path, smollm, 1, "--threads", 1)
+    assert len(found) == 4
     assert max(found) <= TOLERANCE

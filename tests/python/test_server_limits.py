@@ -172,6 +172,16 @@ def test_requests_wait_for_a_place_and_a_full_queue_is_a_429(dunnock, model):
             assert response_on(second).status == 200
 
 
+def test_large_bodies_fill_the_queue_sooner(server):
+    large = {"user": "x" * 190_000}
+    held = [server.begin(COMPLETIONS, ENDLESS | large) for _ in range(4)]
+    wait_until(lambda: server.metric("requests_running") == 4)
+    assert [server.request(COMPLETIONS, body)[0] for body in (SHORT | large, SHORT)] == [429, 200]
+    for connection in held:
+        connection.close()
+    wait_until(lambda: server.request(COMPLETIONS, SHORT | large)[0] == 200)
+
+
 def test_too_many_connections_are_a_503(dunnock, model):
     with serve(dunnock, model, "--connections", 3) as small:
         held = [small.connect() for _ in range(4)]
@@ -223,6 +233,10 @@ def test_what_outlasts_the_drain_gets_a_503(dunnock, model):
 def test_what_cannot_start_says_why(dunnock, model, server, tmp_path):
     assert "in use" in dunnock.error("serve", model, "--port", server.port)
     assert "--api-key" in dunnock.error("serve", model, "--api-key", "", status=2)
+    mute = write_babbler(tmp_path / "mute")
+    for file in mute.glob("tokenizer*"):
+        file.unlink()
+    assert "no tokenizer" in dunnock.error("serve", mute, "--port", 0)
     (tmp_path / "broken.jinja").write_text("{% if %}")
     assert "line 1" in dunnock.error("serve", model, "--port", 0, "--template", tmp_path / "broken.jinja")
 
