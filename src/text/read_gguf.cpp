@@ -17,7 +17,7 @@ using formats::GgufValue;
 /// Many files name only one of their end tokens, so these count wherever they are added tokens.
 constexpr auto end_spellings =
     std::to_array<std::string_view>({"<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>",
-                                     "<|endoftext|>", "<|end_of_text|>", "<eos>"});
+                                     "<|endoftext|>", "<|end_of_text|>", "<eos>", "<turn|>", "<|tool_response>"});
 
 bool spells_an_end(std::string_view piece) {
   return std::find(end_spellings.begin(), end_spellings.end(), piece) != end_spellings.end();
@@ -112,11 +112,11 @@ Definition read_byte_level(const Gguf& file) {
 }
 
 /// SentencePiece's own rule puts a word marker before every stretch of text, even one that starts with a space.
-void read_prefix_rule(const Gguf& file, Definition& definition) {
+void read_prefix_rule(const Gguf& file, bool by_default, Definition& definition) {
   constexpr std::string_view key = "tokenizer.ggml.metaspace.prepend_scheme";
   const std::string_view name = file.get(key, "never");
   if (name != "never" && name != "first" && name != "always") refuse(file, key, "prepend scheme");
-  if (!file.contains(key) && file.get("tokenizer.ggml.add_space_prefix", true)) {
+  if (!file.contains(key) && file.get("tokenizer.ggml.add_space_prefix", by_default)) {
     definition.normalizers.emplace_back(Prepend{std::string(word_marker)});
   }
   definition.normalizers.emplace_back(Replace{Pattern::literal(" "), std::string(word_marker)});
@@ -124,12 +124,17 @@ void read_prefix_rule(const Gguf& file, Definition& definition) {
   definition.pre_tokenizers.emplace_back(Metaspace{name == "first" ? PrependScheme::first : PrependScheme::always});
 }
 
-Definition read_sentencepiece(const Gguf& file) {
-  Definition definition;
-  read_prefix_rule(file, definition);
-  Vocabulary vocabulary = read_vocabulary(file, Spelling::sentencepiece);
+Merges read_scores(const Gguf& file, const Vocabulary& vocabulary) {
   const GgufValue* scores = one_per_token(file, "tokenizer.ggml.scores", vocabulary.size());
-  Merges merges(scores != nullptr ? scores->floats() : std::vector<float>(vocabulary.size()));
+  return Merges(scores != nullptr ? scores->floats() : std::vector<float>(vocabulary.size()));
+}
+
+/// Gemma 4 spells its tokens as SentencePiece does, but lists its merges, and its scores mean nothing.
+Definition read_sentencepiece(const Gguf& file, bool is_gemma4) {
+  Definition definition;
+  read_prefix_rule(file, !is_gemma4, definition);
+  Vocabulary vocabulary = read_vocabulary(file, Spelling::sentencepiece);
+  Merges merges = is_gemma4 ? read_merges(file.at("tokenizer.ggml.merges"), vocabulary) : read_scores(file, vocabulary);
   const BpeOptions options = {
       .byte_fallback = true,
       .unknown = read_id(file, "tokenizer.ggml.unknown_token_id", vocabulary, vocabulary.find("<unk>")),
@@ -192,10 +197,12 @@ std::shared_ptr<const Tokenizer> load_tokenizer(const Gguf& file) {
   constexpr std::string_view key = "tokenizer.ggml.model";
   const std::string_view model = file.get(key, "none");
   if (model == "none" || model == "no_vocab") return nullptr;
-  if (model != "gpt2" && model != "llama") refuse(file, key, "tokenizer model");
-  Definition definition = model == "gpt2" ? read_byte_level(file) : read_sentencepiece(file);
+  if (model != "gpt2" && model != "llama" && model != "gemma4") refuse(file, key, "tokenizer model");
+  Definition definition = model == "gpt2" ? read_byte_level(file) : read_sentencepiece(file, model == "gemma4");
   definition.added = read_added_tokens(file, definition.model.vocabulary());
   read_special_tokens(file, definition);
+  // Early conversions say otherwise, but the model needs it.
+  if (model == "gemma4") definition.special.add_begin = definition.special.begin.has_value();
   return make_tokenizer(std::move(definition));
 }
 

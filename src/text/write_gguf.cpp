@@ -71,6 +71,12 @@ bool is_idle(const Split& split, const Vocabulary& vocabulary) {
   return true;
 }
 
+/// GGUF has a name for this one tokenizer, and only under that name are its merges kept in their order.
+bool is_gemma4(const Definition& definition) {
+  return std::any_of(definition.added.begin(), definition.added.end(),
+                     [](const AddedToken& token) { return token.content == "<turn|>"; });
+}
+
 void write_sentencepiece(const Definition& definition, std::size_t rows, GgufWriter& writer) {
   const auto& normalizers = definition.normalizers;
   if (!std::all_of(normalizers.begin(), normalizers.end(), only_marks_words)) refuse("normalizer");
@@ -85,8 +91,13 @@ void write_sentencepiece(const Definition& definition, std::size_t rows, GgufWri
   }
   std::vector<float> scores = definition.model.merges().scores();
   scores.resize(rows, -1e9F);
-  writer.set_string("tokenizer.ggml.model", "llama");
-  writer.set_string("tokenizer.ggml.pre", "default");
+  if (is_gemma4(definition)) {
+    writer.set_string("tokenizer.ggml.model", "gemma4");
+    writer.set_strings("tokenizer.ggml.merges", definition.model.merges().spelled(definition.model.vocabulary()));
+  } else {
+    writer.set_string("tokenizer.ggml.model", "llama");
+    writer.set_string("tokenizer.ggml.pre", "default");
+  }
   writer.set_f32s("tokenizer.ggml.scores", scores);
   writer.set_bool("tokenizer.ggml.add_space_prefix", definition.has_prefix_space());
 }

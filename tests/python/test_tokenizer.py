@@ -13,6 +13,7 @@ CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 LLAMA3 = CONTRACTIONS + r"|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + SPACES
 QWEN2 = LLAMA3.replace("{1,3}", "")
+QWEN35 = QWEN2.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")
 LEAD, UPPER, LOWER = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 SYMBOLS = r" ?[^\s\p{L}\p{N}]+[\r\n/]*"
 TEKKEN = rf"{LEAD}{UPPER}*{LOWER}+|{LEAD}{UPPER}+{LOWER}*|\p{{N}}|{SYMBOLS}|{SPACES}"
@@ -114,6 +115,13 @@ FAMILIES = {
         added=[AddedToken(content, normalized=False) for content in ("\n", "\n\n", "▁▁", "<b>")],
         strip=False,
     ),
+    "gemma4": lambda: sentencepiece(
+        normalizers.Replace(" ", "▁"),
+        pre_tokenizers.Split(" ", "merged_with_previous"),
+        added=[control("<turn|>"), control("<|tool_response>"), control('<|"|>')],
+        strip=False,
+    ),
+    "qwen3.5": lambda: byte_level(split(QWEN35), normalizer=normalizers.NFC()),
     "phi3": lambda: sentencepiece(prepending(), added=[control("<|end|>", rstrip=True), control("<|endoftext|>")]),
     "phi4": lambda: byte_level(split(LLAMA3, "removed", True), added=[control("<|end|>", lstrip=True, rstrip=True)]),
     "phi4-mini": lambda: byte_level(split(GPT4O, "removed", True), added=[control("<|end|>", rstrip=True)]),
@@ -277,6 +285,7 @@ def test_a_real_model_written_as_gguf_gives_the_same_ids(text_driver, check, rea
         ("llama3", "gpt2", "llama-bpe"),
         ("mistral-nemo", "gpt2", "tekken"),
         ("qwen", "gpt2", "qwen2"),
+        ("qwen3.5", "gpt2", "qwen35"),
         ("phi4", "gpt2", "dbrx"),
         ("phi4-mini", "gpt2", "gpt-4o"),
         ("granite", "gpt2", "smollm"),
@@ -290,6 +299,32 @@ def test_a_written_gguf_has_llama_cpps_names(text_driver, name, model, pre, tmp_
     assert (fields["tokenizer.ggml.model"], fields["tokenizer.ggml.pre"]) == (model, pre)
     assert fields["tokenizer.ggml.tokens"][:size] == [reference.id_to_token(token) for token in range(size)]
     assert fields["tokenizer.ggml.token_type"][size:] == [gguf.TokenType.UNUSED] * 2
+
+
+def test_a_gemma4_gguf_goes_by_its_merges_and_ends_at_a_turn(encode, tmp_path):
+    pieces = ["<unk>", "<eos>", "<bos>", "<turn|>", "<|tool_response>", "<|turn>", "<0x21>", "▁", *"abc", "ab", "bc"]
+    kind = gguf.TokenType
+    writer = gguf.GGUFWriter(tmp_path / "out.gguf", "gemma4")
+    writer.add_tokenizer_model("gemma4")
+    writer.add_token_list(pieces)
+    writer.add_token_types([kind.CONTROL] * 4 + [kind.USER_DEFINED, kind.CONTROL, kind.BYTE] + [kind.NORMAL] * 6)
+    writer.add_token_scores([-1000.0] * len(pieces))
+    writer.add_token_merges(["b c", "a b"])
+    writer.add_eos_token_id(1)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    assert encode(tmp_path / "out.gguf", ["abc ab!"]) == [[8, 12, 7, 11, 6]]
+    assert encode(tmp_path / "out.gguf", ["".join(pieces[:6])], "ends") == [[1, 3, 4]]
+
+
+def test_gemma4_is_written_under_its_own_name(text_driver, tmp_path):
+    reference = FAMILIES["gemma4"]()
+    text_driver(saved(reference, tmp_path), reference.get_vocab_size(), tmp_path / "out.gguf")
+    fields = gguf.GGUFReader(tmp_path / "out.gguf").fields
+    assert fields["tokenizer.ggml.model"].contents() == "gemma4"
+    merges = json.loads(reference.to_str())["model"]["merges"]
+    assert fields["tokenizer.ggml.merges"].contents() == [" ".join(merge) for merge in merges]
 
 
 @pytest.mark.parametrize("name", ["prefix-space", "strip", "scripts", "metaspace-split-always"])

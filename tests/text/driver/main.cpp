@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/json.h"
 #include "base/json_writer.h"
 #include "base/text_file.h"
@@ -15,11 +17,17 @@ namespace {
 
 using namespace dunnock;
 
-/// A request is {"text", "control_tokens", "at_start"}. Its answer has the ids, and the text that they spell.
+/// A request is {"text", "control_tokens", "at_start"}. Its answer has the ids, their text, and those that end a reply.
 void answer(const Tokenizer& tokenizer, const base::Json& request, base::JsonWriter& out) {
   const EncodeOptions options = {request.get("control_tokens", true), request.get("at_start", true)};
   const auto tokens = tokenizer.encode(request.at("text").as_string(), options);
+  const auto& ends = tokenizer.special().end;
   out.begin_object().key("tokens").array(tokens);
+  out.key("ends").begin_array();
+  for (const Token token : tokens) {
+    if (std::count(ends.begin(), ends.end(), token) != 0) out.value(token);
+  }
+  out.end_array();
   out.field("text", text::detokenize(tokenizer, tokens, {.at_start = options.at_start})).end_object();
 }
 
