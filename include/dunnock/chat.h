@@ -77,11 +77,15 @@ struct ChatPrompt {
 
 /// How a model writes a tool call.
 enum class ToolFormat : std::uint8_t {
-  none,     ///< No call is looked for.
-  hermes,   ///< `<tool_call>{"name": ..., "arguments": ...}</tool_call>`, also Qwen's.
-  llama3,   ///< `{"name": ..., "parameters": ...}` at the start of the answer.
-  mistral,  ///< `[TOOL_CALLS][{"name": ..., "arguments": ...}]`
-  granite,  ///< `<|tool_call|>[{"name": ..., "arguments": ...}]`
+  none,          ///< No call is looked for.
+  hermes,        ///< `<tool_call>{"name": ..., "arguments": ...}</tool_call>`, also Qwen's.
+  llama3,        ///< `{"name": ..., "parameters": ...}` at the start of the answer.
+  mistral,       ///< `[TOOL_CALLS][{"name": ..., "arguments": ...}]`
+  granite,       ///< `<|tool_call|>[{"name": ..., "arguments": ...}]`
+  qwen_xml,      ///< `<tool_call><function=NAME><parameter=KEY>VALUE</parameter></function></tool_call>`
+  lfm2,          ///< `<|tool_call_start|>[NAME(KEY="VALUE")]<|tool_call_end|>`
+  gemma4,        ///< `<|tool_call>call:NAME{KEY:<|"|>VALUE<|"|>}<tool_call|>`
+  mistral_args,  ///< `[TOOL_CALLS]NAME[ARGS]{"KEY": "VALUE"}`
 };
 
 /// The markers around a model's thinking, which comes first in a reply.
@@ -95,7 +99,8 @@ struct ThinkingFormat {
 struct ReplyFormat {
   ThinkingFormat thinking = {};
   ToolFormat tools = ToolFormat::none;
-  std::vector<std::string> tool_names = {};  ///< Where a call has no marker, only these names make one.
+  /// Where a call has no marker, only these tools make one. Where a value has no type, their schemas give it.
+  std::vector<Tool> declared = {};
 };
 
 /// A model's Jinja chat template, rendered as transformers renders it. Copies are cheap, and safe from any thread.

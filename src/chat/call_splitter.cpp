@@ -1,8 +1,10 @@
 #include "chat/call_splitter.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
+#include "chat/call_reader.h"
 #include "chat/markers.h"
 #include "chat/messages.h"
 
@@ -43,7 +45,7 @@ bool may_stand_outside_string(char byte) {
 
 }  // namespace
 
-CallSplitter::CallSplitter(const ReplyFormat& format) : syntax_(syntax_of(format.tools)), names_(format.tool_names) {
+CallSplitter::CallSplitter(const ReplyFormat& format) : syntax_(syntax_of(format.tools)), declared_(format.declared) {
   if (syntax_.open.empty()) phase_ = format.tools == ToolFormat::none ? Phase::only_text : Phase::call;
 }
 
@@ -57,7 +59,7 @@ void CallSplitter::push(char byte, ReplyPiece& out) {
       read_text(byte, out);
       break;
     case Phase::call:
-      read_call(byte, out);
+      syntax_.notation == Notation::json ? read_json_call(byte, out) : read_other_call(byte, out);
       break;
     case Phase::after_call:
       read_after_call(byte, out);
@@ -69,7 +71,7 @@ void CallSplitter::push(char byte, ReplyPiece& out) {
 }
 
 void CallSplitter::finish(ReplyPiece& out) {
-  while (phase_ == Phase::call) give_up_call(out);
+  while (phase_ == Phase::call) syntax_.notation == Notation::json ? give_up_call(out) : try_other_call(true, out);
   if (phase_ == Phase::text) release(held_, out);
   if (!ends_with_call_) out.text += space_;
   space_.clear();
@@ -84,7 +86,7 @@ void CallSplitter::read_text(char byte, ReplyPiece& out) {
   if (held_ == syntax_.open) enter(Phase::call);
 }
 
-void CallSplitter::read_call(char byte, ReplyPiece& out) {
+void CallSplitter::read_json_call(char byte, ReplyPiece& out) {
   held_ += byte;
   if (in_string_) {
     in_string_ = escaped_ || byte != '"';
@@ -95,16 +97,29 @@ void CallSplitter::read_call(char byte, ReplyPiece& out) {
   } else if (depth_ == 0 ? !is_space(byte) : !may_stand_outside_string(byte)) {
     give_up_call(out);
   } else if (byte == '}' || byte == ']') {
-    if (--depth_ == 0 && !take_calls(out)) give_up_call(out);
+    if (--depth_ == 0 && !take_calls(read_calls(held_), out)) give_up_call(out);
   } else {
     in_string_ = byte == '"';
   }
 }
 
-bool CallSplitter::take_calls(ReplyPiece& out) {
-  const std::vector<ToolCall> calls = read_calls(held_);
+/// The text is read from its start: at a marker, and whenever it has doubled, so that prose is not held for long.
+void CallSplitter::read_other_call(char byte, ReplyPiece& out) {
+  held_ += byte;
+  const bool at_marker = held_.ends_with(syntax_.open) || (!syntax_.close.empty() && held_.ends_with(syntax_.close));
+  if (at_marker || std::has_single_bit(held_.size())) try_other_call(false, out);
+}
+
+void CallSplitter::try_other_call(bool is_whole, ReplyPiece& out) {
+  const CallsRead read = read_calls_in(syntax_.notation, held_, declared_, is_whole);
+  if (read.may_go_on) return;
+  const std::string rest = held_.substr(read.length);
+  take_calls(read.calls, out) ? push(rest, out) : give_up_call(out);
+}
+
+bool CallSplitter::take_calls(const std::vector<ToolCall>& calls, ReplyPiece& out) {
   const auto is_declared = [&](const ToolCall& call) {
-    return std::find(names_.begin(), names_.end(), call.name) != names_.end();
+    return std::any_of(declared_.begin(), declared_.end(), [&](const Tool& tool) { return tool.name == call.name; });
   };
   if (calls.empty() || (syntax_.open.empty() && !std::all_of(calls.begin(), calls.end(), is_declared))) return false;
   out.tool_calls.insert(out.tool_calls.end(), calls.begin(), calls.end());

@@ -30,15 +30,17 @@ class CallSplitter {
 
   void push(char byte, ReplyPiece& out);
   void read_text(char byte, ReplyPiece& out);
-  void read_call(char byte, ReplyPiece& out);
+  void read_json_call(char byte, ReplyPiece& out);
+  void read_other_call(char byte, ReplyPiece& out);
+  void try_other_call(bool is_whole, ReplyPiece& out);
   void read_after_call(char byte, ReplyPiece& out);
-  bool take_calls(ReplyPiece& out);
+  bool take_calls(const std::vector<ToolCall>& calls, ReplyPiece& out);
   void give_up_call(ReplyPiece& out);
   void release(std::string_view bytes, ReplyPiece& out);
   void enter(Phase phase);
 
   CallSyntax syntax_;
-  std::vector<std::string> names_;
+  std::vector<Tool> declared_;
   Phase phase_ = Phase::text;
   std::string space_;  ///< Whitespace before `held_`, which a call would remove.
   std::string held_;

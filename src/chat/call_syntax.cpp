@@ -14,6 +14,51 @@ using base::Json;
 
 std::string spaced_json(const jinja::Value& value) { return std::string(jinja::to_json(value).view()); }
 
+std::string spaced_json(const Json& json) { return spaced_json(jinja::Value::from_json(json, false)); }
+
+std::string python_value(const Json& value) {
+  if (value.is_bool()) return value.as_bool() ? "True" : "False";
+  return value.is_null() ? "None" : spaced_json(value);
+}
+
+std::string gemma_value(const Json& value) {
+  if (value.is_string()) return fmt::format("{0}{1}{0}", gemma_quote, value.as_string());
+  if (!value.is_array() && !value.is_object()) return value.dump();
+  std::string text;
+  for (std::size_t i = 0; i < value.size(); ++i) {
+    if (i > 0) text += ',';
+    if (value.is_object()) text.append(value.member(i).key) += ':';
+    text += gemma_value(value.is_object() ? value.member(i).value : value.at(i));
+  }
+  return value.is_object() ? "{" + text + "}" : "[" + text + "]";
+}
+
+/// Without its markers.
+std::string write_call(const CallSyntax& syntax, const ToolCall& call) {
+  const Json arguments = parse_arguments(call);
+  std::string members;
+  switch (syntax.notation) {
+    case Notation::xml:
+      for (const auto& [key, value] : arguments.members()) {
+        const std::string text = value.is_string() ? value.as<std::string>() : python_value(value);
+        members += fmt::format("<parameter={}>\n{}\n{}\n", key, text, parameter_end);
+      }
+      return fmt::format("\n<function={}>\n{}</function>\n", call.name, members);
+    case Notation::python:
+      for (const auto& [key, value] : arguments.members()) {
+        members += fmt::format("{}{}={}", members.empty() ? "" : ", ", key, python_value(value));
+      }
+      return fmt::format("{}({})", call.name, members);
+    case Notation::gemma:
+      return "call:" + call.name + gemma_value(arguments);
+    case Notation::named_json:
+      return fmt::format("{}{}{}", call.name, arguments_marker, spaced_json(arguments));
+    default:
+      return fmt::format(R"({{"name": {}, "{}": {}}})", base::json_quote(call.name), syntax.arguments_key,
+                         spaced_json(arguments));
+  }
+}
+
 /// Whether `properties` names every argument that the schema speaks of.
 bool lists_all_arguments(const Json& schema) {
   constexpr std::string_view simple[] = {"type",  "properties",  "required", "$schema",    "$id",
@@ -67,6 +112,14 @@ CallSyntax syntax_of(ToolFormat format) {
       return {.open = "[TOOL_CALLS]", .list = true};
     case ToolFormat::granite:
       return {.open = "<|tool_call|>", .list = true};
+    case ToolFormat::qwen_xml:
+      return {.open = "<tool_call>", .close = "</tool_call>", .notation = Notation::xml};
+    case ToolFormat::lfm2:
+      return {.open = "<|tool_call_start|>", .close = "<|tool_call_end|>", .list = true, .notation = Notation::python};
+    case ToolFormat::gemma4:
+      return {.open = "<|tool_call>", .close = "<tool_call|>", .notation = Notation::gemma, .inner = {gemma_quote}};
+    case ToolFormat::mistral_args:
+      return {.open = "[TOOL_CALLS]", .notation = Notation::named_json, .inner = {call_id_marker, arguments_marker}};
     default:
       return {};
   }
@@ -74,25 +127,28 @@ CallSyntax syntax_of(ToolFormat format) {
 
 ToolFormat find_tool_format(std::string_view source) {
   const auto has = [&](std::string_view text) { return source.find(text) != std::string_view::npos; };
-  // These have a known marker, but no JSON after it.
-  if (has("<function=") || has("<arg_key>") || has("[ARGS]")) return ToolFormat::none;
-  for (const ToolFormat format : {ToolFormat::hermes, ToolFormat::mistral, ToolFormat::granite}) {
+  if (has("<tool_call>") && has("<function=") && has("<parameter=")) return ToolFormat::qwen_xml;
+  if (has("[TOOL_CALLS]") && has(arguments_marker)) return ToolFormat::mistral_args;
+  // Most of LFM2's templates only declare the tools.
+  if (has("List of tools: ") && has("<|im_start|>")) return ToolFormat::lfm2;
+  // These have a known marker, but something else after it.
+  if (has("<function=") || has("<arg_key>")) return ToolFormat::none;
+  for (const ToolFormat format :
+       {ToolFormat::hermes, ToolFormat::mistral, ToolFormat::granite, ToolFormat::lfm2, ToolFormat::gemma4}) {
     if (has(syntax_of(format).open)) return format;
   }
   return has("<|start_header_id|>") && has("ipython") ? ToolFormat::llama3 : ToolFormat::none;
 }
 
 std::string write_calls(const CallSyntax& syntax, std::span<const ToolCall> calls) {
-  const auto marked = [&](std::string_view json) {
-    return fmt::format("{0}{1}{2}{1}{3}", syntax.open, syntax.padding, json, syntax.close);
+  const auto marked = [&](std::string_view inner) {
+    return fmt::format("{0}{1}{2}{1}{3}", syntax.open, syntax.padding, inner, syntax.close);
   };
   std::string text;
   for (const ToolCall& call : calls) {
-    const std::string json =
-        fmt::format(R"({{"name": {}, "{}": {}}})", base::json_quote(call.name), syntax.arguments_key,
-                    spaced_json(jinja::Value::from_json(parse_arguments(call), false)));
+    const std::string written = write_call(syntax, call);
     if (!text.empty()) text += syntax.list ? ", " : "\n";
-    text += syntax.list ? json : marked(json);
+    text += syntax.list ? written : marked(written);
   }
   return syntax.list ? marked("[" + text + "]") : text;
 }

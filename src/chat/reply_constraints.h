@@ -11,8 +11,8 @@
 /// Constraints that put a reply's markers around another constraint.
 namespace dunnock::chat {
 
-/// The text is the markers of `syntax` around a sentence of `json`, which must end with a bracket.
-std::shared_ptr<const Constraint> call_constraint(const CallSyntax& syntax, std::shared_ptr<const Constraint> json);
+/// The text is the markers of `syntax` around a sentence of `call`. No such sentence may be the start of another.
+std::shared_ptr<const Constraint> call_constraint(const CallSyntax& syntax, std::shared_ptr<const Constraint> call);
 
 /// The model may think first, for at most `budget` tokens, and then writes a sentence of `answer`.
 /// Without `answer`, any text may follow.

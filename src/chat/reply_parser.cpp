@@ -20,7 +20,8 @@ class MarkerRestorer {
     if (!tokenizer_) return;
     const chat::CallSyntax syntax = chat::syntax_of(format.tools);
     for (const std::string_view marker :
-         {std::string_view(format.thinking.open), std::string_view(format.thinking.close), syntax.open, syntax.close}) {
+         {std::string_view(format.thinking.open), std::string_view(format.thinking.close), syntax.open, syntax.close,
+          syntax.inner[0], syntax.inner[1]}) {
       for (const Token token : chat::spell(*tokenizer_, marker)) {
         if (tokenizer_->is_control(token)) markers_.push_back(token);
       }

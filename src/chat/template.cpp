@@ -99,7 +99,7 @@ ReplyFormat ChatTemplate::reply_format(const ChatPrompt& prompt, const ChatOptio
     if (ends_with_marker(prompt, format.thinking.close)) format.thinking = {};
   }
   if (!options.tools.empty()) format.tools = compiled_->tool_format;
-  for (const Tool& tool : options.tools) format.tool_names.push_back(tool.name);
+  format.declared = options.tools;
   return format;
 }
 

@@ -8,6 +8,7 @@
 #include "chat/reply_constraints.h"
 #include "dunnock/constraints.h"
 #include "dunnock/conversation.h"
+#include "engine/call_grammar.h"
 
 namespace dunnock {
 namespace {
@@ -34,6 +35,9 @@ void check_schema(const Tool& tool) {
 
 std::shared_ptr<const Constraint> one_call_of(std::span<const Tool> tools, ToolFormat format) {
   const chat::CallSyntax syntax = chat::syntax_of(format);
+  if (syntax.notation != chat::Notation::json) {
+    return chat::call_constraint(syntax, engine::call_grammar(syntax.notation, tools));
+  }
   const std::string schema = chat::call_schema(syntax, tools);
   try {
     return chat::call_constraint(syntax, json_schema_constraint(schema));

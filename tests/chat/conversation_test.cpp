@@ -39,6 +39,16 @@ const PieceTokenizer::Options vocabulary = {
     .pieces = {"<think>", "</think>", "<tool_call>", "</tool_call>", "}}", "}}\n", "}\n", "\"}", "\"}\n", "\n\n"},
     .control = {"<|start|>", "[TOOL_CALLS]"}};
 
+const std::string xml_hint = "<tool_call><function=<parameter=";
+const std::string python_hint = "<|tool_call_start|>";
+const std::string gemma_hint = "<|tool_call> <|channel>thought";
+const std::string named_hint = "[TOOL_CALLS][ARGS]";
+
+const PieceTokenizer::Options other_vocabulary = {
+    .pieces = {"<tool_call>", "\n</parameter>\n", "\")]", "')]", "\", ", "\"}", "12", "None", "\n<", "]}"},
+    .control = {"<|start|>", "[TOOL_CALLS]", "[ARGS]", "<|tool_call>", "<tool_call|>", "<|\"|>", "<|channel>",
+                "<channel|>", "<|tool_call_start|>", "<|tool_call_end|>"}};
+
 Model reciting(const Texts& reply, const std::string& source = turns, std::size_t context = 0) {
   ModelParts parts = testing::scripted_parts(reply, vocabulary);
   parts.chat.templates["default"] = source;
@@ -261,6 +271,117 @@ TEST(Tools, ARequiredCallFitsItsSchemaInEveryForm) {
       names.insert(message.tool_calls[0].name);
     }
     EXPECT_EQ(names.size(), 3U) << hint;
+  }
+}
+
+TEST(Tools, ARequiredCallFitsItsSchemaInEveryOtherNotation) {
+  for (const std::string& hint : {xml_hint, python_hint, gemma_hint, named_hint}) {
+    const Model model = babbling(hinting(hint), other_vocabulary);
+    const Reply reply = ask(model, {.tools = tools, .tool_choice = ToolChoice::required, .thinking_budget = 5},
+                            {.candidates = 24, .seed = 1, .temperature = 1});
+    std::set<std::string> names;
+    for (const Message& message : reply.candidates) {
+      ASSERT_EQ(message.tool_calls.size(), 1U) << hint << ": " << message.content;
+      EXPECT_EQ(message.content, "");
+      expect_valid(message.tool_calls[0]);
+      names.insert(message.tool_calls[0].name);
+    }
+    EXPECT_EQ(names.size(), 3U) << hint;
+  }
+}
+
+bool accepts(const Constraint& constraint, std::string_view text) {
+  const auto tokenizer = std::make_shared<const PieceTokenizer>(PieceTokenizer::Options());
+  const auto state = constraint.start(tokenizer);
+  for (const unsigned char byte : text) {
+    std::vector<std::uint32_t> mask(tokenizer->size() / 32 + 1);
+    state->allow(mask);
+    if ((mask[byte / 32] >> (byte % 32) & 1) == 0) return false;
+    state->advance(byte);
+  }
+  return state->complete();
+}
+
+/// The keys are in sorted order, which is the one that Gemma writes.
+const Tool nested = {.name = "f", .parameters = R"({"type": "object", "required": ["b", "d"], "properties": {
+    "a": {"type": "boolean"},
+    "b": {"type": ["string", "integer", "null"], "pattern": "^[12N'\"<o]+$", "maxLength": 3, "enum": [5, null, "o'", "<\""]},
+    "c": {"type": "array", "minItems": 2, "maxItems": 3, "prefixItems": [{"const": 1}], "items": {"$ref": "#/$defs/node"}},
+    "d": {"type": "string", "pattern": "^[12\\n '\"\\\\]*$", "maxLength": 3},
+    "e": {"anyOf": [{"type": "string", "pattern": "^[12a]{2}$"}, {"type": "integer", "minimum": 3, "maximum": 4}]}},
+    "additionalProperties": false,
+    "$defs": {"node": {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}, "tag": {"enum": ["x", 2.5]}},
+                       "additionalProperties": false}}})"};
+
+TEST(Tools, RandomCallsInOtherNotationsAreValidAsJson) {
+  const auto valid = json_schema_constraint(nested.parameters);
+  for (const std::string& hint : {xml_hint, python_hint, gemma_hint, named_hint}) {
+    const Reply reply =
+        ask(babbling(hinting(hint), other_vocabulary), {.tools = {nested}, .required_tool = "f", .thinking_budget = 2},
+            {.candidates = 40, .seed = 3, .temperature = 2});
+    std::set<std::string> keys;
+    for (const Message& message : reply.candidates) {
+      ASSERT_EQ(message.tool_calls.size(), 1U) << hint << ": " << message.content;
+      const std::string& arguments = message.tool_calls[0].arguments;
+      EXPECT_TRUE(accepts(*valid, arguments)) << hint << ": " << arguments;
+      for (const auto& member : base::Json::parse(arguments).members()) keys.emplace(member.key);
+    }
+    EXPECT_EQ(keys.size(), 5U) << hint;
+  }
+}
+
+TEST(Tools, ARequiredCallInOtherNotationsKeepsTheModelsOwnTokens) {
+  const Tool tool = {.name = "f",
+                     .parameters = R"({"properties": {"text": {"type": "string"}, "all": {"type": "boolean"}},
+                                                   "additionalProperties": {"type": "array"}})"};
+  const std::string listed = R"({"text":"12","all":true,"more":[1]})";
+  const auto check = [&](const std::string& hint, const Texts& call, const std::string& arguments) {
+    ModelParts parts = testing::scripted_parts(call, other_vocabulary);
+    parts.chat.templates["default"] = hinting(hint);
+    const Model model(std::move(parts));
+    const Reply free = ask(model, {.tools = {tool}});
+    const Reply required = ask(model, {.tools = {tool}, .required_tool = "f"}, {.max_tokens = 200, .temperature = 0});
+    EXPECT_EQ(required.generation.candidates[0].tokens, free.generation.candidates[0].tokens)
+        << spelled(model, required);
+    EXPECT_EQ(required.message().tool_calls.at(0).arguments, arguments);
+  };
+  check(xml_hint,
+        {"<tool_call>", "\n<function=f>\n<parameter=text>\n12\n</parameter>\n<parameter=all>\nTrue\n</parameter>\n",
+         "<parameter=more>\n[1]\n</parameter>\n</function>\n", "</tool_call>"},
+        listed);
+  check(python_hint, {"<|tool_call_start|>", "[f(text='12', all=True, more=[1])]", "<|tool_call_end|>"}, listed);
+  check(named_hint, {"[TOOL_CALLS]", "f", "[ARGS]", listed}, listed);
+  check(gemma_hint,
+        {"<|channel>", "thought", "\nHm.\n", "<channel|>", "<|tool_call>", "call:f{all:true,text:", "<|\"|>", "12",
+         "<|\"|>", ",more:[1]}", "<tool_call|>"},
+        R"({"all":true,"text":"12","more":[1]})");
+}
+
+TEST(Tools, WhatANotationCannotExpressIsNamed) {
+  const auto require = [](const std::string& hint, const std::string& properties) {
+    const Tool tool{.name = "f", .parameters = R"({"properties": )" + properties + "}"};
+    ask(reciting({"a"}, hinting(hint)), {.tools = {tools[0], tool}, .tool_choice = ToolChoice::required},
+        {.max_tokens = 1});
+  };
+  EXPECT_ERROR(require(xml_hint, R"({"a": {"enum": ["1", 1]}})"), unsupported,
+               "'f': JSON Schema: /properties/a: a string");
+  EXPECT_ERROR(require(xml_hint, R"({"a": {"enum": ["b", "</parameter>"]}})"), unsupported, "like a marker");
+  EXPECT_ERROR(require(python_hint, R"({"a=b": {}})"), unsupported, "the name 'a=b'");
+  EXPECT_ERROR(require(python_hint, R"({}, "minProperties": 1)"), unsupported, "count of properties");
+  EXPECT_ERROR(require(python_hint, R"({}, "patternProperties": {"^a": false})"), unsupported, "names of properties");
+  EXPECT_ERROR(require(gemma_hint, R"({"a": {"uniqueItems": true}})"), unsupported, "/properties/a: uniqueItems");
+  EXPECT_ERROR(require(gemma_hint, R"({"a": {"contains": {"const": 1}}})"), unsupported, "contains");
+}
+
+TEST(Tools, CallsThatATemplateLeavesOutAreWrittenAsTheyAreRead) {
+  const std::vector<Message> messages = {
+      {.role = "assistant",
+       .tool_calls = {{.name = "f", .arguments = R"({"a":"x\"y","b":[true,{"c":null}],"d":false})"}}}};
+  for (const std::string& hint : {xml_hint, python_hint, gemma_hint, named_hint}) {
+    const ChatTemplate chat(hinting(hint));
+    ReplyParser parser(chat.reply_format({}, {.tools = tools}));
+    parser.push({.text = chat.spell_out_tools(messages, tools)[0].content, .finish_reason = FinishReason::stop});
+    EXPECT_EQ(parser.message().tool_calls.at(0).arguments, messages[0].tool_calls[0].arguments) << hint;
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <memory>
 #include <random>
 #include <string>
@@ -21,7 +22,9 @@ using Texts = std::vector<std::string>;
 
 const ThinkingFormat think = {.open = "<think>", .close = "</think>", .gap = "\n\n"};
 
-ReplyFormat with_tools(ToolFormat tools) { return {.thinking = think, .tools = tools, .tool_names = {"f", "g"}}; }
+ReplyFormat with_tools(ToolFormat tools) {
+  return {.thinking = think, .tools = tools, .declared = {{.name = "f"}, {.name = "g"}}};
+}
 
 /// "thinking|text|name arguments|..."
 std::string summary(const Message& message) {
@@ -154,6 +157,64 @@ TEST(ToolCalls, RandomRepliesLoseNoText) {
   EXPECT_GT(with_calls, 10);
 }
 
+TEST(ToolCalls, InXmlTakeTheirTypesFromTheSchema) {
+  const ReplyFormat format{.tools = ToolFormat::qwen_xml, .declared = {{.name = "f", .parameters = R"({"properties": {
+      "text": {"$ref": "#/$defs/text"}, "count": {"type": "integer"}, "list": {"type": "array"},
+      "maybe": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "id": {"type": ["string", "integer"]}},
+      "$defs": {"text": {"type": "string"}}})"}}};
+  for (const auto& [key, text, json] : std::vector<std::array<std::string, 3>>{
+           {"text", "\n12\n", R"("12")"},
+           {"text", "\n\n a\n\n", R"("\n a\n")"},
+           {"text", "\n\n", R"("")"},
+           {"text", "</tool_call>", R"("</tool_call>")"},
+           {"count", " 12 ", "12"},
+           {"count", "\nmany\n", R"("many")"},
+           {"list", "\n[\"</parameter></tool_call>\", 'a', True]\n", R"(["</parameter></tool_call>","a",true])"},
+           {"list", "\n[\"open\n", R"("[\"open")"},
+           {"maybe", "\nNone\n", "null"},
+           {"maybe", "\ntrue\n", R"("true")"},
+           {"id", "\n7\n", "7"},
+           {"id", "\n007\n", R"("007")"},
+           {"id", "\n1.5\n", R"("1.5")"},
+           {"other", "\n{\"a\": 1}\n", R"({"a":1})"}}) {
+    const std::string call = "<tool_call>\n<function=f>\n<parameter=" + key + ">" + text + "</parameter>\n</function>";
+    EXPECT_EQ(parse_cut(format, call + "\n</tool_call>"), "||f {\"" + key + "\":" + json + "}");
+  }
+}
+
+TEST(ToolCalls, InPythonMayHaveEitherQuote) {
+  const auto read = [](const std::string& calls) {
+    return parse_cut(with_tools(ToolFormat::lfm2), "<|tool_call_start|>[" + calls + "]<|tool_call_end|>Done.");
+  };
+  EXPECT_EQ(read(R"x(f(a='it's', b='g('x', 'y')', c="\x41\ud83d\ude00\d\n",), g(),)x"),
+            R"x(|Done.|f {"a":"it's","b":"g('x', 'y')","c":"A😀\\d\n"}|g {})x");
+  EXPECT_EQ(read(R"(f(a = ['it\'s', None, {'k': False}]))"), R"(|Done.|f {"a":["it's",null,{"k":false}]})");
+}
+
+TEST(ToolCalls, InMistralsNewerFormMayHaveAnId) {
+  EXPECT_EQ(parse_cut(with_tools(ToolFormat::mistral_args),
+                      R"(Look.[TOOL_CALLS]f[ARGS]{"a": "[TOOL_CALLS]"}[TOOL_CALLS]g[CALL_ID]abcdefghi[ARGS]{})"),
+            R"(|Look.|f {"a":"[TOOL_CALLS]"}|g {})");
+}
+
+TEST(ToolCalls, ThatAreCutOrBrokenInOtherNotationsStayText) {
+  for (const auto& [tools, call] : std::vector<std::pair<ToolFormat, std::string>>{
+           {ToolFormat::qwen_xml, "<tool_call>\n<function=f>\n<parameter=a>\n[1]\n</parameter>\n</function>"},
+           {ToolFormat::lfm2, "<|tool_call_start|>[f(a=[1])]"},
+           {ToolFormat::gemma4, "<|tool_call>call:f{a:[1]}"},
+           {ToolFormat::mistral_args, R"([TOOL_CALLS]f[ARGS]{"a": [1]})"}}) {
+    EXPECT_EQ(parse_cut(with_tools(tools), call), R"(||f {"a":[1]})");
+    for (std::size_t size = 0; size < call.size(); ++size) {
+      EXPECT_EQ(summary(parse(with_tools(tools), {call.substr(0, size)})), "|" + call.substr(0, size));
+    }
+    const std::string prose = call.substr(0, call.find_first_of(">]") + 1) + " starts one, so:";
+    EXPECT_EQ(parse_cut(with_tools(tools), prose + call), "|" + prose + R"(|f {"a":[1]})");
+    EXPECT_TRUE(ReplyParser(with_tools(tools)).push({.text = prose + prose}).text.starts_with(prose));
+  }
+  const std::string deep = "<|tool_call>call:f{a:" + std::string(100'000, '[');
+  EXPECT_EQ(parse(with_tools(ToolFormat::gemma4), {deep}).content, deep);
+}
+
 TEST(ToolCalls, HaveIdsThatMistralAccepts) {
   const auto calls = parse(with_tools(ToolFormat::llama3), {R"({"name": "f"} {"name": "f"})"}).tool_calls;
   ASSERT_EQ(calls.size(), 2U);
@@ -270,6 +331,30 @@ TEST(Format, OfRealTemplatesParsesTheCallsThatTheyWrite) {
     const ReplyFormat format = chat.reply_format(prompt, options);
     EXPECT_EQ(format.tools, tools) << name;
     EXPECT_TRUE(parse_cut(format, all.substr(prompt.text.size())).ends_with(R"(|f {"a":"語"})")) << name;
+  }
+}
+
+TEST(Format, OfTemplatesWithoutJsonKeepsEveryKindOfValue) {
+  SKIP_WITHOUT(test::shared_data("chat-templates"));
+  const ChatOptions options{
+      .tools = {{.name = "get-it.now",
+                 .parameters = R"({"type": "object", "properties": {"digits": {"type": "string"}}})"},
+                {.name = "g"}},
+      .thinking = true};
+  const std::string arguments =
+      R"x({"a":[1,-2.5,[],{"deep key":"x,y:}","z":null}],"digits":"12","empty":"","no":false,"nothing":null,)x"
+      R"x("small":1e-07,"text":" 語 \"it's\" <b>\\n\n(]), a='\n"})x";
+  const std::vector<Message> messages = {
+      {.content = "QUESTION"},
+      {.role = "assistant", .thinking = "Hm.", .tool_calls = {{"1", "get-it.now", arguments}, {"2", "g", "{}"}}}};
+  for (const auto& [name, thinking] :
+       {std::pair{"Qwen3.5-4B", "Hm."}, {"google-gemma-4-31B-it", "Hm."}, {"LFM2.5-Instruct", ""}}) {
+    const ChatTemplate chat = real_template(name);
+    const ChatPrompt prompt = chat.render({messages.data(), 1}, options);
+    const std::string all = chat.render(chat.spell_out_tools(messages, options.tools), options, false).text;
+    ASSERT_TRUE(all.starts_with(prompt.text)) << name;
+    const std::string reply = all.substr(prompt.text.size(), all.rfind("<|") - prompt.text.size());
+    EXPECT_EQ(parse_cut(chat.reply_format(prompt, options), reply), thinking + ("||get-it.now " + arguments) + "|g {}");
   }
 }
 
