@@ -207,9 +207,9 @@ std::vector<ToolCall> read_python(Cursor& in) {
     in.items_until(")", [&] {
       arguments.key(in.name());
       in.expect("=");
-      // LFM2.5's template does not escape an apostrophe.
-      if (in.accept("'")) {
-        arguments.value(read_quoted(in, '\'', ends_argument));
+      // LFM2.5's templates do not escape the quotes within a string.
+      if (const bool single = in.accept("'"); single || in.accept("\"")) {
+        arguments.value(read_quoted(in, single ? '\'' : '"', ends_argument));
       } else {
         read_value(in, arguments);
       }

@@ -188,6 +188,7 @@ TEST(ToolCalls, InPythonMayHaveEitherQuote) {
   };
   EXPECT_EQ(read(R"x(f(a='it's', b='g('x', 'y')', c="\x41\ud83d\ude00\d\n",), g(),)x"),
             R"x(|Done.|f {"a":"it's","b":"g('x', 'y')","c":"A😀\\d\n"}|g {})x");
+  EXPECT_EQ(read(R"(f(a="say "no", twice"))"), R"(|Done.|f {"a":"say \"no\", twice"})");
   EXPECT_EQ(read(R"(f(a = ['it\'s', None, {'k': False}]))"), R"(|Done.|f {"a":["it's",null,{"k":false}]})");
 }
 
