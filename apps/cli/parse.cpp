@@ -14,7 +14,7 @@
 namespace dunnock::cli {
 namespace {
 
-constexpr std::uint64_t most_sequences = 4096;
+constexpr std::uint64_t most_sequences = 1024;
 
 Flag model_argument(std::string& source, Arity arity = Arity::required) {
   return {"MODEL", "", text(source), "A .gguf file, a model folder, owner/name, or owner/name:Q4_K_M", arity};

@@ -85,6 +85,7 @@ struct ExecutorInfo {
   std::string isa = {};             ///< The kernel set in use.
   std::size_t threads = 1;
   std::size_t weight_bytes = 0;  ///< The bytes of weights that one decode step reads.
+  std::size_t fork_bytes = 0;    ///< The memory that a fork of a sequence takes once a token is appended to it.
 };
 
 /// Runs a model. Prefill, decode, scoring and checking a draft are all `forward`, with different batches.

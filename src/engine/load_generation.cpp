@@ -40,7 +40,9 @@ GenerationDefaults from_folder(const models::Checkpoint& checkpoint, std::size_t
   const auto path = checkpoint.path() / "generation_config.json";
   std::error_code ignored;
   const Json settings = std::filesystem::exists(path, ignored) ? Json::load(path) : checkpoint.config();
-  const auto end = settings.get("eos_token_id");
+  auto end = settings.get("eos_token_id");
+  if (!end) end = checkpoint.config().get("eos_token_id");
+  if (const auto text = checkpoint.config().get("text_config"); !end && text) end = text->get("eos_token_id");
   GenerationDefaults defaults = {
       .sampling = {.repetition_penalty = settings.get("repetition_penalty", 1.0F),
                    .presence_penalty = settings.get("presence_penalty", 0.0F),
@@ -50,7 +52,7 @@ GenerationDefaults from_folder(const models::Checkpoint& checkpoint, std::size_t
                    .top_k = settings.get("top_k", 0),
                    .top_p = settings.get("top_p", 1.0),
                    .min_p = settings.get("min_p", 0.0)},
-      .end_tokens = valid_tokens(ids_of(end ? end : checkpoint.config().get("eos_token_id")), vocabulary)};
+      .end_tokens = valid_tokens(ids_of(end), vocabulary)};
   for (const Token token : valid_tokens(ids_of(settings.get("suppress_tokens")), vocabulary)) {
     defaults.sampling.logit_bias.emplace_back(token, banned);
   }

@@ -65,7 +65,7 @@ void append(std::string& list, std::string_view item) {
 std::string weights_text(const ModelSummary& model) {
   std::string types;
   for (const StoredWeights& stored : model.weights) {
-    append(types, fmt::format("{} {} tensors", stored.tensors, stored.type));
+    append(types, fmt::format("{} {} tensor{}", stored.tensors, stored.type, stored.tensors == 1 ? "" : "s"));
   }
   return fmt::format("{} ({})", bytes_text(model.bytes), types);
 }

@@ -9,7 +9,6 @@
 // The parts of `read_decoder`, for architectures whose layers differ from each other.
 namespace dunnock::models {
 
-// NOLINTBEGIN(bugprone-throwing-static-initialization, cert-err58-cpp)
 inline const Name width_name = {"hidden_size", "embedding_length"};
 inline const Name hidden_name = {"intermediate_size", "feed_forward_length"};
 inline const Name layers_name = {"num_hidden_layers", "block_count"};
@@ -22,7 +21,6 @@ inline const Name per_layer_name = {"per_layer_config"};
 inline const Name bidirectional_name = {"use_bidirectional_attention"};
 inline const Name logit_cap_name = {"final_logit_softcapping", "final_logit_softcapping"};
 inline const Name rope_sections_name = {.gguf = "rope.dimension_sections"};
-// NOLINTEND(bugprone-throwing-static-initialization, cert-err58-cpp)
 
 struct Heads {
   std::size_t count = 0;

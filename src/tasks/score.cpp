@@ -13,8 +13,11 @@
 namespace dunnock::tasks {
 namespace {
 
-/// Each target in a batch takes KV pages of its own, so this bounds the memory for any number of targets.
-constexpr std::size_t most_targets_in_batch = 64;
+/// Each target in a batch takes state of its own, so this bounds the memory for any number of targets.
+std::size_t most_targets_in_batch(const Executor& executor) {
+  constexpr std::size_t bytes = std::size_t{128} << 20;
+  return std::clamp<std::size_t>(bytes / std::max<std::size_t>(executor.info().fork_bytes, 1), 4, 64);
+}
 
 [[noreturn]] void fail_cancelled() { fail(ErrorKind::cancelled, "the scoring was cancelled"); }
 
@@ -79,7 +82,7 @@ class Scorer {
         batch_.push_back({&score, sequence, begin, size});
         batch_tokens_ += size;
         begin += size;
-        if (batch_tokens_ == runtime_.chunk || batch_.size() == most_targets_in_batch) run_batch();
+        if (batch_tokens_ == runtime_.chunk || batch_.size() == most_targets_in_batch(*runtime_.executor)) run_batch();
       }
     }
     if (!batch_.empty()) run_batch();

@@ -488,6 +488,15 @@ def test_longrope_context_defaults_to_short_form(dunnock, bench):
     assert "64 tokens, or up to 256" in dunnock("info", folder).stdout
 
 
+def test_end_token_of_a_multimodal_config(dunnock, bench, tmp_path):
+    case = next(case for case in CASES if case.name == "qwen3.5-multimodal")
+    folder = shutil.copytree(bench.folder(case), tmp_path / "model")
+    (folder / "generation_config.json").unlink()
+    text_config = json.loads((folder / "config.json").read_text())["text_config"]
+    edit_json(folder / "config.json", text_config=text_config | {"eos_token_id": 77})
+    assert '"end_tokens": [77]' in json.dumps(dunnock.json("info", folder))
+
+
 def test_gemma_window_rotation(dunnock, bench, distance, tmp_path):
     case = next(case for case in CASES if case.name == "gemma3")
     folder = shutil.copytree(bench.folder(case), tmp_path / "model")

@@ -76,6 +76,17 @@ TEST(Scheduler, StartsFromTheLongestOfManyPrefixes) {
   EXPECT_EQ(branched.result.candidates, in_new_session(babbler.model, branching));
 }
 
+TEST(Scheduler, LearnsASharedStartOnARecurrentModel) {
+  const Model model = cpu_model({.hybrid = true});
+  Scheduler scheduler(model);
+  for (Token own = 0; own < 4; ++own) {
+    const GenerateRequest request = request_for(joined(some_tokens(100), Tokens(30, own)));
+    const Served<Generation> served = scheduler.generate(request);
+    EXPECT_EQ(served.cached_tokens, own < 2 ? 0 : 100);
+    EXPECT_EQ(served.result.candidates, in_new_session(model, request));
+  }
+}
+
 TEST(Scheduler, ScoresTargetsFromTheCache) {
   const Scripted babbler = scripted(babble());
   Scheduler scheduler(babbler.model);

@@ -27,6 +27,7 @@ class CpuExecutor final : public Executor {
             .isa = std::string(base::isa_name(isa)),
             .threads = machine_.pool.size(),
             .weight_bytes = weights_.bytes,
+            .fork_bytes = store_->fork_bytes(),
         } {}
 
   const ExecutorInfo& info() const override { return info_; }

@@ -53,6 +53,12 @@ KvStore::KvStore(const models::Description& model, std::size_t byte_limit) : bud
   first_state = base::Memory(states->page_bytes());
 }
 
+std::size_t KvStore::fork_bytes() const {
+  std::size_t bytes = states ? states->page_bytes() : 0;
+  for (const PagePool& pool : pools) bytes += pool.page_bytes();
+  return bytes;
+}
+
 PagedSequence::PagedSequence(std::shared_ptr<KvStore> store)
     : store_(std::move(store)), tables_(store_->groups.size()) {}
 

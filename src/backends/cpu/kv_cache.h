@@ -38,6 +38,9 @@ struct KvStore {
 
   KvStore(const models::Description& model, std::size_t byte_limit);
 
+  /// One page of each kind.
+  std::size_t fork_bytes() const;
+
   std::vector<Group> groups;
   std::vector<Place> layers;
   PageBudget budget;

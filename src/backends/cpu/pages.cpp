@@ -54,8 +54,12 @@ void PagePool::give_back(Header* page) noexcept {
   const Block* block = page->block;
   page->block->free.push_back(reinterpret_cast<std::byte*>(page));
   if (block->free.size() < block_pages_) return;
-  // One empty block stays, or a page that comes and goes would map and clear one each time.
-  blocks_.remove_if([&](const Block& other) { return &other != block && other.free.size() == block_pages_; });
+  // As many empty blocks stay as are in use, and at least one. Each step of a recurrent model takes a page for each
+  // sequence and gives one back, and would otherwise map and clear them all.
+  const auto is_empty = [&](const Block& other) { return other.free.size() == block_pages_; };
+  auto empty = static_cast<std::size_t>(std::ranges::count_if(blocks_, is_empty));
+  for (; empty > std::max<std::size_t>(1, blocks_.size() - empty); --empty)
+    blocks_.erase(std::ranges::find_if(blocks_, is_empty));
 }
 
 Page::Page(const Page& other) noexcept : header_(other.header_) {

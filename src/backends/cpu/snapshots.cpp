@@ -14,10 +14,10 @@ constexpr std::size_t most_snapshots = 64;
 
 void Snapshots::reserve(PagePool& pool, std::size_t size, const Run& run) {
   const std::size_t count = run.tokens.size();
-  const bool in_prompt = run.queries.empty();
-  std::size_t likely_cut = in_prompt && count > 2 * prompt_tail ? count - prompt_tail : count;
+  const bool in_prompt = run.queries.empty() || !run.queries[0].targets.empty();
+  std::size_t likely_cut = run.queries.empty() && count > prompt_tail ? count - prompt_tail : count;
   // What follows the first draw is a draft. Without a snapshot there, each wrong one would lengthen the replay.
-  if (!in_prompt && run.queries[0].targets.empty()) likely_cut = run.queries[0].index + 1;
+  if (!in_prompt) likely_cut = run.queries[0].index + 1;
   if (likely_cut < count) snapshots_.push_back({size + likely_cut, Page(pool), in_prompt});
   snapshots_.push_back({size + count, Page(pool), in_prompt});
 }

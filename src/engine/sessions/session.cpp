@@ -40,9 +40,11 @@ void Session::State::prefill(const Input& input, const PrefillOptions& options, 
   const std::vector<Token> tokens =
       text ? runtime.encode_prompt(*text, {.control_tokens = options.control_tokens, .at_start = context.size() == 0})
            : std::get<std::vector<Token>>(input);
+  // More than the pending token waits after a rewind past a window, or into a recurrent state.
+  const std::size_t replayed = std::max<std::size_t>(context.backlog().size(), 1) - 1;
   context = tasks::prefill(runtime, context, tokens, options.progress, cancelled);
   endings.clear();
-  prefilled.prefill_tokens += tokens.size();
+  prefilled.prefill_tokens += replayed + tokens.size();
   prefilled.prefill_seconds += watch.seconds();
 }
 

@@ -5,8 +5,7 @@
 
 #include "backends/cpu/kernels/dot.h"
 
-namespace dunnock::cpu {
-inline namespace DUNNOCK_SET {
+namespace dunnock::cpu::inline DUNNOCK_SET {
 
 template <std::size_t groups, std::size_t tokens>
 inline void clear(F32 (&sums)[groups][tokens]) {
@@ -183,5 +182,4 @@ inline void unpack(const Packed* group, std::size_t step, Unpacked& unpacked) {
   DUNNOCK_UNROLLED (span, spans) unpacked.scales.span[span] = scale_of(packed.scales, block * spans + span);
 }
 
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::cpu
+}  // namespace dunnock::cpu::inline DUNNOCK_SET

@@ -2,8 +2,7 @@
 
 #include "backends/cpu/kernels/accumulate.h"
 
-namespace dunnock::cpu {
-inline namespace DUNNOCK_SET {
+namespace dunnock::cpu::inline DUNNOCK_SET {
 namespace {
 
 constexpr float infinity = __builtin_inff();
@@ -177,8 +176,7 @@ inline Softmax softmax_at(const float* place) {
 }
 
 }  // namespace
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::cpu
+}  // namespace dunnock::cpu::inline DUNNOCK_SET
 
 template <>
 const dunnock::cpu::AttentionKernels& dunnock::base::kernels_of<dunnock::cpu::AttentionKernels, dunnock::simd::isa>() {

@@ -15,8 +15,7 @@
 #endif
 // NOLINTEND(bugprone-macro-parentheses)
 
-namespace dunnock::cpu {
-inline namespace DUNNOCK_SET {
+namespace dunnock::cpu::inline DUNNOCK_SET {
 
 using simd::F32;
 using simd::I32;
@@ -72,5 +71,4 @@ inline void each_vector(std::size_t size, const Body& body) {
   if (first < size) body(first, size - first);
 }
 
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::cpu
+}  // namespace dunnock::cpu::inline DUNNOCK_SET

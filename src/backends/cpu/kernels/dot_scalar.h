@@ -2,8 +2,7 @@
 
 // The definition of the integer products. Include dot.h.
 
-namespace dunnock::cpu {
-inline namespace DUNNOCK_SET {
+namespace dunnock::cpu::inline DUNNOCK_SET {
 
 /// The tiles for many tokens with quantized and with float weights, and the largest for few tokens.
 constexpr TileShape integer_tile = {1, 1};
@@ -47,5 +46,4 @@ inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
 /// Stops the compiler from looking through a value.
 inline void pin(I32& value) { asm volatile("" : "+m"(value)); }
 
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::cpu
+}  // namespace dunnock::cpu::inline DUNNOCK_SET

@@ -2,8 +2,7 @@
 
 // The integer products of AVX2, AVX-VNNI and AVX-512. dot_scalar.h says what these do. Include dot.h.
 
-namespace dunnock::cpu {
-inline namespace DUNNOCK_SET {
+namespace dunnock::cpu::inline DUNNOCK_SET {
 
 #if defined(DUNNOCK_SET_AVX512)
 
@@ -102,5 +101,4 @@ inline void dot(const Codes& codes, std::size_t first, std::size_t start, const 
 #endif
 }
 
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::cpu
+}  // namespace dunnock::cpu::inline DUNNOCK_SET

@@ -2,8 +2,7 @@
 
 #include "backends/cpu/kernels/dot.h"
 
-namespace dunnock::cpu {
-inline namespace DUNNOCK_SET {
+namespace dunnock::cpu::inline DUNNOCK_SET {
 namespace {
 
 [[gnu::flatten]] double exercise_int8(std::size_t rounds) {
@@ -37,8 +36,7 @@ namespace {
 }
 
 }  // namespace
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::cpu
+}  // namespace dunnock::cpu::inline DUNNOCK_SET
 
 template <>
 const dunnock::cpu::LimitKernels& dunnock::base::kernels_of<dunnock::cpu::LimitKernels, dunnock::simd::isa>() {

@@ -2,8 +2,7 @@
 
 #include "backends/cpu/kernels/accumulate.h"
 
-namespace dunnock::cpu {
-inline namespace DUNNOCK_SET {
+namespace dunnock::cpu::inline DUNNOCK_SET {
 namespace {
 
 template <class Packed>
@@ -231,8 +230,7 @@ void read_row(formats::TensorType type, const std::byte* group, std::size_t row,
 }
 
 }  // namespace
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::cpu
+}  // namespace dunnock::cpu::inline DUNNOCK_SET
 
 template <>
 const dunnock::cpu::ProductKernels& dunnock::base::kernels_of<dunnock::cpu::ProductKernels, dunnock::simd::isa>() {

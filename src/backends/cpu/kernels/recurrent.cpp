@@ -1,7 +1,6 @@
 #include "backends/cpu/kernels/dot.h"
 
-namespace dunnock::cpu {
-inline namespace DUNNOCK_SET {
+namespace dunnock::cpu::inline DUNNOCK_SET {
 namespace {
 
 [[gnu::flatten]] void convolve(const Channels& channels, float* x) {
@@ -71,8 +70,7 @@ void apply_delta_rule(const DeltaRule& rule) {
 }
 
 }  // namespace
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::cpu
+}  // namespace dunnock::cpu::inline DUNNOCK_SET
 
 template <>
 const dunnock::cpu::RecurrentKernels& dunnock::base::kernels_of<dunnock::cpu::RecurrentKernels, dunnock::simd::isa>() {

@@ -1,7 +1,6 @@
 #include "backends/cpu/kernels/common.h"
 
-namespace dunnock::cpu {
-inline namespace DUNNOCK_SET {
+namespace dunnock::cpu::inline DUNNOCK_SET {
 namespace {
 
 [[gnu::flatten]] void normalize(const float* x, std::size_t count, bool centre, float epsilon, const float* weight,
@@ -140,8 +139,7 @@ inline void activate(float* x, const float* factors, std::size_t count, Exponent
 }
 
 }  // namespace
-}  // namespace DUNNOCK_SET
-}  // namespace dunnock::cpu
+}  // namespace dunnock::cpu::inline DUNNOCK_SET
 
 template <>
 const dunnock::cpu::RowKernels& dunnock::base::kernels_of<dunnock::cpu::RowKernels, dunnock::simd::isa>() {

@@ -27,7 +27,8 @@ Job::~Job() {
 std::size_t Job::fair_chunk() const {
   constexpr std::size_t least_worth_a_run = 16;
   const std::size_t whole = std::min(floor_.runtime.chunk, floor_.decoding > 0 ? floor_.shared_chunk : SIZE_MAX);
-  return std::max(whole / floor_.reading, std::min(whole, least_worth_a_run));
+  const std::size_t share = std::max(whole / floor_.reading, std::min(whole, least_worth_a_run));
+  return before_parting_ > 0 ? std::min(share, before_parting_) : share;
 }
 
 void Job::start_decoding() {
@@ -40,6 +41,9 @@ void Job::start_decoding() {
 Prefix Job::read(std::span<const Token> prompt, std::optional<std::size_t> top) {
   Prefix prefix = floor_.cache.find(prompt, top);
   cached_tokens_ = prefix.context.sequence->size();
+  // A recurrent state can be resumed only where a chunk ended, so one ends where this prompt parts from the others.
+  before_parting_ = prefix.shared - cached_tokens_;
+  runtime_.chunk = fair_chunk();
   const bool whole = top ? catch_up_scoring(prefix) : tasks::catch_up(runtime_, prefix.context, cancelled_);
   // Also a part: a client that gave up on a long prompt often sends it again.
   floor_.cache.keep(prefix);
@@ -77,6 +81,7 @@ void Job::forward(std::span<Run> batch) {
     }
   }
   for (const Run& run : batch) floor_.computed_tokens += run.tokens.size();
+  before_parting_ -= std::min(before_parting_, batch.front().tokens.size());
   if (!decoding_) runtime_.chunk = fair_chunk();
 }
 

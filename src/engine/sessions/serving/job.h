@@ -70,6 +70,7 @@ class Job final : public Executor {
   const tasks::Cancelled& cancelled_;
   tasks::Runtime runtime_;
   std::size_t cached_tokens_ = 0;
+  std::size_t before_parting_ = 0;
   bool decoding_ = false;
   bool giving_way_ = false;
 };

@@ -17,7 +17,7 @@ std::size_t shared_tokens(const Prefix& entry, std::span<const Token> tokens, st
   return std::min(common, tokens.size() - 1);
 }
 
-/// It may be shorter than `size`, where a sliding window has moved on.
+/// It may be shorter than `size`, where a sliding window or a recurrent state has moved on.
 std::unique_ptr<Sequence> cut(const Prefix& entry, std::size_t size) {
   std::unique_ptr<Sequence> sequence = entry.context.sequence->fork();
   if (sequence->size() > size) sequence->truncate(size);
@@ -45,6 +45,7 @@ Prefix PrefixCache::find(std::span<const Token> tokens, std::optional<std::size_
   auto best = entries_.end();
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
     const std::size_t shared = shared_tokens(*entry, tokens, top);
+    found.shared = std::max(found.shared, shared);
     if (shared <= found.context.sequence->size()) continue;
     std::unique_ptr<Sequence> sequence = cut(*entry, shared);
     if (sequence->size() <= found.context.sequence->size()) continue;

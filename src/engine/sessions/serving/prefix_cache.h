@@ -18,6 +18,8 @@ struct Prefix {
   tasks::Context context = {};
   std::vector<PromptScore> scores = {};  ///< From the second token on.
   std::size_t top = 0;                   ///< How many of the most probable tokens each score lists.
+  /// The most tokens that it had in common with an entry, which may be more than that entry could give.
+  std::size_t shared = 0;
 };
 
 /// What earlier requests computed. Entries are forks, so they share pages with each other and with running requests.
