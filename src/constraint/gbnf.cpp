@@ -47,7 +47,7 @@ class GbnfParser {
   void skip_space() {
     do {
       scanner_.take_while([](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
-    } while (scanner_.peek() == '#' && !scanner_.take_while([](char c) { return c != '\n'; }).empty());
+    } while (scanner_.peek() == '#' && !scanner_.take_while([](char c) { return c != '\n' && c != '\r'; }).empty());
   }
 
   bool take(std::string_view token) {

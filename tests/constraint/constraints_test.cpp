@@ -132,6 +132,7 @@ TEST(Gbnf, ReadsTheWholeNotation) {
       "\xEF\xBB\xBF# Sums\r\nroot ::= sum \"\\n\"  # to the end\r\nsum ::= sum (\r\n \"+\" | \"\\u2212\") term\r\n"
       "  | term\r\nterm ::= [0-9a-c-]{ 1, 2 } | \"(\" sum \")\" | \"'\" [^'\\x00-\\x1F]* \"'\"");
   expect_language(constraint, {"1\n", "(1+a-)−'é'+3\n"}, {"1", "123\n", "(1\n", "'\t'\n"});
+  expect_language(grammar_constraint("# Old line ends\rroot ::= \"a\" # one\r\"b\""), {"ab"}, {"a"});
 }
 
 TEST(Gbnf, ErrorsNameTheLine) {
