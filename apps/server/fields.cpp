@@ -163,6 +163,7 @@ DecodeOptions read_decode_options(Fields& fields, std::size_t default_max_tokens
   if (const auto bias = fields.find("logit_bias")) options.logit_bias = read_bias(*bias);
   read_stops(fields, options);
   options.constraint = read_constraint(fields);
+  if (options.ignore_stops && options.constraint) refuse("ignore_eos", "cannot be combined with a constraint");
   return options;
 }
 

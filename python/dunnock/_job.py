@@ -20,6 +20,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _running: set["Job"] = set()
+callers: set[object] = set()
+"""Those who hold a lock of the package or wait for one. That outlasts their jobs at both ends."""
 _forked_during_call = False
 _exiting = False
 
@@ -163,7 +165,7 @@ def _end_all() -> None:
 
 def _after_fork() -> None:
     global _forked_during_call
-    _forked_during_call |= bool(_running)
+    _forked_during_call |= bool(_running or callers)
     _running.clear()
 
 

@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from ._job import Job, check_process
+from ._job import Job, callers, check_process
 from .errors import BusyError
 
 
@@ -23,12 +23,17 @@ class Turns:
             raise BusyError("a stream is still open: finish or close it first")
         if self._thread == threading.get_ident():
             raise BusyError("a call is in progress: its callbacks may only cancel it")
-        with self._lock:
-            try:
-                self._thread, self._streaming, self._job = threading.get_ident(), streaming, job
-                yield
-            finally:
-                self._thread, self._streaming, self._job = None, False, None
+        caller = object()
+        try:
+            callers.add(caller)
+            with self._lock:
+                try:
+                    self._thread, self._streaming, self._job = threading.get_ident(), streaming, job
+                    yield
+                finally:
+                    self._thread, self._streaming, self._job = None, False, None
+        finally:
+            callers.discard(caller)
 
     def cancel(self) -> None:
         if job := self._job:

@@ -111,6 +111,9 @@ def native_decode(options: Mapping[str, Any], known: Collection[str], model: "Mo
             raise TypeError(f"draft must be a loaded Model, not {type(native['draft']).__name__}")
         native["draft"] = native["draft"]._runnable()
     if "sampler" in native:
+        filters = ("temperature", "top_k", "top_p", "min_p", *PenaltyOptions.__annotations__)
+        if unused := [name for name in filters if name in native]:
+            raise InvalidArgumentError(f"a sampler replaces the filters, so {unused[0]} would have no effect")
         from ._hooks import native_sampler  # It needs NumPy, which is slow to import.
 
         native["sampler"] = native_sampler(native["sampler"], job)

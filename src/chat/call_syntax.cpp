@@ -90,7 +90,8 @@ void write_arguments_schema(base::JsonWriter& out, const Tool& tool, std::size_t
   }
   out.begin_object();
   // With an id of its own, "#" in a reference still means the tool's schema when that is part of a larger one.
-  out.field("$id", fmt::format("urn:tool:{}", index));
+  const std::string own = schema.get<std::string>("$id", "");
+  out.field("$id", own.empty() || own[0] == '#' ? fmt::format("urn:tool:{}", index) : own);
   out.field("type", "object");
   for (const auto& [key, value] : schema.members()) {
     if (key != "type" && key != "$id") out.key(key).raw(value.dump());

@@ -56,6 +56,8 @@ Message read_message(const Json& item) {
   for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
     if (message.thinking.empty()) message.thinking = item.get(key, "");
   }
+  if (const auto old = item.get("function_call"))
+    old->reject("is not supported: use tool_calls", ErrorKind::unsupported);
   if (const auto calls = item.get("tool_calls")) {
     for (const Json& call : calls->items()) message.tool_calls.push_back(read_call(call));
   }

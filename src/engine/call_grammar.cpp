@@ -89,8 +89,9 @@ class CallWriter {
       grammar_.link(grammar_.extend(named, framed("", pool_.optional(id), chat::arguments_marker)), json_.value(term_),
                     to);
     } else {
-      for (const auto& shape : normalizer_.shapes_of(term_).list)
-        write_members(std::get<ObjectShape>(shape), named, to);
+      for (const auto& shape : normalizer_.shapes_of(term_).list) {
+        if (const auto* object = std::get_if<ObjectShape>(&shape)) write_members(*object, named, to);
+      }
     }
     while (!unwritten_.empty()) {
       const Value next = unwritten_.back();

@@ -13,6 +13,23 @@
 namespace dunnock {
 namespace {
 
+/// Many templates leave out a message whose role they do not know, and say nothing.
+std::vector<Message> with_known_roles(std::span<const Message> messages, const std::string& source) {
+  std::vector<Message> result(messages.begin(), messages.end());
+  for (Message& message : result) {
+    std::string& role = message.role;
+    if (role == "system" || role == "user" || role == "assistant" || role == "tool") continue;
+    const auto quoted = [&](char quote) { return source.find(quote + role + quote) != std::string::npos; };
+    if (!role.empty() && role != "function" && (quoted('\'') || quoted('"'))) continue;
+    if (role != "developer") {
+      fail(ErrorKind::invalid_argument, "the chat template has no role '{}': use system, user, assistant or tool",
+           base::printable(role));
+    }
+    role = "system";
+  }
+  return result;
+}
+
 /// The tools that the reply may call.
 std::span<const Tool> callable_tools(const ChatOptions& options) {
   if (options.required_tool.empty()) return options.tools;
@@ -60,7 +77,8 @@ ChatTurn::ChatTurn(const Model& model, const ChatTemplate& chat_template, std::s
   if (requires_call() && options_.tool_choice == ToolChoice::none) {
     fail(ErrorKind::invalid_argument, "a tool is required, but the tool choice is none");
   }
-  prompt_ = chat_template.render(chat_template.spell_out_tools(messages, options_.tools), options_);
+  const std::vector<Message> known = with_known_roles(messages, chat_template.source());
+  prompt_ = chat_template.render(chat_template.spell_out_tools(known, options_.tools), options_);
   format_ = chat_template.reply_format(prompt_, options_);
   if (requires_call() && format_.tools == ToolFormat::none) {
     fail(ErrorKind::unsupported, "a tool call cannot be required: this chat template's form of calls is not supported");

@@ -465,5 +465,16 @@ TEST(Thinking, NeverLetsAnInvalidAnswerThrough) {
   }
 }
 
+TEST(Turn, NeverLosesAMessageForItsRole) {
+  const auto prompt_of = [](const std::string& source, const std::string& role) {
+    const std::vector<Message> messages = {{.role = role, .content = "Be brief."}};
+    return ChatTurn(reciting({}), ChatTemplate(source), messages).prompt().text;
+  };
+  EXPECT_EQ(prompt_of(turns, "developer"), prompt_of(turns, "system"));
+  EXPECT_TRUE(prompt_of("{# 'developer' #}" + turns, "developer").starts_with("<|start|>developer"));
+  EXPECT_ERROR(prompt_of(turns, "User"), invalid_argument, "no role 'User'");
+  EXPECT_ERROR(messages_from_json(R"([{"role": "assistant", "function_call": {}}])"), unsupported, "tool_calls");
+}
+
 }  // namespace
 }  // namespace dunnock

@@ -297,6 +297,7 @@ MISTAKES = [
     (lambda s: s.decode(constraint="a"), TypeError, "dunnock.constraints"),
     (lambda s: s.decode(draft="small"), TypeError, "loaded Model"),
     (lambda s: s.decode(sampler=lambda *_: None), dunnock.BadOutputError, "NoneType"),
+    (lambda s: s.decode(sampler=lambda *_: 1, logit_bias={1: -9}), dunnock.InvalidArgumentError, "logit_bias"),
     (lambda s: s.decode(sampler=lambda *_: -5), dunnock.BadOutputError, "-5"),
     (lambda s: s.decode(constraint=Digits(lambda _: [-1])), dunnock.BadOutputError, "-1"),
     (lambda s: s.save("/no/such/folder/file"), OSError, "/no/such/folder"),

@@ -105,6 +105,33 @@ def test_a_forked_child_works_or_is_told_why_not(run):
     """)
 
 
+def test_a_fork_at_any_moment_of_short_calls_never_hangs(run):
+    run("""
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        session, busy = load(1).session(), True
+
+        def call_often():
+            while busy:
+                session.score([""])
+
+        thread = threading.Thread(target=call_often)
+        thread.start()
+        for _ in range(30):
+            time.sleep(0.002)
+            if os.fork() == 0:
+                signal.alarm(60)
+                try:
+                    session.score([""])
+                except dunnock.ForkError:
+                    pass
+                os._exit(0)
+            assert os.wait()[1] == 0
+        busy = False
+        thread.join()
+    """)
+
+
 def test_exit_is_quiet_with_an_open_stream_and_busy_daemons(run):
     run("""
         model = load(2)
