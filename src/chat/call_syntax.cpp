@@ -1,6 +1,7 @@
 #include "chat/call_syntax.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/json_writer.h"
 #include "chat/jinja/print.h"
@@ -83,15 +84,25 @@ bool allows_object(const Json& type) {
   return found;
 }
 
-void write_arguments_schema(base::JsonWriter& out, const Tool& tool, std::size_t index) {
+/// An id for each tool's schema, so that "#" in a reference still means that schema when it is part of a larger one. A
+/// schema keeps its own unless another has the same.
+std::vector<std::string> schema_ids(std::span<const Tool> tools) {
+  std::vector<std::string> ids;
+  std::map<std::string, int> uses;
+  for (const Tool& tool : tools) ++uses[ids.emplace_back(parse_parameters(tool).get<std::string>("$id", ""))];
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    if (ids[i].empty() || ids[i][0] == '#' || uses[ids[i]] > 1) ids[i] = fmt::format("urn:tool:{}", i);
+  }
+  return ids;
+}
+
+void write_arguments_schema(base::JsonWriter& out, const Tool& tool, const std::string& id) {
   const Json schema = parse_parameters(tool);
   if (const auto type = schema.get("type"); type && !allows_object(*type)) {
     type->reject("a tool's parameters must be an object");
   }
   out.begin_object();
-  // With an id of its own, "#" in a reference still means the tool's schema when that is part of a larger one.
-  const std::string own = schema.get<std::string>("$id", "");
-  out.field("$id", own.empty() || own[0] == '#' ? fmt::format("urn:tool:{}", index) : own);
+  out.field("$id", id);
   out.field("type", "object");
   for (const auto& [key, value] : schema.members()) {
     if (key != "type" && key != "$id") out.key(key).raw(value.dump());
@@ -156,11 +167,12 @@ std::string write_calls(const CallSyntax& syntax, std::span<const ToolCall> call
 
 std::string call_schema(const CallSyntax& syntax, std::span<const Tool> tools) {
   base::JsonWriter out;
+  const std::vector<std::string> ids = schema_ids(tools);
   out.begin_object().key("anyOf").begin_array();
   for (std::size_t i = 0; i < tools.size(); ++i) {
     out.begin_object().field("type", "object").key("properties").begin_object();
     out.key("name").begin_object().field("const", tools[i].name).end_object();
-    write_arguments_schema(out.key(syntax.arguments_key), tools[i], i);
+    write_arguments_schema(out.key(syntax.arguments_key), tools[i], ids[i]);
     out.end_object().key("required").begin_array().value("name").value(syntax.arguments_key).end_array();
     out.field("additionalProperties", false).end_object();
   }
@@ -170,7 +182,7 @@ std::string call_schema(const CallSyntax& syntax, std::span<const Tool> tools) {
 
 std::string arguments_schema(const Tool& tool) {
   base::JsonWriter out;
-  write_arguments_schema(out, tool, 0);
+  write_arguments_schema(out, tool, schema_ids({&tool, 1})[0]);
   return out.text();
 }
 

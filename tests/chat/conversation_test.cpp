@@ -385,6 +385,13 @@ TEST(Tools, CallsThatATemplateLeavesOutAreWrittenAsTheyAreRead) {
   }
 }
 
+TEST(Tools, ASchemaMayReferToItselfByItsId) {
+  const Tool tool = {.name = "f", .parameters = R"({"$id": "urn:mine", "$defs": {"A": {"const": 7}},
+      "properties": {"a": {"$ref": "urn:mine#/$defs/A"}}, "required": ["a"]})"};
+  const Reply reply = ask(babbling(turns), {.tools = {tool}, .required_tool = "f"}, {.seed = 2});
+  EXPECT_EQ(reply.message().tool_calls.at(0).arguments, R"({"a":7})");
+}
+
 TEST(Tools, ANamedCallIsOfThatTool) {
   const Reply reply = ask(babbling(turns), {.tools = tools, .required_tool = "note"}, {.candidates = 8, .seed = 2});
   for (const Message& message : reply.candidates) {

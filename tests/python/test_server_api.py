@@ -320,6 +320,7 @@ def schema_format(schema):
         ("/v1/completions", {"prompt": ["a"] * 17, "n": 128}, "2048 choices"),
         ("/v1/completions", {"prompt": "a" * 2000, "n": 128, "logprobs": 20, "echo": True}, "'echo'"),
         ("/v1/completions", {"suffix": "end"}, "'suffix'"),
+        ("/v1/completions", {"choices": ["yes"], "ignore_eos": True}, "'ignore_eos'"),
         ("/v1/completions", {"best_of": 2}, "'best_of'"),
         ("/v1/completions", {"mirostat": 2}, "'mirostat' is not supported"),
         ("/v1/completions", {"n": 0}, "'n' must be from 1"),
