@@ -75,10 +75,13 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def smollm():
+def smollm(dunnock):
+    """Downloaded beforehand, so that what a test sees does not depend on the cache or on the tests before it."""
+    dunnock("pull", SMOLLM)
     return SMOLLM
 
 
 @pytest.fixture(scope="session")
-def gpt2():
+def gpt2(dunnock):
+    dunnock("pull", GPT2)
     return GPT2
