@@ -90,16 +90,14 @@ void add_weights(const std::string& name, const GgufPlan::Weights& weights, Tens
   const formats::Matrix& matrix = weights.matrix;
   if (matrix.columns % formats::type_info(type).block_values != 0) type = TensorType::f16;
   if (weights.exact) type = TensorType::f32;
-  if (weights.interleave == 0 && weights.row_order.empty() && weights.column_order.empty()) {
+  if (weights.row_order.empty() && weights.column_order.empty()) {
     writer.add_matrix(name, matrix, type);
     return;
   }
   const auto rows = [weights, type](std::size_t first, std::size_t count, std::byte* stored) {
     std::vector<float> row(weights.matrix.columns);
     for (std::size_t i = 0; i < count; ++i) {
-      std::size_t source = weights.row_order.empty() ? first + i : weights.row_order[first + i];
-      if (weights.interleave != 0) source = models::interleaved_from(source, weights.interleave);
-      weights.matrix.read_rows(source, 1, row.data());
+      weights.matrix.read_rows(weights.row_order.empty() ? first + i : weights.row_order[first + i], 1, row.data());
       if (!weights.column_order.empty()) row = models::reordered(row, weights.column_order);
       formats::quantize(type, row.data(), row.size(), stored + i * formats::stored_bytes(type, row.size()));
     }

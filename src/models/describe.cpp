@@ -92,7 +92,7 @@ Reading describe(const Checkpoint& checkpoint, std::size_t context) {
   refuse_unaccepted(reader);
   reader.check_all_read();
   drop_idle_windows(model);
-  const std::size_t stated = reader.size({"max_position_embeddings", "context_length"}, model.trained_context);
+  const std::size_t stated = reader.size(context_name, model.trained_context);
   const std::size_t longest = std::max(stated, model.trained_context);
   return {std::string(name), std::move(model), longest, reader.take_plan(), reader.tensors_read()};
 }

@@ -17,8 +17,6 @@ struct GgufPlan {
 
   struct Weights {
     formats::Matrix matrix = {};
-    /// If not 0, the rows form heads of this width whose halves the GGUF interleaves.
-    std::size_t interleave = 0;
     /// If not empty, the row, or the column, that comes to stand in each place.
     std::vector<std::size_t> row_order = {};
     std::vector<std::size_t> column_order = {};
@@ -39,12 +37,6 @@ inline std::vector<float> reordered(const std::vector<float>& values, const std:
   std::vector<float> result(order.size());
   for (std::size_t i = 0; i < order.size(); ++i) result[i] = values[order[i]];
   return result;
-}
-
-/// The row that comes to stand at `row` when the two halves of each head are interleaved.
-inline std::size_t interleaved_from(std::size_t row, std::size_t head_width) {
-  const std::size_t place = row % head_width;
-  return row - place + place % 2 * (head_width / 2) + place / 2;
 }
 
 }  // namespace dunnock::models

@@ -31,7 +31,7 @@ struct Name {
 struct LinearOptions {
   bool bias = false;           ///< Whether a folder has one. A GGUF says so only by having the tensor.
   bool transposed = false;     ///< Whether a folder stores [inputs, outputs].
-  std::size_t interleave = 0;  ///< See GgufPlan::Weights.
+  std::size_t interleave = 0;  ///< If not 0, the rows form heads of this width whose halves a GGUF interleaves.
 };
 
 /// Gives an architecture checked settings and tensors, alike from a folder and from a GGUF, and notes in a GgufPlan

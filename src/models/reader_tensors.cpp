@@ -33,10 +33,14 @@ bool same_bytes(const formats::Matrix& a, const formats::Matrix& b) {
   return true;
 }
 
-std::vector<float> interleaved(const std::vector<float>& values, std::size_t head_width) {
-  std::vector<float> result(values.size());
-  for (std::size_t i = 0; i < values.size(); ++i) result[i] = values[interleaved_from(i, head_width)];
-  return result;
+/// The row that comes to stand in each place when the two halves of each head are interleaved.
+std::vector<std::size_t> interleaved_order(std::size_t rows, std::size_t head_width) {
+  std::vector<std::size_t> order(rows);
+  for (std::size_t row = 0; row < rows; ++row) {
+    const std::size_t place = row % head_width;
+    order[row] = row - place + place % 2 * (head_width / 2) + place / 2;
+  }
+  return order;
 }
 
 }  // namespace
@@ -67,7 +71,9 @@ formats::Matrix Reader::matrix(const Name& name, std::size_t rows, std::size_t c
   const formats::Tensors& tensors = checkpoint_.tensors();
   auto result = options.transposed && !is_gguf() ? tensors.transposed_matrix(stored, rows, columns)
                                                  : tensors.matrix(stored, rows, columns);
-  plan_.tensors.push_back({name.gguf, GgufPlan::Weights{result, is_gguf() ? 0 : options.interleave}});
+  GgufPlan::Weights weights = {.matrix = result};
+  if (options.interleave != 0 && !is_gguf()) weights.row_order = interleaved_order(rows, options.interleave);
+  plan_.tensors.push_back({name.gguf, std::move(weights)});
   return result;
 }
 
@@ -94,7 +100,7 @@ Linear Reader::linear(const Name& name, std::size_t outputs, std::size_t inputs,
   if (is_gguf() ? has_tensor(name / "bias") : options.bias) {
     result.bias = vector(name / "bias", outputs);
     if (options.interleave != 0 && !is_gguf()) {
-      plan_.tensors.back().values = interleaved(result.bias, options.interleave);
+      plan_.tensors.back().values = reordered(result.bias, interleaved_order(outputs, options.interleave));
     }
   }
   return result;

@@ -142,7 +142,9 @@ void put_scales(const FourRows& rows, SixBitScalesAndMinimums& to, const Stored&
   rows.put(to.nibbles, gather_nibbles(second) | gather_nibbles(third >> 4) << 16);
 }
 
-void put(const FourRows& rows, PackedQ4_0& to, const formats::BlockQ4_0& from) {
+/// Q4_0 and IQ4_NL.
+template <class Stored, int zero, bool indexed>
+void put(const FourRows& rows, PackedBlock<Stored, CentredScale<zero>, 4, indexed>& to, const Stored& from) {
   rows.copy(to.scales.d, from.d);
   rows.copy_codes(to.codes, from.qs);
 }
@@ -204,11 +206,6 @@ void put(const FourRows& rows, PackedQ6_K& to, const formats::BlockQ6_K& from) {
       return nibbles<64>(low, 8 * block + quad) | (top & (3 * each_byte)) << 4;
     });
   }
-}
-
-void put(const FourRows& rows, PackedIQ4_NL& to, const formats::BlockIQ4_NL& from) {
-  rows.copy(to.scales.d, from.d);
-  rows.copy_codes(to.codes, from.qs);
 }
 
 void put(const FourRows& rows, PackedIQ4_XS& to, const formats::BlockIQ4_XS& from) {
