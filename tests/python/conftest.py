@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,16 @@ sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
 
 
+def capped(seconds, megabytes):
+    """The `caps` of a process that is killed after that much processor time, and cannot allocate more than that."""
+
+    def apply():
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+        resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20, megabytes << 20))
+
+    return apply
+
+
 class Program:
     """Runs a built program. Arguments may be paths or numbers, and `env` adds to the environment."""
 
@@ -26,7 +37,7 @@ class Program:
             pytest.fail(f"{path} is not built: run scripts/test")
         self.path = path
 
-    def __call__(self, *arguments, stdin=b"", env=None, status=0, timeout=900):
+    def __call__(self, *arguments, stdin=b"", env=None, status=0, timeout=900, caps=None):
         """Returns the finished process with its output as text. Any exit status but `status` fails (None: any)."""
         done = subprocess.run(
             [self.path, *map(str, arguments)],
@@ -34,6 +45,7 @@ class Program:
             env=os.environ | {name: str(value) for name, value in (env or {}).items()},
             capture_output=True,
             timeout=timeout,
+            preexec_fn=caps,
         )
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode(errors="replace")
         assert status in (None, done.returncode), f"exit status {done.returncode}: {done.stderr}"
