@@ -53,6 +53,21 @@ bool same_number(const Json& left, const Json& right) {
   return left.as_uint() == right.as_uint();
 }
 
+/// Into one writer, so that deep nesting copies no text twice.
+void write(const Json& value, JsonWriter& out) {
+  if (value.is_array()) {
+    out.begin_array();
+    for (const Json& item : value.items()) write(item, out);
+    out.end_array();
+  } else if (value.is_object()) {
+    out.begin_object();
+    for (const auto& [key, member] : value.members()) write(member, out.key(key));
+    out.end_object();
+  } else {
+    out.raw(value.dump());
+  }
+}
+
 }  // namespace
 
 std::size_t JsonDocument::slot(std::span<const std::uint32_t> table, std::span<const std::uint32_t> members,
@@ -177,7 +192,6 @@ std::string Json::path() const {
 const void* Json::identity() const { return &document_->nodes[node_]; }
 
 std::string Json::dump() const {
-  JsonWriter out;
   switch (kind()) {
     case JsonKind::null:
       return "null";
@@ -189,15 +203,12 @@ std::string Json::dump() const {
     case JsonKind::string:
       return json_quote(as_string());
     case JsonKind::array:
-      out.begin_array();
-      for (const Json& item : items()) out.raw(item.dump());
-      return out.end_array().text();
     case JsonKind::object:
       break;
   }
-  out.begin_object();
-  for (const auto& [key, value] : members()) out.key(key).raw(value.dump());
-  return out.end_object().text();
+  JsonWriter out;
+  write(*this, out);
+  return out.text();
 }
 
 void Json::reject(std::string_view problem, std::optional<ErrorKind> kind) const {

@@ -26,26 +26,40 @@ struct Rewritten {
   std::deque<std::string_view> nulls;  ///< How each of its nulls was spelled.
 };
 
+/// The length of the string that `text` starts with, or 1 if it starts with anything else.
+std::size_t step_length(std::string_view text) {
+  if (text[0] != '"') return 1;
+  std::size_t at = 1;
+  while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+  return std::min(at + 1, text.size());
+}
+
 Rewritten hide_non_finite(std::string_view text) {
   constexpr std::array<std::string_view, 4> words = {"null", "NaN", "Infinity", "-Infinity"};
   Rewritten result;
-  bool in_string = false;
-  while (!text.empty()) {
-    const auto* word = in_string ? words.end() : std::find_if(words.begin(), words.end(), [&](std::string_view each) {
-      return text.starts_with(each);
-    });
-    if (word != words.end()) {
-      result.text += "null";
-      result.nulls.push_back(*word);
-      text.remove_prefix(word->size());
-      continue;
-    }
-    const std::string_view next = text.substr(0, in_string && text[0] == '\\' ? 2 : 1);
-    if (next == "\"") in_string = !in_string;
-    result.text += next;
+  while (!text.empty() && result.nulls.size() <= max_nodes) {
+    const auto* word = std::find_if(words.begin(), words.end(), [&](auto each) { return text.starts_with(each); });
+    const bool found = word != words.end();
+    const std::string_view next = found ? *word : text.substr(0, step_length(text));
+    result.text += found ? "null" : next;
+    if (found) result.nulls.push_back(next);
     text.remove_prefix(next.size());
   }
   return result;
+}
+
+/// For an error, the parser spells out all that it has read since the last string, with eight bytes for a line break or
+/// a tab. Where that could be long, this gives a copy of `text` with spaces in their place.
+std::optional<std::string> blank_long_gaps(std::string_view text) {
+  constexpr std::size_t block = 1 << 16;
+  std::size_t at = 0;
+  while (at + block < text.size() && text.substr(at, block).find('"') != std::string_view::npos) at += block;
+  if (at + block >= text.size()) return std::nullopt;
+  std::string blanked(text);
+  for (at = 0; at < text.size(); at += step_length(text.substr(at))) {
+    if (text[at] == '\n' || text[at] == '\r' || text[at] == '\t') blanked[at] = ' ';
+  }
+  return blanked;
 }
 
 /// Builds a document from the parser's events.
@@ -199,17 +213,21 @@ JsonDocument build(std::string_view text, const JsonOptions& options) {
   const std::size_t max_bytes = std::min(options.max_bytes, std::size_t{1} << 30);
   if (text.size() > max_bytes) fail(options.error, "{} is larger than the limit of {} bytes", options.name, max_bytes);
   // The parser would take a NUL for the end, and ignore what follows.
-  if (text.find('\0') != std::string_view::npos)
+  if (text.find('\0') != std::string_view::npos) {
     fail(options.error, "{} is not valid JSON: it has a NUL", options.name);
+  }
 
   Builder builder(options, {});
   const auto parse = [&builder](std::string_view input) {
+    const std::optional<std::string> blanked = blank_long_gaps(input);
+    if (blanked) input = *blanked;
     return nlohmann::json::sax_parse(input.data(), input.data() + input.size(), &builder);
   };
   if (parse(text)) return builder.take();
   if (!options.non_finite) reject_syntax(text, builder, options);
 
   Rewritten rewritten = hide_non_finite(text);
+  if (rewritten.text == text) reject_syntax(text, builder, options);
   builder = Builder(options, std::move(rewritten.nulls));
   if (!parse(rewritten.text)) reject_syntax(rewritten.text, builder, options);
   return builder.take();

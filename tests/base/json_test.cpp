@@ -88,6 +88,13 @@ TEST(Json, RefusesBadText) {
   EXPECT_ERROR(Json::parse("[1, 2]", {.max_bytes = 5}), bad_file, "limit of 5 bytes");
 }
 
+TEST(Json, LongGapsChangeNeitherValuesNorErrors) {
+  const std::string gap(200'000, '\n');
+  EXPECT_EQ(Json::parse(R"(["\"\\",)" + gap + "1]").dump(), R"(["\"\\",1])");
+  EXPECT_ERROR(Json::parse(gap + "  x"), bad_file, "line 200001, column 3");
+  EXPECT_ERROR(Json::parse(gap + "\"\\\"\t\""), bad_file, "must be escaped");
+}
+
 TEST(Json, FilesMayHaveWhatPythonWrites) {
   const test::TempDir folder;
   const Json list =

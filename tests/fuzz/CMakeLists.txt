@@ -9,6 +9,7 @@ if(CMAKE_CXX_FLAGS_DEBUG MATCHES "fuzzer-no-link")
 endif()
 
 # A target that is not listed here uses the whole engine.
+set(uses_json dunnock_base)
 set(uses_tokenizer dunnock_text)
 set(uses_template dunnock_chat)
 set(uses_regex dunnock_constraint)
