@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <chrono>
 #include <cstdio>
 #include <random>
 #include <utility>
@@ -15,6 +17,17 @@ namespace dunnock::base {
 namespace {
 
 constexpr std::size_t buffer_bytes = 1 << 16;
+constexpr std::string_view part_prefix = ".dunnock-";
+constexpr std::string_view part_suffix = ".part";
+
+/// The file that a link at `path` leads to, so that the link stays. /dev/stdout is such a link.
+std::filesystem::path followed(const std::filesystem::path& path) {
+  std::error_code error;
+  if (!std::filesystem::is_symlink(path, error)) return path;
+  std::filesystem::path target = std::filesystem::canonical(path, error);
+  if (error) fail(ErrorKind::io, "cannot write {}: a link that leads to no regular file", path.string());
+  return target;
+}
 
 std::filesystem::path folder_of(const std::filesystem::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
@@ -22,7 +35,7 @@ std::filesystem::path folder_of(const std::filesystem::path& path) {
 
 std::filesystem::path temporary_beside(const std::filesystem::path& path) {
   std::random_device random;
-  return folder_of(path) / fmt::format(".dunnock-{:08x}{:08x}.part", random(), random());
+  return folder_of(path) / fmt::format("{}{:08x}{:08x}{}", part_prefix, random(), random(), part_suffix);
 }
 
 /// Opens a file that has no name yet, of which even a kill leaves nothing. Returns -1 where the system has none.
@@ -33,20 +46,44 @@ int open_nameless([[maybe_unused]] const std::filesystem::path& folder) {
   return -1;
 }
 
+/// Makes a new name outlast a power failure. Not every folder can be opened or synced, and the file is whole anyway.
+void sync_folder(const std::filesystem::path& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  fsync(descriptor);
+  close(descriptor);
+}
+
 }  // namespace
 
-AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+void remove_abandoned_parts(const std::filesystem::path& folder) {
+  namespace fs = std::filesystem;
+  const auto yesterday = fs::file_time_type::clock::now() - std::chrono::hours(24);
+  std::error_code unreadable;
+  for (fs::directory_iterator entry(folder, unreadable), end; !unreadable && entry != end;
+       entry.increment(unreadable)) {
+    const std::string name = entry->path().filename().string();
+    if (!name.starts_with(part_prefix) || !name.ends_with(part_suffix)) continue;
+    std::error_code gone;
+    if (entry->last_write_time(gone) < yesterday && !gone) unlink(entry->path().c_str());
+  }
+}
+
+AtomicFile::AtomicFile(std::filesystem::path path) : path_(followed(path)) {
+  if (path.empty()) fail(ErrorKind::invalid_argument, "the name of the file to write is empty");
   struct stat old = {};
   const bool replaces = stat(path_.c_str(), &old) == 0;
-  if (replaces && !S_ISREG(old.st_mode)) fail(ErrorKind::io, "cannot write {}: not a regular file", path_.string());
+  if (!replaces && errno != ENOENT) fail_system("write", path);  // Before the work of filling it.
+  if (replaces && !S_ISREG(old.st_mode)) fail(ErrorKind::io, "cannot write {}: not a regular file", path.string());
 
   int descriptor = open_nameless(folder_of(path_));
   if (descriptor < 0) {
+    remove_abandoned_parts(folder_of(path_));
     temporary_ = temporary_beside(path_);
     descriptor = open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
-    if (descriptor < 0) fail_system("write", path_);
+    if (descriptor < 0) fail_system("write", path);
   }
-  file_ = std::make_unique<File>(descriptor, path_);
+  file_ = std::make_unique<File>(descriptor, std::move(path));
   if (replaces) fchmod(descriptor, old.st_mode & 0777);  // A private file stays private.
 }
 
@@ -82,6 +119,7 @@ void AtomicFile::commit() {
   }
   if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail_system("write", path_);
   temporary_.clear();
+  sync_folder(folder_of(path_));
 }
 
 void write_file_atomically(const std::filesystem::path& path, std::string_view content) {

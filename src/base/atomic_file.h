@@ -13,7 +13,7 @@ namespace dunnock::base {
 class File;
 
 /// Writes a file that appears whole or not at all. Until `commit` returns, an older file at the path stays as it was;
-/// without it, nothing is left behind.
+/// without it, nothing is left behind. A link at the path is followed.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);
@@ -40,5 +40,9 @@ class AtomicFile {
 };
 
 void write_file_atomically(const std::filesystem::path& path, std::string_view content);
+
+/// Where the file system has no nameless files, as on NFS, a kill leaves the part that was written. Removes such parts
+/// once they are a day old. AtomicFile calls it there.
+void remove_abandoned_parts(const std::filesystem::path& folder);
 
 }  // namespace dunnock::base

@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -39,7 +40,13 @@ std::size_t File::read(std::span<char> buffer) const {
   while (true) {
     const ssize_t count = ::read(descriptor_, buffer.data(), buffer.size());
     if (count >= 0) return static_cast<std::size_t>(count);
-    if (errno != EINTR) fail_system("read", path_);
+    if (errno == EAGAIN) {
+      // Another program may have left a pipe or terminal that it shares with us non-blocking.
+      pollfd readable = {.fd = descriptor_, .events = POLLIN, .revents = 0};
+      poll(&readable, 1, -1);
+    } else if (errno != EINTR) {
+      fail_system("read", path_);
+    }
   }
 }
 

@@ -31,6 +31,10 @@ std::string from_utf16(std::string_view bytes, std::string_view name) {
       at += 2;
       code = 0x10000 + ((code & 0x3FFU) << 10) + (unit(at) & 0x3FFU);
     }
+    if (code >= 0xD800 && code <= 0xDFFF) {
+      fail(ErrorKind::bad_file, "{} is not valid UTF-16 (line {} has half a character): save it as UTF-8", name,
+           1 + std::count(text.begin(), text.end(), '\n'));
+    }
     append_utf8(text, code);
   }
   return text;
@@ -45,10 +49,21 @@ void drop_carriage_returns(std::string& text) {
   text.resize(kept);
 }
 
+/// The first bytes of a file in lower case, without a byte order mark or space before them.
+std::string opening_of(std::string_view start) {
+  if (start.starts_with(utf8_mark)) start.remove_prefix(utf8_mark.size());
+  std::string opening(start.substr(0, 256));
+  opening.erase(0, opening.find_first_not_of(" \t\r\n"));
+  for (char& letter : opening) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return opening;
+}
+
 }  // namespace
 
 std::string read_file(const std::filesystem::path& path, std::size_t max_bytes) {
-  const File file = path == "-" ? File(dup(STDIN_FILENO), "standard input") : File(path, O_RDONLY);
+  // Linux cannot open /dev/stdin where it is a socket, as it is under Node.js.
+  const File file =
+      path == "-" || path == "/dev/stdin" ? File(dup(STDIN_FILENO), "standard input") : File(path, O_RDONLY);
   const auto check_size = [&](std::uint64_t size) {
     if (size <= max_bytes) return;
     fail(ErrorKind::bad_file, "{} is larger than the limit of {} bytes", file.path().string(), max_bytes);
@@ -81,12 +96,19 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t max_by
   return decode_text(read_file(path, max_bytes), path == "-" ? "standard input" : path.string());
 }
 
+bool is_web_page(std::string_view start) {
+  constexpr std::array tags = {"<!doctype html", "<html", "<head>", "<body", "<!-- "};
+  const std::string opening = opening_of(start);
+  return std::any_of(tags.begin(), tags.end(), [&](const char* tag) { return opening.starts_with(tag); });
+}
+
 void reject_placeholder(std::string_view start, std::string_view name) {
-  constexpr std::string_view web_page = "is an HTML page, not the file itself: download it again, by its raw link";
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> signs = {{
+  constexpr std::string_view redirect = "holds a redirect, not the file itself: download it again, with `curl -L`";
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 9> signs = {{
       {"version https://git-lfs", "is a Git LFS pointer, not the file itself: run `git lfs pull` in its folder"},
-      {"<!doctype html", web_page},
-      {"<html", web_page},
+      {"found. redirecting to", redirect},
+      {"temporary redirect. redirecting to", redirect},
+      {"{\"error\":\"", "holds a server's error, not the file itself: download it again"},
       {"<?xml", "is an XML page, such as a server's error, not the file itself: download it again"},
       {"entry not found", "holds the Hub's error \"Entry not found\", not the file itself"},
       {"access to model", "holds the Hub's refusal of a gated model, not the file itself"},
@@ -94,11 +116,10 @@ void reject_placeholder(std::string_view start, std::string_view name) {
       {"pk\x03\x04", "is a ZIP archive or a PyTorch checkpoint: dunnock reads GGUF and safetensors"},
   }};
   if (start.empty()) fail(ErrorKind::bad_file, "{} is empty", name);
-
-  if (start.starts_with(utf8_mark)) start.remove_prefix(utf8_mark.size());
-  std::string opening(start.substr(0, 256));
-  opening.erase(0, opening.find_first_not_of(" \t\r\n"));
-  for (char& letter : opening) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (is_web_page(start)) {
+    fail(ErrorKind::bad_file, "{} is an HTML page, not the file itself: download it again, by its raw link", name);
+  }
+  const std::string opening = opening_of(start);
   for (const auto& [sign, problem] : signs) {
     if (opening.starts_with(sign)) fail(ErrorKind::bad_file, "{} {}", name, problem);
   }

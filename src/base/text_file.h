@@ -19,6 +19,9 @@ std::string decode_text(std::string bytes, std::string_view name);
 /// `read_file`, then `decode_text`.
 std::string read_text_file(const std::filesystem::path& path, std::size_t max_bytes = max_text_file_bytes);
 
+/// Whether `start`, the beginning of a file, is that of an HTML page.
+bool is_web_page(std::string_view start);
+
 /// Throws if `start`, the beginning of what should be a model's file, shows an empty file, a Git LFS pointer, a web
 /// page or an archive.
 void reject_placeholder(std::string_view start, std::string_view name);

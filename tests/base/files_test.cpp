@@ -1,9 +1,15 @@
 #include "support/files.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <iterator>
+#include <thread>
 
 #include "base/atomic_file.h"
 #include "base/checksum.h"
@@ -65,6 +71,47 @@ TEST(TextFile, NamesWhatIsWrong) {
   EXPECT_ERROR(decode_text("one\ncaf\xE9", "menu"), bad_file, "menu is not UTF-8 text (line 2 has the byte 0xE9)");
   EXPECT_ERROR(decode_text("a\0b\0"s, "wide"), bad_file, "0x00");
   EXPECT_ERROR(decode_text("\xFF\xFEx", "odd"), bad_file, "middle of a UTF-16 character");
+  EXPECT_ERROR(decode_text("\xFF\xFE\n\0\x3D\xD8x\0"s, "half"), bad_file, "line 2 has half a character");
+  EXPECT_ERROR(read_file(folder / "a\nb\x1B[2J\xC2\x9B"), not_found, R"(a\nb\x1b[2J\x9b: no such file)");
+}
+
+TEST(TextFile, ReadsANamedPipe) {
+  const test::TempDir folder;
+  const fs::path path = folder / "pipe";
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  EXPECT_ERROR(MappedFile(path), bad_file, "not a regular file");
+  const std::string text(200'000, 'x');
+  std::thread writer([&] { std::ofstream(path) << text << "\r\n"; });
+  EXPECT_EQ(read_text_file(path), text + '\n');
+  writer.join();
+}
+
+TEST(TextFile, ReadsStandardInputThatIsANonBlockingSocket) {
+  const int usual = dup(STDIN_FILENO);
+  for (const char* name : {"-", "/dev/stdin"}) {
+    int ends[2] = {};
+    ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    dup2(ends[0], STDIN_FILENO);
+    close(ends[0]);
+    std::thread writer([&] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      EXPECT_EQ(write(ends[1], "late", 4), 4);
+      close(ends[1]);
+    });
+    EXPECT_NO_THROW(EXPECT_EQ(read_text_file(name), "late"));
+    writer.join();
+  }
+  dup2(usual, STDIN_FILENO);
+  close(usual);
+}
+
+TEST(TextFile, NamesWhatADownloadLeftInPlaceOfAModel) {
+  EXPECT_ERROR(reject_placeholder("\xEF\xBB\xBF\r\n<!DOCTYPE HTML>", "m"), bad_file, "m is an HTML page");
+  EXPECT_ERROR(reject_placeholder("<!-- proxy -->\n<html>", "m"), bad_file, "m is an HTML page");
+  EXPECT_ERROR(reject_placeholder("Found. Redirecting to https://", "m"), bad_file, "curl -L");
+  EXPECT_ERROR(reject_placeholder(R"({"error":"Repository not found"})", "m"), bad_file, "a server's error");
+  EXPECT_NO_THROW(reject_placeholder(R"({"errors": "replace"})", "m"));
 }
 
 TEST(MappedFile, ReleasedBytesCanStillBeRead) {
@@ -98,6 +145,47 @@ TEST(AtomicFile, ReplacesAFileOnlyOnCommit) {
   EXPECT_EQ(entries(folder), 1);
   EXPECT_ERROR(AtomicFile(folder / "absent/saved"), not_found, "absent/saved");
   EXPECT_ERROR(AtomicFile(folder.path()), io, "not a regular file");
+}
+
+TEST(AtomicFile, RefusesAnUnusableNameAtOnce) {
+  const test::TempDir folder;
+  EXPECT_ERROR(AtomicFile(""), invalid_argument, "empty");
+  EXPECT_ERROR(AtomicFile(folder / std::string(300, 'x')), io, "too long");
+}
+
+TEST(AtomicFile, WritesThroughALink) {
+  const test::TempDir folder;
+  const fs::path target = folder.write("saved", "old");
+  fs::create_symlink("saved", folder / "link");
+  write_file_atomically(folder / "link", "new");
+  EXPECT_TRUE(fs::is_symlink(folder / "link"));
+  EXPECT_EQ(read_file(target), "new");
+  fs::remove(target);
+  EXPECT_ERROR(AtomicFile(folder / "link"), io, "leads to no regular file");
+}
+
+TEST(AtomicFile, AKillLosesNothingAndItsPartGoesInADay) {
+  const test::TempDir folder;
+  const fs::path path = folder.write("saved", "old");
+  if (fork() == 0) {
+    AtomicFile file(path);
+    file.write(std::string(100'000, 'x'));
+    raise(SIGKILL);
+  }
+  int status = 0;
+  wait(&status);
+  ASSERT_TRUE(WIFSIGNALED(status));
+  EXPECT_EQ(read_file(path), "old");
+
+  folder.write(".dunnock-0123456789abcdef.part", "as on NFS");
+  folder.write("film.part", "");
+  for (const auto& entry : fs::directory_iterator(folder.path())) {
+    fs::last_write_time(entry, entry.last_write_time() - std::chrono::hours(25));
+  }
+  const fs::path in_use = folder.write(".dunnock-fedcba9876543210.part", "");
+  remove_abandoned_parts(folder.path());
+  EXPECT_TRUE(fs::exists(in_use));
+  EXPECT_EQ(entries(folder), 3);
 }
 
 TEST(AtomicFile, AFullDiskLosesNothing) {
