@@ -25,8 +25,9 @@ EditLine* open_editor() {
 /// While it is on, the terminal puts marks around a paste.
 void mark_pastes(bool on) {
   const char* terminal = std::getenv("TERM");
-  if (terminal != nullptr && std::string_view(terminal) != "dumb")
+  if (terminal != nullptr && std::string_view(terminal) != "dumb") {
     std::fputs(on ? "\x1b[?2004h" : "\x1b[?2004l", stderr);
+  }
 }
 
 unsigned char insert_paste(EditLine* editor, wint_t /*key*/) {

@@ -62,9 +62,9 @@ std::optional<std::string> ChatInput::read_line(const char* prompt) {
 
 std::optional<std::string> ChatInput::read_redirected_line() {
   if (file_) {
-    if (file_->empty()) return {};
-    std::string line = file_->substr(0, file_->find('\n'));
-    file_->erase(0, line.size() + 1);
+    if (file_position_ >= file_->size()) return {};
+    std::string line = file_->substr(file_position_, file_->find('\n', file_position_) - file_position_);
+    file_position_ += line.size() + 1;
     return line;
   }
   // A program at the other end of a pipe may wait for each reply, so this must not wait for more than a line.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,7 +32,8 @@ class ChatInput {
   std::optional<std::string> read_redirected_line();
 
   std::unique_ptr<LineEditor> editor_;
-  std::optional<std::string> file_;  ///< What is left of standard input, if that is a file.
+  std::optional<std::string> file_;  ///< All of standard input, if that is a file.
+  std::size_t file_position_ = 0;
 };
 
 }  // namespace dunnock::cli

@@ -6,7 +6,8 @@ namespace dunnock::cli {
 
 inline constexpr int interrupted_status = 130;
 
-/// From now on Ctrl-C ends the program at once, except inside a Cancellable, and a closed pipe is no signal.
+/// From now on Ctrl-C ends the program at once, except inside a Cancellable. A closed pipe, or a file past the
+/// size that `ulimit -f` allows, fails the write and is no signal.
 void handle_signals();
 
 /// While one lives, Ctrl-C sets `cancel_flag` instead, so that work can end with what it has. A second Ctrl-C still

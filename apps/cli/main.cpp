@@ -13,6 +13,7 @@ int main(int argc, char** argv) {
   constexpr int failed_status = 1;
   constexpr int usage_status = 2;
 
+  reserve_standard_streams();
   handle_signals();
   try {
     const Action action = parse(std::vector<std::string>(argv + 1, argv + argc));

@@ -37,8 +37,9 @@ void continue_text(const RunCommand& command, const Model& model, const std::str
     Reply reply;
     reply.generation =
         session.decode(options, [&](const Piece& piece) { on_piece({.text = piece.text, .raw = piece}); });
-    for (const Candidate& candidate : reply.generation.candidates)
+    for (const Candidate& candidate : reply.generation.candidates) {
       reply.candidates.push_back({.content = candidate.text});
+    }
     return reply;
   });
   if (command.save_session) session.save(*command.save_session);

@@ -1,5 +1,6 @@
 #include "terminal.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -36,6 +37,23 @@ int write_all(int descriptor, std::string_view text) {
   return 0;
 }
 
+/// A terminal would obey the control characters in a model's or a file's text. The escapes are JSON's, which stays
+/// valid.
+std::string defused(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const base::Utf8Char next = base::decode_utf8(text);
+    text.remove_prefix(next.length);
+    const bool control = next.code < 0x20 || (next.code >= 0x7F && next.code < 0xA0);
+    if (!control || next.code == '\n' || next.code == '\t') {
+      base::append_utf8(shown, next.code);
+    } else if (next.code != '\r') {
+      shown += fmt::format("\\u{:04x}", static_cast<unsigned>(next.code));
+    }
+  }
+  return shown;
+}
+
 bool stderr_is_terminal() {
   const char* terminal = std::getenv("TERM");
   return ::isatty(STDERR_FILENO) && (terminal == nullptr || std::string_view(terminal) != "dumb");
@@ -62,9 +80,17 @@ std::string format_duration(double seconds) {
 
 }  // namespace
 
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // It takes the lowest free number. It is open the wrong way round, so that using it still fails.
+    if (::fcntl(stream, F_GETFD) == -1) ::open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
 void print(std::string_view text) {
   erase_progress();
-  const int error = write_all(STDOUT_FILENO, text);
+  static const bool on_terminal = ::isatty(STDOUT_FILENO);
+  const int error = on_terminal ? write_all(STDOUT_FILENO, defused(text)) : write_all(STDOUT_FILENO, text);
   if (error == EPIPE) {
     request_cancel();
   } else if (error != 0) {
@@ -95,7 +121,8 @@ void print_table(std::string_view alignment, const std::vector<std::vector<std::
 
 void note(std::string_view text) {
   erase_progress();
-  write_all(STDERR_FILENO, use_colour() ? fmt::format("\x1b[2m{}\x1b[0m", text) : std::string(text));
+  const std::string shown = ::isatty(STDERR_FILENO) ? defused(text) : std::string(text);
+  write_all(STDERR_FILENO, use_colour() ? fmt::format("\x1b[2m{}\x1b[0m", shown) : shown);
 }
 
 void note_line(std::string_view text) { note(std::string(text) + '\n'); }
