@@ -1,4 +1,4 @@
-# `cmake --install` gives the program, the library, its headers, and what find_package(dunnock) reads.
+# `cmake --install` gives the program, its completion, the library, its headers, and what find_package(dunnock) reads.
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/dunnock)
 set(fetched_folder ${CMAKE_INSTALL_LIBDIR}/dunnock)
@@ -7,13 +7,24 @@ install(TARGETS dunnock EXPORT dunnock-targets)
 install(TARGETS dunnock_cli)
 install(DIRECTORY include/dunnock TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
+install(FILES apps/cli/completion/dunnock.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+        RENAME dunnock)
+install(FILES apps/cli/completion/dunnock.zsh DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions RENAME _dunnock)
+install(FILES apps/cli/completion/dunnock.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
+
+# To leave room for another path at install, CMake would end the built program's library path with an empty entry. That
+# means the current folder, which may be a stranger's. So one path serves both copies.
+set_target_properties(dunnock_cli PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 
 # Fetched libraries go along, so that an installed copy outlives the build folder.
 if(EXISTS ${DUNNOCK_FETCHED})
-  install(DIRECTORY ${DUNNOCK_FETCHED}/lib/${CMAKE_LIBRARY_ARCHITECTURE}/ DESTINATION ${fetched_folder}
+  set(libraries ${DUNNOCK_FETCHED}/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+  install(DIRECTORY ${libraries}/ DESTINATION ${fetched_folder}
           FILES_MATCHING PATTERN "lib*.so*" PATTERN cmake EXCLUDE PATTERN pkgconfig EXCLUDE)
-  file(RELATIVE_PATH from_program /${CMAKE_INSTALL_BINDIR} /${fetched_folder})
-  set_target_properties(dunnock_cli PROPERTIES INSTALL_RPATH $ORIGIN/${from_program})
+  file(RELATIVE_PATH from_built ${PROJECT_BINARY_DIR} ${libraries})
+  file(RELATIVE_PATH from_installed /${CMAKE_INSTALL_BINDIR} /${fetched_folder})
+  set_target_properties(dunnock_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${from_built};$ORIGIN/${from_installed}")
+  target_link_options(dunnock_cli PRIVATE "-Wl,-rpath-link=${libraries}")
 endif()
 
 install(EXPORT dunnock-targets NAMESPACE dunnock:: DESTINATION ${package_folder})

@@ -78,6 +78,19 @@ def driver(build_dir):
     return lambda path: Program(build_dir / path)
 
 
+def cmake(*arguments):
+    done = subprocess.run(["cmake", *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.fixture(scope="session")
+def installed(build_dir, tmp_path_factory):
+    """The prefix of an installed copy. It has been moved since, so that no absolute path can hide in it."""
+    folder = tmp_path_factory.mktemp("install")
+    cmake("--install", build_dir, "--prefix", folder / "before")
+    return (folder / "before").rename(folder / "after the move")
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = ROOT.parent / "shared" / "data"

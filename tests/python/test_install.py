@@ -1,38 +1,30 @@
 """An installed copy serves a project of its own: the examples."""
 
-import subprocess
-
 import pytest
-from conftest import ROOT, Program
-
-
-def cmake(*arguments):
-    done = subprocess.run(["cmake", *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    assert done.returncode == 0, done.stdout
+from conftest import ROOT, Program, cmake
 
 
 @pytest.fixture(scope="module")
-def prefix(build_dir, tmp_path_factory):
-    """Moved after installing, so that no absolute path can hide in it."""
-    folder = tmp_path_factory.mktemp("install")
-    cmake("--install", build_dir, "--prefix", folder / "before")
-    return (folder / "before").rename(folder / "after the move")
-
-
-@pytest.fixture(scope="module")
-def example(prefix, smollm, tmp_path_factory):
+def example(installed, smollm, tmp_path_factory):
     build = tmp_path_factory.mktemp("examples")
-    cmake("-S", ROOT / "examples", "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    cmake("-S", ROOT / "examples", "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={installed}")
     cmake("--build", build)
     return lambda name: Program(build / name)(smollm).stdout
 
 
-def test_the_program_is_installed(prefix, dunnock):
-    assert Program(prefix / "bin/dunnock")("--version").stdout == dunnock("--version").stdout
+def test_the_program_is_installed(installed, dunnock):
+    assert Program(installed / "bin/dunnock")("--version").stdout == dunnock("--version").stdout
 
 
-def test_one_header_brings_the_whole_interface(prefix):
-    headers = prefix / "include/dunnock"
+def test_no_library_is_loaded_from_the_current_folder(installed, dunnock, tmp_path, monkeypatch):
+    (tmp_path / "libstdc++.so.6").write_text("A model's folder may hold anything.")
+    monkeypatch.chdir(tmp_path)
+    for program in dunnock, Program(installed / "bin/dunnock"):
+        assert program("--version").stdout.startswith("dunnock")
+
+
+def test_one_header_brings_the_whole_interface(installed):
+    headers = installed / "include/dunnock"
     umbrella = (headers / "dunnock.h").read_text()
     assert {path.name for path in headers.iterdir() if f'"dunnock/{path.name}"' not in umbrella} == {
         "dunnock.h",
