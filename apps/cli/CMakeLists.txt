@@ -9,5 +9,12 @@ if(DUNNOCK_SERVER)
 endif()
 set_source_files_properties(parse.cpp PROPERTIES COMPILE_DEFINITIONS DUNNOCK_VERSION="${PROJECT_VERSION}")
 
+foreach(shell bash zsh fish)
+  file(READ completion/dunnock.${shell} ${shell})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS completion/dunnock.${shell})
+endforeach()
+configure_file(completion/scripts.inc.in completion_scripts.inc @ONLY)
+set_source_files_properties(completion.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
 # Reading flags is slow to optimise, and runs once.
-set_source_files_properties(flags.cpp parse.cpp syntax.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(completion.cpp flags.cpp parse.cpp syntax.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -82,6 +82,12 @@ struct QuantizeCommand {
   bool json = false;
 };
 
+enum class Shell { bash, zsh, fish };
+
+struct CompletionCommand {
+  Shell shell = Shell::bash;
+};
+
 void execute(const RunCommand& command);
 void execute(const ChatCommand& command);
 void execute(const ScoreCommand& command);
@@ -92,5 +98,6 @@ void execute(const PullCommand& command);
 void execute(const ListCommand& command);
 void execute(const InfoCommand& command);
 void execute(const QuantizeCommand& command);
+void execute(const CompletionCommand& command);
 
 }  // namespace dunnock::cli

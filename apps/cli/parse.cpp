@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <memory>
 #include <string_view>
 #include <utility>
 
 #include "commands.h"
+#include "completion.h"
 #include "serve.h"
 #include "setters.h"
 #include "terminal.h"
@@ -246,6 +248,16 @@ Syntax describe(InfoCommand& info) {
       "info", "Describe a model", {{"Options", {model_argument(info.model), json_flag(info.json)}}}, {"model.gguf"}};
 }
 
+Syntax describe(CompletionCommand& completion) {
+  Flag shell = one_of("SHELL", completion.shell, {{"bash", Shell::bash}, {"zsh", Shell::zsh}, {"fish", Shell::fish}},
+                      "The shell that will source the script");
+  shell.arity = Arity::required;
+  return {"completion",
+          "Print a script that completes commands, flags and models",
+          {{"Options", {shell}}},
+          {"bash > dunnock.bash && source dunnock.bash"}};
+}
+
 struct Entry {
   Syntax syntax;
   Action check;
@@ -261,7 +273,7 @@ Entry entry() {
 std::vector<Entry> all_commands() {
   return {entry<RunCommand>(),        entry<ChatCommand>(),     entry<ServeCommand>(), entry<ScoreCommand>(),
           entry<PerplexityCommand>(), entry<TokenizeCommand>(), entry<BenchCommand>(), entry<QuantizeCommand>(),
-          entry<PullCommand>(),       entry<ListCommand>(),     entry<InfoCommand>()};
+          entry<PullCommand>(),       entry<ListCommand>(),     entry<InfoCommand>(),  entry<CompletionCommand>()};
 }
 
 std::string overview(const std::vector<Entry>& commands) {
@@ -295,6 +307,11 @@ Action parse(std::vector<std::string> arguments) {
   require(!arguments.empty(), "a command is required (see 'dunnock --help')");
   const std::vector<Entry> commands = all_commands();
   if (arguments[0] == "--version") return printing("dunnock " DUNNOCK_VERSION "\n");
+  if (arguments[0] == "__complete") {
+    std::vector<Syntax> syntaxes(commands.size());
+    std::ranges::transform(commands, syntaxes.begin(), &Entry::syntax);
+    return printing(complete(syntaxes, {arguments.begin() + 1, arguments.end()}));
+  }
   if (arguments[0] == "--help" || arguments[0] == "-h" || arguments[0] == "help") {
     if (arguments.size() == 1) return printing(overview(commands));
     arguments = {arguments[1], "--help"};

@@ -31,8 +31,7 @@ std::string unprotect(std::string value) {
 }
 
 void add(CLI::App& app, const Flag& flag, const std::string& group) {
-  const bool is_argument = !flag.names.starts_with('-');
-  if (!is_argument && flag.value.empty()) {
+  if (!flag.is_argument() && flag.value.empty()) {
     app.add_flag_callback(flag.names, [&flag] { flag.set(""); }, flag.help)->disable_flag_override()->group(group);
     return;
   }
@@ -47,7 +46,7 @@ void add(CLI::App& app, const Flag& flag, const std::string& group) {
   CLI::Option* option = app.add_option(flag.names, take, flag.help)->type_name(flag.value)->take_all();
   option->required(flag.arity != Arity::optional);
   if (flag.arity == Arity::one_or_more) option->expected(-1);
-  if (!is_argument) option->group(group);
+  if (!flag.is_argument()) option->group(group);
 }
 
 void reject_leftovers(const std::vector<std::string>& leftovers) {
@@ -72,8 +71,9 @@ std::string read_flags(const Syntax& syntax, std::vector<std::string> arguments)
   app.get_formatter()->label("Positionals", "Arguments");
   app.get_formatter()->label("REQUIRED", "");
   std::string footer = "Examples:";
-  for (const std::string& example : syntax.examples)
+  for (const std::string& example : syntax.examples) {
     footer += fmt::format("\n  dunnock {} {}", syntax.command, example);
+  }
   app.footer(footer);
   for (const FlagGroup& group : syntax.groups) {
     for (const Flag& flag : group.flags) add(app, flag, group.title);

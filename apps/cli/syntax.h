@@ -21,10 +21,13 @@ enum class Arity { optional, required, one_or_more };
 
 struct Flag {
   std::string names = {};  ///< "-n,--candidates", or "MODEL" for an argument.
-  std::string value = {};  ///< What the help calls the value. Empty for a switch or an argument.
+  /// What the help calls the value; empty for a switch. Completion reads it too: FILE, MODEL, or words as in "on|off".
+  std::string value = {};
   Setter set = {};
   std::string help = {};
   Arity arity = Arity::optional;
+
+  bool is_argument() const { return !names.starts_with('-'); }
 };
 
 struct FlagGroup {

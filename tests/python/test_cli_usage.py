@@ -1,12 +1,17 @@
 """Help, wrong usage and failures, as a user meets them."""
 
+import os
 import re
+import resource
 import subprocess
 
+import pexpect
 import pytest
-from conftest import ROOT
+from conftest import ROOT, capped
+from served_models import write_babbler, write_reciter
 
 COMMANDS = ["run", "chat", "serve", "score", "perplexity", "tokenize", "bench", "quantize", "pull", "list", "info"]
+COMMANDS += ["completion"]
 
 
 def test_version(dunnock):
@@ -65,6 +70,7 @@ def test_help_of_a_command_has_an_example_and_every_flag_is_in_the_manual(dunnoc
         (["bench"], "either MODEL or --limits"),
         (["bench", "m", "--repeat", "0"], "--repeat expects"),
         (["quantize", "m", "out.gguf", "--type", "q2_k"], "--type expects f16|q8_0|q4_0"),
+        (["completion", "tcsh"], "SHELL expects bash|zsh|fish"),
         (["list", "two\nlines"], "unexpected argument"),
     ],
 )
@@ -116,3 +122,44 @@ def test_output_that_cannot_be_written_is_an_error(dunnock, tmp_path):
         done = subprocess.run([dunnock.path, "--help"], stdout=read_only, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1
     assert "cannot write the output" in done.stderr
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_on_stdout_ends_the_run(dunnock, tmp_path):
+    command = [dunnock.path, "run", write_babbler(tmp_path / "model"), "Hi", "--ignore-stops"]
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, preexec_fn=capped(10, 1000))
+    assert (done.returncode, done.stderr) == (1, "dunnock: error: cannot write the output: No space left on device\n")
+
+
+def test_a_cap_on_the_size_of_files_is_an_error_and_no_signal(dunnock, tmp_path):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    assert "too large" in dunnock.error("quantize", write_babbler(tmp_path / "model"), tmp_path / "out.gguf", caps=cap)
+    assert os.listdir(tmp_path) == ["model"]
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/fd"), reason="needs /proc")
+def test_no_file_takes_the_place_of_a_closed_stream(dunnock, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    command = [dunnock.path, "perplexity", "absent.gguf", tmp_path / "pipe"]
+    with subprocess.Popen(command, preexec_fn=lambda: os.closerange(0, 3)) as process, (tmp_path / "pipe").open("w"):
+        assert [os.readlink(f"/proc/{process.pid}/fd/{stream}") for stream in range(3)] == ["/dev/null"] * 3
+
+
+def test_a_terminal_gets_no_control_characters_from_a_model_and_a_pipe_gets_all(dunnock, tmp_path):
+    text = "<think>a\x1b[2J</think>b\x1b]0;title\x07\r\tc\x7f"
+    model = write_reciter(tmp_path / "model", [["assistant:", text]])
+    arguments = ["run", str(model), "Hi", "--temperature", "0", "--thinking", "on"]
+    assert dunnock(*arguments).stdout == text.split("</think>")[1] + "\n"
+    shown = pexpect.spawn(str(dunnock.path), arguments, env=os.environ | {"TERM": "dumb"}, timeout=120).read()
+    assert shown.startswith(b"a\\u001b[2J\r\nb\\u001b]0;title\\u0007\tc\\u007f\r\n")
+
+
+def test_a_long_script_for_chat_is_read_in_linear_time(dunnock, tmp_path):
+    (tmp_path / "script").write_text("\n" * 3_000_000 + "/clear\n")
+    command = [dunnock.path, "chat", write_babbler(tmp_path / "model")]
+    with (tmp_path / "script").open() as script:
+        done = subprocess.run(command, stdin=script, capture_output=True, preexec_fn=capped(5, 1000))
+    assert (done.returncode, done.stderr) == (0, b"Cleared.\n")
