@@ -29,6 +29,11 @@ lock() {
   if have flock; then flock 9; else perl -e 'open(F, ">&=9") and flock(F, 2) or die $!'; fi
 }
 
+# The sanitizers of g++ 12 cannot cope with the address randomisation of recent kernels, and a fuzzer is led by it.
+at_fixed_addresses() {
+  if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi
+}
+
 use_fetched_tools() {
   [ -d "$packages/tools/usr/bin" ] || return 0
   local libraries=("$packages"/tools/usr/lib/*-linux-*)
@@ -53,8 +58,16 @@ need_python() (
   ! cmp -s tests/requirements.txt "$venv/requirements.txt" || return 0
   python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || die "the tests need Python 3.11 or later as python3"
   echo "Installing the Python packages of the tests in $venv" >&2
-  python3 -m venv --clear "$venv"
-  "$venv/bin/pip" install --quiet uv
+  if python3 -c 'import ensurepip' 2>/dev/null; then
+    python3 -m venv --clear "$venv"
+    "$venv/bin/python" -m pip install --quiet uv
+  else
+    # Debian's Python lacks pip without the package python3-venv, but pip can install itself from its wheel.
+    python3 -m venv --clear --without-pip "$venv"
+    scripts/get-packages "$packages/pip" pip
+    local wheels=("$packages"/pip/usr/share/python-wheels/pip-*.whl)
+    "$venv/bin/python" "${wheels[0]}/pip" install --quiet --ignore-installed pip uv
+  fi
   "$venv/bin/uv" pip install --quiet --python "$venv/bin/python" --requirement tests/requirements.txt
   cp tests/requirements.txt "$venv/requirements.txt"
 )
