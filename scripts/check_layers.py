@@ -1,42 +1,65 @@
-"""Checks that each C++ file given, relative to the repository root, includes only what its folder may use."""
+"""Checks that each C++ or CUDA file given, relative to the repository root, includes only what its folder may use."""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# The folders of src/, from the bottom up.
+# The folders of src/, from the bottom up, as docs/architecture.md lists them.
 LAYERS = ["base", "formats", "hub", "text", "sampling", "chat", "constraint", "models", "backends", "tasks", "engine"]
 HIDDEN_FROM_TASKS = {"formats", "hub", "models", "backends"}
-INTRINSICS = re.compile(r"\w*intrin\.h|arm_neon\.h|simde/.*")
+EXECUTORS = ["cpu", "cuda"]
+APPS = ["server", "cli"]
+
+# Headers that tie a file to some hardware, and the folders of the product that may include them.
+HARDWARE = {
+    r"\w*intrin\.h|arm_neon\.h|simde/.*": ["src/base", "src/backends/cpu/kernels"],
+    r"cuda\w*\.h|cublas\w*\.h|mma\.h|(cuda|cub|thrust)/.*": ["src/backends/cuda"],
+}
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])(.+?)[>"]')
 
 
-def usable_layers(path: Path) -> set[str]:
+def usable_folders(path: Path) -> set[str]:
+    """What a header's name may start with, of the layers and the apps."""
     top, folder = path.parts[:2]
     if top == "src":
         below = set(LAYERS[: LAYERS.index(folder) + 1])
         return below - HIDDEN_FROM_TASKS if folder == "tasks" else below
-    return {"apps": {"base"}, "include": set(), "python": set(), "examples": set()}.get(top, set(LAYERS))
+    if top == "apps":
+        return {"base", *APPS[: APPS.index(folder) + 1]}
+    return {*LAYERS, *APPS} if top in ("tests", "benchmarks") else set()
 
 
 def fault(path: Path, header: str, quoted: bool) -> str | None:
-    layer = header.split("/")[0]
-    if layer == "..":
+    top, parts = path.parts[0], header.split("/")
+    if ".." in parts:
         return "name a header by its path from src/ or include/"
-    if layer in LAYERS and layer not in usable_layers(path):
-        return f"{path.parent} may not use src/{layer}"
-    if path.parts[0] == "include" and not quoted and not header.isidentifier():
+    if parts[0] in LAYERS + APPS and parts[0] not in usable_folders(path):
+        return f"{path.parent} may not use {parts[0]}"
+    if path.is_relative_to("src/backends"):
+        for executor in EXECUTORS:
+            named = header.startswith(f"backends/{executor}/") or (quoted and parts[0] == executor)
+            if named and path.parts[2] != executor:
+                return "executors share only what lies directly in src/backends, which knows none of them"
+    if top == "include" and not (parts[0] == "dunnock" if quoted else header.isidentifier()):
         return "a public header may use only the standard library and other public headers"
-    in_kernels = path.is_relative_to("src/base") or path.is_relative_to("src/backends/cpu/kernels")
-    if path.parts[0] == "src" and INTRINSICS.fullmatch(header) and not in_kernels:
-        return "intrinsics belong in src/base and src/backends/cpu/kernels"
+    for pattern, homes in HARDWARE.items():
+        at_home = top in ("tests", "benchmarks") or any(path.is_relative_to(home) for home in homes)
+        if re.fullmatch(pattern, header) and not at_home:
+            return f"this belongs in {' or '.join(homes)}"
     return None
 
 
+def has_a_place(path: Path) -> bool:
+    if path.is_relative_to("src/backends") and len(path.parts) > 3:
+        return path.parts[2] in EXECUTORS
+    folders = {"src": LAYERS, "apps": APPS}.get(path.parts[0])
+    return folders is None or path.parts[1] in folders
+
+
 def faults(path: Path) -> Iterator[str]:
-    if path.parts[0] == "src" and path.parts[1] not in LAYERS:
-        yield f"{path}: its folder has no place among the layers in scripts/check_layers.py"
+    if not has_a_place(path):
+        yield f"{path}: its folder has no place in scripts/check_layers.py"
         return
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
         if (include := INCLUDE.match(line)) and (problem := fault(path, include[2], quoted=include[1] == '"')):

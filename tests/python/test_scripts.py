@@ -1,13 +1,17 @@
 """The launcher and the scripts. The launcher runs in a small stand-in project, so that a cold build takes a second."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from conftest import ROOT, Program
+
+from scripts import check_layers
 
 PROJECT = """cmake_minimum_required(VERSION 3.22)
 project(stand_in CXX)
@@ -50,6 +54,7 @@ def test_the_launcher_builds_only_what_is_out_of_date(checkout, tmp_path):
 
     (checkout / "apps/main.cpp").write_text(MAIN + "broken")
     assert launch(status=1).stdout == ""
+    assert Program(tmp_path / "link")("__complete", stdin="x", env=RELEASE, status=7).stderr == ""
     (checkout / "apps/main.cpp").write_text(MAIN.replace("first", "second"))
     assert launch().stdout == "second two words x"
 
@@ -86,10 +91,38 @@ def test_a_fetched_library_links_from_its_new_place(tmp_path):
         ("include/dunnock/a.h", "<fmt/core.h>", False),
         ("src/base/a.h", "<immintrin.h>", True),
         ("src/sampling/a.cpp", "<immintrin.h>", False),
+        ("src/base/a.cpp", '"base/../text/bpe.h"', False),
+        ("include/dunnock/a.h", '"fmt/core.h"', False),
+        ("python/src/a.cpp", '"base/json.h"', False),
+        ("apps/cli/a.cpp", '"server/server.h"', True),
+        ("apps/server/a.cpp", '"cli/flags.h"', False),
+        ("src/engine/a.cpp", '"server/server.h"', False),
+        ("src/engine/a.cpp", '"backends/cuda/cuda.h"', True),
+        ("src/engine/a.cpp", "<cuda_runtime.h>", False),
+        ("src/backends/cuda/a.cu", "<cuda_runtime.h>", True),
+        ("src/backends/cuda/a.cu", '"backends/pages.h"', True),
+        ("src/backends/cuda/a.cuh", '"backends/cpu/pack.h"', False),
+        ("src/backends/cpu/a.cpp", '"backends/cuda/cuda.h"', False),
+        ("src/backends/a.cpp", '"backends/cpu/pack.h"', False),
+        ("src/backends/a.cpp", '"cpu/pack.h"', False),
     ],
 )
-def test_the_check_of_layers(tmp_path, path, header, allowed):
+def test_the_check_of_layers(tmp_path, monkeypatch, path, header, allowed):
     (tmp_path / path).parent.mkdir(parents=True)
     (tmp_path / path).write_text(f"#include {header}\n")
-    done = subprocess.run([sys.executable, ROOT / "scripts/check_layers.py", path], cwd=tmp_path, capture_output=True)
-    assert (done.returncode, done.stderr.startswith(f"{path}:1: ".encode())) == (int(not allowed), not allowed)
+    monkeypatch.chdir(tmp_path)
+    assert [fault.split(": ")[0] for fault in check_layers.faults(Path(path))] == ([] if allowed else [f"{path}:1"])
+
+
+@pytest.mark.parametrize("path", ["src/new/a.cpp", "src/backends/new/a.cpp", "apps/new/a.cpp"])
+def test_a_folder_without_a_place_fails_the_check(path):
+    done = Program(Path(sys.executable))(ROOT / "scripts/check_layers.py", path, status=1)
+    assert done.stderr.startswith(f"{path}: its folder has no place")
+
+
+def test_the_layers_are_those_of_the_manual():
+    rows = re.findall(r"^\| (`.+?`) \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"`src/(\w+)(?:/(\w+))?`", " ".join(reversed(rows)))
+    assert list(dict.fromkeys(layer for layer, _ in listed)) == check_layers.LAYERS
+    executors = {path.name for path in (ROOT / "src/backends").iterdir() if path.is_dir()}
+    assert {inner for layer, inner in listed if layer == "backends" and inner} == executors
