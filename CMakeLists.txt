@@ -24,11 +24,8 @@ include(cmake/kernel_sets.cmake)
 include(cmake/rooms.cmake)
 
 # From the bottom up: each folder uses only those before it.
-foreach(folder src/base src/formats src/hub src/text src/sampling src/chat src/constraint src/models src/backends/cpu
-               src/tasks src/engine)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder base formats hub text sampling chat constraint models backends tasks engine)
+  add_subdirectory(src/${folder})
 endforeach()
 include(cmake/library.cmake)
 if(DUNNOCK_SERVER)

@@ -1,9 +1,4 @@
 add_subdirectory(sessions)
 
-set(rooms)
-foreach(room base formats hub text sampling chat constraint models cpu sessions)
-  if(TARGET dunnock_${room})
-    list(APPEND rooms dunnock_${room})
-  endif()
-endforeach()
-dunnock_room(engine USES ${rooms})
+dunnock_room(engine USES dunnock_hub dunnock_text dunnock_chat dunnock_constraint dunnock_models dunnock_cpu
+                         dunnock_sessions)

@@ -1,1 +1,1 @@
-dunnock_room(cpu USES dunnock_formats dunnock_sampling)
+dunnock_room(cpu USES dunnock_backends)

@@ -16,7 +16,7 @@ constexpr std::size_t block_rows = 48;
 std::size_t query_stride(const models::Attention& settings) { return (settings.gated ? 2 : 1) * settings.head_width; }
 
 Span visible_from(const AttentionLayer& layer, const Slot& slot) {
-  const KvStore& store = slot.sequence->store();
+  const backends::KvStore& store = slot.sequence->store();
   return {store.groups[store.layers[layer.index].group].first_visible(slot.position), slot.position + 1};
 }
 
@@ -81,7 +81,7 @@ class Attender::Work {
 
   /// `end` is the segment after the last that this thread will attend to.
   void attend(std::size_t segment, std::size_t end, float* part) const {
-    const PagedSequence& sequence = *layer_.slots[slots_[0]].sequence;
+    const backends::PagedSequence& sequence = *layer_.slots[slots_[0]].sequence;
     Segment work = {{}, {}, segment * segment_tokens, padded(width_), rows_, queries_, visible_, part};
     for (std::size_t page = 0; page < segment_pages; ++page) {
       work.pages[page] = sequence.head_page(layer_.index, block_.kv_head, segment * segment_pages + page);

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "backends/cpu/packed_layout.h"
+#include "backends/page_shape.h"
 
 // What each kernel set provides. A kernel runs on one thread and allocates nothing.
 namespace dunnock::cpu {
@@ -86,15 +87,13 @@ struct RowKernels {
   void (*quantize)(const float* x, std::size_t count, InputBlock* blocks);
 };
 
-constexpr std::size_t page_tokens = 64;
+/// One head's part of a page holds its keys as [position / 16][width][position % 16], and then its values as
+/// [width / 16][position][width % 16]. Widths are padded with zeros to a multiple of 16.
+using backends::page_tokens;
 
 /// Attention is split at multiples of this position, whoever asks, and the parts are merged in order.
 constexpr std::size_t segment_pages = 4;
 constexpr std::size_t segment_tokens = segment_pages * page_tokens;
-
-/// One head's part of a page holds its keys as [position / 16][width][position % 16], and then its values as
-/// [width / 16][position][width % 16]. Widths are padded with zeros to a multiple of 16.
-constexpr std::size_t head_page_values(std::size_t padded_width) { return 2 * page_tokens * padded_width; }
 
 /// The positions from `begin` up to `end`.
 struct Span {

@@ -3,14 +3,14 @@
 #include <cstddef>
 #include <span>
 
-#include "backends/cpu/kv_cache.h"
+#include "backends/kv_cache.h"
 #include "dunnock/executor.h"
 
 namespace dunnock::cpu {
 
 /// One token on its way through the model. A sequence's slots stand together, in ascending order of position.
 struct Slot {
-  PagedSequence* sequence = nullptr;
+  backends::PagedSequence* sequence = nullptr;
   std::size_t position = 0;
   Token token = 0;
   const float* embedding = nullptr;  ///< Given in place of the token's own.

@@ -20,16 +20,6 @@ struct Job {
   std::size_t groups;
 };
 
-TensorType layer_type(const formats::Matrix& matrix, std::optional<TensorType> quantize) {
-  return quantize && matrix.columns % block_columns == 0 ? *quantize : matrix.type;
-}
-
-/// The head suffers most from coarse steps, so it goes no lower than Q8_0 unless it was stored so.
-TensorType head_type(const formats::Matrix& matrix, std::optional<TensorType> quantize) {
-  const bool stored_quantized = formats::type_info(matrix.type).block_values > 1;
-  return quantize && !stored_quantized ? layer_type(matrix, TensorType::q8_0) : matrix.type;
-}
-
 using Linears = std::vector<const models::Linear*>;
 
 Linears inputs_of(const models::Attention& mixer) {
@@ -62,7 +52,7 @@ void pack(const formats::Matrix& source, const PackedMatrix& target, std::size_t
   }
 }
 
-Weights::Weights(models::Description description, std::optional<TensorType> quantize, base::ThreadPool& pool)
+Weights::Weights(models::Description description, const backends::Options& options, base::ThreadPool& pool)
     : model(std::move(description)), layers(model.layers.size()) {
   std::vector<Job> jobs;
   std::size_t aligned_bytes = 0;
@@ -78,7 +68,7 @@ Weights::Weights(models::Description description, std::optional<TensorType> quan
   };
   const auto plan_linear = [&](const models::Linear& linear) {
     PackedMatrix& target = matrices_.emplace_back();
-    plan(linear.weight, layer_type(linear.weight, quantize), target);
+    plan(linear.weight, options.layer_type(linear.weight), target);
     if (!linear.bias.empty()) target.bias = linear.bias.data();
     return &target;
   };
@@ -98,7 +88,7 @@ Weights::Weights(models::Description description, std::optional<TensorType> quan
     layers[i].own_output = plan_linear(layer.own_input->output);
   }
   const formats::Matrix& stored_head = model.head ? *model.head : model.embedding;
-  plan(stored_head, head_type(stored_head, quantize), head);
+  plan(stored_head, options.head_type(stored_head), head);
 
   memory_ = base::Memory(aligned_bytes, base::Memory::Pages::huge);
   std::byte* next = memory_.data();

@@ -2,10 +2,10 @@
 
 #include <cstddef>
 #include <deque>
-#include <optional>
 #include <vector>
 
 #include "backends/cpu/packed_layout.h"
+#include "backends/options.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "models/description.h"
@@ -40,7 +40,7 @@ struct PackedLayer {
 /// read.
 class Weights {
  public:
-  Weights(models::Description description, std::optional<formats::TensorType> quantize, base::ThreadPool& pool);
+  Weights(models::Description description, const backends::Options& options, base::ThreadPool& pool);
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
 

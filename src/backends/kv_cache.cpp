@@ -1,37 +1,23 @@
-#include "backends/cpu/kv_cache.h"
+#include "backends/kv_cache.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "backends/cpu/recurrent.h"
-#include "base/memory.h"
-
-namespace dunnock::cpu {
+namespace dunnock::backends {
 namespace {
 
 // A window keeps this many positions more than it needs, so that a short rewind costs no replay.
 constexpr std::size_t rewind_margin = 256;
 
-/// Copies the first `count` positions of one head's part of a page. The others may hold anything.
-void copy_positions(const Half* from, std::size_t width, std::size_t count, Half* to) {
-  for (std::size_t first = 0; first < count; first += group_rows) {
-    const std::size_t filled = std::min(group_rows, count - first);
-    for (std::size_t i = first * width; i < (first + group_rows) * width; i += group_rows)
-      std::copy_n(from + i, filled, to + i);
-  }
-  for (std::size_t i = page_tokens * width; i < head_page_values(width); i += page_tokens * group_rows) {
-    std::copy_n(from + i, count * group_rows, to + i);
-  }
-}
-
 }  // namespace
 
-KvStore::KvStore(const models::Description& model, std::size_t byte_limit) : budget(byte_limit) {
+KvStore::KvStore(const models::Description& model, std::unique_ptr<PageMemory> page_memory, std::size_t byte_limit)
+    : memory(std::move(page_memory)), budget(byte_limit) {
   std::size_t state_floats = 0;
   for (const models::Layer& layer : model.layers) {
     if (!std::holds_alternative<models::Attention>(layer.mixer)) {
       layers.push_back({.first_state = state_floats});
-      state_floats += recurrent_floats(layer.mixer);
+      state_floats += memory->state_floats(layer.mixer);
       continue;
     }
     const auto& attention = std::get<models::Attention>(layer.mixer);
@@ -39,7 +25,7 @@ KvStore::KvStore(const models::Description& model, std::size_t byte_limit) : bud
       layers.push_back(layers.at(*attention.kv_source));
       continue;
     }
-    const std::size_t width = base::round_up(attention.head_width, group_rows);
+    const std::size_t width = memory->padded_width(attention.head_width);
     auto group = std::find_if(groups.begin(), groups.end(), [&](const Group& other) {
       return other.window == attention.window && other.padded_width == width;
     });
@@ -47,9 +33,9 @@ KvStore::KvStore(const models::Description& model, std::size_t byte_limit) : bud
     layers.push_back({static_cast<std::size_t>(group - groups.begin()), group->heads});
     group->heads += attention.kv_heads;
   }
-  for (const Group& group : groups) pools.emplace_back(budget, group.page_values() * sizeof(Half));
+  for (const Group& group : groups) pools.emplace_back(*memory, budget, group.page_values() * sizeof(Half));
   if (state_floats == 0) return;
-  states.emplace(budget, state_floats * sizeof(float));
+  states.emplace(*memory, budget, state_floats * sizeof(float));
   first_state = base::Memory(states->page_bytes());
 }
 
@@ -78,10 +64,9 @@ void PagedSequence::reserve(const Run& run) {
   if (store_->states) snapshots_.reserve(*store_->states, size_, run);
   for (std::size_t group = 0; group < tables_.size(); ++group) {
     std::vector<Page>& table = tables_[group];
-    const std::size_t values = store_->groups[group].page_values();
     if (size_ % page_tokens != 0 && table.back().shared()) {
       Page own(store_->pools[group]);
-      std::copy_n(table.back().values(), values, own.values());
+      store_->memory->copy(own.values(), table.back().values(), store_->pools[group].page_bytes());
       table.back() = std::move(own);
     }
     while (table.size() * page_tokens < size_ + count) table.emplace_back(store_->pools[group]);
@@ -102,11 +87,16 @@ void PagedSequence::grow(std::size_t count) noexcept {
   }
 }
 
-Half* PagedSequence::head_page(std::size_t layer, std::size_t head, std::size_t page) const {
-  const auto [group, first_head, first_state] = store_->layers[layer];
+Half* PagedSequence::page(std::size_t group, std::size_t index) const {
   const std::vector<Page>& table = tables_[group];
-  if (page >= table.size() || !table[page]) return nullptr;
-  return table[page].values() + (first_head + head) * head_page_values(store_->groups[group].padded_width);
+  return index < table.size() && table[index] ? table[index].values() : nullptr;
+}
+
+Half* PagedSequence::head_page(std::size_t layer, std::size_t head, std::size_t index) const {
+  const auto [group, first_head, first_state] = store_->layers[layer];
+  Half* values = page(group, index);
+  return values == nullptr ? nullptr
+                           : values + (first_head + head) * head_page_values(store_->groups[group].padded_width);
 }
 
 // Saved are, group by group, the pages from the first that the next token sees. Unused positions are zeros. The
@@ -117,9 +107,9 @@ void PagedSequence::save(const Writer& write) const {
     const std::size_t head_values = head_page_values(shape.padded_width);
     for (std::size_t page = shape.first_visible(size_) / page_tokens; page < tables_[group].size(); ++page) {
       std::vector<Half> values(shape.page_values());
+      store_->memory->copy(values.data(), tables_[group][page].values(), values.size() * sizeof(Half));
       for (std::size_t i = 0; i < values.size(); i += head_values) {
-        copy_positions(tables_[group][page].values() + i, shape.padded_width,
-                       std::min(page_tokens, size_ - page * page_tokens), values.data() + i);
+        store_->memory->clear_positions(&values[i], shape.padded_width, size_ - page * page_tokens);
       }
       write(std::as_bytes(std::span(values)));
     }
@@ -135,7 +125,9 @@ void PagedSequence::load(std::size_t size, const Reader& read) {
     tables[group].resize(shape.first_visible(size) / page_tokens);
     while (tables[group].size() * page_tokens < size) {
       const Page& page = tables[group].emplace_back(store_->pools[group]);
-      read(std::as_writable_bytes(std::span(page.values(), shape.page_values())));
+      std::vector<std::byte> bytes(store_->pools[group].page_bytes());
+      read(bytes);
+      store_->memory->copy(page.values(), bytes.data(), bytes.size());
     }
   }
   if (store_->states && size > 0) {
@@ -147,4 +139,4 @@ void PagedSequence::load(std::size_t size, const Reader& read) {
   size_ = size;
 }
 
-}  // namespace dunnock::cpu
+}  // namespace dunnock::backends

@@ -4,10 +4,10 @@
 #include <utility>
 #include <vector>
 
-#include "backends/cpu/pages.h"
+#include "backends/pages.h"
 #include "dunnock/executor.h"
 
-namespace dunnock::cpu {
+namespace dunnock::backends {
 
 /// One sequence's recurrent state, now and at some earlier sizes. Such state cannot be cut, so a sequence that is cut
 /// falls back to a snapshot. None is changed once it is whole, and copies share them.
@@ -43,4 +43,4 @@ class Snapshots {
   std::vector<Snapshot> snapshots_;
 };
 
-}  // namespace dunnock::cpu
+}  // namespace dunnock::backends

@@ -3,14 +3,15 @@
 #include <atomic>
 #include <cstddef>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <utility>
 #include <vector>
 
-#include "base/memory.h"
+#include "backends/page_memory.h"
 #include "dunnock/token.h"
 
-namespace dunnock::cpu {
+namespace dunnock::backends {
 
 /// Counts the bytes of all pages against one limit. Safe from any thread.
 class PageBudget {
@@ -27,12 +28,11 @@ class PageBudget {
   std::atomic<std::size_t> used_ = 0;
 };
 
-/// Pages of one size. They are cut from blocks of huge memory pages, which are quicker to take and to read through.
-/// Safe from any thread.
+/// Pages of one size, cut from large blocks. Safe from any thread.
 class PagePool {
  public:
-  /// The budget must outlive the pool.
-  PagePool(PageBudget& budget, std::size_t page_bytes);
+  /// The memory and the budget must outlive the pool.
+  PagePool(const PageMemory& memory, PageBudget& budget, std::size_t page_bytes);
 
   std::size_t page_bytes() const { return page_bytes_; }
 
@@ -40,21 +40,24 @@ class PagePool {
   friend class Page;
   struct Block;
 
-  /// Stands before a page's values.
-  struct alignas(64) Header {
-    std::atomic<std::size_t> references;
-    PagePool* pool;
-    Block* block;
+  struct Header {
+    std::atomic<std::size_t> references = 0;
+    PagePool* pool = nullptr;
+    Block* block = nullptr;
+    std::byte* data = nullptr;
   };
 
   struct Block {
-    base::Memory memory;
-    std::vector<std::byte*> free;
+    std::shared_ptr<std::byte> memory;
+    std::vector<Header> pages;
+    std::vector<Header*> free;
   };
 
+  Block& add_block();
   Header* take();
   void give_back(Header* page) noexcept;
 
+  const PageMemory& memory_;
   PageBudget& budget_;
   std::size_t page_bytes_;
   std::size_t block_pages_;
@@ -79,11 +82,11 @@ class Page {
 
   explicit operator bool() const { return header_ != nullptr; }
   bool shared() const { return header_->references.load(std::memory_order_acquire) > 1; }
-  float* floats() const { return reinterpret_cast<float*>(header_ + 1); }
-  Half* values() const { return reinterpret_cast<Half*>(header_ + 1); }
+  float* floats() const { return reinterpret_cast<float*>(header_->data); }
+  Half* values() const { return reinterpret_cast<Half*>(header_->data); }
 
  private:
   PagePool::Header* header_ = nullptr;
 };
 
-}  // namespace dunnock::cpu
+}  // namespace dunnock::backends

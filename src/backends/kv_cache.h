@@ -6,13 +6,15 @@
 #include <optional>
 #include <vector>
 
-#include "backends/cpu/kernels.h"
-#include "backends/cpu/pages.h"
-#include "backends/cpu/snapshots.h"
+#include "backends/page_memory.h"
+#include "backends/page_shape.h"
+#include "backends/pages.h"
+#include "backends/snapshots.h"
+#include "base/memory.h"
 #include "dunnock/executor.h"
 #include "models/description.h"
 
-namespace dunnock::cpu {
+namespace dunnock::backends {
 
 /// Where each layer keeps its keys and values. Layers with the same window and head width form a group, and a page
 /// holds 64 positions of every head of one group. The recurrent layers together have one page for their state.
@@ -36,11 +38,12 @@ struct KvStore {
     std::size_t first_state = 0;  ///< In place of those, for a recurrent layer.
   };
 
-  KvStore(const models::Description& model, std::size_t byte_limit);
+  KvStore(const models::Description& model, std::unique_ptr<PageMemory> page_memory, std::size_t byte_limit);
 
   /// One page of each kind.
   std::size_t fork_bytes() const;
 
+  std::unique_ptr<PageMemory> memory;
   std::vector<Group> groups;
   std::vector<Place> layers;
   PageBudget budget;
@@ -71,8 +74,11 @@ class PagedSequence final : public Sequence {
   /// Counts tokens that have been written, and releases what the windows have left well behind.
   void grow(std::size_t count) noexcept;
 
-  /// One head's part of a page, or null if the sequence lacks that page.
-  Half* head_page(std::size_t layer, std::size_t head, std::size_t page) const;
+  /// Null if the sequence lacks that page.
+  Half* page(std::size_t group, std::size_t index) const;
+
+  /// One head's part of a page, or null likewise.
+  Half* head_page(std::size_t layer, std::size_t head, std::size_t index) const;
 
  private:
   std::shared_ptr<KvStore> store_;  // Before the pages, which refer to its pools.
@@ -81,4 +87,4 @@ class PagedSequence final : public Sequence {
   std::size_t size_ = 0;
 };
 
-}  // namespace dunnock::cpu
+}  // namespace dunnock::backends

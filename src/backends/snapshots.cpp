@@ -1,8 +1,8 @@
-#include "backends/cpu/snapshots.h"
+#include "backends/snapshots.h"
 
 #include <algorithm>
 
-namespace dunnock::cpu {
+namespace dunnock::backends {
 namespace {
 
 // Chat templates often rewrite the last few tokens of the prompt before.
@@ -61,4 +61,4 @@ std::size_t Snapshots::truncate(std::size_t size) noexcept {
   return snapshots_.empty() ? 0 : snapshots_.back().size;
 }
 
-}  // namespace dunnock::cpu
+}  // namespace dunnock::backends

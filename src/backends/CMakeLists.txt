@@ -1,0 +1,2 @@
+dunnock_room(backends USES dunnock_formats dunnock_sampling)
+add_subdirectory(cpu)

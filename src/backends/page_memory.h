@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "dunnock/token.h"
+#include "models/description.h"
+
+namespace dunnock::backends {
+
+/// Where a backend keeps its pages, and how it lays them out. Safe from any thread.
+class PageMemory {
+ public:
+  virtual ~PageMemory() = default;
+
+  virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) const = 0;
+
+  /// Either side may be a page, or the host's memory.
+  virtual void copy(void* to, const void* from, std::size_t bytes) const = 0;
+
+  /// The values that a page keeps for each key of a head.
+  virtual std::size_t padded_width(std::size_t head_width) const = 0;
+
+  /// Zeroes the positions from `first` on, in the host's copy of one head's part of a page.
+  virtual void clear_positions(Half* head_page, std::size_t padded_width, std::size_t first) const = 0;
+
+  /// The floats of a recurrent layer's state.
+  virtual std::size_t state_floats(const models::Mixer& mixer) const = 0;
+};
+
+}  // namespace dunnock::backends
