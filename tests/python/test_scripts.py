@@ -17,6 +17,7 @@ PROJECT = """cmake_minimum_required(VERSION 3.22)
 project(stand_in CXX)
 add_executable(dunnock_cli apps/main.cpp)
 set_target_properties(dunnock_cli PROPERTIES OUTPUT_NAME dunnock)
+install(TARGETS dunnock_cli)
 """
 MAIN = """#include <stdio.h>
 int main(int, char** argv) {
@@ -57,6 +58,13 @@ def test_the_launcher_builds_only_what_is_out_of_date(checkout, tmp_path):
     assert Program(tmp_path / "link")("__complete", stdin="x", env=RELEASE, status=7).stderr == ""
     (checkout / "apps/main.cpp").write_text(MAIN.replace("first", "second"))
     assert launch().stdout == "second two words x"
+
+
+def test_installing_takes_the_prefix_from_the_callers_folder(checkout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Program(checkout / "scripts/install")("my prefix", env=RELEASE)
+    shutil.rmtree(checkout)
+    assert Program(tmp_path / "my prefix/bin/dunnock")("a", stdin="x", status=7).stdout == "first a x"
 
 
 def test_without_apt_the_packages_to_install_are_named(tmp_path):
