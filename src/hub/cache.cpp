@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <set>
 
 #include "base/atomic_file.h"
+#include "base/fail.h"
 #include "base/json.h"
 #include "base/text_file.h"
 #include "hub/names.h"
@@ -23,11 +25,6 @@ constexpr std::string_view folder_prefix = "models--";
 
 std::string folder_name(std::string repository) {
   return std::string(folder_prefix) + repository.replace(repository.find('/'), 1, "--");
-}
-
-void write_with_folders(const fs::path& path, std::string_view content) {
-  fs::create_directories(path.parent_path());
-  base::write_file_atomically(path, content);
 }
 
 /// Whether `path` still names the open file. Python's filelock may remove a lock's file as it lets go.
@@ -125,19 +122,31 @@ void Cache::link(const std::string& commit, const std::string& file, const std::
   const fs::path pointer = snapshot(commit) / file;
   if (fs::exists(pointer)) return;
   fs::create_directories(pointer.parent_path());
-  fs::remove(pointer);  // It may be a link whose blob was deleted.
+  if (fs::is_symlink(pointer) && !fs::exists(pointer)) fs::remove(pointer);  // Its blob was deleted.
   std::error_code error;
   fs::create_symlink(blob(etag).lexically_relative(pointer.parent_path()), pointer, error);
-  if (error && !fs::exists(pointer)) fs::rename(blob(etag), pointer);  // The file system has no links.
+  if (!error || fs::exists(pointer)) return;
+  // Any other failure, such as a full disk, must leave the blob where an older snapshot may point to it.
+  const bool has_no_links = error == std::errc::operation_not_permitted || error == std::errc::not_supported ||
+                            error == std::errc::function_not_supported || error == std::errc::permission_denied;
+  if (!has_no_links) fail(ErrorKind::io, "cannot write {}: {}", pointer.string(), error.message());
+  fs::rename(blob(etag), pointer);
 }
 
 void Cache::mark_absent(const std::string& commit, const std::string& file) const {
   const fs::path mark = folder_ / ".no_exist" / commit / file;
-  if (!fs::exists(mark)) write_with_folders(mark, "");
+  // Without the mark the Hub is only asked again, so a cache that cannot be written to stays usable.
+  std::error_code ignored;
+  fs::create_directories(mark.parent_path(), ignored);
+  if (const int descriptor = open(mark.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666); descriptor >= 0)
+    close(descriptor);
 }
 
 void Cache::set_commit(const std::string& revision, const std::string& commit) const {
-  if (!is_commit(revision) && commit_of(revision) != commit) write_with_folders(folder_ / "refs" / revision, commit);
+  if (commit_of(revision) == commit) return;
+  const fs::path ref = folder_ / "refs" / revision;
+  fs::create_directories(ref.parent_path());
+  base::write_file_atomically(ref, commit);
 }
 
 }  // namespace dunnock::hub

@@ -17,20 +17,30 @@ constexpr int max_redirects = 10;
 constexpr std::size_t max_headers = 500;
 constexpr int poll_milliseconds = 100;
 
-/// "scheme://host:port"
-std::string origin_of(const std::string& url) {
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
-  const auto part = [&](CURLUPart which) {
-    char* text = nullptr;
-    if (curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT) != CURLUE_OK) return std::string();
-    return lower_case(std::unique_ptr<char, void (*)(void*)>(text, curl_free).get());
-  };
-  const bool valid = curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK;
-  const std::string scheme = valid ? part(CURLUPART_SCHEME) : "";
-  if (scheme != "http" && scheme != "https") {
-    fail(ErrorKind::io, "cannot download from \"{}\": not an http or https address", base::printable(url));
+class Url {
+ public:
+  /// Goes to `reference`, which may be relative to the present address.
+  bool set(const std::string& reference) {
+    return curl_url_set(handle_.get(), CURLUPART_URL, reference.c_str(), 0) == CURLUE_OK;
   }
-  return fmt::format("{}://{}:{}", scheme, part(CURLUPART_HOST), part(CURLUPART_PORT));
+
+  std::string part(CURLUPart which, unsigned flags = 0) const {
+    char* text = nullptr;
+    if (curl_url_get(handle_.get(), which, &text, flags) != CURLUE_OK) return {};
+    return std::unique_ptr<char, void (*)(void*)>(text, curl_free).get();
+  }
+
+ private:
+  std::unique_ptr<CURLU, void (*)(CURLU*)> handle_ = {curl_url(), curl_url_cleanup};
+};
+
+bool is_encrypted(const std::string& url) { return origin_of(url).starts_with("https:"); }
+
+/// Whether a redirect itself says what the file is. Its storage may name it otherwise, or refuse a HEAD.
+bool describes_file(const Response& response, const std::string& redirect) {
+  if (response.headers.contains("x-linked-etag")) return true;
+  return response.headers.contains("etag") && response.headers.contains("x-repo-commit") &&
+         origin_of(redirect) != origin_of(response.url);
 }
 
 /// What libcurl's callbacks fill in.
@@ -116,6 +126,21 @@ std::string url_encode(std::string_view text, std::string_view keep) {
   return encoded;
 }
 
+std::string origin_of(const std::string& url) {
+  Url parsed;
+  const std::string scheme = parsed.set(url) ? lower_case(parsed.part(CURLUPART_SCHEME)) : "";
+  if (scheme != "http" && scheme != "https") {
+    fail(ErrorKind::io, "cannot download from \"{}\": not an http or https address", base::printable(url));
+  }
+  return fmt::format("{}://{}:{}", scheme, lower_case(parsed.part(CURLUPART_HOST)),
+                     parsed.part(CURLUPART_PORT, CURLU_DEFAULT_PORT));
+}
+
+std::string resolve_url(const std::string& base, const std::string& reference) {
+  Url url;
+  return url.set(base) && url.set(reference) ? url.part(CURLUPART_URL) : reference;
+}
+
 Http::Http(Connection connection, std::function<void()> on_wait)
     : connection_(std::move(connection)),
       on_wait_(std::move(on_wait)),
@@ -123,16 +148,23 @@ Http::Http(Connection connection, std::function<void()> on_wait)
 
 Response Http::send(const Request& request) {
   std::string url = request.url;
+  std::string referrer = connection_.endpoint;
   for (int hop = 0; hop <= max_redirects; ++hop) {
+    if (is_encrypted(referrer) && !is_encrypted(url)) {
+      fail(ErrorKind::io, "{} leads to {}, which is not encrypted", origin_of(referrer), origin_of(url));
+    }
     std::string redirect;
     Response response = exchange(request, url, redirect);
-    if (redirect.empty() || (!request.on_body && response.headers.contains("x-linked-etag"))) return response;
-    if (origin_of(url).starts_with("https:") && !origin_of(redirect).starts_with("https:")) {
-      fail(ErrorKind::io, "{} redirects to an address that is not encrypted", request.url);
+    if (redirect.empty()) return response;
+    if (!request.on_body && describes_file(response, redirect)) {
+      response.status = 200;
+      response.headers.erase("content-length");  // That of the redirect's own text.
+      response.headers.erase("content-type");
+      return response;
     }
-    url = std::move(redirect);
+    referrer = std::exchange(url, std::move(redirect));
   }
-  fail(ErrorKind::io, "{} redirects more than {} times", request.url, max_redirects);
+  fail(ErrorKind::io, "{} redirects more than {} times", base::printable(request.url, 200), max_redirects);
 }
 
 Response Http::exchange(const Request& request, const std::string& url, std::string& redirect) {
@@ -146,7 +178,7 @@ Response Http::exchange(const Request& request, const std::string& url, std::str
 
   const Handle handle(curl_easy_init(), [](void* transfer) { curl_easy_cleanup(transfer); });
   CURL* transfer = handle.get();
-  Receiver receiver = {transfer, &request};
+  Receiver receiver = {transfer, &request, {.url = url}};
   configure(transfer, connection_);
   curl_easy_setopt(transfer, CURLOPT_URL, url.c_str());
   curl_easy_setopt(transfer, CURLOPT_NOBODY, request.on_body ? 0L : 1L);

@@ -17,6 +17,7 @@ struct Response {
   std::map<std::string, std::string> headers = {};  ///< By name in lower case.
   std::string failure = {};                         ///< Why the exchange broke off. Empty if it did not.
   bool unreachable = false;                         ///< It broke off before any connection stood.
+  std::string url = {};                             ///< Where it came from, after any redirects.
 
   bool is_success() const { return status / 100 == 2; }
   /// Empty if it is absent.
@@ -35,6 +36,12 @@ struct Request {
 /// Percent-encodes all but letters, digits, "-._~" and the characters of `keep`.
 std::string url_encode(std::string_view text, std::string_view keep = {});
 
+/// "scheme://host:port". Throws unless `url` is an http or https address.
+std::string origin_of(const std::string& url);
+
+/// The address that `reference`, which may be relative, stands for on the page at `base`.
+std::string resolve_url(const std::string& base, const std::string& reference);
+
 /// Makes requests, one at a time, over connections that it keeps open.
 class Http {
  public:
@@ -43,8 +50,8 @@ class Http {
 
   const Connection& connection() const { return connection_; }
 
-  /// Follows redirects, except that a HEAD stops at one which describes a stored file. The token goes to the
-  /// endpoint's own scheme, host and port, and nowhere else.
+  /// Follows redirects, except that a HEAD takes one which describes a stored file for a success. The token goes to the
+  /// endpoint's own scheme, host and port, and nowhere else. What began encrypted stays encrypted.
   Response send(const Request& request);
 
  private:

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "formats/gguf.h"
+#include "base/utf8.h"
 #include "formats/safetensors.h"
 
 namespace dunnock::hub {
@@ -12,11 +12,13 @@ namespace {
 constexpr std::size_t none = std::string_view::npos;
 constexpr std::string_view extension = ".gguf";
 
-bool is_name(std::string_view text) {
+bool is_word(std::string_view text, std::size_t max_length) {
   constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789_.-";
-  constexpr std::size_t max_length = 96;
-  if (text.empty() || text.size() > max_length || lower_case(text).find_first_not_of(allowed) != none) return false;
-  return text[0] != '.' && text[0] != '-' && text.find("--") == none && text.find("..") == none;
+  return !text.empty() && text.size() <= max_length && lower_case(text).find_first_not_of(allowed) == none;
+}
+
+bool is_name(std::string_view text) {
+  return is_word(text, 96) && text[0] != '.' && text[0] != '-' && text.find("--") == none && text.find("..") == none;
 }
 
 /// Removes `mark` and what follows it from `text`, and returns the latter.
@@ -28,14 +30,19 @@ std::optional<std::string_view> cut_at(std::string_view& text, char mark) {
   return rest;
 }
 
+/// The "-00002-of-00003" before a GGUF file's extension, or nothing.
+std::string_view part_numbers(std::string_view file) {
+  constexpr std::string_view form = "-00000-of-00000";
+  file.remove_suffix(extension.size());
+  if (file.size() < form.size()) return {};
+  const std::string_view end = file.substr(file.size() - form.size());
+  const auto fits = [](char wanted, char found) { return wanted == (found >= '0' && found <= '9' ? '0' : found); };
+  return std::equal(form.begin(), form.end(), end.begin(), fits) ? end : "";
+}
+
 /// A model's path without its extension and part numbers.
 std::string stem_of(std::string_view model) {
-  constexpr std::size_t part_size = std::string_view("-00001-of-00002").size();
-  model.remove_suffix(extension.size());
-  if (model.size() > part_size && model.substr(model.size() - part_size).starts_with("-00001-of-")) {
-    model.remove_suffix(part_size);
-  }
-  return std::string(model);
+  return std::string(model.substr(0, model.size() - extension.size() - part_numbers(model).size()));
 }
 
 /// Whether `tag` is a whole word of `stem`, so that F16 is not found in BF16, nor Q4_K in Q4_K_M.
@@ -74,13 +81,19 @@ bool is_hex(std::string_view text, std::size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == none;
 }
 
+bool is_etag(std::string_view text) { return is_word(text, 200) && text.find('.') == none; }
+
+bool is_file_name(std::string_view text) {
+  return formats::stays_in_folder(text) && base::printable(text, none) == text;
+}
+
 std::vector<std::string> gguf_models(const std::vector<std::string>& files) {
   const std::set<std::string> all(files.begin(), files.end());
   std::vector<std::string> models;
   for (const std::string& file : all) {
     const std::string lower = lower_case(file);
     if (!lower.ends_with(extension) || lower.find("mmproj") != none || lower.ends_with("imatrix.gguf")) continue;
-    if (formats::gguf_part_names(file).front() != file) continue;
+    if (const std::string_view part = part_numbers(file); !part.empty() && !part.starts_with("-00001")) continue;
     const std::string unsplit = stem_of(file).append(extension);
     if (unsplit == file || !all.contains(unsplit)) models.push_back(file);  // Some are offered both ways.
   }

@@ -29,7 +29,10 @@ class Puller {
 
     for (const std::string& file : selection.settings) fetch(file);
     for (const std::string& file : selection.weights) fetch(file);
-    for (const std::string& file : selection.weights_with_shards(snapshot)) fetch(file);
+    for (const std::string& file : selection.weights_with_shards(snapshot)) {
+      if (is_cut_short(file)) discard(file);
+      fetch(file);
+    }
     for (const std::string& file : selection.missed) {
       if (!listing_.files.contains(file)) cache_->mark_absent(listing_.commit, file);
     }
@@ -40,8 +43,33 @@ class Puller {
   }
 
  private:
+  fs::path pointer_to(const std::string& name) const {
+    if (!is_file_name(name)) {
+      fail(ErrorKind::bad_file, "the Hub lists \"{}\", which is not a file in the model's folder",
+           base::printable(name));
+    }
+    return cache_->snapshot(listing_.commit) / name;
+  }
+
+  /// Whether the cache has only the start of a large file, as after a copy of the cache that broke off.
+  bool is_cut_short(const std::string& name) const {
+    const auto listed = listing_.files.find(name);
+    if (listed == listing_.files.end() || !is_hex(listed->second.blob, 64)) return false;
+    std::error_code absent;
+    return fs::file_size(pointer_to(name), absent) < listed->second.size && !absent;
+  }
+
+  void discard(const std::string& name) {
+    const std::string& etag = listing_.files.at(name).blob;
+    const auto lock = cache_->lock(etag, progress_);
+    if (!is_cut_short(name)) return;  // Another program has mended it.
+    std::error_code unrelated;
+    if (fs::equivalent(pointer_to(name), cache_->blob(etag), unrelated)) fs::remove(cache_->blob(etag));
+    fs::remove(pointer_to(name));
+  }
+
   void fetch(const std::string& name) {
-    const fs::path pointer = cache_->snapshot(listing_.commit) / name;
+    const fs::path pointer = pointer_to(name);
     if (fs::exists(pointer)) return;
     const RemoteFile file = remote_.describe(listing_, name);
     const fs::path blob = cache_->blob(file.etag);
@@ -58,8 +86,8 @@ class Puller {
   /// A branch that moves on must not take away what else was downloaded from it, such as another GGUF type.
   void keep_unchanged_files() const {
     for (const auto& [name, listed] : listing_.files) {
-      if (!listed.blob.empty() && fs::exists(cache_->blob(listed.blob)))
-        cache_->link(listing_.commit, name, listed.blob);
+      if (listed.blob.empty() || !is_file_name(name) || !fs::exists(cache_->blob(listed.blob))) continue;
+      cache_->link(listing_.commit, name, listed.blob);
     }
   }
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/text_file.h"
 #include "base/utf8.h"
-#include "formats/safetensors.h"
 #include "hub/names.h"
 #include "hub/partial_file.h"
 
@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 constexpr int max_retries = 5;
 constexpr int max_retries_unreachable = 2;  // Someone with no network should hear so soon.
 constexpr std::uint64_t max_pause_seconds = 300;
-constexpr std::size_t max_page_bytes = std::size_t{64} << 20;
+constexpr std::size_t max_listing_bytes = std::size_t{64} << 20;
 constexpr int max_pages = 200;
 
 bool may_pass(const Response& response) {
@@ -26,7 +26,7 @@ bool may_pass(const Response& response) {
 
 std::chrono::milliseconds pause_after(const Response& response, int failures) {
   auto asked = response.number("retry-after");
-  if (!asked && response.status == 429) asked = response.number("ratelimit", ";t=");
+  if (!asked && response.status == 429) asked = response.number("ratelimit", "t=");
   const std::chrono::milliseconds own = 250ms * (1 << failures);
   return std::max<std::chrono::milliseconds>(own, std::chrono::seconds(std::min(asked.value_or(0), max_pause_seconds)));
 }
@@ -34,10 +34,10 @@ std::chrono::milliseconds pause_after(const Response& response, int failures) {
 /// From `Link: <URL>; rel="next"`.
 std::string next_page(const Response& response) {
   const std::string links = response.header("link");
-  const std::size_t relation = links.find("rel=\"next\"");
+  const std::size_t relation = std::min(links.find("rel=\"next\""), links.find("rel=next"));
   const std::size_t open = links.rfind('<', relation);
   if (relation == std::string::npos || open == std::string::npos) return {};
-  return links.substr(open + 1, links.find('>', open) - open - 1);
+  return resolve_url(response.url, links.substr(open + 1, links.find('>', open) - open - 1));
 }
 
 std::string without_quotes(std::string etag) {
@@ -47,20 +47,27 @@ std::string without_quotes(std::string etag) {
 }
 
 void add_file(Listing& listing, std::string_view path, ListedFile file) {
-  if (!formats::stays_in_folder(path)) {
-    fail(ErrorKind::bad_file, "the Hub lists \"{}\", which is not a file in the model's folder", base::printable(path));
-  }
   if (!is_hex(file.blob, 40) && !is_hex(file.blob, 64)) file.blob.clear();
   listing.files.emplace(path, std::move(file));
 }
 
-/// Checks that the body which now starts goes on where `partial` ends.
-void begin_body(const Response& response, const RemoteFile& file, PartialFile& partial) {
-  if (response.status != 206) {
-    partial.clear();  // The server knows no ranges, and sends it all.
-  } else if (response.number("content-range", "bytes ") != partial.size()) {
+[[noreturn]] void reject_web_page(const std::string& subject, const Response& response) {
+  fail(ErrorKind::io, "cannot download {}: {} sent an HTML page in its place; check HF_ENDPOINT and any proxy or login",
+       subject, origin_of(response.url));
+}
+
+/// Checks that the body which begins with `start` is the file's, and goes on where `partial` ends.
+void begin_body(const Response& response, std::string_view start, const RemoteFile& file, PartialFile& partial) {
+  if (response.status == 206) {
+    if (response.number("content-range", "bytes ") == partial.size()) return;
     fail(ErrorKind::io, "cannot download {}: the server sent another range than was asked for", file.name);
   }
+  const auto length = response.number("content-length");
+  if (length != file.size && base::is_web_page(start)) reject_web_page(file.name, response);
+  if (length && length != file.size) {
+    fail(ErrorKind::io, "cannot download {}: it has {} bytes, but the server offers {}", file.name, file.size, *length);
+  }
+  partial.clear();  // The server knows no ranges, and sends it all.
 }
 
 /// Gets the rest of the file, or as much as comes before the connection breaks.
@@ -68,7 +75,7 @@ Response fetch_rest(Http& http, const RemoteFile& file, PartialFile& partial) {
   if (partial.size() == file.size) return {.status = 200};
   bool begun = false;
   const auto on_body = [&](const Response& response, std::string_view bytes) {
-    if (!std::exchange(begun, true)) begin_body(response, file, partial);
+    if (!std::exchange(begun, true)) begin_body(response, bytes, file, partial);
     if (bytes.size() > file.size - partial.size()) {
       partial.clear();
       fail(ErrorKind::io, "cannot download {}: the server sent more than its {} bytes", file.name, file.size);
@@ -97,6 +104,7 @@ Listing Remote::list(const std::string& revision, bool patient) {
       get_page(url, revision == "main" ? repository_ : repository_ + '@' + revision, patient).content;
   Listing listing = {.commit = info.at("sha").as<std::string>()};
   if (!is_commit(listing.commit)) info.at("sha").reject("not a commit");
+  if (is_commit(revision) && listing.commit != revision) info.at("sha").reject("not the commit that was asked for");
   try {
     add_tree(listing, patient);
   } catch (const Error& error) {
@@ -124,17 +132,20 @@ void Remote::add_tree(Listing& listing, bool patient) {
 }
 
 Remote::Page Remote::get_page(const std::string& url, const std::string& subject, bool patient) {
-  const std::string name = "the answer from " + base::printable(url, 200);
   std::string body;
   const auto on_body = [&](const Response& /*response*/, std::string_view bytes) {
     body += bytes;
-    if (body.size() > max_page_bytes) fail(ErrorKind::io, "{} is longer than {} bytes", name, max_page_bytes);
+    if (listed_bytes_ + body.size() > max_listing_bytes) {
+      fail(ErrorKind::io, "the list of files of {} is longer than {} bytes", repository_, max_listing_bytes);
+    }
   };
   const Response response = persist(subject, patient, [&](bool& /*advanced*/) {
     body.clear();
     return http_.send({.url = url, .on_body = on_body});
   });
-  if (body.starts_with('<')) fail(ErrorKind::io, "{} is an HTML page: check HF_ENDPOINT and any proxy or login", name);
+  listed_bytes_ += body.size();
+  if (body.starts_with('<') || base::is_web_page(body)) reject_web_page(subject, response);
+  const std::string name = "the answer from " + base::printable(url, 200);
   return {base::Json::parse(body, {.name = name, .error = ErrorKind::io}), next_page(response)};
 }
 
@@ -147,17 +158,22 @@ RemoteFile Remote::describe(const Listing& listing, const std::string& name) {
   file.url = fmt::format("{}/{}/resolve/{}/{}", http_.connection().endpoint, repository_, listing.commit,
                          url_encode(name, "/"));
   const Response response = persist(subject, true, [&](bool& /*advanced*/) { return http_.send({.url = file.url}); });
+  if (response.header("content-type").starts_with("text/html") && !response.headers.contains("x-repo-commit")) {
+    reject_web_page(subject, response);
+  }
 
   const std::string linked = without_quotes(response.header("x-linked-etag"));
   file.etag = linked.empty() ? without_quotes(response.header("etag")) : linked;
-  if (!formats::stays_in_folder(file.etag) || file.etag.find('/') != std::string::npos) {
+  if (!is_etag(file.etag)) {
     fail(ErrorKind::io, "cannot download {}: its ETag \"{}\" is unusable", subject, base::printable(file.etag));
   }
   if (is_hex(linked, 64)) file.sha256 = linked;
   if (is_hex(listed->second.blob, 64)) file.sha256 = listed->second.blob;
 
-  auto size = response.number("x-linked-size");
-  if (!size && response.is_success()) size = response.number("content-length");
+  // The listing counts first: a proxy that has half a file, or a page in its place, states the length of that.
+  auto size = listed->second.blob.empty() ? std::nullopt : listed->second.size;
+  if (!size) size = response.number("x-linked-size");
+  if (!size) size = response.number("content-length");
   if (!size) size = listed->second.size;
   if (!size) fail(ErrorKind::io, "cannot download {}: the server does not state its size", subject);
   file.size = *size;
@@ -189,7 +205,7 @@ Response Remote::persist(const std::string& subject, bool patient, const std::fu
   for (int failures = 0;; ++failures) {
     bool advanced = false;
     Response response = attempt(advanced);
-    if (response.failure.empty() && response.status < 400) return response;
+    if (response.failure.empty() && response.is_success()) return response;
     if (advanced) failures = 0;
     const int retries = response.unreachable ? max_retries_unreachable : max_retries;
     if (!patient || !may_pass(response) || failures >= retries) reject(response, subject);
@@ -208,6 +224,9 @@ void Remote::reject(const Response& response, const std::string& subject) const 
          http_.connection().endpoint, repository_, advice);
   }
   if (code == "RevisionNotFound" || code == "EntryNotFound") fail(ErrorKind::not_found, "the Hub has no {}", subject);
+  if (code.empty() && origin_of(response.url) != origin_of(http_.connection().endpoint)) {
+    fail(ErrorKind::io, "cannot download {}: {} answered {}", subject, origin_of(response.url), status);
+  }
   // To strangers, the Hub gives the same answer for a private repository as for none.
   if (response.status == 401 || response.status == 403 || response.status == 404) {
     fail(ErrorKind::not_found, "{}: no such file or folder here, and not found on the Hub ({}); if it is private, {}",

@@ -22,7 +22,7 @@ struct ListedFile {
 /// The files of one commit.
 struct Listing {
   std::string commit = {};
-  std::map<std::string, ListedFile> files = {};
+  std::map<std::string, ListedFile> files = {};  ///< By names that are not checked yet.
 };
 
 struct RemoteFile {
@@ -60,6 +60,7 @@ class Remote {
   std::string repository_;
   Progress* progress_;
   Http http_;
+  std::size_t listed_bytes_ = 0;  ///< Of all pages so far.
 };
 
 }  // namespace dunnock::hub

@@ -48,8 +48,20 @@ fs::path user_home() {
   return found->pw_dir;
 }
 
-fs::path expanded(const std::string& path) {
-  return path.starts_with("~/") ? user_home() / path.substr(2) : fs::path(path);
+/// Replaces ~, $NAME and ${NAME}, which no shell has touched if the value comes from a .env file or a service's unit.
+fs::path expanded(std::string path) {
+  constexpr std::string_view letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, user_home().string());
+  for (std::size_t at = path.find('$'); at != std::string::npos; at = path.find('$', at + 1)) {
+    const std::size_t braces = path[at + 1] == '{' ? 1 : 0;
+    const std::size_t first = at + 1 + braces;
+    const std::size_t end = std::min(path.find_first_not_of(letters, first), path.size());
+    const std::string value = variable({path.substr(first, end - first).c_str()});
+    if (value.empty() || (braces == 1 && path[end] != '}')) continue;
+    path.replace(at, end + braces - at, value);
+    at += value.size() - 1;
+  }
+  return path;
 }
 
 fs::path hugging_face_home() {

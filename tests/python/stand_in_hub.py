@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import ssl
 import threading
 from collections import defaultdict
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 PAGE_SIZE = 3
+LOGIN_PAGE = b"\n<!DOCTYPE html><title>Please log in</title>"
 
 
 @dataclass
@@ -41,7 +43,10 @@ class Handler(BaseHTTPRequestHandler):
         self.route, self.query = unquote(url.path), parse_qs(url.query)
         self.start = int(re.search(r"\d+", self.headers.get("Range", "0"))[0])
         self.token = self.headers.get("Authorization")
-        hub.requests.append(Request(self.server.role, self.command, self.route, self.token, self.start))
+        request = Request(self.server.role, self.command, self.route, self.token, self.start)
+        hub.requests.append(request)
+        if answer := hub.intercept(request):
+            return self.reply(*answer)
         if self.server.role == "storage":
             return self.send_file(*hub.blobs[self.route[1:]])
         if hub.refusals:
@@ -94,7 +99,7 @@ class Handler(BaseHTTPRequestHandler):
             entries.append(entry | {"lfs": lfs} if is_large(name) else entry)
         first = int(self.query.get("cursor", [0])[0])
         end = first + PAGE_SIZE
-        link = {"Link": f'<{self.hub.url}{self.route}?cursor={end}>; rel="next"'} if end < len(entries) else {}
+        link = {"Link": self.hub.link.format(f"{self.route}?cursor={end}")} if end < len(entries) else {}
         return self.reply(200, link, json.dumps(entries[first:end]).encode())
 
     def send_file(self, name, data, headers=None):
@@ -106,6 +111,8 @@ class Handler(BaseHTTPRequestHandler):
             headers["Content-Range"] = f"bytes {self.start}-{len(data) - 1}/{len(data)}"
             data = data[self.start :]
         data = {"damaged": bytes(len(data)), "too long": data + b"more"}.get(fault, data)
+        if fault == "too long":
+            headers["Content-Length"] = None
         if fault not in ("broken", "paused"):
             return self.reply(status, headers, data)
         half = len(data) // 2
@@ -117,16 +124,22 @@ class Handler(BaseHTTPRequestHandler):
     def reply(self, status, headers=None, body=b""):
         self.send_response(status)
         for name, value in ({"Content-Length": len(body)} | (headers or {})).items():
-            self.send_header(name, str(value))
+            if value is not None:
+                self.send_header(name, str(value))
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(body)
 
 
 class Server(ThreadingHTTPServer):
-    def __init__(self, hub, role):
+    def __init__(self, hub, role, certificate=None):
         super().__init__(("127.0.0.1", 0), Handler)
         self.hub, self.role = hub, role
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def handle_error(self, request, client_address):
@@ -144,10 +157,17 @@ class Hub:
         self.renamed, self.etags = {}, {}
         self.has_tree = True
         self.refusals = []  # (status, headers, body) for the next requests.
+        self.intercept = lambda request: None  # May answer any Request with (status, headers, body).
         self.faults = defaultdict(list)  # By file name, one for each of its next downloads.
         self.go_on = threading.Event()  # Ends a "paused" download.
         self.servers = [Server(self, "hub"), Server(self, "storage")]
-        self.url, self.storage = (f"http://127.0.0.1:{server.server_port}" for server in self.servers)
+        self.url, self.storage = (server.url for server in self.servers)
+        self.link = "<" + self.url + '{}>; rel="next"'  # To the next page of a listing.
+
+    def encrypted(self, role, certificate):
+        """Starts one more server, with TLS, and returns its address."""
+        self.servers.append(Server(self, role, certificate))
+        return self.servers[-1].url
 
     def publish(self, repository, files, branch="main"):
         commit = hashlib.sha1(str(len(self.commits)).encode()).hexdigest()

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import resource
 import signal
 import subprocess
@@ -11,8 +12,9 @@ from pathlib import Path
 
 import huggingface_hub
 import pytest
+from conftest import capped
 from huggingface_hub.utils import WeakFileLock
-from stand_in_hub import Hub, etag
+from stand_in_hub import LOGIN_PAGE, Hub, etag
 
 NAME = "owner/model"
 WEIGHTS = "model.safetensors"
@@ -107,6 +109,22 @@ def asked_about_weights(hub):
     return sum(request.method == "HEAD" and request.path.endswith(WEIGHTS) for request in hub.requests)
 
 
+def answer(hub, ending, *reply, method="GET"):
+    """From now on, `reply` answers each request whose path has this ending."""
+    hub.intercept = lambda request: reply if request.path.endswith(ending) and request.method in method else None
+
+
+@pytest.fixture
+def half_pulled(hub, start_pull, cache):
+    """Kills a download in the middle of the weights, and gives the path of those on the storage server."""
+    hub.faults[WEIGHTS] = ["paused"]
+    process = start_pull()
+    wait_until(lambda: has_half(cache))
+    process.kill()
+    process.wait()
+    return etag(WEIGHTS, NEEDED[WEIGHTS])
+
+
 def test_only_the_needed_files_are_downloaded(pull, cache):
     snapshot = pull()
     assert content(snapshot) == NEEDED
@@ -182,6 +200,8 @@ def test_revisions(hub, pull, load, refusal):
     assert pull(f"{NAME}@refs/pr/1") == load(f"{NAME}@{commit}")
     assert (load(f"{NAME}@refs/pr/1", HF_HUB_OFFLINE=1) / WEIGHTS).read_bytes() == b"early"
     assert f"has no {NAME}@absent" in refusal(f"{NAME}@absent")
+    hub.branches[NAME]["f" * 40] = commit
+    assert "not the commit that was asked for" in refusal(f"{NAME}@{'f' * 40}")
 
 
 def test_shards_come_by_their_index(hub, pull, load):
@@ -256,16 +276,69 @@ def test_a_stalled_connection_resumes(hub, pull):
     assert hub.large_downloads() == [0, SIZE // 2]
 
 
-def test_a_kill_loses_nothing(hub, start_pull, pull, refusal, cache):
-    hub.faults[WEIGHTS] = ["paused"]
-    process = start_pull()
-    wait_until(lambda: has_half(cache))
-    process.kill()
-    process.wait()
+def test_a_kill_loses_nothing(hub, half_pulled, pull, refusal, cache):
     assert not list(cache.rglob(WEIGHTS))
     assert "not in the cache" in refusal(HF_HUB_OFFLINE=1)
     assert content(pull()) == NEEDED
     assert hub.large_downloads() == [0, SIZE // 2]
+
+
+def test_wrong_answers_are_named_and_cost_nothing_of_the_part(hub, half_pulled, pull, refusal, cache):
+    weights = NEEDED[WEIGHTS]
+    for reply, cause in [
+        ((200, {}, LOGIN_PAGE), f"{hub.storage} sent an HTML page"),
+        ((200, {"Content-Length": None}, LOGIN_PAGE), "sent an HTML page"),
+        ((200, {}, weights[:1000]), "it has 400000 bytes, but the server offers 1000"),
+        ((206, {"Content-Range": f"bytes 1-{SIZE - 1}/{SIZE}"}, weights[1:]), "another range"),
+        ((403,), f"{hub.storage} answered HTTP 403"),
+        ((304,), "HTTP 304"),
+    ]:
+        answer(hub, half_pulled, *reply)
+        assert cause in refusal()
+        assert has_half(cache)
+    answer(hub, "nothing")
+    assert content(pull()) == NEEDED
+
+
+def test_a_range_that_is_refused_starts_afresh(hub, half_pulled, pull):
+    hub.intercept = lambda request: (416,) if request.server == "storage" and request.start else None
+    assert content(pull()) == NEEDED
+    assert hub.large_downloads() == [0, SIZE // 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "cause"),
+    [
+        ({"Content-Type": "text/html; charset=utf-8"}, LOGIN_PAGE, "sent an HTML page"),
+        ({}, LOGIN_PAGE, "sent an HTML page"),
+        ({}, b'{"model_', "it has 23 bytes, but the server offers 8"),
+    ],
+)
+def test_a_proxys_page_or_half_a_small_file_never_enters_the_cache(hub, refusal, pull, headers, body, cause):
+    answer(hub, "/config.json", 200, headers | {"ETag": '"proxy"'}, body, method="GET HEAD")
+    assert cause in refusal()
+    answer(hub, "nothing")
+    assert content(pull()) == NEEDED
+
+
+def test_pull_mends_weights_that_were_cut_short_and_keeps_edited_settings(pull):
+    snapshot = pull()
+    os.truncate(snapshot / WEIGHTS, 1000)
+    (snapshot / "config.json").write_bytes(b"{}")
+    assert content(pull()) == NEEDED | {"config.json": b"{}"}
+
+
+def test_a_file_that_cannot_fit_is_refused_before_it_is_fetched(hub, refusal):
+    hub.has_tree = False
+    answer(hub, WEIGHTS, 302, {"Location": "/x", "X-Linked-Etag": "a", "X-Linked-Size": 2**62}, method="HEAD")
+    assert "no room in" in refusal()
+
+
+def test_a_cache_that_takes_no_notes_is_still_used(hub, load, cache):
+    for name in NEEDED:
+        huggingface_hub.hf_hub_download(NAME, name, cache_dir=cache, endpoint=hub.url, token=False)
+    (cache / "models--owner--model" / ".no_exist").touch()  # Permissions would not hold root back.
+    assert content(load()) == NEEDED
 
 
 def test_a_full_disk_loses_nothing(hub, start_pull, pull, cache):
@@ -318,12 +391,12 @@ def test_we_wait_for_the_lock_of_huggingface_hub(hub, start_pull, cache):
     assert process.wait() == 0
 
 
-@pytest.mark.parametrize("header", [{"Retry-After": 1}, {"RateLimit": '"api";r=0;t=1'}])
+@pytest.mark.parametrize("header", [{"Retry-After": 1}, {"RateLimit": '"api"; r=0; t=1'}])
 def test_a_busy_hub_is_given_the_time_it_asks_for(hub, pull, header):
-    hub.refusals = [(429, header)]
-    start = time.monotonic()
+    hub.refusals, times = [(429, header)], []
+    hub.intercept = lambda _: times.append(time.monotonic())
     assert content(pull()) == NEEDED
-    assert time.monotonic() - start >= 1
+    assert times[1] - times[0] >= 1
 
 
 def test_server_errors_are_retried_but_not_for_ever(hub, refusal):
@@ -333,7 +406,7 @@ def test_server_errors_are_retried_but_not_for_ever(hub, refusal):
 
 
 def test_a_hub_that_is_down_or_is_no_hub(hub, refusal):
-    hub.refusals = [(200, {}, b"<html>Please log in</html>")]
+    hub.refusals = [(200, {}, LOGIN_PAGE)]
     assert "HTML page" in refusal()
     hub.close()
     assert hub.url in refusal()
@@ -344,6 +417,57 @@ def test_renamed_repositories_and_mirrors_without_a_tree(hub, pull):
     hub.has_tree = False
     hub.private.add(NAME)
     assert content(pull("owner/before", HF_TOKEN="secret")) == NEEDED
+
+
+def test_a_redirect_that_describes_the_file_names_its_blob_as_for_huggingface_hub(hub, pull, cache):
+    hub.blobs["stored"] = "config.json", NEEDED["config.json"]
+    headers = {"Location": f"{hub.storage}/stored", "ETag": '"own"', "X-Repo-Commit": hub.branches[NAME]["main"]}
+    answer(hub, "/config.json", 302, headers, b"Found", method="GET HEAD")
+    theirs = huggingface_hub.hf_hub_download(
+        NAME, "config.json", cache_dir=cache / "theirs", endpoint=hub.url, token=False
+    )
+    assert (pull() / "config.json").resolve().name == Path(theirs).resolve().name
+
+
+def test_the_next_page_may_be_relative_and_gets_no_token_elsewhere(hub, pull, refusal):
+    hub.link = "</first>; rel=first, <{}>; rel=next"
+    assert content(pull()) == NEEDED
+    hub.link = "<" + hub.storage + '{}>; rel="next"'
+    hub.intercept = lambda request: (400,) if request.server == "storage" else None
+    hub.publish("owner/other", NEEDED)
+    assert "HTTP 400" in refusal("owner/other", HF_TOKEN="secret")
+    assert (hub.requests[-1].server, hub.requests[-1].token) == ("storage", None)
+
+
+def test_what_begins_encrypted_stays_encrypted(hub, pull, refusal, tmp_path):
+    pem = tmp_path / "loopback.pem"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=hub -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    endpoint = hub.encrypted("hub", pem)
+    assert f"cannot trust {endpoint}" in refusal(HF_ENDPOINT=endpoint)
+    settings = {"HF_ENDPOINT": endpoint, "SSL_CERT_FILE": pem}
+    assert f"leads to {hub.url}, which is not encrypted" in refusal(**settings)
+    hub.link = '<{}>; rel="next"'
+    assert f"leads to {hub.storage}, which is not encrypted" in refusal(**settings)
+    hub.storage = hub.encrypted("storage", pem)
+    assert content(pull(**settings)) == NEEDED
+
+
+def test_a_hub_that_never_ends_is_refused(hub, dunnock):
+    commit, again = hub.branches[NAME]["main"], {"Link": '<?more>; rel="next"'}
+    for reply, cause in [
+        ((302, {"Location": commit}), "redirects more than 10 times"),
+        ((200, again, b"[]"), "longer than 200 pages"),
+        ((200, again, b" " * (2**26 - 10)), "longer than 67108864 bytes"),  # With the page before it.
+    ]:
+        answer(hub, f"/tree/{commit}", *reply)
+        assert cause in dunnock.error("pull", NAME, caps=capped(10, 500))
+
+
+def test_names_of_many_parts_cost_no_more_than_their_listing(hub, dunnock):
+    hub.has_tree = False
+    hub.publish(NAME, {f"m{i}-00001-of-99999.gguf": b"" for i in range(20_000)})
+    assert "several GGUF files" in dunnock.error("pull", NAME, caps=capped(10, 500))
 
 
 @pytest.mark.parametrize("source", ["variable", "file"])
@@ -376,13 +500,38 @@ def test_names_from_a_hub_cannot_leave_their_folder(hub, refusal, tmp_path, cach
     hub.publish(NAME, SETTINGS | {"model.safetensors.index.json": index})
     assert "not a file in the model's folder" in refusal()
     hub.publish(NAME, NEEDED)
-    hub.etags[WEIGHTS] = outside
-    assert "ETag" in refusal()
+    for hub.etags[WEIGHTS] in [outside, "", "..", "0a1b.incomplete", "a" * 300]:
+        assert "ETag" in refusal()
     hub.refusals = [(200, {}, json.dumps({"sha": outside}).encode())]
     assert "not a commit" in refusal()
     hub.refusals = [(302, {"Location": (cache / "config.json").as_uri()})]
     assert "not an http or https address" in refusal()
     assert not list(tmp_path.rglob("escaped*"))
+
+
+def test_odd_names_of_files_that_are_not_needed_do_no_harm(hub, pull, tmp_path):
+    same = NEEDED["config.json"]
+    hub.publish(NAME, NEEDED | {"Icon\r": b"", "run\\log.txt": b"", "../../../../escaped": same})
+    assert content(pull()) == NEEDED
+    assert not list(tmp_path.rglob("escaped*"))
+
+
+@pytest.mark.parametrize("text", ["\x1b[2J", "\x9b2J", "\x7f"])
+def test_a_hubs_text_puts_no_control_character_on_the_terminal(hub, library, text):
+    def shown():
+        return library.error("load", NAME)  # The library's own message, which C++ and Python callers print.
+
+    hub.publish(NAME, {f"a{text}.gguf": b"data"})
+    messages = [shown()]
+    hub.publish(NAME, {f"a{text}.gguf": b"", f"b{text}.gguf": b""})
+    messages.append(shown())
+    hub.link = f'<{hub.url}/{text}>; rel="next"'
+    hub.intercept = lambda request: (302, {"Location": "/loop"}) if not request.path.startswith("/api") else None
+    hub.publish(NAME, NEEDED)
+    for reply in [(400, {"X-Error-Message": text}), (200, {}, json.dumps({"sha": text}).encode()), None]:
+        hub.refusals = [reply] if reply else []
+        messages.append(shown())
+    assert not re.search("[\0-\x1f\x7f-\x9f]", "".join(messages))
 
 
 def test_local_paths_never_reach_the_hub(hub, library, load, tmp_path, monkeypatch):
@@ -402,3 +551,10 @@ def test_local_paths_never_reach_the_hub(hub, library, load, tmp_path, monkeypat
 def test_the_cache_lies_where_huggingface_hub_has_it(pull, tmp_path, variable, below):
     snapshot = pull(**{"HF_HOME": "", "XDG_CACHE_HOME": "", variable: tmp_path})
     assert snapshot.parents[2] == tmp_path / below
+
+
+def test_variables_in_the_caches_path_are_expanded_as_in_python(pull, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("DISK", "$HOME")
+    path = "~/$DISK.${DISK}s/$NO_SUCH_VARIABLE/${DISK/$"
+    assert pull(HF_HUB_CACHE=path).parents[2] == Path(os.path.expandvars(os.path.expanduser(path)))
