@@ -1,3 +1,6 @@
+#include <sys/resource.h>
+
+#include <csignal>
 #include <filesystem>
 #include <iterator>
 
@@ -37,6 +40,11 @@ class SessionFile : public ::testing::Test {
     const std::uint64_t checksum = base::hash64(content);
     content.append(reinterpret_cast<const char*>(&checksum), sizeof checksum);
     load(content);
+  }
+
+  void expect_only(const std::string& content) const {
+    EXPECT_EQ(content_of(path), content);
+    EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
   }
 
   TempDir folder;
@@ -123,11 +131,58 @@ TEST_F(SessionFile, IsReplacedWholeOrNotAtAll) {
   Session session = stub_model(4, {}, fail_midway).session();
   session.prefill({1, 2});
   EXPECT_ERROR(session.save(path), io, "the device is gone");
-  EXPECT_EQ(content_of(path), before);
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+  expect_only(before);
 
   named("wren").after("xy").save(path);
   EXPECT_EQ(wren.load_session(path).tokens(), (Tokens{'x', 'y'}));
+}
+
+TEST_F(SessionFile, OutlastsAKillDuringTheNextSave) {
+  const std::string before = content_of(path);
+  const auto die_midway = [](const Sequence::Writer& write) {
+    write(std::vector<std::byte>(1 << 20));
+    std::raise(SIGKILL);
+  };
+  Session session = stub_model(4, {}, die_midway).session();
+  session.prefill({1, 2});
+  EXPECT_EXIT(session.save(path), ::testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(content_of(path), before);
+  EXPECT_EXIT(session.save(folder / "new"), ::testing::KilledBySignal(SIGKILL), "");
+  EXPECT_FALSE(std::filesystem::exists(folder / "new"));
+}
+
+TEST_F(SessionFile, OutlastsAFullDiskAndSoDoesTheSession) {
+  const std::string before = content_of(path);
+  const Tokens tokens = some_tokens(600);
+  Session session = cpu_model().session();
+  session.prefill(tokens);
+  const TempDir elsewhere;
+  session.save(elsewhere / "whole");
+  const std::size_t size = std::filesystem::file_size(elsewhere / "whole");
+
+  rlimit usual = {};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  for (const std::size_t room : {std::size_t{0}, size / 2, size - 1}) {
+    const rlimit full = {room, usual.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &full);
+    const auto refused = throws([&] { session.save(path); }, ErrorKind::io, path.string());
+    setrlimit(RLIMIT_FSIZE, &usual);
+    EXPECT_TRUE(refused);
+    expect_only(before);
+  }
+  std::signal(SIGXFSZ, handler);
+  session.save(path);
+  EXPECT_TRUE(acts_as_fresh(session.model().load_session(path), tokens));
+}
+
+// Never write this file again: users have others like it. If the KV in it no longer fits, the executor must give its
+// arithmetic a new name.
+TEST_F(SessionFile, OfTheFirstFormatStillOpens) {
+  const Model model = cpu_model({.window = 20, .hybrid = true});
+  const Session session = model.load_session("tests/tasks/format_1.session");
+  EXPECT_EQ(model.kv_bytes() > 0, model.info().arithmetic == "cpu-1 stored");
+  EXPECT_TRUE(acts_as_fresh(session, some_tokens(40)));
 }
 
 }  // namespace
