@@ -115,6 +115,7 @@ Syntax describe(ServeCommand& serve) {
           {"--allow-origin", "URL", texts(options.allowed_origins), "A site whose pages may call it. Repeatable"},
           {"--name", "NAME", text(options.name), "What answers call the model"},
           {"--template", "FILE", text(serve.template_file), "A Jinja chat template, in place of the model's"},
+          {"--draft", "MODEL", text(serve.draft), "Guess ahead with a smaller model"},
       }};
   const FlagGroup limits{
       "Limits",

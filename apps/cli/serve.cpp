@@ -44,6 +44,7 @@ void execute(const ServeCommand& command) {
   server::Socket listener = server::Socket::listen(options.host, options.port);
   const std::string address = listener.address();
   const Model model = load_model(flags);
+  if (command.draft) options.draft = load_model({.source = *command.draft, .load = flags.load});
 
   const Cancellable cancellable;
   std::signal(SIGTERM, [](int /*signal*/) { request_cancel(); });

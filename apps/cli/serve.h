@@ -13,6 +13,7 @@ struct ServeCommand {
   ModelFlags model = {};
   server::Options server = {};
   std::optional<std::string> template_file = {};
+  std::optional<std::string> draft = {};
   std::optional<std::size_t> kv_megabytes = {};
 };
 

@@ -1,9 +1,12 @@
 #include <limits>
+#include <set>
 
+#include "base/utf8.h"
 #include "chat_choice.h"
 #include "dunnock/conversation.h"
 #include "envelope.h"
 #include "fields.h"
+#include "inputs.h"
 #include "routes.h"
 
 namespace dunnock::server {
@@ -23,17 +26,31 @@ DecodeOptions read_chat_decode_options(Fields& fields) {
   return options;
 }
 
+/// Leaves only the tools that `allowed` lists.
+void narrow_tools(const Json& allowed, std::vector<Tool>& tools) {
+  std::set<std::string_view> names;
+  for (const Json& tool : allowed.items()) names.insert(tool.at("function").at("name").as_string());
+  std::erase_if(tools, [&](const Tool& tool) { return names.erase(tool.name) == 0; });
+  if (!names.empty()) refuse("tool_choice", "allows '" + base::printable(*names.begin()) + "', which is not declared");
+}
+
 void read_tool_choice(const Json& choice, ChatOptions& options) {
   const std::string_view word = choice.is_string() ? choice.as_string() : "";
   if (choice.is_object() && choice.get("type", "") == "function") {
     options.tool_choice = ToolChoice::required;
     options.required_tool = choice.at("function").at("name").as_string();
+  } else if (choice.is_object() && choice.get("type", "") == "allowed_tools") {
+    const Json allowed = choice.at("allowed_tools");
+    narrow_tools(allowed.at("tools"), options.tools);
+    const std::string_view mode = allowed.at("mode").as_string();
+    if (mode != "auto" && mode != "required") refuse("tool_choice", "must have the mode auto or required");
+    if (mode == "required") options.tool_choice = ToolChoice::required;
   } else if (word == "required") {
     options.tool_choice = ToolChoice::required;
   } else if (word == "none") {
     options.tool_choice = ToolChoice::none;
   } else if (word != "auto") {
-    refuse("tool_choice", "must be none, auto, required, or one function");
+    refuse("tool_choice", "must be none, auto, required, one function, or allowed tools");
   }
 }
 
@@ -49,19 +66,31 @@ void check_free_choice(const Json& tools, bool constrained) {
 
 ChatOptions read_chat_options(Fields& fields, bool constrained) {
   ChatOptions options;
-  if (const auto choice = fields.find("tool_choice")) read_tool_choice(*choice, options);
-  if (const auto tools = fields.find("tools")) {
-    options.tools = tools_from_json(tools->dump());
-    if (options.tool_choice == ToolChoice::automatic) check_free_choice(*tools, constrained);
+  fields.read("tools", [&](const Json& tools) { options.tools = tools_from_json(tools.dump()); });
+  fields.read("tool_choice", [&](const Json& choice) { read_tool_choice(choice, options); });
+  if (options.tool_choice == ToolChoice::automatic) {
+    fields.read("tools", [&](const Json& tools) { check_free_choice(tools, constrained); });
   }
-  if (const auto variables = fields.find("chat_template_kwargs")) {
-    options.variables = variables->dump();
-    if (const auto thinking = variables->get("enable_thinking")) options.thinking = thinking->as_bool();
-  }
+  fields.read("chat_template_kwargs", [&](const Json& variables) {
+    options.variables = variables.dump();
+    if (const auto thinking = variables.get("enable_thinking")) options.thinking = thinking->as_bool();
+  });
+  fields.allow_only("verbosity", R"("medium")");
   fields.allow_only("reasoning_effort", R"("none")");
   if (fields.find("reasoning_effort")) options.thinking = false;
   options.thinking_budget = fields.get<std::size_t>("thinking_budget");
   return options;
+}
+
+std::vector<Message> read_messages(const Model& model, const Json& list) {
+  std::vector<Message> messages = messages_from_json(list.dump());
+  // A template may leave out what the assistant has said, such as its thinking.
+  std::string said;
+  for (const Message& message : messages) {
+    if (message.role != "assistant") said += message.content;
+  }
+  refuse_if_far_too_long(model, said, "the conversation");
+  return messages;
 }
 
 }  // namespace
@@ -73,11 +102,12 @@ void answer_chat(Service& service, Exchange& exchange) {
   Envelope envelope(service, exchange, fields, kind, *options.seed);
   const bool parallel_calls = fields.get<bool>("parallel_tool_calls").value_or(true);
   fields.allow_only("modalities", R"(["text"])");
-  const Json messages = fields.require("messages");
+  const Json listed = fields.require("messages");
   fields.finish();
 
-  const ChatTurn turn(service.model, service.chat_template(!chat.tools.empty()), messages_from_json(messages.dump()),
-                      chat);
+  const std::vector<Message> messages = reading("messages", [&] { return read_messages(service.model, listed); });
+  const ChatTurn turn(service.model, service.chat_template(!chat.tools.empty()), messages, chat);
+  reading("messages", [&] { service.scheduler.check(turn.tokens()); });
   const ChatChoice::Settings settings = {service.model, envelope, options.logprobs, parallel_calls ? unlimited : 1};
   std::vector<ChatChoice> choices;
   choices.reserve(options.candidates);

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <exception>
 #include <future>
+#include <system_error>
 
 #include "completion_choice.h"
 #include "dunnock/error.h"
 #include "envelope.h"
 #include "fields.h"
+#include "inputs.h"
 #include "routes.h"
 
 namespace dunnock::server {
@@ -24,21 +26,29 @@ struct Prompt {
   std::vector<Token> tokens;
 };
 
+/// The token before a new document, from which OpenAI starts where the prompt is null.
+Prompt new_document(const Model& model) {
+  const std::optional<Token> begin = model.tokenizer()->special().begin;
+  if (!begin && model.end_tokens().empty()) refuse("prompt", "is required: the model has no token to start from");
+  return {"", {begin ? *begin : model.end_tokens().front()}};
+}
+
 /// Text or ids, singly or in a list. All are checked now, before any part of an answer has gone out.
 std::vector<Prompt> read_prompts(const Service& service, const base::Json& value, std::size_t most) {
+  if (value.is_null()) return {new_document(service.model)};
   const bool many = value.is_array() && value.size() > 0 && !value.at(0).is_number();
   if (many && value.size() > most) refuse("prompt", fmt::format("and n make more than {} choices", most_choices));
   std::vector<Prompt> prompts(many ? value.size() : 1);
+  Speller speller(service.model);
   for (std::size_t i = 0; i < prompts.size(); ++i) {
     const Input input = read_input(many ? value.at(i) : value);
-    prompts[i].tokens = prompt_tokens(service.model, input);
     try {
+      prompts[i].tokens = prompt_tokens(service.model, input);
       service.scheduler.check(prompts[i].tokens);
     } catch (const Error& error) {
       throw Error(error.kind(), many ? fmt::format("prompt {}: {}", i, error.what()) : error.what());
     }
-    const auto* text = std::get_if<std::string>(&input);
-    prompts[i].text = text != nullptr ? *text : service.model.detokenize(prompts[i].tokens);
+    prompts[i].text = speller.text_of(input);
   }
   return prompts;
 }
@@ -56,9 +66,9 @@ class Completion {
     options_.top_logprobs = top.value_or(0);
     fields.allow_only("best_of", std::to_string(options_.candidates));
     fields.allow_only("suffix", R"("")");
-    const base::Json prompt = fields.require("prompt");
+    const base::Json prompt = fields.is_null("prompt") ? base::Json() : fields.require("prompt");
     fields.finish();
-    prompts_ = read_prompts(service, prompt, most_choices / options_.candidates);
+    prompts_ = reading("prompt", [&] { return read_prompts(service, prompt, most_choices / options_.candidates); });
 
     std::size_t echoed = 0;
     for (const Prompt& one : prompts_) echoed += one.tokens.size() * options_.candidates * (options_.top_logprobs + 1);
@@ -73,7 +83,10 @@ class Completion {
     const std::size_t lanes = options_.max_tokens > 1 ? std::min(prompts_.size(), most_lanes) : 1;
     {
       std::vector<std::future<void>> others;
-      while (others.size() + 1 < lanes) others.push_back(std::async(std::launch::async, [this] { run_lane(); }));
+      try {
+        while (others.size() + 1 < lanes) others.push_back(std::async(std::launch::async, [this] { run_lane(); }));
+      } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): with fewer threads it only takes longer.
+      }
       run_lane();
     }
     if (error_) std::rethrow_exception(error_);

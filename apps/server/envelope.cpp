@@ -12,7 +12,8 @@ namespace dunnock::server {
 
 Envelope::Envelope(const Service& service, Exchange& exchange, Fields& fields, const Kind& kind, std::uint64_t seed)
     : exchange_(exchange), streaming_(fields.get<bool>("stream").value_or(false)) {
-  if (const auto options = fields.find("stream_options")) streams_usage_ = options->get("include_usage", false);
+  fields.read("stream_options",
+              [&](const base::Json& options) { streams_usage_ = options.get("include_usage", false); });
   std::random_device random;
   opening_.begin_object().field("id",
                                 fmt::format("{}{:08x}{:08x}{:08x}", kind.id_prefix, random(), random(), random()));

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/json_writer.h"
@@ -30,7 +31,7 @@ std::string error_json(const HttpError& error) {
 bool Exchange::receive() {
   std::array<char, 1 << 14> buffer;
   while (Clock::now() < deadline_ && connection_.phase != Phase::stopping) {
-    const std::optional<std::size_t> count = connection_.socket.receive(buffer, time_between_phase_checks);
+    const std::optional<std::size_t> count = connection_.channel.receive(buffer, time_between_phase_checks);
     if (count == 0U || (!count && !begun_ && connection_.phase == Phase::draining)) {
       if (begun_) throw HttpError(400, "the request ends too early");
       return false;
@@ -40,8 +41,9 @@ bool Exchange::receive() {
     connection_.input.append(buffer.data(), *count);
     return true;
   }
-  if (begun_) throw HttpError(408, "the request took too long to arrive");
-  return false;
+  if (!begun_) return false;
+  if (connection_.phase == Phase::stopping) throw shutting_down();
+  throw HttpError(408, "the request took too long to arrive");
 }
 
 bool Exchange::read_head() {
@@ -53,11 +55,17 @@ bool Exchange::read_head() {
   return true;
 }
 
-void Exchange::read_body() {
+void Exchange::read_body(const std::function<void(std::size_t)>& on_arrival) {
   if (request_.http_1_1 && lower_case(request_.header("expect").value_or("")) == "100-continue") {
     write("HTTP/1.1 100 Continue\r\n\r\n");
   }
-  for (parser_.take(connection_.input); !parser_.done(); parser_.take(connection_.input)) receive();
+  for (std::size_t arrived = 0; !parser_.done();) {
+    const std::size_t unread = connection_.input.size();
+    parser_.take(connection_.input);
+    arrived += unread - connection_.input.size();
+    on_arrival(std::min(arrived, connection_.most_body_bytes));  // The lines between chunks are not kept.
+    if (!parser_.done()) receive();
+  }
   request_.body = parser_.take_body();
 }
 
@@ -76,7 +84,7 @@ std::string Exchange::head(int status, std::string_view content_type, std::strin
 void Exchange::write(std::string_view bytes) {
   const Clock::time_point deadline = Clock::now() + connection_.timeout;
   while (!broken_ && !bytes.empty()) {
-    const std::optional<std::size_t> count = connection_.socket.send(bytes, time_between_phase_checks);
+    const std::optional<std::size_t> count = connection_.channel.send(bytes, time_between_phase_checks);
     bytes.remove_prefix(count.value_or(0));
     broken_ = !count || (*count == 0 && (Clock::now() > deadline || connection_.phase == Phase::stopping));
   }
@@ -89,7 +97,9 @@ void Exchange::send(int status, std::string_view content_type, std::string_view 
 
 void Exchange::send_event(std::string_view data) {
   const bool chunked = request_.http_1_1;
-  if (status_ == 0) write(head(200, "text/event-stream", chunked ? "Transfer-Encoding: chunked\r\n" : ""));
+  if (!std::exchange(sends_events_, true)) {
+    write(head(200, "text/event-stream", chunked ? "Transfer-Encoding: chunked\r\n" : ""));
+  }
   const std::string event = fmt::format("data: {}\n\n", data);
   write(chunked ? fmt::format("{:x}\r\n{}\r\n", event.size(), event) : event);
 }
@@ -100,7 +110,7 @@ void Exchange::end_events() {
 }
 
 void Exchange::send_error(const HttpError& error) {
-  if (status_ != 0) {
+  if (sends_events_) {
     send_event(error_json(error));
     end_events();
     status_ = error.status;

@@ -2,24 +2,28 @@
 
 #include <atomic>
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 
+#include "channel.h"
 #include "request.h"
-#include "socket.h"
 
 namespace dunnock::server {
 
 enum class Phase { serving, draining, stopping };
 
-/// One client's socket, and what holds for all requests on it.
+/// One client's channel, and what holds for all requests on it.
 struct Connection {
-  Socket socket;
+  Channel& channel;
   const std::atomic<Phase>& phase;
   std::size_t most_body_bytes;
   Clock::duration timeout;  ///< To send a whole request, to take one part of an answer, and to stay idle.
   std::string input = {};   ///< Received, and not yet parsed.
 };
+
+/// The answer to a request that the end of the drain cuts short.
+inline HttpError shutting_down() { return {503, "the server is shutting down", "shutting_down"}; }
 
 /// One request and its answer. Writing never throws: if it fails, the client counts as gone.
 class Exchange {
@@ -29,8 +33,9 @@ class Exchange {
   /// Reads up to the body. Returns false if no request came. Throws an HttpError for a bad or slow one.
   bool read_head();
 
-  /// Apart from the head, so that a request can be refused before its body is taken.
-  void read_body();
+  /// Apart from the head, so that a request can be refused before its body is taken. `on_arrival` is told how many
+  /// bytes have come so far, and may throw.
+  void read_body(const std::function<void(std::size_t)>& on_arrival);
 
   const Request& request() const { return request_; }
 
@@ -48,7 +53,7 @@ class Exchange {
   void send_error(const HttpError& error);
 
   /// Whether nobody will read the answer.
-  bool client_gone() const { return broken_ || connection_.socket.abandoned(); }
+  bool client_gone() const { return broken_ || connection_.channel.abandoned(); }
 
   /// Whether work on the answer should stop.
   bool cancelled() const { return connection_.phase == Phase::stopping || client_gone(); }
@@ -72,6 +77,7 @@ class Exchange {
   int status_ = 0;
   bool begun_ = false;  ///< Whether any byte of the request has come.
   bool keep_alive_ = false;
+  bool sends_events_ = false;
   std::atomic<bool> broken_ = false;  ///< Several threads may work on one answer.
 };
 

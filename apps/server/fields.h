@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "dunnock/model.h"
+#include "dunnock/error.h"
 #include "dunnock/options.h"
 #include "request.h"
 
@@ -16,6 +16,19 @@ namespace dunnock::server {
 
 /// The most alternatives that a client may ask for at each token.
 inline constexpr std::size_t most_top_logprobs = 20;
+
+/// An error of the library as an answer. `field` is the one at fault, if that is known.
+HttpError http_error(const Error& error, std::string_view field = {});
+
+/// Calls `read`, and blames `field` for any error of the library.
+template <class Read>
+auto reading(std::string_view field, const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    throw http_error(error, field);
+  }
+}
 
 /// The members of a request's body. It remembers which were asked for, so that the others can be refused rather than
 /// ignored. A null is as good as absent.
@@ -26,12 +39,23 @@ class Fields {
   std::optional<base::Json> find(std::string_view name);
   base::Json require(std::string_view name);
 
-  template <class T>
-  std::optional<T> get(std::string_view name) {
-    const std::optional<base::Json> value = find(name);
-    return value ? std::optional(value->as<T>()) : std::nullopt;
+  /// For the few fields where a null has a meaning of its own.
+  bool is_null(std::string_view name) const;
+
+  /// Calls `use` with the field's value, if it has one.
+  template <class Use>
+  void read(std::string_view name, const Use& use) {
+    if (const std::optional<base::Json> value = find(name)) reading(name, [&] { use(*value); });
   }
 
+  template <class T>
+  std::optional<T> get(std::string_view name) {
+    std::optional<T> result;
+    read(name, [&](const base::Json& value) { result = value.as<T>(); });
+    return result;
+  }
+
+  std::optional<double> number(std::string_view name, double least, double most);
   std::optional<std::size_t> count(std::string_view name, std::size_t least, std::size_t most);
 
   /// For fields that cannot change the result.
@@ -50,14 +74,6 @@ class Fields {
 
 /// Throws a 400 that names the field.
 [[noreturn]] void refuse(std::string_view field, const std::string& problem);
-
-std::vector<Token> read_ids(const base::Json& list);
-
-/// A string, or a list of ids.
-Input read_input(const base::Json& value);
-
-/// Text gets the beginning-of-text token where the model asks for it. Ids stay as they are.
-std::vector<Token> prompt_tokens(const Model& model, const Input& prompt);
 
 /// The fields that completions and chat have in common. The seed is always set.
 DecodeOptions read_decode_options(Fields& fields, std::size_t default_max_tokens);

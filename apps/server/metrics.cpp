@@ -46,7 +46,7 @@ void Metrics::time_request(double seconds) {
   request_.add(seconds);
 }
 
-std::string Metrics::report(const SchedulerStats& scheduler, std::size_t kv_bytes, std::size_t kv_budget) const {
+std::string Metrics::report(const SchedulerStats& scheduler, const Memory& memory) const {
   const std::lock_guard lock(mutex_);
   std::string text = heading("requests_total", "counter", "Answers. Status 499 is a client that left.");
   for (const auto& [key, count] : requests_) {
@@ -64,8 +64,9 @@ std::string Metrics::report(const SchedulerStats& scheduler, std::size_t kv_byte
   add("requests_running", scheduler.running, "Prompts in the batch.");
   add("requests_waiting", scheduler.waiting, "Prompts that wait for a place.");
   add("cache_entries", scheduler.cache_entries, "Prefixes in the cache.");
-  add("kv_bytes", kv_bytes, "KV memory of running requests and the cache.");
-  add("kv_budget_bytes", kv_budget, "The limit on that memory.");
+  add("kv_bytes", memory.kv_bytes, "KV memory of running requests and the cache.");
+  add("kv_budget_bytes", memory.kv_budget, "The limit on that memory.");
+  add("body_bytes", memory.body_bytes, "Bodies of the requests that arrive, wait or run.");
   return text + first_piece_.report("first_piece_seconds", "From joining the queue to the first text.") +
          request_.report("request_seconds", "From joining the queue to the end, of finished prompts.");
 }

@@ -33,8 +33,14 @@ class Metrics {
   void time_first_piece(double seconds);
   void time_request(double seconds);
 
+  struct Memory {
+    std::size_t kv_bytes = 0;
+    std::size_t kv_budget = 0;
+    std::size_t body_bytes = 0;
+  };
+
   /// In Prometheus's text format.
-  std::string report(const SchedulerStats& scheduler, std::size_t kv_bytes, std::size_t kv_budget) const;
+  std::string report(const SchedulerStats& scheduler, const Memory& memory) const;
 
  private:
   struct Histogram {

@@ -8,11 +8,12 @@
 
 namespace dunnock::server {
 
-/// Answers a request whose head has been read, or throws.
-void answer(Service& service, const Guard& guard, Exchange& exchange);
+/// What the metrics call any path that is no route. They must not grow with what clients send.
+inline constexpr std::string_view no_route = "other";
 
-/// The route that `path` belongs to, or "other". Metrics must not grow with what clients send.
-std::string_view route_label(std::string_view path);
+/// Answers one request after another. Returns true if the server ends the connection after an answer, and false if no
+/// further request came.
+bool answer_requests(Service& service, const Guard& guard, Connection& connection);
 
 void answer_completion(Service& service, Exchange& exchange);
 void answer_chat(Service& service, Exchange& exchange);

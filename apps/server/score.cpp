@@ -1,5 +1,6 @@
 #include "base/json_writer.h"
 #include "fields.h"
+#include "inputs.h"
 #include "routes.h"
 
 namespace dunnock::server {
@@ -19,16 +20,23 @@ void answer_score(Service& service, Exchange& exchange) {
     refuse("targets", "must be a list of at most " + std::to_string(most_targets));
   }
   std::vector<Input> targets;
-  for (const base::Json& target : listed.items()) targets.push_back(read_input(target));
-
-  const std::vector<Token> tokens = prompt_tokens(service.model, prompt ? read_input(*prompt) : Input());
+  std::vector<std::string> texts;
+  reading("targets", [&] {
+    Speller speller(service.model);
+    for (const base::Json& target : listed.items()) {
+      const std::string name = "target " + std::to_string(targets.size());
+      if (target.is_string()) refuse_if_far_too_long(service.model, target.as_string(), name);
+      texts.push_back(speller.text_of(targets.emplace_back(read_input(target))));
+    }
+  });
+  const std::vector<Token> tokens =
+      reading("prompt", [&] { return prompt_tokens(service.model, prompt ? read_input(*prompt) : Input()); });
   const std::vector<Score> scores = service.score(tokens, targets, options, [&] { return exchange.cancelled(); });
 
   base::JsonWriter out;
   out.begin_object().key("targets").begin_array();
   for (std::size_t i = 0; i < scores.size(); ++i) {
-    const auto* text = std::get_if<std::string>(&targets[i]);
-    out.begin_object().field("text", text != nullptr ? *text : service.model.detokenize(scores[i].tokens));
+    out.begin_object().field("text", texts[i]);
     out.key("tokens").array(scores[i].tokens).key("logprobs").array(scores[i].logprobs);
     out.field("logprob", scores[i].logprob).field("greedy", scores[i].greedy).end_object();
   }

@@ -23,6 +23,7 @@ struct Options {
   std::vector<std::string> allowed_origins = {};  ///< Other sites whose pages may call. "*" is any.
   std::optional<std::string> name = {};           ///< What answers call the model.
   std::optional<std::string> template_source = {};
+  std::optional<Model> draft = {};  ///< Guesses ahead for a request that runs alone.
   SchedulerOptions scheduler = {};
   std::size_t queue = 64;  ///< How many requests may wait for a place.
   std::size_t connections = 256;

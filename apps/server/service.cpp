@@ -30,6 +30,8 @@ Service::Service(Model served, const Options& settings)
       scheduler(model, options.scheduler),
       templates_{load_template(model, options, false), load_template(model, options, true)} {
   if (!model.tokenizer()) throw Error(ErrorKind::unsupported, model.name() + " has no tokenizer, which a server needs");
+  // A draft model with another vocabulary is refused now, and not at every request.
+  if (options.draft) scheduler.generate({.prompt = {0}, .decode = {.max_tokens = 0, .draft = &*options.draft}});
 }
 
 ChatTemplate Service::chat_template(bool with_tools) const {
@@ -40,6 +42,8 @@ ChatTemplate Service::chat_template(bool with_tools) const {
 Usage Service::generate(GenerateRequest request) {
   const Clock::time_point start = Clock::now();
   const PieceCallback on_piece = std::move(request.on_piece);
+  // The draft model has to read the whole prompt, which one token cannot repay.
+  if (options.draft && request.decode.max_tokens > 1) request.decode.draft = &*options.draft;
   bool first = true;
   request.on_piece = [&](const Piece& piece) {
     if (std::exchange(first, false)) metrics.time_first_piece(seconds_since(start));

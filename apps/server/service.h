@@ -39,7 +39,7 @@ class Service {
   Scheduler scheduler;
   Metrics metrics;
   std::atomic<std::size_t> admitted = 0;        ///< Requests that run or wait.
-  std::atomic<std::size_t> admitted_bytes = 0;  ///< Of all bodies being worked on.
+  std::atomic<std::size_t> admitted_bytes = 0;  ///< Of the bodies that arrive, wait or run.
 
  private:
   std::array<std::optional<ChatTemplate>, 2> templates_;  ///< Without tools, and with them.

@@ -101,14 +101,14 @@ std::optional<Socket> Socket::accept(Clock::duration patience) const {
   return Socket(descriptor);
 }
 
-std::optional<std::size_t> Socket::receive(std::span<char> buffer, Clock::duration patience) const {
+std::optional<std::size_t> Socket::receive(std::span<char> buffer, Clock::duration patience) {
   if (wait_for(POLLIN, patience) == 0) return std::nullopt;
   const ssize_t count = ::recv(descriptor_, buffer.data(), buffer.size(), 0);
   if (count < 0 && worth_another_try()) return std::nullopt;
   return static_cast<std::size_t>(std::max<ssize_t>(count, 0));
 }
 
-std::optional<std::size_t> Socket::send(std::string_view bytes, Clock::duration patience) const {
+std::optional<std::size_t> Socket::send(std::string_view bytes, Clock::duration patience) {
   const ssize_t count = ::send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
   if (count >= 0) return static_cast<std::size_t>(count);
   if (!worth_another_try()) return std::nullopt;
@@ -127,7 +127,7 @@ bool Socket::abandoned() const {
 #endif
 }
 
-void Socket::linger(Clock::duration most) const {
+void Socket::linger(Clock::duration most) {
   ::shutdown(descriptor_, SHUT_WR);
   const Clock::time_point end = Clock::now() + most;
   std::array<char, 1 << 14> discarded;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -9,19 +8,19 @@
 #include <string_view>
 #include <utility>
 
+#include "channel.h"
+
 namespace dunnock::server {
 
-using Clock = std::chrono::steady_clock;
-
 /// A TCP socket, on which no call blocks for longer than it is told.
-class Socket {
+class Socket final : public Channel {
  public:
   /// Binds a name or an address, and listens. Port 0 is any free one.
   static Socket listen(const std::string& host, std::uint16_t port);
 
   Socket(Socket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
   Socket& operator=(Socket&&) = delete;
-  ~Socket() { close(); }
+  ~Socket() override { close(); }
 
   void close();
 
@@ -30,18 +29,13 @@ class Socket {
 
   std::optional<Socket> accept(Clock::duration patience) const;
 
-  /// How many bytes came: 0 if the other side has closed, and nothing if it stayed silent.
-  std::optional<std::size_t> receive(std::span<char> buffer, Clock::duration patience) const;
-
-  /// Returns how many bytes went, which is 0 if the other side took none in time, and nothing if it has closed.
-  std::optional<std::size_t> send(std::string_view bytes, Clock::duration patience) const;
-
-  /// Whether the other side has closed. It never waits, and takes no bytes.
-  bool abandoned() const;
+  std::optional<std::size_t> receive(std::span<char> buffer, Clock::duration patience) override;
+  std::optional<std::size_t> send(std::string_view bytes, Clock::duration patience) override;
+  bool abandoned() const override;
 
   /// Ends the output and discards input for a while. Closing with unread input would reset the connection, and the
   /// other side might never see the last answer.
-  void linger(Clock::duration most) const;
+  void linger(Clock::duration most);
 
  private:
   explicit Socket(int descriptor);

@@ -4,6 +4,7 @@
 
 #include "base/json_writer.h"
 #include "fields.h"
+#include "inputs.h"
 #include "routes.h"
 
 namespace dunnock::server {
@@ -27,7 +28,7 @@ void answer_tokenize(Service& service, Exchange& exchange) {
 
 void answer_detokenize(Service& service, Exchange& exchange) {
   Fields fields(exchange.request());
-  const std::vector<Token> tokens = read_ids(fields.require("tokens"));
+  const std::vector<Token> tokens = reading("tokens", [&] { return read_ids(fields.require("tokens")); });
   fields.finish();
   const std::size_t vocabulary = service.model.info().vocabulary_size;
   for (const Token token : tokens) {
@@ -35,7 +36,7 @@ void answer_detokenize(Service& service, Exchange& exchange) {
       refuse("tokens", fmt::format("holds {}, but the model's ids run from 0 to {}", token, vocabulary - 1));
     }
   }
-  const std::string text = service.model.detokenize(tokens);
+  const std::string text = Speller(service.model).text_of(tokens);
   exchange.send_json(
       base::JsonWriter().begin_object().field("prompt", text).field("content", text).end_object().text());
 }

@@ -16,11 +16,27 @@ TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{
 ENDLESS = {"prompt": "a", "max_tokens": CONTEXT, "ignore_eos": True}
 
 
-def write_babbler(folder, **sizes):
+def write_babbler(folder, window=None, **sizes):
     """Random weights, a chat template, and a context that takes minutes to fill."""
     write_llama(folder, **sizes)
     edit_json(folder / "config.json", max_position_embeddings=CONTEXT)
+    if window:
+        edit_json(folder / "config.json", model_type="mistral", sliding_window=window)
     edit_json(folder / "tokenizer_config.json", chat_template=TEMPLATE)
+    return folder
+
+
+def write_recurrent(folder):
+    """A babbler whose layers are LFM2's short convolutions."""
+    write_babbler(folder)
+    edit_json(folder / "config.json", model_type="lfm2", layer_types=["conv"] * 2, block_auto_adjust_ff_dim=False)
+    shapes = {"embed_tokens": (VOCABULARY, 32), "embedding_norm": (32,)}
+    layer = {"operator_norm": (32,), "conv.in_proj": (96, 32), "conv.conv": (32, 1, 3), "conv.out_proj": (32, 32)}
+    layer |= {"ffn_norm": (32,), "feed_forward.w1": (64, 32), "feed_forward.w3": (64, 32), "feed_forward.w2": (32, 64)}
+    shapes |= {f"layers.{i}.{name}": shape for i in range(2) for name, shape in layer.items()}
+    random = np.random.default_rng(1)
+    tensors = {f"model.{name}.weight": random.normal(0, 0.2, shape).astype("f") for name, shape in shapes.items()}
+    save_file(tensors, folder / "model.safetensors")
     return folder
 
 

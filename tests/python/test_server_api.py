@@ -253,8 +253,8 @@ def test_response_formats(server, client):
     )
     assert re.fullmatch(r"\d{3}-\w", parsed.choices[0].message.parsed.ring)
     closing = {server.json("/tokenize", {"prompt": "}"})["tokens"][0]: 100}
-    answer = chat(client, response_format={"type": "json_object"}, logit_bias=closing)
-    assert json.loads(answer.choices[0].message.content) == {}
+    for form in ({"type": "json_object"}, {"type": "json_schema", "json_schema": {"name": "any"}}):
+        assert json.loads(chat(client, response_format=form, logit_bias=closing).choices[0].message.content) == {}
 
 
 def test_a_required_call_fits_its_schema_and_can_be_answered(client):
@@ -266,6 +266,17 @@ def test_a_required_call_fits_its_schema_and_can_be_answered(client):
     history = [*HELLO, choice.message, {"role": "tool", "tool_call_id": call.id, "content": "Rain"}]
     (choice,) = chat(client, history, tool_choice="required", **fields | {"tools": TOOLS[1:]}).choices
     assert [(c.function.name, c.function.arguments) for c in choice.message.tool_calls] == [("clock", "{}")]
+
+
+def allowing(mode, name):
+    tools = [{"type": "function", "function": {"name": name}}]
+    return {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": tools}}
+
+
+@pytest.mark.parametrize("name", ["weather", "clock"])
+def test_only_an_allowed_tool_is_called(client, name):
+    (choice,) = chat(client, tools=TOOLS, tool_choice=allowing("required", name), max_completion_tokens=400).choices
+    assert [call.function.name for call in choice.message.tool_calls] == [name]
 
 
 def test_calls_that_the_model_chooses_to_make(reciter):
@@ -312,7 +323,7 @@ def schema_format(schema):
 @pytest.mark.parametrize(
     ("path", "fields", "cause"),
     [
-        ("/v1/completions", {"prompt": None}, "'prompt' is required"),
+        ("/v1/score", {}, "'targets' is required"),
         ("/v1/completions", {"prompt": ""}, "empty"),
         ("/v1/completions", {"prompt": [[1], [2, 999]]}, "prompt 1: .* 999"),
         ("/v1/completions", {"prompt": [1, "a"]}, "/prompt/1"),
@@ -328,9 +339,13 @@ def schema_format(schema):
         ("/v1/completions", {"max_tokens": -1}, "/max_tokens"),
         ("/v1/completions", {"temperature": "hot"}, "/temperature"),
         ("/v1/completions", {"temperature": 1e300}, "temperature"),
-        ("/v1/completions", {"top_p": 0, "stream": True}, "top.p"),
+        ("/v1/completions", {"top_k": -1, "stream": True}, "top_k"),
+        ("/v1/completions", {"top_p": 1.5}, "'top_p' must be from 0 to 1"),
+        ("/v1/completions", {"frequency_penalty": -3e38}, "'frequency_penalty'"),
+        ("/v1/completions", {"repetition_penalty": 1e-40}, "'repetition_penalty'"),
         ("/v1/completions", {"stop": [""]}, "stop string is empty"),
-        ("/v1/completions", {"stop": ["a"] * 65}, "at most 64"),
+        ("/v1/completions", {"stop": ["a"] * 4097}, "at most 4096"),
+        ("/v1/completions", {"stop": ["a" * 140_000] * 2}, "262144 bytes"),
         ("/v1/completions", {"logit_bias": {"the": 1}}, "/logit_bias/the"),
         ("/v1/completions", {"logit_bias": {"999": 1}}, "999"),
         ("/v1/completions", {"regex": "a", "choices": ["b"]}, "cannot be combined"),
@@ -340,6 +355,8 @@ def schema_format(schema):
         ("/v1/chat/completions", {"modalities": ["audio"]}, "'modalities'"),
         ("/v1/chat/completions", {"top_logprobs": 1}, "needs logprobs"),
         ("/v1/chat/completions", {"tool_choice": "required"}, "no tool is declared"),
+        ("/v1/chat/completions", {"tools": TOOLS[:1], "tool_choice": allowing("auto", "clock")}, "'clock'.* not decl"),
+        ("/v1/chat/completions", {"verbosity": "low"}, "'verbosity'"),
         ("/v1/chat/completions", {"tool_choice": "any"}, "'tool_choice'"),
         ("/v1/chat/completions", {"tools": [{"function": {"name": "f", "strict": True}}]}, "strict"),
         ("/v1/chat/completions", {"tools": TOOLS} | schema_format(CITY), "tool_choice to be none"),
@@ -356,9 +373,52 @@ def test_a_bad_request_is_a_400_that_names_its_cause(server, path, fields, cause
     assert re.search(cause, error["message"])
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"temperature": "hot"},
+        {"seed": 0.5},
+        {"stop": [7]},
+        {"logit_bias": {"the": 1}},
+        {"stream_options": 1},
+        {"tools": [{}]},
+        {"response_format": {}},
+        {"messages": [{"content": "Who?"}]},
+        {"messages": [{"role": "user", "content": "a" * CONTEXT}]},
+    ],
+    ids=lambda fields: next(iter(fields)),
+)
+def test_an_error_gives_the_field_as_its_param(client, fields):
+    with pytest.raises(openai.BadRequestError) as caught:
+        client.chat.completions.create(**{"model": "any", "messages": HELLO} | fields)
+    assert [caught.value.param] == list(fields)
+
+
+def test_the_ends_of_the_ranges_that_openai_allows(server, client):
+    assert complete(client, top_p=0).choices == complete(client, temperature=0).choices
+    assert complete(client, temperature=2, presence_penalty=-2, frequency_penalty=-2, n=128, max_tokens=2).choices
+    assert complete(client, None).choices == complete(client, [END_ID]).choices
+    assert server.request("/v1/completions", {})[0] == 400
+
+
+def test_no_bias_leaves_a_constraint_without_a_token(server, client):
+    (token,) = server.json("/tokenize", {"prompt": "x"})["tokens"]
+    assert complete(client, logit_bias={token: -1e300}, extra_body={"regex": "x"}).choices[0].text == "x"
+
+
+def test_a_draft_model_changes_no_answer(dunnock, model, client, tmp_path):
+    fields = {"temperature": 0.7, "max_tokens": 60, "logprobs": 1, "extra_body": {"ignore_eos": True}}
+    with serve(dunnock, model, "--draft", model) as drafting:
+        assert complete(client_of(drafting), **fields).choices == complete(client, **fields).choices
+    other = write_reciter(tmp_path / "other", SCRIPTS)
+    assert "draft model's vocabulary" in dunnock.error("serve", model, "--port", 0, "--draft", other)
+
+
 def test_fields_that_change_nothing_are_accepted(client):
     harmless = {"user": "me", "best_of": 1, "suffix": "", "extra_body": {"mirostat": None}}
     assert complete(client, **harmless).choices == complete(client).choices
+    harmless = {"verbosity": "medium", "prompt_cache_options": {}, "store": False, "service_tier": "auto"}
+    assert chat(client, **harmless).choices == chat(client).choices
 
 
 def test_a_small_context_and_no_template(dunnock, tmp_path):

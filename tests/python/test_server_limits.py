@@ -2,18 +2,22 @@
 
 import http.client
 import json
+import re
+import resource
 import select
 import signal
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import openai
 import pytest
 from conftest import ROOT
-from served_models import CONTEXT, ENDLESS, client_of, serve, wait_until, write_babbler
+from served_models import CONTEXT, ENDLESS, client_of, serve, wait_until, write_babbler, write_reciter, write_recurrent
 
+from benchmarks.serving.scale import JOBS, processor_seconds
 from benchmarks.serving.soak import KINDS, soak
 
 COMPLETIONS = "/v1/completions"
@@ -180,6 +184,58 @@ def test_large_bodies_fill_the_queue_sooner(server):
     for connection in held:
         connection.close()
     wait_until(lambda: server.request(COMPLETIONS, SHORT | large)[0] == 200)
+
+
+def test_bodies_count_while_they_arrive(server):
+    held = [server.connect() for _ in range(4)]
+    for connection in held:
+        connection.sendall(POST + b"Content-Length: 200000\r\n\r\n" + b" " * 190_000)
+    wait_until(lambda: server.metric("body_bytes") == 4 * 190_000)
+    assert [server.request(COMPLETIONS, SHORT | {"user": "x" * size})[0] for size in (50_000, 10)] == [429, 200]
+    for connection in held:
+        connection.close()
+    wait_until(lambda: server.metric("body_bytes") == 0)
+
+
+def cap(server, seconds, megabytes):
+    """From now on, the server is killed after that much more processor time, and cannot allocate more than that."""
+    end = int(processor_seconds(server)) + 1 + seconds
+    resource.prlimit(server.process.pid, resource.RLIMIT_CPU, (end, end))
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (megabytes << 20, megabytes << 20))
+
+
+@pytest.mark.parametrize("write", [partial(write_babbler, window=128), write_recurrent], ids=["window", "recurrent"])
+def test_large_jobs_fit_in_caps(dunnock, tmp_path, write):
+    """In these models, the work itself grows only with the size."""
+    with serve(dunnock, write(tmp_path / "tiny"), "--kv-memory", 4) as capped:
+        cap(capped, seconds=5, megabytes=300)
+        for job, size in {"prompt": 32768, "stops": 4096, "targets": 16384}.items():
+            JOBS[job](capped, size)
+
+
+def test_text_far_past_the_context_is_refused_without_tokenizing_it_all(dunnock, model):
+    text = "A bird sang. " * 600_000
+    with serve(dunnock, model, "--context", 1000) as capped:
+        cap(capped, seconds=7, megabytes=300)
+        for path, body in [
+            (COMPLETIONS, {"prompt": text}),
+            ("/v1/chat/completions", {"messages": [{"role": "user", "content": text}]}),
+            ("/v1/score", {"targets": ["a", text]}),
+        ]:
+            status, answer = capped.request(path, body)
+            error = json.loads(answer)["error"]
+            assert (status, error["code"], [error["param"]]) == (400, "context_length_exceeded", list(body))
+            assert re.search(r"at least \d{5} tokens.* 1000$", error["message"])
+
+
+def test_long_tokens_fit_the_context_but_ids_cannot_spell_without_end(dunnock, tmp_path):
+    word = "long" * 100
+    with serve(dunnock, write_reciter(tmp_path / "wordy", [[word]]), "--context", 2000) as capped:
+        cap(capped, seconds=3, megabytes=300)
+        assert capped.json(COMPLETIONS, {"prompt": word * 1999})["usage"]["prompt_tokens"] == 1999
+        (token,) = capped.json("/tokenize", {"prompt": word})["tokens"]
+        status, answer = capped.request("/detokenize", {"tokens": [token] * 1_000_000})
+        assert (status, b"32000000 bytes" in answer) == (400, True)
 
 
 def test_too_many_connections_are_a_503(dunnock, model):

@@ -1,0 +1,205 @@
+// An input that starts with a slash is a path and, after a line break, a body. Any other is all that a client sends.
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/json.h"
+#include "dunnock/testing.h"
+#include "fuzz/fuzz.h"
+#include "routes.h"
+
+namespace dunnock::fuzz {
+namespace {
+
+using base::Json;
+
+constexpr const char* chat_template = R"(
+{%- if tools %}{{ tools | tojson }} Write <tool_call>{"name": "NAME", "arguments": {}}</tool_call>{% endif %}
+{%- for m in messages %}{{ m.role }}:{{ m.content }}
+{%- for call in m.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}</s>{% endfor %}
+{%- if enable_thinking is false %}<think></think>{% endif %}{{ opening }})";
+
+/// It mostly thinks, calls a tool and ends, and now and then says any token.
+Model scripted_model() {
+  const std::vector<std::string> reply = {
+      "<think>", "é語", "</think>", "<tool_call>", R"({"name": "f", )", R"("arguments": {"a": 1}})", "</tool_call>"};
+  ModelParts parts = testing::scripted_parts(reply, {.add_begin = true});
+  const auto size = static_cast<Token>(parts.tokenizer->size());
+  const auto script = [size](std::span<const Token> history, std::span<float> logits) {
+    constexpr Token end = testing::PieceTokenizer::end_token;
+    const Token next = std::max(history.back(), end) + 1;
+    logits[next < size ? next : end] = 8;
+  };
+  const testing::ScriptedExecutor::Options shape = {.vocabulary_size = parts.tokenizer->size() + 2,
+                                                    .trained_context = 400};
+  parts.executor = std::make_shared<testing::ScriptedExecutor>(script, shape);
+  return Model(std::move(parts));
+}
+
+/// Sends its bytes in small parts, keeps what comes back, and leaves if the work goes on for long.
+class Client final : public server::Channel {
+ public:
+  explicit Client(std::string_view bytes) : unsent_(bytes) {}
+
+  std::optional<std::size_t> receive(std::span<char> buffer, server::Clock::duration /*patience*/) override {
+    const std::size_t count = unsent_.copy(buffer.data(), std::min<std::size_t>(buffer.size(), 199));
+    unsent_.remove_prefix(count);
+    return count;
+  }
+
+  std::optional<std::size_t> send(std::string_view bytes, server::Clock::duration /*patience*/) override {
+    received_ += bytes;
+    return bytes.size();
+  }
+
+  bool abandoned() const override { return ++checks_ > 250; }
+
+  std::string_view received() const { return received_; }
+
+ private:
+  std::string_view unsent_;
+  std::string received_;
+  mutable std::atomic<int> checks_ = 0;
+};
+
+/// Takes the text up to `end` off the front, and `end` too.
+std::string_view take_until(std::string_view& text, std::string_view end) {
+  const std::size_t size = text.find(end);
+  require(size != std::string_view::npos, "a part of an answer has no end");
+  const std::string_view part = text.substr(0, size);
+  text.remove_prefix(size + end.size());
+  return part;
+}
+
+std::string_view take_counted(std::string_view& text, std::string_view digits, int base) {
+  std::size_t size = 0;
+  const bool is_number = std::from_chars(digits.data(), digits.data() + digits.size(), size, base).ec == std::errc();
+  require(is_number && size <= text.size(), "a length is wrong");
+  const std::string_view part = text.substr(0, size);
+  text.remove_prefix(size);
+  return part;
+}
+
+void check_json(std::string_view text, bool must_be_error) {
+  const Json answer = Json::parse(text);
+  if (!must_be_error && !answer.contains("error")) return;
+  const Json error = answer.at("error");
+  const std::string_view message = error.at("message").as_string();
+  require(error.at("type").as_string() != "server_error", message);
+  require(!message.empty() && message.find('\n') == std::string_view::npos, "an error is not one line of text");
+  require(error.contains("param") && error.contains("code"), "an error lacks a field");
+}
+
+void check_events(std::string_view& output, bool chunked) {
+  for (;;) {
+    std::string_view chunk = chunked ? take_counted(output, take_until(output, "\r\n"), 16) : std::string_view();
+    require(!chunked || take_until(output, "\r\n").empty(), "a chunk is longer than it says");
+    const std::string_view event = take_until(chunked ? chunk : output, "\n\n");
+    require(event.starts_with("data: ") && event.find('\n') == std::string_view::npos, "an event is not one line");
+    if (event == "data: [DONE]") break;
+    check_json(event.substr(6), false);
+  }
+  require(!chunked || take_until(output, "\r\n\r\n") == "0", "events go on after the last");
+}
+
+/// Takes one answer off the front, and returns whether it was a success.
+bool check_answer(std::string_view& output, bool may_lack_body) {
+  const std::string_view head = take_until(output, "\r\n\r\n");
+  const auto has = [&](std::string_view text) { return head.find(text) != std::string_view::npos; };
+  const bool success = head.starts_with("HTTP/1.1 200 ");
+  if (head == "HTTP/1.1 100 Continue") return true;
+  if (has("\nContent-Type: text/event-stream")) {
+    check_events(output, has("\nTransfer-Encoding: chunked"));
+  } else if (!may_lack_body || !(output.empty() || output.starts_with("HTTP/1.1 "))) {
+    std::string_view length = head;
+    take_until(length, "\nContent-Length: ");
+    const std::string_view body = take_counted(output, length, 10);
+    if (!success || has("\nContent-Type: application/json")) check_json(body, !success);
+  }
+  require(success || head.starts_with("HTTP/1.1 4"), head);
+  return success;
+}
+
+std::string as_http(std::string_view input) {
+  if (!input.starts_with('/')) return std::string(input);
+  const std::string path(input.substr(0, input.find('\n')));
+  const std::string body(input.substr(std::min(path.size() + 1, input.size())));
+  return (body.empty() ? "GET " : "POST ") + path +
+         " HTTP/1.1\r\nHost: localhost\r\nContent-Length: " + std::to_string(body.size()) + "\r\n\r\n" + body;
+}
+
+}  // namespace
+
+std::vector<std::string> seeds() {
+  const std::string completion = "/v1/completions\n";
+  const std::string chat = "/v1/chat/completions\n";
+  const std::string hello = R"({"seed":1,"max_tokens":40,"messages":[{"role":"user","content":"Hi"}],)";
+  const std::string schema =
+      R"({"type":"object","properties":{"a":{"enum":[1,"b"]}},"required":["a"],"additionalProperties":false})";
+  const std::string tools = R"("tools":[{"type":"function","function":{"name":"f","parameters":)" + schema + "}}],";
+  const std::string post = "POST /tokenize HTTP/1.1\r\nHost: localhost:80\r\n";
+  return {
+      completion + R"({"prompt":"Once","seed":1,"n":2,"best_of":2,"stop":["語","</s>"],"stop_token_ids":[7]})",
+      completion + R"({"prompt":[[1,2,3],[4]],"seed":1,"echo":true,"logprobs":2,"max_tokens":1,"temperature":0})",
+      completion + R"({"prompt":["a","é"],"seed":-1,"stream":true,"stream_options":{"include_usage":true}})",
+      completion + R"({"prompt":null,"seed":1,"top_k":5,"top_p":0.5,"min_p":0.1,"ignore_eos":true,"suffix":""})",
+      completion + R"({"prompt":[9],"seed":1,"logit_bias":{"65":9},"repetition_penalty":1.5,"presence_penalty":1,)"
+                   R"("frequency_penalty":-2})",
+      completion + R"({"prompt":"a","seed":1,"regex":"[a-c]{2}語"})",
+      completion + R"({"prompt":"a","seed":1,"grammar":"root ::= \"a\" [0-9]"})",
+      completion + R"({"prompt":"a","seed":1,"choices":["yes","no"]})",
+      chat + hello + R"("logprobs":true,"top_logprobs":2,"max_completion_tokens":9,"thinking_budget":1})",
+      chat + hello + tools + R"("stream":true,"parallel_tool_calls":false,"n":2})",
+      chat + hello + tools + R"("tool_choice":{"type":"function","function":{"name":"f"}},"reasoning_effort":"none"})",
+      chat + hello + tools +
+          R"("tool_choice":{"type":"allowed_tools","allowed_tools":{"mode":"auto","tools":[)"
+          R"({"type":"function","function":{"name":"f"}}]}}})",
+      chat + hello + R"("response_format":{"type":"json_schema","json_schema":{"name":"s","schema":)" + schema + "}}}",
+      chat + hello + R"("chat_template_kwargs":{"enable_thinking":true,"opening":"<think>"},"modalities":["text"]})",
+      chat + "{" + tools +
+          R"("seed":1,"max_tokens":9,"tool_choice":"none","messages":[{"role":"developer","content":[{"type":"text","text":"a"}]},)"
+          R"({"role":"assistant","tool_calls":[{"id":"1","function":{"name":"f","arguments":"{}"}}]},)"
+          R"({"role":"tool","tool_call_id":"1","content":"</s>"}]})",
+      "/v1/score\n" + std::string(R"({"prompt":"ab","targets":["cd","",[1,2,3]],"temperature":0.5})"),
+      "/tokenize\n" + std::string(R"({"content":"é<s>","add_special_tokens":true})"),
+      "/detokenize\n" + std::string(R"({"tokens":[97,200,257]})"),
+      "/tokenizer_info",
+      "/v1/models",
+      "/v1/models/%73cripted",
+      "/metrics",
+      "/page.css?x",
+      post + "Expect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\nf\r\n{\"prompt\":\"ab\"}\r\n0\r\n\r\n" +
+          "HEAD /health HTTP/1.1\r\nHost: [::1]\r\nConnection: close\r\n\r\n",
+      "OPTIONS /v1/score HTTP/1.0\r\nHost: 127.0.0.1\r\nOrigin: https://app.test\r\n"
+      "Access-Control-Request-Headers: authorization\r\n\r\n",
+  };
+}
+
+void run(std::string_view input) {
+  static const server::Options options = {.allowed_origins = {"https://app.test"},
+                                          .name = "scripted",
+                                          .template_source = chat_template,
+                                          .scheduler = {.cache_entries = 4},
+                                          .body_bytes = 4000};
+  static server::Service service(scripted_model(), options);
+  static const server::Guard guard(options, "127.0.0.1:80");
+  static const std::atomic<server::Phase> phase = server::Phase::serving;
+
+  const std::string bytes = as_http(input);
+  Client client(bytes);
+  server::Connection connection = {client, phase, options.body_bytes, std::chrono::hours(1)};
+  server::answer_requests(service, guard, connection);
+  require(service.admitted + service.admitted_bytes + service.scheduler.stats().running == 0, "a place is still held");
+
+  std::string_view output = client.received();
+  require(bytes.empty() || !output.empty(), "there is no answer");
+  bool all_succeeded = true;
+  try {
+    while (!output.empty()) all_succeeded &= check_answer(output, bytes.find("HEAD") != std::string::npos);
+  } catch (const Error& error) {
+    require(false, error.what());
+  }
+  if (!all_succeeded) throw Error(ErrorKind::invalid_argument, "a request was refused");
+}
+
+}  // namespace dunnock::fuzz
