@@ -2,8 +2,10 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable
-from typing import Any, SupportsIndex
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, SupportsIndex, TypeVar
+
+T = TypeVar("T")
 
 Ids = Iterable[SupportsIndex]
 """Token ids: a list, a NumPy array, or any other iterable of integers."""
@@ -18,14 +20,28 @@ def native_text(text: str, name: str = "the text") -> bytes:
     return text.encode()
 
 
+def checked_template(template: str | None) -> str | None:
+    if template is not None:
+        native_text(template, "the template")
+    return template
+
+
+def as_list(items: Iterable[T], name: str) -> list[T]:
+    """Refuses what is iterable only by accident: a string would give its letters, and bytes their values."""
+    given = items.tolist() if hasattr(items, "tolist") else items
+    if isinstance(given, str):
+        raise TypeError(f"{name} must be a list, not one string")
+    if isinstance(given, bytes | bytearray) or not isinstance(given, Iterable):
+        raise TypeError(f"{name} must be a list, not {type(given).__name__}")
+    return list(given)
+
+
 def native_ids(ids: Ids) -> list[SupportsIndex]:
-    if isinstance(ids, str | bytes | bytearray) or not isinstance(ids, Iterable):
-        raise TypeError(f"expected token ids, not {type(ids).__name__}")
-    return list(ids.tolist() if hasattr(ids, "tolist") else ids)
+    return as_list(ids, "token ids")
 
 
 def native_input(given: Input) -> bytes | list[SupportsIndex]:
-    return native_text(given) if isinstance(given, str) else native_ids(given)
+    return native_text(given) if isinstance(given, str) else as_list(given, "an input that is not a str")
 
 
 def native_path(path: str | os.PathLike[str]) -> bytes:
@@ -39,6 +55,8 @@ def native_json(value: Any) -> str:
     """Pydantic objects, such as the messages that the openai package returns, count as their dicts."""
 
     def as_dict(item: Any) -> Any:
+        if isinstance(item, Mapping):
+            return dict(item)
         if not hasattr(item, "model_dump"):
             raise TypeError(f"{type(item).__name__} cannot be written as JSON")
         return item.model_dump(exclude_none=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _core
-from ._inputs import native_json, native_text
+from ._inputs import as_list, native_json, native_text
 from ._job import Job
 from .errors import UnsupportedError
 from .tokenizer import Tokenizer
@@ -63,9 +63,7 @@ def _compile_again(kind: str, *arguments: object) -> CompiledConstraint:
 
 def choice(choices: Iterable[str]) -> CompiledConstraint:
     """The text is exactly one of `choices`."""
-    if isinstance(choices, str):
-        raise TypeError("the choices must be a list of strings, not one string")
-    return CompiledConstraint(_core.choice, list(choices))
+    return CompiledConstraint(_core.choice, as_list(choices, "the choices"))
 
 
 def regex(pattern: str) -> CompiledConstraint:

@@ -1,11 +1,11 @@
 """A chat that keeps its messages and its KV cache from turn to turn."""
 
 import json
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from typing import Any, Unpack
 
 from . import _core
-from ._inputs import native_json
+from ._inputs import as_list, checked_template, native_json
 from ._job import Job, finish
 from ._turns import Turns
 from .options import ChatOptions, native_decode, native_template
@@ -18,9 +18,9 @@ Messages = str | Iterable[Message]
 
 
 def as_messages(messages: Messages) -> list[Message]:
-    if isinstance(messages, dict):
+    if isinstance(messages, Mapping):
         raise TypeError("the messages must be a list, not one dict")
-    return [{"role": "user", "content": messages}] if isinstance(messages, str) else list(messages)
+    return [{"role": "user", "content": messages}] if isinstance(messages, str) else as_list(messages, "the messages")
 
 
 class Conversation:
@@ -37,7 +37,8 @@ class Conversation:
         """Reuses what it can of a copy of `session`, such as a saved one."""
         self.model = session.model
         self.messages: list[Message] = as_messages(messages)
-        self._native = _core.converse(session.fork()._native, template, bool(drop_old_turns))
+        self._template, self._drop_old_turns = checked_template(template), bool(drop_old_turns)
+        self._native = _core.converse(session.fork()._native, self._template, self._drop_old_turns)
         self._turns = Turns()
 
     def send(self, messages: Messages = (), **options: Unpack[ChatOptions]) -> Generation[Reply]:
@@ -57,6 +58,20 @@ class Conversation:
         self.model._runnable()
         with self._turns.take():
             return Session(self.model, self._native.fork_session())
+
+    def fork(self) -> "Conversation":
+        """An independent copy, which shares KV memory until either side writes."""
+        messages = json.loads(native_json(self.messages))
+        return Conversation(self.session(), messages, template=self._template, drop_old_turns=self._drop_old_turns)
+
+    def __copy__(self) -> "Conversation":
+        return self.fork()
+
+    def __deepcopy__(self, _: object) -> "Conversation":
+        return self.fork()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("a conversation cannot be pickled: pass on its messages")
 
     def _reply(
         self, added: list[Message], options: ChatOptions, streaming: bool

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 from typing import Any, Literal, Unpack
 
 from . import _core
-from ._inputs import Ids, Input, Progress, native_ids, native_json, native_path, native_text
+from ._inputs import Ids, Input, Progress, checked_template, native_ids, native_json, native_path, native_text
 from ._job import Job, check_process, finish
 from .conversation import Conversation, Messages, as_messages
 from .errors import ForkError, UnsupportedError
@@ -169,7 +169,8 @@ class Model:
     ) -> str:
         """The prompt for `messages`, as text. With `open_reply`, it ends where the assistant starts to write."""
         text, native = native_json(as_messages(messages)), native_template(options, TemplateOptions.__optional_keys__)
-        return Job(awaited=False).run(lambda: self._native.render_chat(text, native, template, bool(open_reply)))
+        source = checked_template(template)
+        return Job(awaited=False).run(lambda: self._native.render_chat(text, native, source, bool(open_reply)))
 
     def perplexity(self, text: Input, *, window: int | None = None, progress: Progress | None = None) -> Perplexity:
         """Scores text or ids in windows that do not overlap. By default a window is as long as the context limit."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from . import constraints
-from ._inputs import Ids, native_ids, native_json
+from ._inputs import Ids, as_list, native_json
 from ._job import Job
 from .errors import InvalidArgumentError
 
@@ -96,16 +96,21 @@ def _given(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]
 def native_filters(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
     native = _given(options, known)
     if "logit_bias" in native:
-        native["logit_bias"] = list(dict(native["logit_bias"]).items())
+        bias = native["logit_bias"]
+        if isinstance(bias, str) or not isinstance(bias, Iterable):
+            raise TypeError(f"logit_bias must be a dict, not {type(bias).__name__}")
+        native["logit_bias"] = list(dict(bias).items())
     return native
 
 
 def native_decode(options: Mapping[str, Any], known: Collection[str], model: "Model", job: Job) -> dict[str, Any]:
     native = native_filters(options, known)
     if "stop" in native:
-        native["stop"] = [native["stop"]] if isinstance(native["stop"], str) else list(native["stop"])
+        native["stop"] = [native["stop"]] if isinstance(native["stop"], str) else as_list(native["stop"], "stop")
     if "stop_tokens" in native:
-        native["stop_tokens"] = [native_ids(stop) for stop in native["stop_tokens"]]
+        native["stop_tokens"] = [
+            as_list(stop, "each of stop_tokens") for stop in as_list(native["stop_tokens"], "stop_tokens")
+        ]
     if "draft" in native:
         if not isinstance(native["draft"], type(model)):
             raise TypeError(f"draft must be a loaded Model, not {type(native['draft']).__name__}")
@@ -143,8 +148,8 @@ def native_template(options: Mapping[str, Any], known: Collection[str]) -> dict[
     for name in native.keys() & {"tools", "variables"}:
         native[name] = native_json(native[name])
     if isinstance(choice := native.get("tool_choice"), Mapping):
-        name = choice.get("function", choice).get("name")
-        if not name:
-            raise InvalidArgumentError("tool_choice names no function")
-        native |= {"tool_choice": "required", "required_tool": name}
+        function = choice.get("function", choice)
+        if not (tool := isinstance(function, Mapping) and function.get("name")):
+            raise InvalidArgumentError('tool_choice names no function, as {"function": {"name": ...}} does')
+        native |= {"tool_choice": "required", "required_tool": tool}
     return native

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _core
-from ._inputs import Input, Progress, native_input, native_path
+from ._inputs import Input, Progress, as_list, native_input, native_path
 from ._job import Job, check_process, finish
 from ._turns import Turns
 from .errors import ContextOverflowError
@@ -87,9 +87,7 @@ class Session:
 
         Text is tokenized on its own, so a target that starts a word needs its leading space.
         """
-        if isinstance(targets, str):
-            raise TypeError("the targets must be a list, not one string")
-        given = list(targets)
+        given = as_list(targets, "the targets")
         native, job = [native_input(target) for target in given], Job()
         with self._turn(job):
             scores = job.run(

@@ -9,6 +9,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "dunnock/dunnock.h"
 
@@ -59,18 +60,34 @@ struct ConstraintHandle {
   std::shared_ptr<const Constraint> constraint;
 };
 
-[[noreturn]] void reject(nb::handle value, const char* name);
+/// `wanted` describes the values that would do, or is empty.
+[[noreturn]] void reject(nb::handle value, const char* name, const std::string& wanted);
+
+template <class T>
+std::string describe_values(const T& /*kind*/) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return "True or False";
+  } else if constexpr (std::is_integral_v<T>) {
+    return std::string(std::is_signed_v<T> ? "an int" : "an unsigned int") + " of " + std::to_string(8 * sizeof(T)) +
+           " bits";
+  } else if constexpr (requires { T().value(); }) {
+    return describe_values(typename T::value_type());
+  } else {
+    return std::is_floating_point_v<T> ? "a float" : "";
+  }
+}
 
 template <class T>
 T convert(nb::handle value, const char* name) {
   T result{};
-  if (!nb::try_cast(value, result)) reject(value, name);
+  if (!nb::try_cast(value, result)) reject(value, name, describe_values(result));
   return result;
 }
 
 /// Text and paths arrive as bytes, so that Python's own codecs report what cannot be encoded.
 inline std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
+inline Token token_of(nb::handle id) { return convert<Token>(id, "a token id"); }
 std::vector<Token> tokens_of(nb::handle ids);
 Input input_of(nb::handle text_or_ids);
 

@@ -59,11 +59,17 @@ std::function<void(const Part&)> piece_callback(nb::handle function) {
 }
 
 void bind_tokenizer(nb::module_& module) {
+  const auto is_control = [](const TokenizerHandle& self, nb::handle id) {
+    return self.tokenizer->is_control(token_of(id));
+  };
+  const auto piece = [](const TokenizerHandle& self, nb::handle id) {
+    return to_python(self.tokenizer->piece(token_of(id)));
+  };
   nb::class_<TokenizerHandle>(module, "Tokenizer")
       .def("size", [](const TokenizerHandle& self) { return self.tokenizer->size(); })
       .def("begin_token", [](const TokenizerHandle& self) { return self.tokenizer->special().begin; })
-      .def("is_control", [](const TokenizerHandle& self, Token token) { return self.tokenizer->is_control(token); })
-      .def("piece", [](const TokenizerHandle& self, Token token) { return to_python(self.tokenizer->piece(token)); })
+      .def("is_control", is_control, "token"_a.none())
+      .def("piece", piece, "token"_a.none())
       .def("bytes", [](const TokenizerHandle& self, Token token) {
         const std::string_view bytes = self.tokenizer->bytes(token);
         return nb::bytes(bytes.data(), bytes.size());
@@ -152,17 +158,21 @@ nb::list score(const Session& session, const nb::list& targets, nb::handle tempe
   return scores;
 }
 
+void choose(Session& session, nb::handle index) { session.choose(convert<std::size_t>(index, "the candidate")); }
+
+void rewind(Session& session, nb::handle position) { session.rewind(convert<std::size_t>(position, "the position")); }
+
 void bind_session(nb::module_& module) {
   nb::class_<Session>(module, "Session")
       .def("prefill", &prefill)
       .def("decode", &decode, "options"_a, "on_piece"_a.none(), "flag"_a)
-      .def("score", &score)
+      .def("score", &score, "targets"_a, "temperature"_a.none(), "control_tokens"_a, "progress"_a, "flag"_a)
       .def("position", &Session::position)
       .def("tokens", &Session::tokens)
       .def("context_limit", &Session::context_limit)
       .def("fork", &Session::fork)
-      .def("choose", [](Session& self, nb::handle index) { self.choose(convert<std::size_t>(index, "the candidate")); })
-      .def("rewind", [](Session& self, nb::handle to) { self.rewind(convert<std::size_t>(to, "the position")); })
+      .def("choose", &choose, "candidate"_a.none())
+      .def("rewind", &rewind, "position"_a.none())
       .def("save", [](const Session& self, const nb::bytes& file) {
         const std::string path = string_of(file);
         unlocked([&] { self.save(path); });
@@ -196,6 +206,12 @@ void bind_conversation(nb::module_& module) {
   module.def("converse", &converse, "session"_a, "template"_a.none(), "drop_old_turns"_a);
 }
 
+ConstraintHandle json_schema(const nb::bytes& bytes, nb::handle max_whitespace) {
+  const std::string schema = string_of(bytes);
+  const JsonSchemaOptions options{convert<int>(max_whitespace, "max_whitespace")};
+  return {unlocked([&] { return json_schema_constraint(schema, options); })};
+}
+
 void bind_constraints(nb::module_& module) {
   const nb::class_<ConstraintHandle> constraint(module, "Constraint");
   module.def("choice", [](nb::handle given) {
@@ -210,11 +226,7 @@ void bind_constraints(nb::module_& module) {
     const std::string grammar = string_of(bytes);
     return ConstraintHandle{unlocked([&] { return grammar_constraint(grammar); })};
   });
-  module.def("json_schema", [](const nb::bytes& bytes, nb::handle max_whitespace) {
-    const std::string schema = string_of(bytes);
-    const JsonSchemaOptions options{convert<int>(max_whitespace, "max_whitespace")};
-    return ConstraintHandle{unlocked([&] { return json_schema_constraint(schema, options); })};
-  });
+  module.def("json_schema", &json_schema, "schema"_a, "max_whitespace"_a.none());
 }
 
 /// The package passes rows of float32 or float16, and outputs of the right size.

@@ -117,15 +117,17 @@ class PythonConstraint final : public Constraint {
 
 }  // namespace
 
-void reject(nb::handle value, const char* name) {
-  const nb::object message = nb::steal(PyUnicode_FromFormat("%s cannot be %.60R", name, value.ptr()));
-  if (!message.is_valid()) throw nb::python_error();
-  throw Error(ErrorKind::invalid_argument, nb::cast<std::string>(message));
+void reject(nb::handle value, const char* name, const std::string& wanted) {
+  // reprlib keeps a long list short. An array's own repr may have many lines.
+  const nb::object words = nb::module_::import_("reprlib").attr("repr")(value).attr("split")();
+  const auto shown = nb::cast<std::string>(nb::str(" ").attr("join")(words));
+  throw Error(ErrorKind::invalid_argument,
+              std::string(name) + " cannot be " + shown + (wanted.empty() ? "" : ": it must be " + wanted));
 }
 
 std::vector<Token> tokens_of(nb::handle ids) {
   std::vector<Token> tokens;
-  for (const nb::handle id : ids) tokens.push_back(convert<Token>(id, "a token id"));
+  for (const nb::handle id : ids) tokens.push_back(token_of(id));
   return tokens;
 }
 

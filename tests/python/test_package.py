@@ -11,6 +11,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import MappingProxyType
 
 import jsonschema
 import numpy as np
@@ -286,6 +287,21 @@ MISTAKES = [
     (lambda s: s.rewind(-1), ValueError, "position cannot be -1"),
     (lambda s: s.rewind(99), ValueError, "99"),
     (lambda s: s.choose(1), ValueError, "no candidate 1"),
+    (lambda s: s.rewind(None), ValueError, "position cannot be None"),
+    (lambda s: s.choose(None), ValueError, "candidate cannot be None"),
+    (lambda s: s.score([" a"], temperature=None), ValueError, "temperature cannot be None: it must be a float"),
+    (lambda s: s.decode(stop=b"."), TypeError, "stop must be a list, not bytes"),
+    (lambda s: s.decode(stop_tokens=[5]), TypeError, "each of stop_tokens must be a list, not int"),
+    (lambda s: s.decode(logit_bias=5), TypeError, "logit_bias must be a dict"),
+    (lambda s: s.decode(max_tokens=1e3), ValueError, "cannot be 1000.0: it must be an unsigned int"),
+    (lambda s: s.decode(seed=np.eye(2)), ValueError, "seed cannot be array"),
+    (lambda s: s.model.tokenizer.piece(2**40), ValueError, "it must be an int of 32 bits"),
+    (lambda s: s.model.conversation(template=Path("a.jinja")), TypeError, "template must be a str"),
+    (lambda s: s.model.render_chat("Hi", template="\ud800"), UnicodeEncodeError, "surrogates"),
+    (lambda s: s.model.chat("Hi", tool_choice={"function": "f"}), ValueError, "names no function"),
+    (lambda s: dunnock.constraints.json_schema({}, max_whitespace=None), ValueError, "max_whitespace cannot"),
+    (lambda s: s.save("/no/such\nfolder/file"), OSError, r"such\\nfolder"),
+    (lambda s: pickle.dumps(s.model.conversation()), TypeError, "its messages"),
     (lambda s: s.decode(max_token=1), TypeError, "did you mean 'max_tokens'"),
     (lambda s: s.stream(tools=[]), TypeError, "unknown option 'tools'"),
     (lambda s: s.decode(max_tokens=-1), ValueError, "max_tokens cannot be -1"),
@@ -312,8 +328,9 @@ MISTAKES = [
 def test_mistakes_name_their_cause_and_leave_the_session(session):
     before = session.tokens
     for call, kind, words in MISTAKES:
-        with pytest.raises(kind, match=words):
+        with pytest.raises(kind, match=words) as raised:
             call(session)
+        assert "\n" not in str(raised.value)
         assert session.tokens == before
 
 
@@ -337,6 +354,16 @@ def test_a_conversation_keeps_its_messages_and_its_cache(model):
     assert [message["content"] for message in chat.messages] == ["Be brief.", "Hi", first.text, "Why?", second.text]
     assert second.reused_tokens >= first.prompt_tokens
     assert chat.session().position == second.prompt_tokens + len(second[0].tokens)
+
+
+def test_a_copied_conversation_goes_its_own_way(model):
+    chat = model.conversation([MappingProxyType({"role": "user", "content": "Hi"})])
+    chat.send(max_tokens=2, seed=1)
+    branch = copy.copy(chat)
+    reply = branch.send("Why?", max_tokens=2, seed=1)
+    assert (len(chat.messages), len(branch.messages)) == (2, 4)
+    assert reply.reused_tokens > 0
+    assert chat.send("Why?", max_tokens=2, seed=1) == reply
 
 
 def test_a_full_conversation_drops_its_oldest_turns(model):
