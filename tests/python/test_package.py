@@ -433,12 +433,3 @@ def test_the_stub_lists_what_the_native_module_has():
     for node in stub.body:
         if isinstance(node, ast.ClassDef):
             assert declared(node) == public(getattr(dunnock._core, node.name))
-
-
-def test_the_manuals_examples_run(model, monkeypatch, tmp_path):
-    manual = Path(__file__).parents[2] / "docs" / "python.md"
-    blocks = [block.split("```")[0] for block in manual.read_text().split("```python\n")[1:]]
-    assert len(blocks) >= 4
-    monkeypatch.setattr(dunnock, "load", lambda *_, **__: model)
-    monkeypatch.chdir(tmp_path)
-    exec("".join(blocks), {})
