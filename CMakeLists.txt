@@ -3,6 +3,7 @@ project(dunnock VERSION 0.1.0 LANGUAGES CXX)
 
 option(DUNNOCK_TESTS "Build the tests and benchmarks" OFF)
 option(DUNNOCK_SERVER "Build `dunnock serve`, which needs Boost.Beast" ON)
+option(DUNNOCK_CUDA "Build the executor for NVIDIA GPUs, which needs nvcc" OFF)
 option(DUNNOCK_WERROR "Treat warnings as errors" OFF)
 set(DUNNOCK_PYTHON "" CACHE STRING "Build the Python package for this interpreter, which must have nanobind")
 
@@ -18,6 +19,12 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 # Results must not depend on which products the compiler chooses to fuse.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra $<$<BOOL:${DUNNOCK_WERROR}>:-Werror>)
+
+if(DUNNOCK_CUDA)
+  set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "The GPUs to compile for. Newer ones run the last")
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/kernel_sets.cmake)

@@ -16,5 +16,8 @@ target_include_directories(dunnock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 add_library(dunnock_dependencies INTERFACE)
 target_link_libraries(dunnock_dependencies INTERFACE fmt::fmt CURL::libcurl PkgConfig::pcre2 PkgConfig::utf8proc
                                                      Threads::Threads)
+if(DUNNOCK_CUDA)
+  target_link_libraries(dunnock_dependencies INTERFACE CUDA::cudart_static)
+endif()
 target_link_libraries(dunnock PRIVATE $<BUILD_INTERFACE:dunnock_dependencies>)
 target_link_libraries(dunnock INTERFACE $<INSTALL_INTERFACE:dunnock::dependencies>)

@@ -33,6 +33,13 @@ inline Half to_half(float value) {
   return {static_cast<std::uint16_t>(((bits >> 16) & 0x8000U) | result)};
 }
 
+/// Rounds to nearest, ties to even.
+inline std::uint16_t to_bfloat(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  if ((bits & 0x7FFFFFFFU) > 0x7F800000U) return 0x7FFF;
+  return static_cast<std::uint16_t>((bits + 0x7FFFU + ((bits >> 16) & 1U)) >> 16);
+}
+
 inline float bfloat_to_float(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
 }  // namespace dunnock::base

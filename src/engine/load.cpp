@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "backends/cpu/cpu.h"
+#include "backends/cuda/cuda.h"
 #include "base/fail.h"
 #include "dunnock/hub.h"
 #include "dunnock/model.h"
@@ -44,9 +45,7 @@ engine::ModelSource::ModelSource(const std::string& source, const DownloadProgre
       name(model_name(source)) {}
 
 Model Model::load(const std::string& source, const LoadOptions& options) {
-  if (options.device != Device::cpu) {
-    fail(ErrorKind::unsupported, "this build of dunnock has no CUDA: use the device cpu");
-  }
+  if (options.device == Device::cuda) cuda::require_device();
   const engine::ModelSource model(source, options.progress, options.context);
 
   // Building a tokenizer can take as long as packing a small model's weights.
@@ -63,7 +62,8 @@ Model Model::load(const std::string& source, const LoadOptions& options) {
   parts.chat = std::move(summary.chat);
   parts.context = options.context;
   parts.prefill_chunk = options.prefill_chunk;
-  parts.executor = cpu::make_executor(
+  const auto make_executor = options.device == Device::cpu ? cpu::make_executor : cuda::make_executor;
+  parts.executor = make_executor(
       model.reading.description,
       {.threads = options.threads, .quantize = packed_type(options.quantize), .state_budget = options.kv_budget});
   if (tokenizer.valid()) parts.tokenizer = tokenizer.get();

@@ -9,25 +9,14 @@
 namespace dunnock::sampling {
 namespace {
 
-bool penalizes(const SamplingOptions& options) {
-  return options.repetition_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0;
-}
-
 /// A history may hold ids that the model can read but not produce.
 bool has_logit(Token token, std::span<const float> logits) { return static_cast<std::size_t>(token) < logits.size(); }
 
-void ban_repeats(std::size_t length, std::span<const Token> history, std::span<float> logits) {
-  if (length == 0 || history.size() < length) return;
-  const std::span<const Token> start = history.last(length - 1);
-  for (std::size_t at = 0; at + length <= history.size(); ++at) {
-    const Token next = history[at + start.size()];
-    const bool repeats =
-        start.empty() || (history[at] == start[0] && std::equal(start.begin(), start.end(), &history[at]));
-    if (repeats && has_logit(next, logits)) logits[next] = banned;
-  }
-}
-
 }  // namespace
+
+bool penalizes(const SamplingOptions& options) {
+  return options.repetition_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0;
+}
 
 bool adjusts(const SamplingOptions& options, const Draw& draw) {
   return !options.logit_bias.empty() || penalizes(options) || options.no_repeat_ngram > 0 || !draw.allowed.empty();
@@ -36,7 +25,9 @@ bool adjusts(const SamplingOptions& options, const Draw& draw) {
 void Adjuster::apply(const SamplingOptions& options, const Draw& draw, std::span<float> logits) {
   for (const auto& [token, bias] : options.logit_bias) logits[token] += bias;
   if (penalizes(options)) penalize(options, draw, logits);
-  ban_repeats(options.no_repeat_ngram, draw.history, logits);
+  for_each_repeat(options.no_repeat_ngram, draw.history, [&](Token token) {
+    if (has_logit(token, logits)) logits[token] = banned;
+  });
   if (!draw.allowed.empty()) mask(draw.allowed, logits);
 }
 

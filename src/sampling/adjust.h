@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -8,6 +10,20 @@
 #include "sampling/kernels.h"
 
 namespace dunnock::sampling {
+
+bool penalizes(const SamplingOptions& options);
+
+/// Calls `ban` with each token that would complete an n-gram of this length which the history already holds.
+template <class Ban>
+void for_each_repeat(std::size_t length, std::span<const Token> history, const Ban& ban) {
+  if (length == 0 || history.size() < length) return;
+  const std::span<const Token> start = history.last(length - 1);
+  for (std::size_t at = 0; at + length <= history.size(); ++at) {
+    if (start.empty() || (history[at] == start[0] && std::equal(start.begin(), start.end(), &history[at]))) {
+      ban(history[at + start.size()]);
+    }
+  }
+}
 
 /// Whether `Adjuster::apply` could change a logit.
 bool adjusts(const SamplingOptions& options, const Draw& draw);

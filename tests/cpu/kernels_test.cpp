@@ -21,38 +21,10 @@ bool same_bits(const std::vector<float>& a, const std::vector<float>& b) {
   return a.size() == b.size() && std::memcmp(a.data(), b.data(), a.size() * sizeof(float)) == 0;
 }
 
-/// Where a stored block has its half-precision scales.
-std::vector<std::size_t> scale_offsets(TensorType type) {
-  using enum TensorType;
-  if (type == q6_k) return {208};
-  if (type == q4_1 || type == q5_1 || type == q4_k || type == q5_k) return {0, 2};
-  return {0};
-}
-
-/// Random bytes with sane scales. The first row has every other bit set, which gives the largest codes.
-formats::Matrix random_matrix(std::mt19937& random, TensorType type, std::size_t rows, std::size_t columns) {
-  const formats::TypeInfo& info = formats::type_info(type);
-  const std::size_t stride = formats::stored_bytes(type, columns);
-  std::vector<std::byte> bytes(rows * stride);
-  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
-  std::fill_n(bytes.begin(), stride, type == TensorType::q8_0 ? std::byte{0x7F} : std::byte{0xFF});
-  for (std::size_t block = 0; block < bytes.size(); block += info.block_bytes) {
-    for (const std::size_t offset : scale_offsets(type)) {
-      const float value = test::random_unit(random);
-      if (type == TensorType::bf16) {
-        std::memcpy(&bytes[block], reinterpret_cast<const std::byte*>(&value) + 2, 2);
-      } else {
-        formats::quantize(type == TensorType::f32 ? type : TensorType::f16, &value, 1, &bytes[block + offset]);
-      }
-    }
-  }
-  return test::matrix_of(type, rows, columns, std::move(bytes));
-}
-
 class Products : public testing::TestWithParam<TensorType> {
  protected:
   void make(std::size_t rows, std::size_t columns) {
-    const formats::Matrix source = random_matrix(random, GetParam(), rows, columns);
+    const formats::Matrix source = test::random_matrix(random, GetParam(), rows, columns);
     weights.resize(rows * columns);
     source.read_rows(0, rows, weights.data());
     packed = packed_shape(source, GetParam());

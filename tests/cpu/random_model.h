@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstring>
 #include <memory>
@@ -36,6 +37,36 @@ inline models::Linear random_linear(std::mt19937& random, std::size_t rows, std:
   std::memcpy(bytes.data(), values.data(), bytes.size());
   return {matrix_of(formats::TensorType::f32, rows, columns, std::move(bytes)),
           random_values(random, bias ? rows : 0, 0, 0.2F)};
+}
+
+/// Where a stored block has its half-precision scales.
+inline std::vector<std::size_t> scale_offsets(formats::TensorType type) {
+  using enum formats::TensorType;
+  if (type == q6_k) return {208};
+  if (type == q4_1 || type == q5_1 || type == q4_k || type == q5_k) return {0, 2};
+  return {0};
+}
+
+/// Random bytes with sane scales. The first row has every other bit set, which gives the largest codes.
+inline formats::Matrix random_matrix(std::mt19937& random, formats::TensorType type, std::size_t rows,
+                                     std::size_t columns) {
+  using formats::TensorType;
+  const formats::TypeInfo& info = formats::type_info(type);
+  const std::size_t stride = formats::stored_bytes(type, columns);
+  std::vector<std::byte> bytes(rows * stride);
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
+  std::fill_n(bytes.begin(), stride, type == TensorType::q8_0 ? std::byte{0x7F} : std::byte{0xFF});
+  for (std::size_t block = 0; block < bytes.size(); block += info.block_bytes) {
+    for (const std::size_t offset : scale_offsets(type)) {
+      const float value = random_unit(random);
+      if (type == TensorType::bf16) {
+        std::memcpy(&bytes[block], reinterpret_cast<const std::byte*>(&value) + 2, 2);
+      } else {
+        formats::quantize(type == TensorType::f32 ? type : TensorType::f16, &value, 1, &bytes[block + offset]);
+      }
+    }
+  }
+  return matrix_of(type, rows, columns, std::move(bytes));
 }
 
 struct RandomModel {

@@ -102,7 +102,6 @@ def test_a_prompt_past_the_context_gives_both_counts(dunnock, gpt2):
     ("arguments", "cause"),
     [
         ([""], "empty"),
-        (["Hi", "--device", "cuda"], "cuda"),
         (["Hi", "--system", "Be brief."], "chat template"),
         (["Hi", "--logit-bias", "999999=1"], "999999"),
         (["Hi", "--regex", "(a"], "regex|pattern|regular expression"),

@@ -101,10 +101,6 @@ def test_tensor_that_the_config_does_not_call_for(dunnock, model):
     assert extra in dunnock.error("run", model, "Hi")
 
 
-def test_cuda_is_refused(dunnock, model):
-    assert "no CUDA" in dunnock.error("run", model, "Hi", "--device", "cuda")
-
-
 def rewrite_gguf(path, settings=None, tensors=True):
     reader = gguf.GGUFReader(path)
     output = path.with_name("changed.gguf")

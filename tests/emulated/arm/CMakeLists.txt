@@ -17,8 +17,9 @@ foreach(name cores fail isa isa_support mapped_file math memory thread_pool)
   list(APPEND sources ${src}/base/${name}.cpp)
 endforeach()
 add_executable(arm_test ${sources} ${src}/formats/matrix.cpp ${src}/formats/tensor_type.cpp
+               ${src}/backends/cuda/absent.cpp
                ${tests}/simd/simd_test.cpp ${tests}/sampling/draw_test.cpp ${tests}/sampling/allocations.cpp
-               ${tests}/cpu/kernels_test.cpp ${tests}/cpu/executor_test.cpp ${tests}/cpu/reference.cpp
+               ${tests}/cpu/kernels_test.cpp ${tests}/backends/executor_test.cpp ${tests}/backends/reference.cpp
                ${googletest}/src/gtest-all.cc ${googletest}/src/gtest_main.cc)
 target_include_directories(arm_test PRIVATE ${PROJECT_SOURCE_DIR}/include ${src} ${tests})
 target_include_directories(arm_test SYSTEM PRIVATE ${googletest} ${googletest}/include)

@@ -1,6 +1,8 @@
-#include "cpu/reference.h"
+#include "backends/reference.h"
 
 #include <cmath>
+
+#include "base/half.h"
 
 namespace dunnock::test {
 namespace {
@@ -23,10 +25,24 @@ void add(Vector& x, const Vector& y, double scale) {
   for (std::size_t i = 0; i < x.size(); ++i) x[i] += scale * y[i];
 }
 
-Vector linear_of(const models::Linear& linear, const Vector& x) {
+Vector as_operand(Vector x, Rounding rounding) {
+  if (rounding == Rounding::none) return x;
+  for (double& value : x) value = base::bfloat_to_float(base::to_bfloat(static_cast<float>(value)));
+  return x;
+}
+
+Vector as_head(Vector x, Rounding rounding) {
+  if (rounding == Rounding::none) return x;
+  for (double& value : x) value = base::to_float(base::to_half(static_cast<float>(value)));
+  return x;
+}
+
+Vector linear_of(const models::Linear& linear, const Vector& input, Rounding rounding) {
+  const Vector x = as_operand(input, rounding);
   Vector y(linear.weight.rows);
   for (std::size_t row = 0; row < y.size(); ++row) {
-    y[row] = dot(row_of(linear.weight, row).data(), x.data(), x.size()) + (linear.bias.empty() ? 0 : linear.bias[row]);
+    y[row] = dot(as_operand(row_of(linear.weight, row), rounding).data(), x.data(), x.size()) +
+             (linear.bias.empty() ? 0 : linear.bias[row]);
   }
   return y;
 }
@@ -68,12 +84,14 @@ struct Memory {
   std::vector<Vector> keys, values;
 };
 
-Vector attend(const models::Attention& attention, const Vector& x, Memory& memory) {
+Vector attend(const models::Attention& attention, const Vector& x, Memory& memory, Rounding rounding) {
   const std::size_t position = memory.keys.size();
   const std::size_t width = attention.head_width;
-  const Vector queries = placed(attention, attention.query_norm, linear_of(attention.query, x), position);
-  memory.keys.push_back(placed(attention, attention.key_norm, linear_of(attention.key, x), position));
-  memory.values.push_back(linear_of(attention.value, x));
+  const Vector queries =
+      as_head(placed(attention, attention.query_norm, linear_of(attention.query, x, rounding), position), rounding);
+  memory.keys.push_back(
+      as_head(placed(attention, attention.key_norm, linear_of(attention.key, x, rounding), position), rounding));
+  memory.values.push_back(as_head(linear_of(attention.value, x, rounding), rounding));
   Vector mixed(queries.size());
   for (std::size_t head = 0; head < attention.heads; ++head) {
     const std::size_t shared = head / (attention.heads / attention.kv_heads) * width;
@@ -88,12 +106,12 @@ Vector attend(const models::Attention& attention, const Vector& x, Memory& memor
     }
     for (std::size_t i = 0; i < width; ++i) sums[i] /= total;
   }
-  return linear_of(attention.output, mixed);
+  return linear_of(attention.output, mixed, rounding);
 }
 
-Vector feed_forward(const models::FeedForward& network, const Vector& x) {
-  const Vector up = linear_of(network.up, x);
-  Vector hidden = network.gate ? linear_of(*network.gate, x) : up;
+Vector feed_forward(const models::FeedForward& network, const Vector& x, Rounding rounding) {
+  const Vector up = linear_of(network.up, x, rounding);
+  Vector hidden = network.gate ? linear_of(*network.gate, x, rounding) : up;
   for (std::size_t i = 0; i < hidden.size(); ++i) {
     const double v = hidden[i];
     hidden[i] = network.activation == models::Activation::silu
@@ -101,12 +119,13 @@ Vector feed_forward(const models::FeedForward& network, const Vector& x) {
                     : v / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (v + 0.044715 * v * v * v)));
     if (network.gate) hidden[i] *= up[i];
   }
-  return linear_of(network.down, hidden);
+  return linear_of(network.down, hidden, rounding);
 }
 
 }  // namespace
 
-std::vector<Vector> reference_logits(const models::Description& model, std::span<const Token> tokens) {
+std::vector<Vector> reference_logits(const models::Description& model, std::span<const Token> tokens,
+                                     Rounding rounding) {
   std::vector<Memory> memories(model.layers.size());
   std::vector<Vector> logits;
   for (const Token token : tokens) {
@@ -116,13 +135,14 @@ std::vector<Vector> reference_logits(const models::Description& model, std::span
     for (std::size_t i = 0; i < model.layers.size(); ++i) {
       const models::Layer& layer = model.layers[i];
       const Vector mixed =
-          attend(std::get<models::Attention>(layer.mixer), normalized(layer.before_mixer, x), memories[i]);
+          attend(std::get<models::Attention>(layer.mixer), normalized(layer.before_mixer, x), memories[i], rounding);
       add(x, normalized(layer.after_mixer, mixed), layer.residual_scale);
-      const Vector fed = feed_forward(layer.feed_forward, normalized(layer.before_feed_forward, x));
+      const Vector fed = feed_forward(layer.feed_forward, normalized(layer.before_feed_forward, x), rounding);
       add(x, normalized(layer.after_feed_forward, fed), layer.residual_scale);
     }
     add(logits.emplace_back(model.embedding.rows),
-        linear_of({model.head.value_or(model.embedding)}, normalized(model.final_norm, x)), model.logit_scale);
+        linear_of({model.head.value_or(model.embedding)}, normalized(model.final_norm, x), rounding),
+        model.logit_scale);
   }
   return logits;
 }

@@ -5,11 +5,12 @@
 #include <limits>
 
 #include "backends/cpu/cpu.h"
+#include "backends/devices.h"
+#include "backends/reference.h"
 #include "cpu/random_model.h"
-#include "cpu/reference.h"
 #include "support/errors.h"
 
-namespace dunnock::cpu {
+namespace dunnock::backends {
 namespace {
 
 using formats::TensorType;
@@ -100,26 +101,59 @@ double worst_error(const std::vector<Bits>& logits, const std::vector<std::vecto
   return worst;
 }
 
-TEST(Executor, AgreesWithDoublePrecision) {
+enum class Device { cpu, cuda };
+
+/// What every executor must do.
+class Executors : public testing::TestWithParam<Device> {
+ protected:
+  void SetUp() override {
+    if (on_cpu()) return;
+    SKIP_WITHOUT_GPU();
+  }
+
+  static bool on_cpu() { return GetParam() == Device::cpu; }
+
+  static std::unique_ptr<Executor> make_executor(const models::Description& model, const Options& options) {
+    return on_cpu() ? cpu::make_executor(model, options) : cuda::make_executor(model, options);
+  }
+};
+
+class KvCache : public Executors {
+ protected:
+  /// Two layers of one head, with 64 positions of keys and values in half precision. A GPU pads the head's 16 to 32.
+  static std::size_t page_bytes() { return 2 * (on_cpu() ? 16 : 32) * 64 * 2 * 2; }
+};
+
+std::string name_of(const testing::TestParamInfo<Device>& device) {
+  return device.param == Device::cpu ? "Cpu" : "Cuda";
+}
+
+INSTANTIATE_TEST_SUITE_P(, Executors, testing::Values(Device::cpu, Device::cuda), name_of);
+INSTANTIATE_TEST_SUITE_P(, KvCache, testing::Values(Device::cpu, Device::cuda), name_of);
+
+TEST_P(Executors, AgreesWithDoublePrecision) {
   const std::vector<Token> tokens = random_tokens(280);
   for (const models::Description& model : {random_model(small), odd_model()}) {
-    // Keys and values are kept in half precision, which is where the difference comes from.
-    EXPECT_LT(worst_error(fresh(*make_executor(model, {}), tokens), test::reference_logits(model, tokens)), 0.01);
+    // The CPU differs by its keys and values in half precision, and a GPU where a rounding to BF16 falls the other way.
+    EXPECT_LT(worst_error(fresh(*make_executor(model, {}), tokens),
+                          test::reference_logits(model, tokens, on_cpu() ? test::Rounding::none : test::Rounding::gpu)),
+              on_cpu() ? 0.01 : 0.05);
   }
 }
 
-TEST(Executor, QuantizingAtLoadShrinksWeightsAndStaysClose) {
-  const models::Description model = random_model(small);
+TEST_P(Executors, QuantizingAtLoadShrinksWeightsAndStaysClose) {
+  // A GPU pads columns to a multiple of 64.
+  const models::Description model = random_model(on_cpu() ? small : test::RandomModel{});
   const std::vector<Token> tokens = random_tokens(20);
   const auto stored = make_executor(model, {});
   const auto q8 = make_executor(model, {.quantize = TensorType::q8_0});
-  EXPECT_EQ(q8->info().weight_bytes * 128, stored->info().weight_bytes * 34);
+  EXPECT_EQ(q8->info().weight_bytes * (on_cpu() ? 128 : 64), stored->info().weight_bytes * 34);
   EXPECT_LT(make_executor(model, {.quantize = TensorType::q4_0})->info().weight_bytes, q8->info().weight_bytes);
   EXPECT_NE(q8->info().arithmetic, stored->info().arithmetic);
   EXPECT_LT(worst_error(fresh(*q8, tokens), test::reference_logits(model, tokens)), 0.2);
 }
 
-TEST(Executor, SameBitsForEverySetThreadCountAndChunk) {
+TEST(CpuExecutor, SameBitsForEverySetThreadCountAndChunk) {
   const std::vector<Token> tokens = random_tokens(540);
   const std::pair<models::Description, std::optional<TensorType>> cases[] = {
       {odd_model(), std::nullopt},
@@ -127,9 +161,9 @@ TEST(Executor, SameBitsForEverySetThreadCountAndChunk) {
       {test::random_hybrid(small), TensorType::q8_0}};
   for (const auto& [model, quantize] : cases) {
     const auto expected =
-        fresh(*make_executor(model, {.threads = 1, .quantize = quantize, .isa = base::Isa::scalar}), tokens);
+        fresh(*cpu::make_executor(model, {.threads = 1, .quantize = quantize, .isa = base::Isa::scalar}), tokens);
     for (const base::Isa isa : base::supported_isas()) {
-      const auto executor = make_executor(model, {.threads = 3, .quantize = quantize, .isa = isa});
+      const auto executor = cpu::make_executor(model, {.threads = 3, .quantize = quantize, .isa = isa});
       for (const std::size_t chunk : {1, 7, 130}) {
         if (isa == base::Isa::scalar && chunk != 7) continue;
         EXPECT_TRUE(fresh(*executor, tokens, chunk) == expected) << base::isa_name(isa) << ", chunks of " << chunk;
@@ -138,8 +172,19 @@ TEST(Executor, SameBitsForEverySetThreadCountAndChunk) {
   }
 }
 
-void expect_same_bits_in_company(const models::Description& model) {
-  const auto executor = make_executor(model, {.threads = 2});
+TEST_P(Executors, SameBitsForEveryChunk) {
+  const std::vector<Token> tokens = random_tokens(540);
+  test::RandomModel wide = small;
+  wide.hidden = 1100;
+  const auto odd = make_executor(odd_model(), {});
+  const std::vector<Bits> expected = fresh(*odd, tokens);
+  for (const std::size_t chunk : {1, 7, 33, 130}) EXPECT_TRUE(fresh(*odd, tokens, chunk) == expected) << chunk;
+  const auto quantized = make_executor(random_model(wide), {.quantize = TensorType::q4_0});
+  const std::span<const Token> few = std::span(tokens).first(66);
+  EXPECT_TRUE(fresh(*quantized, few, 29) == fresh(*quantized, few));
+}
+
+void expect_same_bits_in_company(const std::unique_ptr<Executor>& executor) {
   std::vector<std::vector<Token>> tokens;
   std::vector<std::unique_ptr<Sequence>> sequences;
   std::vector<Query> queries(8, {.logits = true});
@@ -158,12 +203,12 @@ void expect_same_bits_in_company(const models::Description& model) {
   }
 }
 
-TEST(Executor, SameBitsInCompanyAndWithFewQueries) {
-  expect_same_bits_in_company(odd_model());
-  expect_same_bits_in_company(test::random_hybrid(small));
+TEST_P(Executors, SameBitsInCompanyAndWithFewQueries) {
+  expect_same_bits_in_company(make_executor(odd_model(), {.threads = 2}));
+  if (on_cpu()) expect_same_bits_in_company(make_executor(test::random_hybrid(small), {.threads = 2}));
 }
 
-TEST(Executor, TakesEmbeddingsInPlaceOfTokens) {
+TEST_P(Executors, TakesEmbeddingsInPlaceOfTokens) {
   const models::Description model = random_model(small);
   const auto executor = make_executor(model, {});
   std::vector<float> rows(2 * small.width);
@@ -177,7 +222,7 @@ TEST(Executor, TakesEmbeddingsInPlaceOfTokens) {
   EXPECT_EQ(bits_of(query), fresh(*executor, tokens)[1]);
 }
 
-TEST(Executor, RefusesBadBatchesAndLeavesSequencesAlone) {
+TEST_P(Executors, RefusesBadBatchesAndLeavesSequencesAlone) {
   const auto executor = make_executor(odd_model(), {});
   const auto sequence = executor->new_sequence();
   const Token outside[] = {3, 51};
@@ -193,7 +238,7 @@ TEST(Executor, RefusesBadBatchesAndLeavesSequencesAlone) {
   EXPECT_EQ(executor->state_bytes(), 0U);
 }
 
-TEST(Executor, ANanInTheWeightsIsReportedAlsoWhenQuantized) {
+TEST_P(Executors, ANanInTheWeightsIsReportedAlsoWhenQuantized) {
   models::Description model = random_model(small);
   model.layers[0].before_mixer.weight[3] = std::numeric_limits<float>::quiet_NaN();
   for (const base::Isa isa : base::supported_isas()) {
@@ -207,22 +252,19 @@ TEST(Executor, ANanInTheWeightsIsReportedAlsoWhenQuantized) {
   }
 }
 
-// Two layers of one head, 16 wide, with 64 positions of keys and values in half precision.
-constexpr std::size_t page_bytes = 2 * 16 * 64 * 2 * 2;
-
-TEST(KvCache, ForksSharePagesUntilOneWrites) {
+TEST_P(KvCache, ForksSharePagesUntilOneWrites) {
   const auto executor = make_executor(random_model(small), {});
   std::vector<Token> tokens = random_tokens(150);
   const std::vector<Bits> expected = fresh(*executor, tokens);
   auto original = executor->new_sequence();
   feed(*executor, *original, std::span(tokens).first(140));
   auto fork = original->fork();
-  EXPECT_EQ(executor->state_bytes(), 3 * page_bytes);
+  EXPECT_EQ(executor->state_bytes(), 3 * page_bytes());
 
   fork->truncate(100);
   const std::vector<Token> other = random_tokens(9, 9);
   const Bits forked = feed(*executor, *fork, other).back();
-  EXPECT_EQ(executor->state_bytes(), 4 * page_bytes);
+  EXPECT_EQ(executor->state_bytes(), 4 * page_bytes());
   EXPECT_EQ(feed(*executor, *original, std::span(tokens).subspan(140)).back(), expected.back());
   tokens.resize(100);
   tokens.insert(tokens.end(), other.begin(), other.end());
@@ -233,14 +275,14 @@ TEST(KvCache, ForksSharePagesUntilOneWrites) {
   EXPECT_EQ(executor->state_bytes(), 0U);
 }
 
-TEST(KvCache, AWindowReleasesOldPagesAndALongRewindStartsOver) {
+TEST_P(KvCache, AWindowReleasesOldPagesAndALongRewindStartsOver) {
   test::RandomModel shape = small;
   shape.window = 40;
   const auto executor = make_executor(random_model(shape), {});
   const std::vector<Token> tokens = random_tokens(640);
   const auto sequence = executor->new_sequence();
   const Bits expected = feed(*executor, *sequence, tokens, 100).back();
-  EXPECT_EQ(executor->state_bytes(), (10 + 5) * page_bytes / 2);
+  EXPECT_EQ(executor->state_bytes(), (10 + 5) * page_bytes() / 2);
   for (const auto& [wanted, kept] : {std::pair{400U, 400U}, {359U, 359U}, {358U, 0U}}) {
     const auto copy = sequence->fork();
     copy->truncate(wanted);
@@ -249,7 +291,7 @@ TEST(KvCache, AWindowReleasesOldPagesAndALongRewindStartsOver) {
   }
 }
 
-TEST(KvCache, SavesOnlyWhatTheTokensDecideAndLoadsIt) {
+TEST_P(KvCache, SavesOnlyWhatTheTokensDecideAndLoadsIt) {
   const auto executor = make_executor(odd_model(), {});
   const std::vector<Token> tokens = random_tokens(170);
   const auto saved_after = [&](std::size_t count) {
@@ -274,14 +316,14 @@ TEST(KvCache, SavesOnlyWhatTheTokensDecideAndLoadsIt) {
   EXPECT_EQ(feed(*executor, *loaded, std::span(tokens).subspan(150)).back(), fresh(*executor, tokens).back());
 }
 
-TEST(KvCache, ASpentBudgetFailsTheRunAndLosesNothing) {
-  const auto executor = make_executor(random_model(small), {.state_budget = 2 * page_bytes});
+TEST_P(KvCache, ASpentBudgetFailsTheRunAndLosesNothing) {
+  const auto executor = make_executor(random_model(small), {.state_budget = 2 * page_bytes()});
   const std::vector<Token> tokens = random_tokens(129);
   const Bits expected = fresh(*executor, std::span(tokens).first(128)).back();
   const auto sequence = executor->new_sequence();
   feed(*executor, *sequence, std::span(tokens).first(10));
   EXPECT_ERROR(feed(*executor, *sequence, std::span(tokens).subspan(10)), out_of_memory, "budget");
-  EXPECT_EQ(executor->state_bytes(), page_bytes);
+  EXPECT_EQ(executor->state_bytes(), page_bytes());
   EXPECT_EQ(feed(*executor, *sequence, std::span(tokens).subspan(10, 118)).back(), expected);
 }
 
@@ -291,7 +333,7 @@ void prefill(Executor& executor, Sequence& sequence, std::span<const Token> toke
 }
 
 TEST(RecurrentState, ACutFallsBackToTheNearestSnapshot) {
-  const auto executor = make_executor(test::random_hybrid(small), {});
+  const auto executor = cpu::make_executor(test::random_hybrid(small), {});
   const std::vector<Token> tokens = random_tokens(500);
   const auto sequence = executor->new_sequence();
   prefill(*executor, *sequence, std::span(tokens).first(100));
@@ -305,7 +347,7 @@ TEST(RecurrentState, ACutFallsBackToTheNearestSnapshot) {
 }
 
 TEST(RecurrentState, WrongDraftsNeverLengthenTheReplay) {
-  const auto executor = make_executor(test::random_hybrid(small), {});
+  const auto executor = cpu::make_executor(test::random_hybrid(small), {});
   const std::vector<Token> tokens = random_tokens(40);
   const auto sequence = executor->new_sequence();
   for (std::size_t size = 1; size < 30; size += 2) {
@@ -318,7 +360,7 @@ TEST(RecurrentState, WrongDraftsNeverLengthenTheReplay) {
 }
 
 TEST(RecurrentState, SnapshotsAreBoundedAndThinOutWithDistance) {
-  const auto executor = make_executor(test::random_hybrid(small), {});
+  const auto executor = cpu::make_executor(test::random_hybrid(small), {});
   const auto sequence = executor->new_sequence();
   for (int i = 0; i < 500; ++i) prefill(*executor, *sequence, random_tokens(2));
   std::vector<std::size_t> gaps;
@@ -333,4 +375,4 @@ TEST(RecurrentState, SnapshotsAreBoundedAndThinOutWithDistance) {
 }
 
 }  // namespace
-}  // namespace dunnock::cpu
+}  // namespace dunnock::backends

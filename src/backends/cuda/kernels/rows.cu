@@ -1,0 +1,120 @@
+// The steps between products, on one token's row or on one of its heads.
+
+#include "backends/cuda/kernels/warp.cuh"
+
+namespace dunnock::cuda {
+namespace {
+
+constexpr int row_warps = 8;
+constexpr int placement_warps = 4;
+
+/// A norm, fitted to one row.
+struct Normalizer {
+  Norm norm;
+  float mean = 0;
+  float factor = 1;
+
+  __device__ __forceinline__ float operator()(float value, int column) const {
+    if (norm.weight == nullptr) return value;
+    return fmaf((value - mean) * factor, norm.weight[column], norm.bias != nullptr ? norm.bias[column] : 0.0F);
+  }
+};
+
+/// For one warp, or for all the warps of a block.
+template <int warps, class Term>
+__device__ __forceinline__ float mean_of(int size, Term term) {
+  float sum = 0;
+  for (int i = thread() % (warps * lanes); i < size; i += warps * lanes) sum += term(i);
+  sum = warp_sum(sum);
+  if constexpr (warps > 1) sum = warp_sum(across_warps<warps>(sum));
+  return sum / static_cast<float>(size);
+}
+
+template <int warps, class Value>
+__device__ __forceinline__ Normalizer fit(const Norm& norm, int size, Value value) {
+  if (norm.weight == nullptr) return {norm};
+  const float mean = norm.centred ? mean_of<warps>(size, value) : 0;
+  const float variance = mean_of<warps>(size, [&](int i) { return (value(i) - mean) * (value(i) - mean); });
+  return {norm, mean, 1 / sqrtf(variance + norm.epsilon)};
+}
+
+__global__ void __launch_bounds__(row_warps* lanes) normalize(const Normalization work) {
+  const int token = static_cast<int>(blockIdx.x);
+  const int row = work.rows != nullptr ? work.rows[token] : token;
+  float* x = work.x + row * work.width;
+  const auto branch = [&](int i) { return work.branch[row * work.branch_stride + i]; };
+  const Normalizer branch_norm = fit<row_warps>(work.branch_norm, work.width, branch);
+  const auto sum = [&](int i) {
+    return work.branch != nullptr ? fmaf(branch_norm(branch(i), i), work.branch_scale, x[i]) : x[i];
+  };
+  const Normalizer norm = fit<row_warps>(work.norm, work.width, sum);
+
+  const int steps = divide_up(work.width, step_columns);
+  for (int i = thread(); i < steps * step_columns; i += row_warps * lanes) {
+    float normalized = 0;
+    if (i < work.width) {
+      const float value = sum(i);
+      if (work.rows == nullptr) x[i] = value;
+      normalized = norm(value, i);
+    }
+    work.input[input_index(token, i, steps)] = to_bfloat(normalized);
+  }
+}
+
+/// A value that is too large becomes the largest there is. A NaN stays one.
+__device__ __forceinline__ Half to_finite_half(float value) {
+  constexpr float largest = 65504;
+  return {static_cast<std::uint16_t>(half_pair(fabsf(value) > largest ? copysignf(largest, value) : value, 0))};
+}
+
+template <class Value>
+__device__ __forceinline__ float rotated(const Rope& rope, int position, int column, Value value) {
+  if (column >= 2 * rope.pairs) return value(column);
+  const int pair = rope.adjacent ? column / 2 : column % rope.pairs;
+  const int first = rope.adjacent ? 2 * pair : pair;
+  const int second = first + (rope.adjacent ? 1 : rope.pairs);
+  float sine = 0;
+  float cosine = 0;
+  sincosf(static_cast<float>(position) * rope.frequencies[pair], &sine, &cosine);
+  return rope.scale * fmaf(value(column), cosine, column == first ? -value(second) * sine : value(first) * sine);
+}
+
+/// A warp for each head: first the queries, then the keys, then the values.
+__global__ void __launch_bounds__(placement_warps* lanes) place(const Placement work) {
+  const Heads& heads = work.heads;
+  const int slot = static_cast<int>(blockIdx.x);
+  const int index = static_cast<int>(blockIdx.y) * placement_warps + warp();
+  if (index >= heads.count + 2 * heads.kv_count) return;
+  const bool is_query = index < heads.count;
+  const bool is_value = index >= heads.count + heads.kv_count;
+  const int head = is_query ? index : (index - heads.count) % heads.kv_count;
+  const int first = is_query ? 0 : is_value ? work.first_value : work.first_key;
+  const float* source = work.projected + slot * work.stride + first + head * heads.width;
+
+  const Normalizer norm = fit<1>(is_query   ? work.query_norm
+                                 : is_value ? Norm{}
+                                            : work.key_norm,
+                                 heads.width, [&](int i) { return source[i]; });
+  const auto normalized = [&](int i) { return norm(source[i], i); };
+  const int position = heads.slots[slot].position;
+  Half* target = is_query ? heads.query(slot, head) : heads.page(slot, position, head);
+  for (int i = lane(); i < heads.padded_width; i += lanes) {
+    const float value = i >= heads.width ? 0 : is_value ? source[i] : rotated(work.rope, position, i, normalized);
+    const int in_page = is_value ? value_index(position % page_tokens, i, heads.padded_width)
+                                 : key_index(position % page_tokens, i, heads.padded_width);
+    target[is_query ? i : in_page] = to_finite_half(value);
+  }
+}
+
+}  // namespace
+
+void launch(Stream& stream, const Normalization& work) {
+  launch_kernel(stream, normalize, work.tokens, 1, row_warps * lanes, work);
+}
+
+void launch(Stream& stream, const Placement& work) {
+  const int blocks = divide_up(work.heads.count + 2 * work.heads.kv_count, placement_warps);
+  launch_kernel(stream, place, work.tokens, blocks, placement_warps * lanes, work);
+}
+
+}  // namespace dunnock::cuda

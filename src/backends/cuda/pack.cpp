@@ -1,0 +1,126 @@
+#include "backends/cuda/pack.h"
+
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "base/half.h"
+#include "formats/blocks.h"
+
+namespace dunnock::cuda {
+namespace {
+
+using namespace formats;
+using Scales = std::array<Half, 2>;
+
+Half times(Half scale, int factor) { return base::to_half(base::to_float(scale) * static_cast<float>(factor)); }
+
+/// Those of the 32 values from `32 * index` on.
+template <class Block>
+Scales scales_of(const Block& block, std::size_t index) {
+  if constexpr (requires { block.dmin; }) {
+    return {times(block.d, block.scales.scale(index)), times(block.dmin, -block.scales.min(index))};
+  } else if constexpr (requires { block.scales; }) {
+    return {times(block.d, block.scales[2 * index]), times(block.d, block.scales[2 * index + 1])};
+  } else if constexpr (requires { block.scale(index); }) {
+    return {times(block.d, block.scale(index))};
+  } else if constexpr (requires { block.m; }) {
+    return {block.d, block.m};
+  } else {
+    return {block.d};
+  }
+}
+
+template <class Block>
+void pack_codes(const std::byte* stored, std::size_t columns, Coding coding, int row, std::byte* group) {
+  constexpr int zero = std::is_same_v<Block, BlockQ8_0> ? 128 : 0;
+  const std::size_t high_bits = coding.high_bits();
+  for (std::size_t first = 0; first < columns; first += block_columns) {
+    const auto block = load_block<Block>(stored, first / Block::values);
+    std::byte* step = group + first / step_columns * coding.step_bytes();
+    const std::size_t piece = first / block_columns % 2 * 2 + row / 8;
+    for (std::size_t quarter = 0; quarter < 4; ++quarter) {
+      std::uint32_t low = 0;
+      std::uint32_t high = 0;
+      for (std::size_t i = 0; i < piece_columns; ++i) {
+        const auto code =
+            static_cast<std::uint32_t>(block.quant(first % Block::values + quarter * piece_columns + i) + zero);
+        low |= (code & 15) << (4 * i);
+        high |= (code >> 4) << (high_bits * i);
+      }
+      const std::size_t place = (row % 8 * 4 + quarter) * step_pieces + piece;
+      std::memcpy(step + place * sizeof low, &low, sizeof low);
+      std::memcpy(step + coding.high_start() + place * high_bits, &high, high_bits);
+    }
+    const std::size_t scale_bytes = coding.scales() * sizeof(Half);
+    std::memcpy(step + coding.scales_start() + (row % 8 * step_pieces + piece) * scale_bytes,
+                scales_of(block, first % Block::values / block_columns).data(), scale_bytes);
+  }
+}
+
+void pack_floats(const std::vector<float>& values, int row, std::byte* group) {
+  for (std::size_t column = 0; column < values.size(); ++column) {
+    const std::size_t piece = column / block_columns * 2 + row / 8;
+    const std::size_t place = (piece * 8 + row % 8) * block_columns + column % block_columns;
+    const Bfloat value = {base::to_bfloat(values[column])};
+    std::memcpy(group + place * sizeof value, &value, sizeof value);
+  }
+}
+
+struct Packer {
+  Format format;
+  void (*pack)(const std::byte* stored, std::size_t columns, Coding coding, int row, std::byte* group);
+};
+
+Packer packer_of(TensorType type) {
+  switch (type) {
+    case TensorType::q8_0:
+      return {Format::q8, pack_codes<BlockQ8_0>};
+    case TensorType::q6_k:
+      return {Format::q6, pack_codes<BlockQ6_K>};
+    case TensorType::q5_0:
+      return {Format::q5, pack_codes<BlockQ5_0>};
+    case TensorType::q5_1:
+      return {Format::q5_offset, pack_codes<BlockQ5_1>};
+    case TensorType::q5_k:
+      return {Format::q5_offset, pack_codes<BlockQ5_K>};
+    case TensorType::q4_0:
+      return {Format::q4, pack_codes<BlockQ4_0>};
+    case TensorType::q4_1:
+      return {Format::q4_offset, pack_codes<BlockQ4_1>};
+    case TensorType::q4_k:
+      return {Format::q4_offset, pack_codes<BlockQ4_K>};
+    case TensorType::iq4_nl:
+      return {Format::q4_table, pack_codes<BlockIQ4_NL>};
+    case TensorType::iq4_xs:
+      return {Format::q4_table, pack_codes<BlockIQ4_XS>};
+    case TensorType::f32:
+    case TensorType::f16:
+    case TensorType::bf16:
+      break;
+  }
+  return {Format::bf16, nullptr};
+}
+
+}  // namespace
+
+Format format_of(TensorType type) { return packer_of(type).format; }
+
+void pack_row(const formats::Matrix& source, std::size_t source_row, TensorType type, int row, std::byte* group) {
+  const auto [format, pack] = packer_of(type);
+  if (pack != nullptr && type == source.type) {
+    pack(source.data + source_row * source.stride, source.columns, coding_of(format), row, group);
+    return;
+  }
+  std::vector<float> values(source.columns);
+  source.read_rows(source_row, 1, values.data());
+  if (pack == nullptr) {
+    pack_floats(values, row, group);
+    return;
+  }
+  std::vector<std::byte> converted(stored_bytes(type, values.size()));
+  quantize(type, values.data(), values.size(), converted.data());
+  pack(converted.data(), source.columns, coding_of(format), row, group);
+}
+
+}  // namespace dunnock::cuda

@@ -1,0 +1,1 @@
+dunnock_test(backends USES dunnock_cpu dunnock_cuda)
