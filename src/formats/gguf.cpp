@@ -1,9 +1,11 @@
 #include "formats/gguf.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 
 #include "base/fail.h"
+#include "base/memory.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "formats/gguf_cursor.h"
@@ -12,7 +14,9 @@ namespace dunnock::formats {
 namespace {
 
 constexpr std::uint64_t max_entries = 1 << 16;
-constexpr std::uint64_t max_tensors = 1 << 18;
+// The format's own limits.
+constexpr std::size_t max_key_bytes = 65535;
+constexpr std::size_t max_name_bytes = 64;
 
 void read_signature(const base::MappedFile& file, GgufCursor& in) {
   const std::string name = file.path().string();
@@ -21,7 +25,11 @@ void read_signature(const base::MappedFile& file, GgufCursor& in) {
   if (magic == "lmgg" || magic == "fmgg" || magic == "tjgg") {
     fail(ErrorKind::unsupported, "{} is in the old GGML format, which GGUF has replaced", name);
   }
-  if (magic != gguf_magic) fail(ErrorKind::bad_file, "{} is not a GGUF file", name);
+  if (magic != gguf_magic) {
+    const bool is_part = file.path().extension() == ".safetensors" || file.path().extension() == ".json";
+    fail(ErrorKind::bad_file, "{} is not a GGUF file{}", name,
+         is_part ? ": for a Hugging Face model, name its folder" : "");
+  }
   const auto version = in.read<std::uint32_t>();
   if (version == 2U << 24 || version == 3U << 24) {
     fail(ErrorKind::unsupported, "{} is a big-endian GGUF file, and only little-endian ones are supported", name);
@@ -37,6 +45,15 @@ std::size_t read_count(GgufCursor& in, std::uint64_t limit, std::string_view wha
   return count;
 }
 
+std::string_view read_name(GgufCursor& in, std::size_t limit, std::string_view what) {
+  const std::string_view name = in.string();
+  if (name.empty() || name.size() > limit) {
+    in.reject(
+        fmt::format("{} before byte {} has {} bytes, but must have 1 to {}", what, in.offset(), name.size(), limit));
+  }
+  return name;
+}
+
 /// A tensor whose place is known only from the start of the data, which follows the last of them.
 struct Listed {
   Tensor tensor;
@@ -47,7 +64,7 @@ struct Listed {
 Listed read_listing(GgufCursor& in, std::size_t alignment) {
   Listed listed;
   Tensor& tensor = listed.tensor;
-  tensor.name = in.string();
+  tensor.name = read_name(in, max_name_bytes, "a tensor's name");
   const auto check = [&](bool good, std::string_view problem) {
     if (!good) in.reject(fmt::format("tensor {} {}", base::printable(tensor.name), problem));
   };
@@ -82,7 +99,7 @@ std::vector<Tensor> read_tensors(const std::shared_ptr<const base::MappedFile>& 
     const Listed& listed = listings.emplace_back(read_listing(in, alignment));
     data_size = std::max(data_size, listed.offset + listed.size);
   }
-  const std::size_t start = round_up(in.offset(), alignment);
+  const std::size_t start = base::round_up(in.offset(), alignment);
   require_size(*file, start + data_size);
 
   std::vector<Tensor> tensors;
@@ -137,10 +154,10 @@ void Gguf::read_part(const std::filesystem::path& path) {
   file_ = std::make_shared<const base::MappedFile>(path);
   GgufCursor in(*file_, file_->text().data());
   read_signature(*file_, in);
-  const std::size_t tensor_count = read_count(in, max_tensors, "tensors");
+  const std::size_t tensor_count = read_count(in, Tensors::max_count, "tensors");
   const std::size_t entry_count = read_count(in, max_entries, "metadata entries");
   while (metadata_.size() < entry_count) {
-    const std::string_view key = in.string();
+    const std::string_view key = read_name(in, max_key_bytes, "a key");
     const GgufType type = in.type();
     if (!index_.emplace(key, metadata_.size()).second) {
       in.reject(fmt::format("the key \"{}\" appears twice", base::printable(key)));
@@ -149,7 +166,10 @@ void Gguf::read_part(const std::filesystem::path& path) {
   }
 
   const auto alignment = get<std::uint32_t>("general.alignment", gguf_alignment);
-  if (alignment == 0) in.reject("general.alignment is 0");
+  // The specification asks for a multiple of 8, and llama.cpp for a power of two.
+  if ((alignment == 0 || alignment % 8 != 0) && !std::has_single_bit(alignment)) {
+    in.reject(fmt::format("general.alignment is {}", alignment));
+  }
   tensors_ = Tensors(path.string());
   tensors_.add(read_tensors(file_, in, tensor_count, alignment));
 }

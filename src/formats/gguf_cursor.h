@@ -14,8 +14,6 @@ inline constexpr std::string_view gguf_magic = "GGUF";
 inline constexpr std::size_t gguf_alignment = 32;  ///< Of tensor data, unless the file states another.
 inline constexpr std::size_t gguf_max_dimensions = 4;
 
-constexpr std::size_t round_up(std::size_t size, std::size_t step) { return (size + step - 1) / step * step; }
-
 /// Reads a GGUF's header from front to back, and never past the end of the file.
 class GgufCursor {
  public:

@@ -9,7 +9,8 @@ namespace dunnock::formats {
 
 bool GgufValue::as_bool() const {
   if (type_ != GgufType::boolean) reject_type("a boolean");
-  return bytes_[0] != 0;
+  if (bytes_[0] != 0 && bytes_[0] != 1) reject("a boolean must be 0 or 1");
+  return bytes_[0] == 1;
 }
 
 std::int64_t GgufValue::as_int() const {

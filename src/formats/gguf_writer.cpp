@@ -5,6 +5,7 @@
 
 #include "base/atomic_file.h"
 #include "base/fail.h"
+#include "base/memory.h"
 #include "formats/gguf_cursor.h"
 
 namespace dunnock::formats {
@@ -30,7 +31,9 @@ std::string encoded_array(GgufType type, std::span<const Item> items, Encode enc
   return bytes;
 }
 
-void pad(base::AtomicFile& file) { file.write(std::string(round_up(file.size(), gguf_alignment) - file.size(), '\0')); }
+void pad(base::AtomicFile& file) {
+  file.write(std::string(base::round_up(file.size(), gguf_alignment) - file.size(), '\0'));
+}
 
 void store_rows(const Matrix& part, TensorType type, std::byte* stored) {
   const std::size_t row_bytes = stored_bytes(type, part.columns);
@@ -120,7 +123,7 @@ std::string GgufWriter::header() const {
     bytes += encoded_string(tensor.name) + encoded(static_cast<std::uint32_t>(tensor.shape.size()));
     for (std::size_t i = tensor.shape.size(); i > 0; --i) bytes += encoded<std::uint64_t>(tensor.shape[i - 1]);
     bytes += encoded(static_cast<std::uint32_t>(tensor.type)) + encoded(offset);
-    offset += round_up(tensor.rows * tensor.row_bytes, gguf_alignment);
+    offset += base::round_up(tensor.rows * tensor.row_bytes, gguf_alignment);
   }
   return bytes;
 }

@@ -19,6 +19,8 @@ using base::Json;
 
 constexpr std::size_t max_header_bytes = 100'000'000;  // The format's own limit.
 constexpr std::size_t max_dimensions = 16;
+constexpr std::size_t max_shards = 4096;
+constexpr std::size_t max_file_name_bytes = 1024;
 
 /// `start` is where the file's tensor data begins.
 Tensor read_tensor(const base::JsonMember& entry, const std::shared_ptr<const base::MappedFile>& file,
@@ -53,15 +55,22 @@ std::vector<Tensor> read_tensors(const fs::path& path) {
   constexpr std::size_t prefix = sizeof(std::uint64_t);
   require_size(*file, prefix + 1);
   const auto length = load_block<std::uint64_t>(file->data());
-  if (length > max_header_bytes || file->text()[prefix] != '{') {
+  if (length > max_header_bytes || file->text().substr(prefix, 1).find_first_of("{ \t\r\n") != 0) {
     fail(ErrorKind::bad_file, "{} is not a safetensors file", path.string());
   }
   require_size(*file, prefix + length);
 
   const Json header = Json::parse(file->text().substr(prefix, length), {.name = "the header of " + path.string()});
   std::vector<Tensor> tensors;
+  std::size_t described = prefix + length;
   for (const auto& entry : header.members()) {
-    if (entry.key != "__metadata__") tensors.push_back(read_tensor(entry, file, prefix + length));
+    if (entry.key == "__metadata__") continue;
+    described += tensors.emplace_back(read_tensor(entry, file, prefix + length)).bytes.size();
+  }
+  // The format allows no other bytes. They show a download that was resumed at the wrong place, with wrong weights.
+  if (described < file->size()) {
+    fail(ErrorKind::bad_file, "{} is damaged: {} of its bytes belong to no tensor", path.string(),
+         file->size() - described);
   }
   return tensors;
 }
@@ -69,11 +78,12 @@ std::vector<Tensor> read_tensors(const fs::path& path) {
 std::vector<std::string> shards_of(const Json& weight_map) {
   std::set<std::string_view> names;
   for (const auto& [tensor, shard] : weight_map.members()) {
-    if (!stays_in_folder(shard.as_string())) {
+    if (shard.as_string().size() > max_file_name_bytes || !stays_in_folder(shard.as_string())) {
       shard.reject(fmt::format("\"{}\" is not a file in the model's folder", base::printable(shard.as_string())));
     }
     names.insert(shard.as_string());
   }
+  if (names.size() > max_shards) weight_map.reject(fmt::format("more shards than the limit of {}", max_shards));
   return {names.begin(), names.end()};
 }
 
@@ -115,7 +125,7 @@ Tensors open_safetensors(const fs::path& path) {
     tensors.add(read_tensors(path));
   } else if (fs::exists(path / safetensors_name, ignored)) {
     tensors.add(read_tensors(path / safetensors_name));
-  } else if (fs::exists(path / safetensors_index_name, ignored)) {
+  } else if (fs::exists(fs::symlink_status(path / safetensors_index_name, ignored))) {
     add_shards(tensors, path / safetensors_index_name);
   } else {
     tensors.add(read_tensors(only_weights_in(path)));

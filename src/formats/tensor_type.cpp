@@ -17,7 +17,7 @@ using base::to_float;
 
 /// Indexed by GGUF's number. Types that cannot be decoded are here so that they can be measured and named.
 constexpr auto known_types = [] {
-  std::array<TypeInfo, 42> types = {};
+  std::array<TypeInfo, 44> types = {};
   types[0] = {"F32", 1, 4};
   types[1] = {"F16", 1, 2};
   types[2] = {"Q4_0", 32, sizeof(BlockQ4_0)};
@@ -52,9 +52,14 @@ constexpr auto known_types = [] {
   types[33] = {"Q4_0_8_8", 32, 18};
   types[34] = {"TQ1_0", 256, 54};
   types[35] = {"TQ2_0", 256, 66};
+  types[36] = {"IQ4_NL_4_4", 32, 18};
+  types[37] = {"IQ4_NL_4_8", 32, 18};
+  types[38] = {"IQ4_NL_8_8", 32, 18};
   types[39] = {"MXFP4", 32, 17};
   types[40] = {"NVFP4", 64, 36};
   types[41] = {"Q1_0", 128, 18};
+  types[42] = {"Q2_0", 64, 18};
+  types[43] = {"F8_E4M3", 1, 1};
   return types;
 }();
 

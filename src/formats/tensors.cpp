@@ -15,6 +15,12 @@ std::string shape_text(const std::vector<std::size_t>& shape) {
   return '[' + text + ']';
 }
 
+/// Outer dimensions of 1 do not count, since ggml leaves them out when it writes a file.
+bool same_shape(const std::vector<std::size_t>& a, const std::vector<std::size_t>& b) {
+  const auto counts = [](std::size_t size) { return size != 1; };
+  return std::equal(std::ranges::find_if(a, counts), a.end(), std::ranges::find_if(b, counts), b.end());
+}
+
 [[noreturn]] void reject(const Tensor& tensor, ErrorKind kind, std::string_view problem) {
   const std::string file = tensor.file ? tensor.file->path().string() + ": " : "";
   fail(kind, "{}tensor {} {}", file, base::printable(tensor.name), problem);
@@ -71,6 +77,9 @@ Matrix Tensor::matrix() const {
 }
 
 void Tensors::add(std::vector<Tensor> tensors) {
+  if (tensors_.size() + tensors.size() > max_count) {
+    fail(ErrorKind::bad_file, "{} has more tensors than the limit of {}", source_, max_count);
+  }
   require_disjoint(tensors);
   for (Tensor& tensor : tensors) {
     if (!index_.emplace(tensor.name, tensors_.size()).second) reject(tensor, ErrorKind::bad_file, "appears twice");
@@ -89,10 +98,18 @@ const Tensor& Tensors::at(std::string_view name) const {
   fail(ErrorKind::bad_file, "{}: tensor {} is missing", source_, name);
 }
 
+std::vector<const Tensor*> Tensors::starting_with(std::string_view start) const {
+  std::vector<const Tensor*> found;
+  for (auto entry = index_.lower_bound(start); entry != index_.end() && entry->first.starts_with(start); ++entry) {
+    found.push_back(&tensors_[entry->second]);
+  }
+  return found;
+}
+
 const Tensor& Tensors::shaped(std::string_view name, const std::vector<std::size_t>& shape) const {
   const Tensor& tensor = at(name);
   // Other runtimes' packed types have shapes of their own, and there the type is the cause.
-  if (tensor.type && tensor.shape != shape) {
+  if (tensor.type && !same_shape(tensor.shape, shape)) {
     reject(tensor, ErrorKind::bad_file,
            fmt::format("should have the shape {}, but has {}", shape_text(shape), shape_text(tensor.shape)));
   }

@@ -37,10 +37,12 @@ void require_size(const base::MappedFile& file, std::size_t size);
 /// The tensors of a model, from safetensors or GGUF. A type that cannot be decoded is an error only when it is used.
 class Tensors {
  public:
+  static constexpr std::size_t max_count = 1 << 18;
+
   /// `source` is what errors call the model.
   explicit Tensors(std::string source = {}) : source_(std::move(source)) {}
 
-  /// Adds one file's tensors. Throws if a name is taken or two of them overlap.
+  /// Adds one file's tensors. Throws if a name is taken, two of them overlap, or there are too many.
   void add(std::vector<Tensor> tensors);
 
   /// In the order of the files.
@@ -48,6 +50,7 @@ class Tensors {
   const Tensor* find(std::string_view name) const;
   bool contains(std::string_view name) const { return find(name) != nullptr; }
   const Tensor& at(std::string_view name) const;
+  std::vector<const Tensor*> starting_with(std::string_view start) const;
 
   /// A tensor of shape [rows, columns].
   Matrix matrix(std::string_view name, std::size_t rows, std::size_t columns) const;

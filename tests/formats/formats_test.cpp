@@ -1,4 +1,5 @@
 #include <cmath>
+#include <csignal>
 #include <cstring>
 #include <numeric>
 #include <random>
@@ -124,6 +125,14 @@ TEST_F(Files, TensorsSayWhatWasExpectedAndWhatCame) {
   EXPECT_ERROR(tensors.vector("ids", 1), unsupported, "tensor ids has the unsupported type I64");
 }
 
+TEST_F(Files, OuterDimensionsOfOneDoNotCount) {
+  const Tensors tensors =
+      open(safetensors('{' + entry("row", "[2]", "[0,8]") + ',' + entry("one", "[]", "[8,12]") + '}', 3));
+  EXPECT_EQ(rows_of(tensors.matrix("row", 1, 2)), (Floats{0, 1}));
+  EXPECT_EQ(rows_of(tensors.transposed_matrix("row", 2, 1)), (Floats{0, 1}));
+  EXPECT_EQ(tensors.vector("one", 1), Floats{2});
+}
+
 TEST_F(Files, DamagedSafetensorsAreRefused) {
   const std::pair<std::string, const char*> cases[] = {
       {entry("w", "[5]", "[0,20]"), "cut short"},
@@ -134,6 +143,9 @@ TEST_F(Files, DamagedSafetensorsAreRefused) {
       {entry("w", "[-1]", "[0,4]"), "/w/shape/0: expected an integer of 0 or more"},
       {entry("a", "[2]", "[0,8]") + ',' + entry("b", "[2]", "[4,12]"), "tensor b overlaps a"},
       {R"("w": 1)", "expected an object"},
+      {entry("w", "[3]", "[0,12]"), "4 of its bytes belong to no tensor"},
+      {entry("a", "[1]", "[0,4]") + ',' + entry("b", "[1]", "[12,16]"), "8 of its bytes belong to no tensor"},
+      {entry("w", "[2]", "[0,8]") + ',' + entry("w", "[2]", "[8,16]"), "8 of its bytes belong to no tensor"},
   };
   for (const auto& each : cases) EXPECT_ERROR(open(safetensors('{' + each.first + '}', 4)), bad_file, each.second);
   EXPECT_ERROR(open("some other file"), bad_file, "not a safetensors file");
@@ -142,7 +154,8 @@ TEST_F(Files, DamagedSafetensorsAreRefused) {
 TEST_F(Files, ShardsAreFoundByTheirIndex) {
   folder.write("1.safetensors",
                safetensors('{' + entry("a", "[1]", "[0,4]") + ',' + entry("b", "[1]", "[4,8]") + '}', 2));
-  folder.write("2.safetensors", safetensors('{' + entry("b", "[1]", "[8,12]") + '}', 3));
+  folder.write("2.safetensors",
+               safetensors('{' + entry("c", "[2]", "[0,8]") + ',' + entry("b", "[1]", "[8,12]") + '}', 3));
   EXPECT_ERROR(open_safetensors(folder.path()), not_found, "shards but no model.safetensors.index.json");
   folder.write(safetensors_index_name, R"({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}})");
   EXPECT_EQ(open_safetensors(folder.path()).vector("b", 1), Floats{2});
@@ -225,6 +238,11 @@ TEST_F(Files, DamagedGgufsAreRefused) {
   EXPECT_ERROR(with(good.find("scale"), "count"), bad_file, "\"count\" appears twice");
   EXPECT_ERROR(with(good.find("scale") + 5, bytes_of(13)), bad_file, "unknown metadata type 13");
   EXPECT_ERROR(with(good.find("kinds") + 13, huge), bad_file, "impossible length");
+  EXPECT_ERROR(with(24, bytes_of(0)), bad_file, "a key before byte 32 has 0 bytes");
+  EXPECT_ERROR(with(listing - 14, bytes_of(65)), bad_file, "has 65 bytes, but must have 1 to 64");
+  EXPECT_ERROR(with(good.find("flag") + 8, "\2").get("flag", false), bad_file, "flag: a boolean must be 0 or 1");
+  EXPECT_ERROR(with(listing + 20, bytes_of(42)), bad_file, "not whole blocks");
+  EXPECT_ERROR(with(listing + 20, bytes_of(43)).tensors().matrix("weight", 16, 32), unsupported, "type F8_E4M3");
   EXPECT_ERROR(with(listing, bytes_of(5)), bad_file, "too many dimensions");
   EXPECT_ERROR(with(listing + 4, bytes_of(31)), bad_file, "not whole blocks");
   EXPECT_ERROR(with(listing + 12, huge), bad_file, "impossibly large");
@@ -232,6 +250,17 @@ TEST_F(Files, DamagedGgufsAreRefused) {
   EXPECT_ERROR(with(listing + 24, bytes_of(33)), bad_file, "not aligned");
   EXPECT_ERROR(with(listing + 24, bytes_of(0)), bad_file, "overlaps");
   EXPECT_ERROR(with(listing + 24, huge), bad_file, "impossible offset");
+}
+
+TEST_F(Files, AnAlignmentIsAMultipleOfEightOrAPowerOfTwo) {
+  const auto aligned = [&](std::uint32_t alignment) {
+    GgufWriter writer;
+    writer.set_u32("general.alignment", alignment);
+    writer.write(folder / "aligned.gguf");
+    return Gguf(folder / "aligned.gguf").get("general.alignment", 0U);
+  };
+  for (const std::uint32_t good : {4, 24}) EXPECT_EQ(aligned(good), good);
+  for (const std::uint32_t bad : {0, 12}) EXPECT_ERROR(aligned(bad), bad_file, "general.alignment is");
 }
 
 TEST_F(Files, RandomDamageGivesAnErrorOrTensorsInsideTheFile) {
@@ -281,6 +310,15 @@ TEST_F(Files, AWriterThatGivesUpLeavesTheOldFile) {
   EXPECT_ERROR(writer.add_tensor("w", TensorType::q4_0, {2, 48}, {}), invalid_argument, "not whole blocks of Q4_0");
   const auto cancel = [](std::uint64_t, std::uint64_t) { throw Error(ErrorKind::cancelled, "enough"); };
   EXPECT_ERROR(writer.write(folder / "small.gguf", cancel), cancelled, "enough");
+  EXPECT_EQ(base::read_file(folder / "small.gguf"), old);
+}
+
+TEST_F(Files, AWriterThatIsKilledLeavesTheOldFile) {
+  const std::string old = small_gguf();
+  GgufWriter writer;
+  writer.add_vector("v", Floats(100'000));
+  const auto die = [](std::uint64_t, std::uint64_t) { std::raise(SIGKILL); };
+  EXPECT_EXIT(writer.write(folder / "small.gguf", die), testing::KilledBySignal(SIGKILL), "");
   EXPECT_EQ(base::read_file(folder / "small.gguf"), old);
 }
 

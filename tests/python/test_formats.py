@@ -76,6 +76,34 @@ def test_every_other_type_is_refused_by_its_name(driver, tmp_path):
             assert f"tensor w has the unsupported type {kind.name} " in message
 
 
+W = '"w":{"dtype":"F32","shape":[1],"data_offsets":[0,4]}'
+
+
+@pytest.mark.parametrize(
+    ("header", "size"),
+    [
+        ("{" + W + "}   ", 4),
+        ("\n {" + W + "}", 4),
+        ("{" + W + "}\0", 4),
+        ("{" + W + "}", 8),
+        ("{" + W.replace("0,4", "4,8") + "}", 8),
+        ("{" + W + "," + W.replace("0,4", "4,8") + "}", 8),
+        ("{" + W.replace("[1]", "[]") + "}", 4),
+        ("{" + W.replace("{", '{"note":1,') + "}", 4),
+        ('{"__metadata__":null,' + W + "}", 4),
+    ],
+)
+def test_a_header_is_valid_if_the_safetensors_package_says_so(driver, tmp_path, header, size):
+    content = len(header).to_bytes(8, "little") + header.encode() + bytes(size)
+    (tmp_path / "model.safetensors").write_bytes(content)
+    try:
+        safetensors.deserialize(content)
+        status = 0
+    except safetensors.SafetensorError:
+        status = 1
+    driver("tests/formats/formats_driver")(tmp_path, tmp_path / "out.gguf", status=status)
+
+
 def test_metadata_of_every_type_survives_a_copy(convert, tmp_path):
     writer = gguf.GGUFWriter(tmp_path / "in.gguf", "llama")
     writer.add_custom_alignment(256)
