@@ -1,7 +1,10 @@
 #include "dunnock/convert.h"
 
+#include <algorithm>
+#include <cctype>
+
 #include "base/fail.h"
-#include "base/mapped_file.h"
+#include "base/utf8.h"
 #include "engine/load_source.h"
 #include "formats/gguf_writer.h"
 #include "text/load.h"
@@ -63,8 +66,14 @@ void write_generation_defaults(const GenerationDefaults& defaults, GgufWriter& w
 void write_chat_templates(const ChatSources& chat, GgufWriter& writer) {
   std::vector<std::string> others;
   for (const auto& [name, source] : chat.templates) {
-    writer.set_string(name == "default" ? "tokenizer.chat_template" : "tokenizer.chat_template." + name, source);
-    if (name != "default") others.push_back(name);
+    if (name == "default") {
+      writer.set_string("tokenizer.chat_template", source);
+      continue;
+    }
+    // Keys are plain ASCII.
+    std::string& key = others.emplace_back(name.substr(0, 256));
+    std::ranges::replace_if(key, [](unsigned char byte) { return byte > 0x7F || std::isalnum(byte) == 0; }, '_');
+    writer.set_string("tokenizer.chat_template." + key, source);
   }
   if (!others.empty()) writer.set_strings("tokenizer.chat_templates", others);
 }
@@ -78,7 +87,7 @@ void write_metadata(const engine::ModelSource& source, GgufWriter& writer) {
   const GgufPlan& plan = source.reading.plan;
   writer.set_string("general.architecture", plan.architecture);
   writer.set_string("general.type", "model");
-  writer.set_string("general.name", source.name);
+  writer.set_string("general.name", base::repair_utf8(source.name));
   writer.set_u32(plan.architecture + ".vocab_size", summary.vocabulary);
   write_settings(plan, writer);
   text::write_tokenizer(source.checkpoint.path(), summary.vocabulary, writer);
@@ -113,9 +122,7 @@ void add_tensors(const models::Reading& reading, const FileType& types, GgufWrit
       writer.add_vector(name, *vector);
       continue;
     }
-    const TensorType type = name == head ? types.head : types.body;
-    add_weights(name, std::get<GgufPlan::Weights>(values), name == "position_embd.weight" ? TensorType::f32 : type,
-                writer);
+    add_weights(name, std::get<GgufPlan::Weights>(values), name == head ? types.head : types.body, writer);
   }
 }
 
@@ -124,10 +131,9 @@ void add_tensors(const models::Reading& reading, const FileType& types, GgufWrit
 ModelSummary convert_model(const std::string& source, const std::filesystem::path& output,
                            const ConvertOptions& options) {
   const engine::ModelSource model(source, options.download);
-  for (const formats::Tensor* tensor : model.reading.tensors) {
-    if (std::error_code ignored; std::filesystem::equivalent(tensor->file->path(), output, ignored)) {
-      fail(ErrorKind::invalid_argument, "{} is the model itself: name another file to write", output.string());
-    }
+  if (model.checkpoint.includes(output)) {
+    fail(ErrorKind::invalid_argument, "{} is the model itself, or a part of it: name another file to write",
+         output.string());
   }
   const FileType types = file_type(options.type);
   GgufWriter writer;

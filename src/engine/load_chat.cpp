@@ -10,9 +10,10 @@ namespace {
 using base::Json;
 namespace fs = std::filesystem;
 
-bool is_file(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
+std::string read_template(const fs::path& path) {
+  std::string source = base::read_text_file(path);
+  base::reject_placeholder(source, path.string());
+  return source;
 }
 
 /// A token is its spelling, or an object that has it.
@@ -44,22 +45,24 @@ void add_templates(ChatSources& chat, const Json& settings) {
 }
 
 /// Later files override earlier ones.
-ChatSources from_folder(const fs::path& folder) {
+ChatSources from_folder(const models::Checkpoint& checkpoint) {
+  const fs::path& folder = checkpoint.path();
   ChatSources chat;
   for (const char* name : {"special_tokens_map.json", "chat_template.json", "tokenizer_config.json"}) {
-    if (!is_file(folder / name)) continue;
+    if (!checkpoint.has_file(name)) continue;
     const Json settings = Json::load(folder / name);
     add_special_tokens(chat, settings);
     add_templates(chat, settings);
   }
-  if (const fs::path path = folder / "chat_template.jinja"; is_file(path)) {
-    chat.templates["default"] = base::read_text_file(path);
-  }
+  if (checkpoint.has_file("chat_template.jinja"))
+    chat.templates["default"] = read_template(folder / "chat_template.jinja");
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(folder / "additional_chat_templates", ignored)) {
     const fs::path& path = entry.path();
-    if (path.extension() == ".jinja" && is_file(path))
-      chat.templates[path.stem().string()] = base::read_text_file(path);
+    // macOS leaves a binary "._NAME" beside each file that it copies to a foreign disk.
+    if (path.extension() == ".jinja" && !path.filename().string().starts_with('.')) {
+      chat.templates[path.stem().string()] = read_template(path);
+    }
   }
   return chat;
 }
@@ -78,7 +81,8 @@ ChatSources from_gguf(const formats::Gguf& file) {
                                   {"eos_token", "eos"},
                                   {"unk_token", "unknown"},
                                   {"pad_token", "padding"},
-                                  {"sep_token", "seperator"}}) {  // Spelled so in every GGUF.
+                                  {"sep_token", "separator"},
+                                  {"sep_token", "seperator"}}) {  // As llama.cpp spells it.
     const auto id = file.get<std::int64_t>(fmt::format("tokenizer.ggml.{}_token_id", key), -1);
     if (id >= 0 && id < std::ssize(tokens)) chat.special_tokens[name] = tokens[id];
   }
@@ -88,7 +92,7 @@ ChatSources from_gguf(const formats::Gguf& file) {
 }  // namespace
 
 ChatSources read_chat_sources(const models::Checkpoint& checkpoint) {
-  return checkpoint.gguf() != nullptr ? from_gguf(*checkpoint.gguf()) : from_folder(checkpoint.path());
+  return checkpoint.gguf() != nullptr ? from_gguf(*checkpoint.gguf()) : from_folder(checkpoint);
 }
 
 }  // namespace dunnock::engine

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "base/fail.h"
@@ -11,6 +12,7 @@ namespace {
 using base::Json;
 
 constexpr float banned = -std::numeric_limits<float>::infinity();
+constexpr std::size_t max_end_tokens = 1024;
 
 /// One id or a list of them.
 std::vector<std::int64_t> ids_of(const std::optional<Json>& value) {
@@ -26,20 +28,22 @@ std::vector<std::int64_t> ids_of(const formats::GgufValue* value) {
   return value->is_array() ? value->integers() : std::vector{value->as_int()};
 }
 
-/// Converters write ids such as -1 for "none".
+/// Each once. Converters write ids such as -1 for "none".
 std::vector<Token> valid_tokens(const std::vector<std::int64_t>& ids, std::size_t vocabulary) {
+  std::vector<bool> seen(vocabulary);
   std::vector<Token> tokens;
   for (const std::int64_t id : ids) {
-    if (id >= 0 && std::cmp_less(id, vocabulary)) tokens.push_back(static_cast<Token>(id));
+    if (id < 0 || std::cmp_greater_equal(id, vocabulary) || seen[id]) continue;
+    seen[id] = true;
+    tokens.push_back(static_cast<Token>(id));
   }
   return tokens;
 }
 
 GenerationDefaults from_folder(const models::Checkpoint& checkpoint, std::size_t vocabulary) {
   // Older models keep these settings in config.json.
-  const auto path = checkpoint.path() / "generation_config.json";
-  std::error_code ignored;
-  const Json settings = std::filesystem::exists(path, ignored) ? Json::load(path) : checkpoint.config();
+  constexpr std::string_view name = "generation_config.json";
+  const Json settings = checkpoint.has_file(name) ? Json::load(checkpoint.path() / name) : checkpoint.config();
   auto end = settings.get("eos_token_id");
   if (!end) end = checkpoint.config().get("eos_token_id");
   if (const auto text = checkpoint.config().get("text_config"); !end && text) end = text->get("eos_token_id");
@@ -60,7 +64,9 @@ GenerationDefaults from_folder(const models::Checkpoint& checkpoint, std::size_t
 }
 
 /// The double that a stored float was rounded from, so that 0.8 means the same in a GGUF as in a folder.
-double as_written(float value) { return Json::parse(fmt::format("{}", value), {.non_finite = true}).as_double(); }
+double as_written(float value) {
+  return std::isfinite(value) ? Json::parse(fmt::format("{}", value)).as_double() : value;
+}
 
 GenerationDefaults from_gguf(const formats::Gguf& file, std::size_t vocabulary) {
   GenerationDefaults defaults = {.sampling = {.repetition_penalty = file.get("general.sampling.penalty_repeat", 1.0F),
@@ -71,24 +77,16 @@ GenerationDefaults from_gguf(const formats::Gguf& file, std::size_t vocabulary) 
                                               .top_k = file.get("general.sampling.top_k", 0),
                                               .top_p = as_written(file.get("general.sampling.top_p", 1.0F)),
                                               .min_p = as_written(file.get("general.sampling.min_p", 0.0F))}};
+  std::vector<std::int64_t> ends;
   for (const char* key : {"eos_token_id", "eot_token_id", "eom_token_id", "eos_token_ids"}) {
-    const auto tokens = valid_tokens(ids_of(file.find(fmt::format("tokenizer.ggml.{}", key))), vocabulary);
-    defaults.end_tokens.insert(defaults.end_tokens.end(), tokens.begin(), tokens.end());
+    const auto ids = ids_of(file.find(fmt::format("tokenizer.ggml.{}", key)));
+    ends.insert(ends.end(), ids.begin(), ids.end());
   }
+  defaults.end_tokens = valid_tokens(ends, vocabulary);
   for (const Token token : valid_tokens(ids_of(file.find("tokenizer.ggml.suppress_tokens")), vocabulary)) {
     defaults.sampling.logit_bias.emplace_back(token, banned);
   }
   return defaults;
-}
-
-void drop_repeats(std::vector<Token>& tokens, std::size_t vocabulary) {
-  std::vector<bool> seen(vocabulary);
-  std::vector<Token> firsts;
-  for (const Token token : tokens) {
-    if (!seen[token]) firsts.push_back(token);
-    seen[token] = true;
-  }
-  tokens = std::move(firsts);
 }
 
 }  // namespace
@@ -96,7 +94,10 @@ void drop_repeats(std::vector<Token>& tokens, std::size_t vocabulary) {
 GenerationDefaults read_generation_defaults(const models::Checkpoint& checkpoint, std::size_t vocabulary) {
   GenerationDefaults defaults =
       checkpoint.gguf() != nullptr ? from_gguf(*checkpoint.gguf(), vocabulary) : from_folder(checkpoint, vocabulary);
-  drop_repeats(defaults.end_tokens, vocabulary);
+  if (defaults.end_tokens.size() > max_end_tokens) {
+    fail(ErrorKind::bad_file, "{}: {} end tokens are more than the limit of {}", checkpoint.path().string(),
+         defaults.end_tokens.size(), max_end_tokens);
+  }
   // Settings that were written for vLLM say -1 for "off".
   defaults.sampling.top_k = std::max(defaults.sampling.top_k, 0);
   try {

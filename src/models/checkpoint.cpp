@@ -1,7 +1,10 @@
 #include "models/checkpoint.h"
 
+#include <algorithm>
+#include <set>
 #include <utility>
 
+#include "base/mapped_file.h"
 #include "formats/safetensors.h"
 
 namespace dunnock::models {
@@ -14,6 +17,22 @@ Checkpoint::Checkpoint(std::filesystem::path path) : path_(std::move(path)) {
   config_ = base::Json::load(path_ / "config.json");
   if (!config_.is_object()) config_.reject("expected an object");
   safetensors_ = formats::open_safetensors(path_);
+}
+
+bool Checkpoint::has_file(std::string_view name) const {
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(path_ / name, ignored));
+}
+
+bool Checkpoint::includes(const std::filesystem::path& file) const {
+  std::error_code ignored;
+  std::set<std::filesystem::path> own = {gguf_ ? gguf_->path() : path_};
+  for (const formats::Tensor& tensor : tensors().all()) own.insert(tensor.file->path());
+  for (const auto& entry : std::filesystem::directory_iterator(path_, ignored)) {
+    const auto extension = entry.path().extension();
+    if (extension == ".json" || extension == ".jinja" || extension == ".safetensors") own.insert(entry.path());
+  }
+  return std::ranges::any_of(own, [&](const auto& each) { return std::filesystem::equivalent(each, file, ignored); });
 }
 
 }  // namespace dunnock::models

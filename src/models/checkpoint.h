@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string_view>
 
 #include "base/json.h"
 #include "formats/gguf.h"
@@ -20,6 +21,11 @@ class Checkpoint {
   /// Null for a GGUF.
   const base::Json& config() const { return config_; }
   const formats::Tensors& tensors() const { return gguf_ ? gguf_->tensors() : safetensors_; }
+
+  /// Whether a folder has this file. A link to nowhere counts, so that reading it fails and no default takes its place.
+  bool has_file(std::string_view name) const;
+  /// Whether `file` is, under any name, one of the model's own files.
+  bool includes(const std::filesystem::path& file) const;
 
  private:
   std::filesystem::path path_;

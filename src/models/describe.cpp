@@ -4,6 +4,8 @@
 #include <set>
 
 #include "base/fail.h"
+#include "base/memory.h"
+#include "base/utf8.h"
 #include "models/layer_reader.h"
 
 namespace dunnock::models {
@@ -36,7 +38,19 @@ const Architecture& find_architecture(const Checkpoint& checkpoint, std::string_
   std::string known;
   for (const std::string_view own : names) known += fmt::format("{}{}", known.empty() ? "" : ", ", own);
   fail(ErrorKind::unsupported, "{}: the model type \"{}\" is not supported (known: {})", checkpoint.path().string(),
-       name.substr(0, 80), known);
+       base::printable(name), known);
+}
+
+void require_runnable(const formats::Gguf& file) {
+  const std::string_view type = file.get("general.type", "model");
+  if (type == "adapter" || type == "mmproj" || type == "imatrix") {
+    fail(ErrorKind::unsupported, "{} is an {} file, which goes with a model but is none", file.path().string(), type);
+  }
+  // A later version may lay out the blocks of the same types in another way.
+  if (const auto version = file.get<std::uint32_t>("general.quantization_version", 2); version > 2) {
+    fail(ErrorKind::unsupported, "{} has quantization version {}, and only 2 is supported", file.path().string(),
+         version);
+  }
 }
 
 /// Options that would change the results of any architecture.
@@ -74,10 +88,40 @@ void drop_idle_windows(Description& model) {
   }
 }
 
+/// About how many values a backend holds beside the weights, for a batch of tokens and the start of one sequence.
+double working_values(const Description& model) {
+  const auto padded = [](std::size_t width) { return static_cast<double>(base::round_up(width, 16)); };
+  std::size_t widest = model.layer_embedding ? model.layer_embedding->table.columns : 0;
+  double state = 0;
+  for (const Layer& layer : model.layers) {
+    widest = std::max({widest, model.embedding.columns, layer.feed_forward.up.weight.rows});
+    if (const auto* own = std::get_if<Attention>(&layer.mixer)) {
+      widest = std::max(widest, own->query.weight.rows);
+      state += 128 * padded(own->head_width) * static_cast<double>(own->kv_heads);
+    } else if (const auto* net = std::get_if<DeltaNet>(&layer.mixer)) {
+      widest = std::max(widest, net->input.weight.rows);
+      state += padded(net->value_width) * static_cast<double>(net->value_heads * net->key_width);
+    }
+  }
+  return 256 * padded(widest) + 32 * padded(model.embedding.rows) + state;
+}
+
+/// A narrow model with wide layers is a small file that could ask for any amount of memory.
+void require_proportion(const Checkpoint& checkpoint, const Reading& reading) {
+  constexpr double always_allowed = 1 << 25;
+  std::size_t weights = 0;
+  for (const formats::Tensor* tensor : reading.tensors) weights += tensor->values();
+  const double needed = working_values(reading.description);
+  if (needed <= std::max(always_allowed, static_cast<double>(weights))) return;
+  fail(ErrorKind::bad_file, "{}: the model's sizes are out of proportion: its {} weights need room for {:.0f} values",
+       checkpoint.path().string(), weights, needed);
+}
+
 }  // namespace
 
 Reading describe(const Checkpoint& checkpoint, std::size_t context) {
   const formats::Gguf* gguf = checkpoint.gguf();
+  if (gguf != nullptr) require_runnable(*gguf);
   const std::string_view name =
       gguf != nullptr ? gguf->at("general.architecture").as_string() : checkpoint.config().at("model_type").as_string();
   if (checkpoint.tensors().all().empty()) {
@@ -94,7 +138,9 @@ Reading describe(const Checkpoint& checkpoint, std::size_t context) {
   drop_idle_windows(model);
   const std::size_t stated = reader.size(context_name, model.trained_context);
   const std::size_t longest = std::max(stated, model.trained_context);
-  return {std::string(name), std::move(model), longest, reader.take_plan(), reader.tensors_read()};
+  Reading reading = {std::string(name), std::move(model), longest, reader.take_plan(), reader.tensors_read()};
+  require_proportion(checkpoint, reading);
+  return reading;
 }
 
 }  // namespace dunnock::models

@@ -10,10 +10,11 @@ namespace dunnock::models {
 
 Name layer_name(std::size_t index) { return Name{"layers", "blk"} / std::to_string(index).c_str(); }
 
-std::size_t read_layer_count(Reader& reader) {
-  const std::size_t count = reader.size(layers_name);
-  if (count > reader.tensor_count())
-    reader.reject(layers_name, fmt::format("is {}, but there are fewer tensors", count));
+std::size_t read_layer_count(Reader& reader, const Name& name) {
+  const std::size_t count = reader.size(name);
+  if (count > Reader::max_layers) {
+    reader.reject(name, fmt::format("is {}, more than the limit of {}", count, Reader::max_layers));
+  }
   return count;
 }
 

@@ -32,8 +32,8 @@ struct Heads {
 /// What the names of a layer's tensors start with.
 Name layer_name(std::size_t index);
 
-/// The number of layers, which is checked against the tensors before anything is sized by it.
-std::size_t read_layer_count(Reader& reader);
+/// From 1 to `Reader::max_layers`.
+std::size_t read_layer_count(Reader& reader, const Name& name = layers_name);
 
 /// `gguf_suffix` follows a GGUF's keys for the width.
 Heads read_heads(Reader& reader, std::size_t kv_count, const std::string& gguf_suffix = {});

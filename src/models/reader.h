@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <initializer_list>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -32,6 +33,7 @@ struct LinearOptions {
   bool bias = false;           ///< Whether a folder has one. A GGUF says so only by having the tensor.
   bool transposed = false;     ///< Whether a folder stores [inputs, outputs].
   std::size_t interleave = 0;  ///< If not 0, the rows form heads of this width whose halves a GGUF interleaves.
+  bool exact = false;          ///< Whether a GGUF keeps it in F32.
 };
 
 /// Gives an architecture checked settings and tensors, alike from a folder and from a GGUF, and notes in a GgufPlan
@@ -40,6 +42,7 @@ class Reader {
  public:
   /// Beyond any real model, and small enough that no product of two sizes overflows.
   static constexpr std::size_t max_size = std::size_t{1} << 26;
+  static constexpr std::size_t max_layers = 1024;
 
   /// `context` is the limit that the user asked for, or 0.
   Reader(const Checkpoint& checkpoint, std::string gguf_architecture, std::size_t context);
@@ -77,7 +80,6 @@ class Reader {
   /// Throws "FILE: KEY problem".
   [[noreturn]] void reject(const Name& name, std::string_view problem, ErrorKind kind = ErrorKind::bad_file) const;
 
-  std::size_t tensor_count() const { return checkpoint_.tensors().all().size(); }
   bool has_tensor(const Name& name) const { return find_tensor(name) != nullptr; }
   std::size_t rows(const Name& name) const;
   formats::Matrix matrix(const Name& name, std::size_t rows, std::size_t columns, const LinearOptions& options = {});
@@ -99,7 +101,7 @@ class Reader {
   GgufPlan::Tensor& last_noted() { return plan_.tensors.back(); }
 
   /// Says that text never reaches the tensors whose names start so.
-  void skip(const Name& start) { skipped_.push_back(start); }
+  void skip(const Name& start);
   /// Throws if a tensor was left unread, since the model would then compute something else.
   void check_all_read() const;
   const std::vector<const formats::Tensor*>& tensors_read() const { return read_; }
@@ -110,15 +112,13 @@ class Reader {
   const formats::Tensor* find_tensor(const Name& name) const;
   const formats::Tensor& require_tensor(const Name& name) const;
   const std::string& use_tensor(const Name& name);
-  bool is_skipped(std::string_view tensor) const;
 
   const Checkpoint& checkpoint_;
   std::size_t context_;
   std::vector<base::Json> configs_;  ///< Searched in order.
   std::vector<const formats::Tensor*> read_;
-  const formats::Tensor* duplicate_head_ = nullptr;
+  std::set<const formats::Tensor*> skipped_;
   std::vector<Name> accepted_;
-  std::vector<Name> skipped_;
   GgufPlan plan_;
 };
 

@@ -4,15 +4,23 @@
 #include <limits>
 
 #include "base/fail.h"
+#include "base/utf8.h"
 #include "models/reader.h"
 
 namespace dunnock::models {
 namespace {
 
+std::vector<std::int64_t> layer_list(const formats::GgufValue& value) {
+  if (value.size() > Reader::max_layers) {
+    value.reject(fmt::format("{} entries are more than the limit of {} layers", value.size(), Reader::max_layers));
+  }
+  return value.integers();
+}
+
 /// Some GGUFs repeat a size for each layer.
 double uniform_number(const formats::GgufValue& value) {
   if (!value.is_array()) return value.as_double();
-  const auto items = value.integers();
+  const auto items = layer_list(value);
   if (items.empty() || std::count(items.begin(), items.end(), items[0]) != std::ssize(items)) {
     value.reject("a value that differs between layers is not supported");
   }
@@ -33,7 +41,9 @@ bool is_set(const formats::GgufValue& value) {
 bool to_flag(const base::Json& item, std::string_view no, std::string_view yes) {
   if (yes.empty()) return item.is_bool() ? item.as_bool() : item.as_int() != 0;
   const std::string_view word = item.as_string();
-  if (word != no && word != yes) item.reject(fmt::format("{} is not supported", item.dump()), ErrorKind::unsupported);
+  if (word != no && word != yes) {
+    item.reject(fmt::format("\"{}\" is not supported", base::printable(word)), ErrorKind::unsupported);
+  }
   return word == yes;
 }
 
@@ -88,7 +98,7 @@ std::vector<std::size_t> Reader::layer_sizes(const Name& name, std::size_t layer
     sizes.assign(layers, size(name));
     return sizes;
   }
-  for (const std::int64_t item : value->integers()) {
+  for (const std::int64_t item : layer_list(*value)) {
     if (item < 0 || static_cast<std::size_t>(item) > max_size) reject(name, fmt::format("cannot hold {}", item));
     sizes.push_back(static_cast<std::size_t>(item));
   }
@@ -123,7 +133,7 @@ std::optional<std::vector<bool>> Reader::layer_flags(const Name& name, std::size
                                                      std::string_view yes) const {
   std::vector<bool> flags;
   if (const auto* value = metadata(name.gguf); value != nullptr && value->is_array()) {
-    for (const std::int64_t item : value->integers()) flags.push_back(item != 0);
+    for (const std::int64_t item : layer_list(*value)) flags.push_back(item != 0);
   } else if (const auto list = config(name.hf)) {
     for (const base::Json& item : list->items()) flags.push_back(to_flag(item, no, yes));
   } else {
@@ -157,7 +167,8 @@ void Reader::refuse_null(const Name& name) const {
 void Reader::require_one_of(std::string_view key, std::initializer_list<std::string_view> choices) const {
   const auto value = config(key);
   if (!value || std::find(choices.begin(), choices.end(), value->as_string()) != choices.end()) return;
-  reject({std::string(key)}, fmt::format("is {}, but only \"{}\" is supported", value->dump(), *choices.begin()),
+  reject({std::string(key)},
+         fmt::format("is \"{}\", but only \"{}\" is supported", base::printable(value->as_string()), *choices.begin()),
          ErrorKind::unsupported);
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "base/utf8.h"
 #include "models/reader.h"
 
 namespace dunnock::models {
@@ -68,10 +69,13 @@ std::size_t Reader::rows(const Name& name) const {
 
 formats::Matrix Reader::matrix(const Name& name, std::size_t rows, std::size_t columns, const LinearOptions& options) {
   const std::string& stored = use_tensor(name);
+  if (rows == 0 || columns == 0) {
+    fail(ErrorKind::bad_file, "{}: the settings leave the tensor {} empty", checkpoint_.path().string(), stored);
+  }
   const formats::Tensors& tensors = checkpoint_.tensors();
   auto result = options.transposed && !is_gguf() ? tensors.transposed_matrix(stored, rows, columns)
                                                  : tensors.matrix(stored, rows, columns);
-  GgufPlan::Weights weights = {.matrix = result};
+  GgufPlan::Weights weights = {.matrix = result, .exact = options.exact};
   if (options.interleave != 0 && !is_gguf()) weights.row_order = interleaved_order(rows, options.interleave);
   plan_.tensors.push_back({name.gguf, std::move(weights)});
   return result;
@@ -111,7 +115,7 @@ std::optional<formats::Matrix> Reader::head(const formats::Matrix& embedding) {
   if (!has_tensor(name) && flag({"tie_word_embeddings"}, is_gguf())) return {};
   const formats::Tensor& stored = require_tensor(name);
   if (same_bytes(embedding, checkpoint_.tensors().matrix(stored.name, embedding.rows, embedding.columns))) {
-    duplicate_head_ = &stored;
+    skipped_.insert(&stored);
     return {};
   }
   return matrix(name, embedding.rows, embedding.columns);
@@ -121,21 +125,21 @@ void Reader::note_tensor(std::string name, std::vector<float> values) {
   plan_.tensors.push_back({std::move(name), std::move(values)});
 }
 
-bool Reader::is_skipped(std::string_view tensor) const {
-  return std::any_of(skipped_.begin(), skipped_.end(), [&](const Name& start) {
-    if (is_gguf()) return !start.gguf.empty() && tensor.starts_with(start.gguf);
-    const auto follows = [&](const char* prefix) { return tensor.starts_with(prefix + start.hf); };
-    return !start.hf.empty() && std::any_of(prefixes.begin(), prefixes.end(), follows);
-  });
+void Reader::skip(const Name& start) {
+  const auto skip_all = [&](const std::string& text) {
+    for (const formats::Tensor* tensor : checkpoint_.tensors().starting_with(text)) skipped_.insert(tensor);
+  };
+  if (is_gguf() && !start.gguf.empty()) skip_all(start.gguf);
+  if (is_gguf() || start.hf.empty()) return;
+  for (const char* prefix : prefixes) skip_all(prefix + start.hf);
 }
 
 void Reader::check_all_read() const {
   const std::set<const formats::Tensor*> read(read_.begin(), read_.end());
   for (const formats::Tensor& tensor : checkpoint_.tensors().all()) {
-    if (read.contains(&tensor) || &tensor == duplicate_head_ || is_irrelevant(tensor.name) || is_skipped(tensor.name))
-      continue;
+    if (read.contains(&tensor) || skipped_.contains(&tensor) || is_irrelevant(tensor.name)) continue;
     fail(ErrorKind::unsupported, "{}: the tensor {} has no place in the {} model that the settings describe",
-         checkpoint_.path().string(), tensor.name, plan_.architecture);
+         checkpoint_.path().string(), base::printable(tensor.name, 200), plan_.architecture);
   }
 }
 

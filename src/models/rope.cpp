@@ -11,6 +11,14 @@
 namespace dunnock::models {
 namespace {
 
+/// A rotation may be made before any tensor has confirmed the width.
+void check_head_width(const Reader& reader, std::size_t width) {
+  constexpr std::size_t limit = 4096;
+  if (width <= limit) return;
+  reader.reject({"head_dim", "attention.key_length"},
+                fmt::format("gives heads of {} values, more than the limit of {}", width, limit));
+}
+
 /// How much of YaRN's factor applies to a pair: none where it turns often in the original context, all where seldom.
 double yarn_ramp(const RopeSettings& rope, std::size_t pair) {
   const auto width = static_cast<double>(rope.width);
@@ -61,6 +69,7 @@ double RopeSettings::unscaled_frequency(std::size_t pair) const {
 double yarn_scale(double factor, double weight) { return factor <= 1 ? 1 : 0.1 * weight * base::log(factor) + 1; }
 
 ScaledRope read_rope(Reader& reader, const RopeOptions& options) {
+  check_head_width(reader, options.head_width);
   const RopeSettings settings = reader.is_gguf() ? rope_from_gguf(reader, options) : rope_from_config(reader, options);
   if (!reader.is_gguf()) note_rope(reader, settings);
 
@@ -76,6 +85,7 @@ ScaledRope read_rope(Reader& reader, const RopeOptions& options) {
 }
 
 Rope read_window_rope(Reader& reader, std::size_t head_width) {
+  check_head_width(reader, head_width);
   std::optional<float> stated;
   const auto all = reader.config("rope_parameters");
   if (const auto own = all ? all->get("sliding_attention") : std::nullopt) {

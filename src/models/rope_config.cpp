@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/math.h"
+#include "base/utf8.h"
 #include "models/rope_settings.h"
 
 namespace dunnock::models {
@@ -154,6 +155,7 @@ RopeSettings rope_from_config(Reader& reader, const RopeOptions& options) {
                        .base = parameters.number("rope_theta", 10000)};
   if (kind == "proportional") {
     // The whole head is paired, and only the first pairs turn.
+    if (options.head_width % 2 != 0) type->reject(fmt::format("cannot pair a head's {} values", options.head_width));
     rope.divisors.assign(rope.width / 2, 1);
     rope.divisors.resize(options.head_width / 2, RopeSettings::never_turns);
     rope.width = options.head_width;
@@ -177,9 +179,9 @@ RopeSettings rope_from_config(Reader& reader, const RopeOptions& options) {
   } else if (kind == "yarn") {
     scale_yarn(rope, parameters, stretch);
   } else {
-    type->reject(
-        fmt::format("{} is not supported (known: linear, dynamic, llama3, yarn, longrope, proportional)", type->dump()),
-        ErrorKind::unsupported);
+    type->reject(fmt::format("\"{}\" is not supported (known: linear, dynamic, llama3, yarn, longrope, proportional)",
+                             base::printable(kind)),
+                 ErrorKind::unsupported);
   }
   return rope;
 }

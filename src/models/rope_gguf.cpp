@@ -1,6 +1,7 @@
 #include <cstdint>
 
 #include "base/fail.h"
+#include "base/utf8.h"
 #include "models/rope_settings.h"
 
 namespace dunnock::models {
@@ -62,7 +63,8 @@ RopeSettings rope_from_gguf(Reader& reader, const RopeOptions& options) {
   } else if (kind == "none") {
     rope.factor = 1;
   } else if (kind != "linear" && kind != "longrope") {
-    reader.reject(named(type_key), fmt::format("is \"{}\", which is not supported", kind), ErrorKind::unsupported);
+    reader.reject(named(type_key), fmt::format("is \"{}\", which is not supported", base::printable(kind)),
+                  ErrorKind::unsupported);
   }
 
   if (kind == "longrope" || reader.has_tensor(named(long_divisors_name))) {

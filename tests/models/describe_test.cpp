@@ -36,6 +36,11 @@ formats::GgufWriter tiny_gguf(const std::string& architecture) {
   writer.set_u32(architecture + ".embedding_length", width);
   writer.set_u32(architecture + ".feed_forward_length", width);
   writer.set_u32(architecture + ".attention.head_count", 2);
+  if (architecture == "gemma4") {
+    for (const char* key : {"key_length", "key_length_swa"}) writer.set_u32(std::string("gemma4.attention.") + key, 8);
+    for (const char* key : {"head_count_kv", "sliding_window"})
+      writer.set_u32(std::string("gemma4.attention.") + key, 2);
+  }
   const auto add_norm = [&](const std::string& name, std::size_t size) {
     writer.add_vector(name + ".weight", std::vector<float>(size, 1));
   };
@@ -46,7 +51,7 @@ formats::GgufWriter tiny_gguf(const std::string& architecture) {
       add_zeros(writer, at + name, width);
     }
     for (const char* name : {"attn_norm", "ffn_norm"}) add_norm(at + name, width);
-    if (architecture != "gemma3") continue;
+    if (!architecture.starts_with("gemma")) continue;
     for (const char* name : {"post_attention_norm", "post_ffw_norm"}) add_norm(at + name, width);
     for (const char* name : {"attn_q_norm", "attn_k_norm"}) add_norm(at + name, width / 2);
   }
@@ -125,6 +130,20 @@ TEST_F(Describe, GraniteCanSwitchItsRotationOff) {
   EXPECT_TRUE(mixer(read(writer), 0).rope);
   writer.set_bool("granite.rope.scaling.finetuned", false);
   EXPECT_FALSE(mixer(read(writer), 0).rope);
+}
+
+TEST_F(Describe, ALayerOfNoWidthIsRefused) {
+  auto writer = tiny_gguf("gemma4");
+  writer.set_i32s("gemma4.feed_forward_length", std::vector<std::int32_t>{16, 0});
+  EXPECT_ERROR(read(writer), bad_file, "leave the tensor blk.1.ffn_gate.weight empty");
+}
+
+TEST_F(Describe, Gemma4TakesItsKvHeadsFromALayerOfEachKind) {
+  auto writer = tiny_gguf("gemma4");
+  writer.set_i32s("gemma4.attention.sliding_window_pattern", std::vector<std::int32_t>{0, 1});
+  writer.set_i32s("gemma4.attention.head_count_kv", std::vector<std::int32_t>{2, 1});
+  // The file has two for both layers, so the error shows which layer was given one.
+  EXPECT_ERROR(read(writer), bad_file, "blk.1.attn_k.weight should have the shape [8, 16]");
 }
 
 void set_strange_value(formats::GgufWriter& writer, const std::string& key, std::mt19937& random) {

@@ -9,6 +9,7 @@ import shutil
 from dataclasses import dataclass, field
 from functools import cache
 
+import gguf
 import llama_cpp_tools
 import numpy as np
 import pytest
@@ -463,6 +464,13 @@ def test_gguf_from_quantize(dunnock, bench, distance, tmp_path, case):
     assert distance(tmp_path / "first.gguf", case) < BOUND
     dunnock("quantize", tmp_path / "first.gguf", tmp_path / "second.gguf", "--type", "f16")
     assert distance(tmp_path / "second.gguf", case) < BOUND
+
+
+def test_learned_positions_are_not_quantized(dunnock, bench, tmp_path):
+    dunnock("quantize", bench.folder(CASES[0]), tmp_path / "out.gguf", "--type", "q4_0")
+    tensors = gguf.GGUFReader(tmp_path / "out.gguf").tensors
+    exact = [tensor.name for tensor in tensors if len(tensor.shape) == 2 and tensor.tensor_type.name == "F32"]
+    assert exact == ["position_embd.weight"]
 
 
 # llama.cpp rounds its context up past the tiny original length, so it never takes the short form.

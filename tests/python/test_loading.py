@@ -1,16 +1,17 @@
 """What loading makes of a model's files: damaged ones, unsupported ones, and the settings beside the weights."""
 
 import json
-import os
 import shutil
 
 import gguf
 import numpy as np
 import pytest
+from conftest import capped
 from safetensors.numpy import save_file
 from tiny_models import edit_json, llama_tensors, write_json, write_llama
 
 EMBEDDING = "model.embed_tokens.weight"
+INDEX = "model.safetensors.index.json"
 
 
 @pytest.fixture
@@ -40,7 +41,13 @@ def generate(dunnock, model, *flags):
         ({"intermediate_size": 65}, "gate_proj"),
         ({"vocab_size": 300}, "embed_tokens"),
         ({"num_hidden_layers": -1}, "num_hidden_layers is -1"),
-        ({"num_hidden_layers": 50_000_000}, "layers.2.self_attn.q_proj.weight is missing"),
+        ({"num_hidden_layers": 1024}, "layers.2.self_attn.q_proj.weight is missing"),
+        ({"num_hidden_layers": 50_000_000}, "num_hidden_layers is 50000000, more than the limit of 1024"),
+        ({"model_type": "a\nb\x1b"}, r'"a\nb\x1b" is not supported'),
+        ({"model_type": "qwen3_5", "head_dim": 2**26}, "head_dim gives heads of 67108864 values, more than the limit"),
+        ({"model_type": "lfm2", "block_ffn_dim_multiplier": float("nan")}, "block_ffn_dim_multiplier is nan"),
+        ({"model_type": "gemma4", "global_head_dim": 9}, "cannot pair a head's 9 values"),
+        ({"hidden_act": "x" * 10_000}, "xxx..."),
         ({"num_hidden_layers": 1}, "model.layers.1."),
         ({"num_attention_heads": 0}, "num_attention_heads is 0"),
         ({"num_key_value_heads": 3}, "does not divide"),
@@ -77,13 +84,57 @@ def generate(dunnock, model, *flags):
 )
 def test_bad_config(dunnock, model, changes, cause):
     edit_json(model / "config.json", **changes)
-    assert cause in dunnock.error("run", model, "Hi", timeout=20)
+    assert cause in dunnock.error("run", model, "Hi", "--threads", 1, caps=capped(2, 200))
 
 
-@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"])
-def test_cut_file(dunnock, model, name):
-    os.truncate(model / name, (model / name).stat().st_size // 2)
-    assert name in dunnock.error("run", model, "Hi")
+def shard(model, tensors):
+    (model / "model.safetensors").unlink()
+    places = {name: f"part-{i % 2}.safetensors" for i, name in enumerate(tensors)}
+    for part in set(places.values()):
+        save_file({name: values for name, values in tensors.items() if places[name] == part}, model / part)
+    write_json(model / INDEX, {"weight_map": places})
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "config.json",
+        "generation_config.json",
+        "model.safetensors",
+        INDEX,
+        "part-1.safetensors",
+        "tokenizer.json",
+        "tokenizer_config.json",
+        "special_tokens_map.json",
+        "chat_template.json",
+        "chat_template.jinja",
+        "additional_chat_templates/tool_use.jinja",
+    ],
+)
+def test_what_stands_in_place_of_a_file_is_named(dunnock, model, name):
+    def error():
+        message = dunnock.error("run", model, "Hi")
+        assert name in message
+        return message
+
+    if name in (INDEX, "part-1.safetensors"):
+        shard(model, llama_tensors())
+    path = model / name
+    path.parent.mkdir(exist_ok=True)
+    whole = path.read_bytes() if path.exists() else b'{"note": "any other file"}'
+    stand_ins = {
+        "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\r\noid sha256:5af5\r\nsize 269060552\r\n",
+        "HTML page": b"<!DOCTYPE html>\n<html>",
+        "is empty": b"",
+    }
+    if path.suffix != ".jinja":  # Half a template may well be a template.
+        stand_ins["cut short"] = whole[: len(whole) // 2]
+    for cause, content in stand_ins.items():
+        path.write_bytes(content)
+        assert cause in error()
+    path.unlink()
+    path.symlink_to("a blob that is gone")
+    assert "no such file" in error()
 
 
 @pytest.mark.parametrize(
@@ -97,8 +148,90 @@ def test_missing_file(dunnock, model, name, cause):
 
 def test_tensor_that_the_config_does_not_call_for(dunnock, model):
     extra = "model.layers.0.self_attn.q_norm.weight"
-    save_file(llama_tensors() | {extra: np.ones(8, np.float32)}, model / "model.safetensors")
+    save_file(llama_tensors() | {extra + "\n": np.ones(8, np.float32)}, model / "model.safetensors")
     assert extra in dunnock.error("run", model, "Hi")
+
+
+def test_one_file_of_a_folder_is_no_model(dunnock, model):
+    for name in ["model.safetensors", "config.json"]:
+        assert "name its folder" in dunnock.error("run", model / name, "Hi")
+
+
+def ones(*shape):
+    return np.ones(shape, np.float16)
+
+
+def write_narrow(folder, mixer, hidden=1, vocabulary=2, **config):
+    """One layer of width 1. `mixer` has the tensors of what is not Llama's attention."""
+    attention = {f"self_attn.{name}_proj.weight": ones(2, 1) for name in "qkv"}
+    attention["self_attn.o_proj.weight"] = ones(1, 2)
+    layer = (mixer or attention) | {
+        "input_layernorm.weight": ones(1),
+        "post_attention_layernorm.weight": ones(1),
+        "mlp.gate_proj.weight": ones(hidden, 1),
+        "mlp.up_proj.weight": ones(hidden, 1),
+        "mlp.down_proj.weight": ones(1, hidden),
+    }
+    ends = {"embed_tokens.weight": ones(vocabulary, 1), "norm.weight": ones(1)}
+    save_file(ends | {f"layers.0.{name}": values for name, values in layer.items()}, folder / "model.safetensors")
+    sizes = dict.fromkeys(["hidden_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads"], 1)
+    usual = {"model_type": "llama", "head_dim": 2, "intermediate_size": hidden, "tie_word_embeddings": True}
+    write_json(folder / "config.json", sizes | usual | config)
+
+
+def write_delta_net(folder, size):
+    mixer = {
+        "in_proj_qkv.weight": ones(3 * size, 1),
+        "in_proj_z.weight": ones(size, 1),
+        "in_proj_a.weight": ones(1, 1),
+        "in_proj_b.weight": ones(1, 1),
+        "conv1d.weight": ones(3 * size, 1, 4),
+        "dt_bias": ones(1),
+        "A_log": ones(1),
+        "norm.weight": ones(size),
+        "out_proj.weight": ones(1, size),
+    }
+    sizes = {f"linear_{name}_head_dim": size for name in ["key", "value"]}
+    heads = {f"linear_num_{name}_heads": 1 for name in ["key", "value"]}
+    mixer = {f"linear_attn.{name}": values for name, values in mixer.items()}
+    write_narrow(folder, mixer, model_type="qwen3_5", head_dim=8, **sizes, **heads)
+
+
+@pytest.mark.parametrize(
+    ("write", "fits", "too_large"),
+    [
+        (write_delta_net, 1000, 30_000),
+        (lambda folder, size: write_narrow(folder, None, hidden=size), 100_000, 1_000_000),
+        (lambda folder, size: write_narrow(folder, None, vocabulary=size), 300_000, 4_000_000),
+    ],
+    ids=["state", "layer", "vocabulary"],
+)
+def test_a_small_file_cannot_ask_for_much_memory(dunnock, tmp_path, write, fits, too_large):
+    bench = "bench", tmp_path, "--prefill", 32, "--decode", 1, "--repeat", 1, "--threads", 1
+    write(tmp_path, fits)
+    dunnock(*bench, caps=capped(5, 500))
+    write(tmp_path, too_large)
+    assert "out of proportion" in dunnock.error(*bench, caps=capped(2, 200))
+
+
+def test_the_longest_context_costs_nothing_until_it_is_used(dunnock, model):
+    edit_json(model / "config.json", max_position_embeddings=2**26)
+    dunnock("run", model, "Hi", "--max-tokens", 2, "--threads", 1, caps=capped(2, 200))
+
+
+def test_too_many_end_tokens(dunnock, tmp_path):
+    write_narrow(tmp_path, None, vocabulary=300_000, eos_token_id=list(range(300_000)))
+    assert "end tokens are more than the limit of 1024" in dunnock.error("info", tmp_path, caps=capped(2, 200))
+
+
+def test_too_many_shards_or_tensors(dunnock, model):
+    empty = {"dtype": "F32", "shape": [0], "data_offsets": [0, 0]}
+    header = json.dumps(dict.fromkeys(range(2**18 + 1), empty)).encode()
+    (model / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
+    assert "more tensors than the limit of 262144" in dunnock.error("info", model, caps=capped(10, 1000))
+    (model / "model.safetensors").unlink()
+    write_json(model / INDEX, {"weight_map": {i: str(i) for i in range(4097)}})
+    assert "more shards than the limit of 4096" in dunnock.error("info", model, caps=capped(2, 200))
 
 
 def rewrite_gguf(path, settings=None, tensors=True):
@@ -137,7 +270,11 @@ def model_gguf(dunnock, model):
         ({"llama.attention.causal": False}, "causal"),
         ({"llama.expert_count": 8}, "expert_count"),
         ({"llama.rope.dimension_count": 10}, "dimension_count is 10"),
-        ({"llama.rope.scaling.type": "spiral"}, "spiral"),
+        ({"llama.rope.scaling.type": "spi\nral"}, r"spi\nral"),
+        ({"llama.attention.head_count_kv": [2] * 1025}, "more than the limit of 1024 layers"),
+        ({"general.type": "adapter"}, "is an adapter file"),
+        ({"general.quantization_version": 3}, "quantization version 3"),
+        ({"general.sampling.top_p": float("nan")}, "top_p must be"),
         ({"llama.rope.scaling.type": "longrope"}, "rope_factors_short.weight is missing"),
     ],
     ids=lambda value: json.dumps(value) if isinstance(value, dict) else "",
@@ -166,13 +303,8 @@ def test_bench_and_quantize_need_no_tokenizer(dunnock, model):
 
 def test_shards_prefixes_and_old_buffers_change_nothing(dunnock, model):
     expected = logprobs(dunnock, model)
-    (model / "model.safetensors").unlink()
     tensors = {name.removeprefix("model."): values for name, values in llama_tensors().items()}
-    tensors["layers.0.self_attn.rotary_emb.inv_freq"] = np.ones(4, np.float32)
-    places = {name: f"part-{i % 2}.safetensors" for i, name in enumerate(tensors)}
-    for part in set(places.values()):
-        save_file({name: values for name, values in tensors.items() if places[name] == part}, model / part)
-    write_json(model / "model.safetensors.index.json", {"weight_map": places})
+    shard(model, tensors | {"layers.0.self_attn.rotary_emb.inv_freq": np.ones(4, np.float32)})
     assert logprobs(dunnock, model) == expected
 
 

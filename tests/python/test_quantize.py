@@ -1,5 +1,8 @@
 """The files that `quantize` writes, and those that llama-quantize writes."""
 
+import resource
+import signal
+
 import gguf
 import llama_cpp_tools
 import numpy as np
@@ -75,6 +78,44 @@ def test_failure_leaves_the_old_file(dunnock, tmp_path):
     assert "hidden_act" in dunnock.error("quantize", model, output)
     assert output.read_bytes() == before
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "out.gguf"]
+
+
+@pytest.mark.parametrize("handler", [signal.SIG_IGN, signal.SIG_DFL], ids=["error", "signal"])
+def test_a_full_disk_leaves_the_old_file(dunnock, folder, tmp_path, handler):
+    def little_room():
+        signal.signal(signal.SIGXFSZ, handler)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    output = tmp_path / "out.gguf"
+    output.write_text("old")
+    done = dunnock("quantize", folder, output, status=None, caps=little_room)
+    assert done.returncode == -signal.SIGXFSZ or f"cannot write {output}" in done.stderr
+    assert output.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [output]
+
+
+def test_no_file_of_the_model_is_overwritten(dunnock, tmp_path):
+    model = write_llama(tmp_path / "model")
+    before = {path: path.read_bytes() for path in model.iterdir()}
+    (tmp_path / "link.gguf").symlink_to(model / "model.safetensors")
+    for output in [*before, tmp_path / "link.gguf"]:
+        assert "the model itself" in dunnock.error("quantize", model, output)
+    assert "not a regular file" in dunnock.error("quantize", model, tmp_path)
+    assert "no such file or folder" in dunnock.error("quantize", model, tmp_path / "absent" / "out.gguf")
+    assert {path: path.read_bytes() for path in model.iterdir()} == before
+    for _ in range(2):
+        dunnock("quantize", model, model / "out.gguf")
+
+
+def test_keys_and_strings_are_as_the_specification_asks(dunnock, tmp_path):
+    model = write_llama(tmp_path / "model")
+    edit_json(model / "tokenizer_config.json", chat_template=[{"name": "é b", "template": "x"}])
+    dunnock("quantize", model.rename(tmp_path / "caf\udce9"), tmp_path / "out.gguf")
+    fields = gguf.GGUFReader(tmp_path / "out.gguf").fields
+    assert fields["general.name"].contents() == "caf\ufffd"
+    assert fields["tokenizer.chat_template." + fields["tokenizer.chat_templates"].contents()[0]].contents() == "x"
+    assert all(key.isascii() and " " not in key for key in fields)
 
 
 def write_dequantized(source, output):

@@ -19,9 +19,14 @@ std::vector<bool> sliding_layers(Reader& reader, std::size_t count) {
   return sliding;
 }
 
+/// The number of layers if there is none of that kind.
+std::size_t first_layer(const std::vector<bool>& sliding, bool slides) {
+  return static_cast<std::size_t>(std::ranges::find(sliding, slides) - sliding.begin());
+}
+
 /// The heads of the layers that see everything. Newer configs list those of each such layer.
 Heads global_heads(Reader& reader, const std::vector<bool>& sliding, std::size_t kv_count) {
-  const auto first = static_cast<std::size_t>(std::ranges::find(sliding, false) - sliding.begin());
+  const std::size_t first = first_layer(sliding, false);
   const bool keys_are_values = reader.is_gguf() ? !reader.has_tensor(layer_name(first) / "attn_v.weight")
                                                 : reader.flag({"attention_k_eq_v"}, false);
   std::size_t width = reader.size({"global_head_dim", "attention.key_length"}, 512);
@@ -93,9 +98,10 @@ Description gemma4(Reader& reader) {
   const bool double_wide = reader.flag({"use_double_wide_mlp"}, false);
   std::vector<std::size_t> hidden = reader.layer_sizes(hidden_name, count);
   std::vector<std::size_t> kv_heads = reader.layer_sizes(kv_heads_name, count);
+  const auto kv_heads_where = [&](bool slides) { return kv_heads[first_layer(sliding, slides) % count]; };
   // Each pair is for a global layer, and for a sliding one.
-  const std::array heads = {global_heads(reader, sliding, kv_heads.back()),
-                            read_heads(reader, kv_heads.front(), "_swa")};
+  const std::array heads = {global_heads(reader, sliding, kv_heads_where(false)),
+                            read_heads(reader, kv_heads_where(true), "_swa")};
   const ScaledRope global = read_rope(reader, {heads[0].width, reader.size(context_name, 0), true, true});
   const std::array ropes = {global.rope, read_window_rope(reader, heads[1].width)};
   if (const Name rotated = {.gguf = "rope.dimension_count_swa"};

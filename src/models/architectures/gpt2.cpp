@@ -1,7 +1,7 @@
 #include <string>
 
 #include "base/fail.h"
-#include "models/decoder.h"
+#include "models/layer_reader.h"
 
 namespace dunnock::models {
 namespace {
@@ -70,8 +70,9 @@ Description gpt2(Reader& reader) {
   const Sizes sizes = read_sizes(reader);
   Description model = {.trained_context = reader.size({"n_positions", "context_length"}),
                        .embedding = read_embedding(reader, "wte.weight", sizes.width)};
-  model.position_embedding = reader.matrix({"wpe.weight", "position_embd.weight"}, model.trained_context, sizes.width);
-  const std::size_t count = reader.size({"n_layer", "block_count"});
+  model.position_embedding =
+      reader.matrix({"wpe.weight", "position_embd.weight"}, model.trained_context, sizes.width, {.exact = true});
+  const std::size_t count = read_layer_count(reader, {"n_layer", "block_count"});
   for (std::size_t i = 0; i < count; ++i) {
     model.layers.push_back(read_layer(reader, Name{"h", "blk"} / std::to_string(i).c_str(), sizes));
   }
