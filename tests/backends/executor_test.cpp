@@ -174,14 +174,20 @@ TEST(CpuExecutor, SameBitsForEverySetThreadCountAndChunk) {
 
 TEST_P(Executors, SameBitsForEveryChunk) {
   const std::vector<Token> tokens = random_tokens(540);
-  test::RandomModel wide = small;
-  wide.hidden = 1100;
   const auto odd = make_executor(odd_model(), {});
   const std::vector<Bits> expected = fresh(*odd, tokens);
-  for (const std::size_t chunk : {1, 7, 33, 130}) EXPECT_TRUE(fresh(*odd, tokens, chunk) == expected) << chunk;
-  const auto quantized = make_executor(random_model(wide), {.quantize = TensorType::q4_0});
+  for (const std::size_t chunk : {1, 33}) EXPECT_TRUE(fresh(*odd, tokens, chunk) == expected) << chunk;
+
+  // Rounding hides most changes in the order of a sum, so these have long sums, and many.
+  const auto far_seeing = make_executor(
+      random_model(
+          {.vocabulary = 50, .hidden = 8, .layers = 1, .heads = 6, .kv_heads = 6, .head_width = 64, .window = 200}),
+      {});
+  EXPECT_TRUE(fresh(*far_seeing, tokens, 7) == fresh(*far_seeing, tokens));
+  const auto wide =
+      make_executor(random_model({.vocabulary = 50, .width = 608, .layers = 1}), {.quantize = TensorType::q4_0});
   const std::span<const Token> few = std::span(tokens).first(66);
-  EXPECT_TRUE(fresh(*quantized, few, 29) == fresh(*quantized, few));
+  EXPECT_TRUE(fresh(*wide, few, 29) == fresh(*wide, few));
 }
 
 void expect_same_bits_in_company(const std::unique_ptr<Executor>& executor) {
@@ -220,6 +226,20 @@ TEST_P(Executors, TakesEmbeddingsInPlaceOfTokens) {
   dunnock::Run run = {sequence.get(), unused, {&query, 1}, rows};
   executor->forward({&run, 1});
   EXPECT_EQ(bits_of(query), fresh(*executor, tokens)[1]);
+}
+
+TEST_P(Executors, ANanInOneTokenLeavesThoseBeforeItAlone) {
+  const models::Description model = random_model(small);
+  const auto executor = make_executor(model, {});
+  std::vector<float> rows(2 * small.width, std::numeric_limits<float>::quiet_NaN());
+  model.embedding.read_rows(8, 1, rows.data());
+  const Token tokens[] = {8, 9};
+  Query queries[] = {{.logits = true}, {.index = 1, .logprobs = true}};
+  const auto sequence = executor->new_sequence();
+  dunnock::Run run = {sequence.get(), tokens, queries, rows};
+  executor->forward({&run, 1});
+  EXPECT_EQ(bits_of(queries[0]), fresh(*executor, tokens)[0]);
+  EXPECT_TRUE(queries[1].answer.error != nullptr);
 }
 
 TEST_P(Executors, RefusesBadBatchesAndLeavesSequencesAlone) {

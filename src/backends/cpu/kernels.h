@@ -9,10 +9,6 @@
 // What each kernel set provides. A kernel runs on one thread and allocates nothing.
 namespace dunnock::cpu {
 
-/// The bits of this float, plus an integer below 2^22 in magnitude, are the bits of their sum. A sum of integers that
-/// starts from them needs no conversion.
-constexpr float integer_base = 0x1.8p23F;
-
 /// 32 of one token's activations, as `scale * code`. No pair of codes 2i and 2i + 1 sums to more than 128 in magnitude,
 /// so its products with two unsigned bytes always fit in 16 bits.
 struct alignas(64) InputBlock {
@@ -20,7 +16,8 @@ struct alignas(64) InputBlock {
   float scale;
   float sum;  ///< Of the codes.
   /// Where a sum of products with these codes starts, for weights whose zero is 0, 8, 16 or 128, and for each half
-  /// where it is 32: the bits of `integer_base`, less that zero times the sum of the codes.
+  /// where it is 32: the bits of `simd::rounding_shift`, less that zero times the sum of the codes. With an integer
+  /// below 2^22 added, those are the bits of the two's sum as a float, so no conversion is needed.
   std::int32_t starts[6];
 };
 

@@ -35,7 +35,7 @@ void Answerer::answer(std::span<Query* const> queries, const float* logits, int 
                       .masks = masks_.upload(stream_),
                       .entries = entries_.upload(stream_),
                       .replies = replies_.device.reserve(queries.size()),
-                      .scratch = scratch_.reserve(2 * queries.size() * vocabulary_),
+                      .scratch = scratch_.data(),
                   });
   replies_.download(stream_);
   entries_.download(stream_);

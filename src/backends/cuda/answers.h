@@ -13,7 +13,10 @@ namespace dunnock::cuda {
 /// Answers queries from logits that stay on the device. A row comes back only if it is asked for, or to word an error.
 class Answerer {
  public:
-  Answerer(Stream& stream, std::size_t vocabulary) : stream_(stream), vocabulary_(vocabulary) {}
+  static constexpr std::size_t max_queries = 64;
+
+  Answerer(Stream& stream, std::size_t vocabulary)
+      : stream_(stream), vocabulary_(vocabulary), scratch_(2 * max_queries * vocabulary) {}
 
   /// Query i is about the row at `logits + i * stride`.
   void answer(std::span<Query* const> queries, const float* logits, int stride);

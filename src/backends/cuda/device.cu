@@ -8,7 +8,7 @@ namespace dunnock::cuda {
 namespace {
 
 // Allocating and releasing may wait for the whole device, which must not happen while a stream is recorded.
-std::mutex recording;
+std::recursive_mutex recording;
 
 cudaStream_t native(const Stream& stream) { return static_cast<cudaStream_t>(stream.handle()); }
 
@@ -38,29 +38,35 @@ std::string open_device() {
   return generation;
 }
 
-std::shared_ptr<std::byte> allocate(std::size_t bytes) {
+std::shared_ptr<std::byte> allocate(std::size_t bytes, std::size_t spare) {
+  const OwnDevice device;
+  const std::lock_guard lock(recording);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total));
   void* memory = nullptr;
-  if (const std::lock_guard lock(recording); cudaMalloc(&memory, bytes) == cudaErrorMemoryAllocation) {
+  const cudaError_t status = bytes + spare <= free ? cudaMalloc(&memory, bytes) : cudaErrorMemoryAllocation;
+  if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();
-    std::size_t free = 0;
-    std::size_t total = 0;
-    check(cudaMemGetInfo(&free, &total));
     throw Error(ErrorKind::out_of_memory, "the GPU has " + megabytes(free) + " of its " + megabytes(total) +
-                                              " free, and " + megabytes(bytes) + " more are needed");
+                                              " free, and " + megabytes(bytes + spare) + " more are needed");
   }
-  check(cudaGetLastError());
+  check(status);
   return {static_cast<std::byte*>(memory), [](std::byte* own) {
-            const std::lock_guard lock(recording);
+            const OwnDevice its_device;
+            const std::lock_guard releasing(recording);
             cudaFree(own);
           }};
 }
 
 void transfer(void* to, const void* from, std::size_t bytes) {
+  const OwnDevice device;
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread));
   check(cudaStreamSynchronize(cudaStreamPerThread));
 }
 
 Stream::Stream() {
+  const OwnDevice device;
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   handle_ = stream;
@@ -70,17 +76,23 @@ Stream::~Stream() { cudaStreamDestroy(native(*this)); }
 
 // The runtime stages pageable memory before it returns.
 void Stream::upload(void* to, const void* from, std::size_t bytes) {
+  const OwnDevice device;
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, native(*this)));
 }
 
 void Stream::download(void* to, const void* from, std::size_t bytes) {
+  const OwnDevice device;
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, native(*this)));
   wait();
 }
 
-void Stream::wait() { check(cudaStreamSynchronize(native(*this))); }
+void Stream::wait() {
+  const OwnDevice device;
+  check(cudaStreamSynchronize(native(*this)));
+}
 
 std::function<void()> Stream::record(const std::function<void()>& launches) {
+  const OwnDevice device;
   const std::lock_guard lock(recording);
   cudaGraph_t graph = nullptr;
   check(cudaStreamBeginCapture(native(*this), cudaStreamCaptureModeThreadLocal));
@@ -97,6 +109,7 @@ std::function<void()> Stream::record(const std::function<void()>& launches) {
   cudaGraphDestroy(graph);
   check(status);
   return [owner = std::shared_ptr<CUgraphExec_st>(ready, cudaGraphExecDestroy), stream = native(*this)] {
+    const OwnDevice its_device;
     check(cudaGraphLaunch(owner.get(), stream));
   };
 }

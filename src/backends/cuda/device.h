@@ -12,8 +12,9 @@ namespace dunnock::cuda {
 /// Checks that there is a GPU which the kernels can run on, and returns its generation: "sm_90".
 std::string open_device();
 
-/// Memory on the device, not initialised. Releasing it waits for the work that has been queued.
-std::shared_ptr<std::byte> allocate(std::size_t bytes);
+/// Memory on the device, not initialised, if at least `spare` bytes stay free. Releasing it waits for the work that has
+/// been queued.
+std::shared_ptr<std::byte> allocate(std::size_t bytes, std::size_t spare = 0);
 
 /// Copies in any direction, apart from all streams, and returns when that is done.
 void transfer(void* to, const void* from, std::size_t bytes);

@@ -16,6 +16,9 @@ constexpr std::string_view arithmetic_version = "cuda-1";
 // The kernels count the values of a pass in an int.
 constexpr std::size_t max_columns = std::size_t{1} << 18;
 
+// What the KV cache leaves free, for graphs and for the lists that a pass uploads.
+constexpr std::size_t spare_bytes = std::size_t{128} << 20;
+
 [[noreturn]] void refuse(std::string_view feature) {
   fail(ErrorKind::unsupported, "this model has {}, which the CUDA executor lacks: use the device cpu", feature);
 }
@@ -43,7 +46,7 @@ void require_support(const models::Description& model) {
 
 class DevicePages final : public backends::PageMemory {
  public:
-  std::shared_ptr<std::byte> allocate(std::size_t bytes) const override { return cuda::allocate(bytes); }
+  std::shared_ptr<std::byte> allocate(std::size_t bytes) const override { return cuda::allocate(bytes, spare_bytes); }
   void copy(void* to, const void* from, std::size_t bytes) const override { cuda::transfer(to, from, bytes); }
   std::size_t padded_width(std::size_t head_width) const override { return base::round_up(head_width, block_columns); }
   std::size_t state_floats(const models::Mixer& /*mixer*/) const override { refuse("recurrent layers"); }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/memory.h"
+#include "dunnock/error.h"
 
 namespace dunnock::cuda {
 namespace {
@@ -11,9 +12,6 @@ namespace {
 // Passes this small come again and again, and launching their kernels one by one would take longer than running them.
 constexpr int max_graph_slots = 64;
 constexpr std::size_t max_graphs = 256;
-
-// Logits are made for this many queries at a time.
-constexpr std::size_t logit_rows = 128;
 
 const models::Attention& attention_of(const models::Layer& layer) { return std::get<models::Attention>(layer.mixer); }
 
@@ -27,10 +25,11 @@ Pass::Pass(const Weights& weights, const backends::KvStore& store)
       sharing_(static_cast<int>(attention_of(weights.model.layers[0]).heads /
                                 attention_of(weights.model.layers[0]).kv_heads)),
       answerer_(stream_, weights.model.head.value_or(weights.model.embedding).rows) {
-  static_assert(max_slots % product_tokens == 0 && logit_rows <= max_slots);
+  static_assert(max_slots % product_tokens == 0 && Answerer::max_queries <= max_slots);
   slots_.device.reserve(max_slots);
   tiles_.device.reserve(max_slots * base::divide_up(sharing_, group_rows));
   x_.device.reserve(max_slots * width_);
+  logits_.reserve(Answerer::max_queries * weights.head.groups * group_rows);
   branch_.reserve(max_slots * branch_stride_);
   input_.reserve(max_slots * weights.head.steps * step_columns);
   for (std::size_t i = 0; i < weights.layers.size(); ++i) {
@@ -94,12 +93,7 @@ void Pass::run() {
   if (slots_.size() > max_graph_slots) {
     queue_layers();
   } else {
-    const std::pair shape = {slots_.size(), tiles_.size()};
-    if (!graphs_.contains(shape)) {
-      if (graphs_.size() == max_graphs) graphs_.clear();
-      graphs_.emplace(shape, stream_.record([this] { queue_layers(); }));
-    }
-    graphs_.at(shape)();
+    queue_layers_as_graph();
   }
   answer_queries();
   clear();
@@ -128,6 +122,21 @@ void Pass::queue_layers() {
     attend(layer);
     feed_forward(layer);
   }
+}
+
+void Pass::queue_layers_as_graph() {
+  const std::pair shape = {slots_.size(), tiles_.size()};
+  if (!graphs_.contains(shape)) {
+    if (graphs_.size() == max_graphs) graphs_.clear();
+    try {
+      graphs_.emplace(shape, stream_.record([this] { queue_layers(); }));
+    } catch (const Error&) {
+      // Another library that waits for the whole device spoils a recording. A real fault comes up again here.
+      queue_layers();
+      return;
+    }
+  }
+  graphs_.at(shape)();
 }
 
 Normalization Pass::normalization(const Norm& norm) const {
@@ -194,12 +203,12 @@ void Pass::feed_forward(std::size_t layer) {
 
 void Pass::answer_queries() {
   const int stride = weights_.head.groups * group_rows;
-  for (std::size_t first = 0; first < queries_.size(); first += logit_rows) {
-    const std::size_t count = std::min(logit_rows, queries_.size() - first);
+  for (std::size_t first = 0; first < queries_.size(); first += Answerer::max_queries) {
+    const std::size_t count = std::min(Answerer::max_queries, queries_.size() - first);
     Normalization last = after_layer(weights_.layers.size() - 1, weights_.final_norm);
     last.tokens = static_cast<int>(count);
     last.rows = queried_slots_.device.data() + first;
-    float* logits = logits_.reserve(count * stride);
+    float* logits = logits_.data();
     launch(stream_, last);
     launch(stream_, Product{.matrix = weights_.head,
                             .input = last.input,

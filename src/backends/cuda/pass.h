@@ -34,6 +34,7 @@ class Pass {
  private:
   void embed(const Run& run, std::size_t index, std::size_t position);
   void queue_layers();
+  void queue_layers_as_graph();
   void attend(std::size_t layer);
   void feed_forward(std::size_t layer);
   void project(const Matrix& matrix, const Bfloat* input, float* output, int stride);

@@ -50,7 +50,7 @@ void emulated::enqueue(cuda::Stream& stream, std::function<void()> work) {
 
 std::string cuda::open_device() { return "emulated"; }
 
-std::shared_ptr<std::byte> cuda::allocate(std::size_t bytes) {
+std::shared_ptr<std::byte> cuda::allocate(std::size_t bytes, std::size_t /*spare*/) {
   const std::size_t page = sysconf(_SC_PAGESIZE);
   const std::size_t size = base::round_up(bytes, page);
   void* mapping = mmap(nullptr, size + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -56,12 +56,13 @@ inline void unpack(const PackedColumn<Value>* group, std::size_t column, PackedF
 
 struct SpanScale {
   F32 scale;
-  F32 offset;   ///< Takes `integer_base` out of a product with `scale`. It is exact, as a scale has at most 19 bits.
+  F32 offset;   ///< Takes `simd::rounding_shift` out of a product with `scale`. It is exact, as a scale has at most 19
+                ///< bits.
   F32 minimum;  ///< Unused unless the type's zero is 0.
 };
 
 inline SpanScale span_scale(const F32& scale, const F32& minimum = splat(0.0F)) {
-  return {scale, scale * splat(-integer_base), minimum};
+  return {scale, scale * splat(-simd::rounding_shift), minimum};
 }
 
 template <int zero>

@@ -48,7 +48,7 @@ inline void dot(const Codes& codes, std::size_t first, std::size_t start, const 
   static_assert(quads % 4 == 0 && (!lowered || quads == block_quads));
   const auto start_of = [&](const InputBlock& x) {
     const std::uint32_t raise =
-        lowered ? __builtin_bit_cast(std::uint32_t, integer_base) - x.starts[start_index(128, 0)] : 0;
+        lowered ? __builtin_bit_cast(std::uint32_t, simd::rounding_shift) - x.starts[start_index(128, 0)] : 0;
     return splat(static_cast<std::int32_t>(x.starts[start] + raise));
   };
   DUNNOCK_UNROLLED (group, groups) {

@@ -113,7 +113,7 @@ inline void activate(float* x, const float* factors, std::size_t count, Exponent
   for (std::size_t i = 0; i < size; ++i) {
     InputBlock& block = blocks[i];
     const F32 inverse = splat(block.sum);
-    const F32 base = splat(integer_base);
+    const F32 base = splat(simd::rounding_shift);
     I32 both = splat(0);  // The sums of the two halves, in 16 bits each.
     DUNNOCK_UNROLLED (half, 2) {
       const I32 codes = bits_of(fma(load(x + i * block_columns + half * lanes), inverse, base)) - bits_of(base);
@@ -123,7 +123,7 @@ inline void activate(float* x, const float* factors, std::size_t count, Exponent
     const std::int64_t packed = sum(both);
     const std::int32_t sums[] = {static_cast<std::int16_t>(packed), static_cast<std::int32_t>((packed + 0x8000) >> 16)};
     const auto start = [](int zero, int total) {
-      return __builtin_bit_cast(std::int32_t, integer_base) - zero * total;
+      return __builtin_bit_cast(std::int32_t, simd::rounding_shift) - zero * total;
     };
     const std::int32_t total = sums[0] + sums[1];
     block.sum = static_cast<float>(total);

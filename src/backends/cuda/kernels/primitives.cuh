@@ -13,8 +13,25 @@ namespace dunnock::cuda {
 
 void check(cudaError_t status);
 
+/// Selects the first GPU while it lasts. The caller's thread may be using another, through another library.
+class OwnDevice {
+ public:
+  OwnDevice() {
+    if (cudaGetDevice(&previous_) == cudaSuccess && previous_ != 0) cudaSetDevice(0);
+  }
+  OwnDevice(const OwnDevice&) = delete;
+  OwnDevice& operator=(const OwnDevice&) = delete;
+  ~OwnDevice() {
+    if (previous_ != 0) cudaSetDevice(previous_);
+  }
+
+ private:
+  int previous_ = 0;
+};
+
 template <class Work>
 void launch_kernel(Stream& stream, void (*kernel)(Work), int blocks_x, int blocks_y, int threads, const Work& work) {
+  const OwnDevice device;
   kernel<<<dim3(blocks_x, blocks_y), threads, 0, static_cast<cudaStream_t>(stream.handle())>>>(work);
   check(cudaGetLastError());
 }

@@ -88,8 +88,9 @@ __global__ void __launch_bounds__(placement_warps* lanes) place(const Placement 
   const bool is_query = index < heads.count;
   const bool is_value = index >= heads.count + heads.kv_count;
   const int head = is_query ? index : (index - heads.count) % heads.kv_count;
-  const int first = is_query ? 0 : is_value ? work.first_value : work.first_key;
-  const float* source = work.projected + slot * work.stride + first + head * heads.width;
+  const float* own = work.projected + slot * work.stride + head * heads.width;
+  const float* values = own + work.first_value;
+  const float* source = is_query ? own : is_value ? values : own + work.first_key;
 
   const Normalizer norm = fit<1>(is_query   ? work.query_norm
                                  : is_value ? Norm{}
@@ -99,7 +100,9 @@ __global__ void __launch_bounds__(placement_warps* lanes) place(const Placement 
   const int position = heads.slots[slot].position;
   Half* target = is_query ? heads.query(slot, head) : heads.page(slot, position, head);
   for (int i = lane(); i < heads.padded_width; i += lanes) {
-    const float value = i >= heads.width ? 0 : is_value ? source[i] : rotated(work.rope, position, i, normalized);
+    float value = i >= heads.width ? 0 : is_value ? source[i] : rotated(work.rope, position, i, normalized);
+    // A NaN among the values would reach earlier queries too, as 0 * NaN. So it moves to the key, which they skip.
+    if (!is_query && i < heads.width && std::isnan(values[i])) value = is_value ? 0 : values[i];
     const int in_page = is_value ? value_index(position % page_tokens, i, heads.padded_width)
                                  : key_index(position % page_tokens, i, heads.padded_width);
     target[is_query ? i : in_page] = to_finite_half(value);
