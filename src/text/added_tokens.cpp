@@ -32,14 +32,15 @@ AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens) : tokens_(std
   for (const AddedToken& token : tokens_) first_bytes_.set(static_cast<unsigned char>(token.content.front()));
 }
 
-std::vector<AddedMatch> AddedTokenFinder::find_all(std::string_view text, const EncodeOptions& options) const {
+std::vector<AddedMatch> AddedTokenFinder::find_all(std::string_view text, const EncodeOptions& options,
+                                                   Effort& effort) const {
   std::vector<AddedMatch> matches;
   std::span<const TextRange> plain = options.plain;
   std::size_t taken = 0;
   for (std::size_t at = 0; at < text.size();) {
     const bool possible = first_bytes_[static_cast<unsigned char>(text[at])];
     const AddedToken* token =
-        possible ? longest(text.substr(at), room_before_plain(plain, at), options.control_tokens) : nullptr;
+        possible ? longest(text.substr(at), room_before_plain(plain, at), options.control_tokens, effort) : nullptr;
     if (token == nullptr) {
       ++at;
       continue;
@@ -52,18 +53,21 @@ std::vector<AddedMatch> AddedTokenFinder::find_all(std::string_view text, const 
     if (token->lstrip) range.begin -= trailing_space(text.substr(taken, range.begin - taken));
     if (token->rstrip) range.end = std::max(range.end, taken);
     if (token->rstrip) range.end += leading_space(text.substr(range.end));
+    effort.spend(range.end - std::min(range.begin, range.end));
     matches.push_back({token->id, range});
     taken = range.end;
   }
   return matches;
 }
 
-const AddedToken* AddedTokenFinder::longest(std::string_view text, std::size_t room, bool control_tokens) const {
+const AddedToken* AddedTokenFinder::longest(std::string_view text, std::size_t room, bool control_tokens,
+                                            Effort& effort) const {
   const AddedToken* best = nullptr;
   // The tokens from `first` to `last` start with the `length` bytes read so far, and are longer.
   auto first = tokens_.begin();
   auto last = tokens_.end();
   for (std::size_t length = 0; length < text.size() && first != last;) {
+    effort.spend(1);
     const auto byte = static_cast<unsigned char>(text[length]);
     const auto byte_of = [&](const AddedToken& token) { return static_cast<unsigned char>(token.content[length]); };
     first = std::partition_point(first, last, [&](const auto& token) { return byte_of(token) < byte; });

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dunnock/tokenizer.h"
+#include "text/effort.h"
 #include "text/vocabulary.h"
 
 namespace dunnock::text {
@@ -33,11 +34,11 @@ class AddedTokenFinder {
   explicit AddedTokenFinder(std::vector<AddedToken> tokens);
 
   /// The matches from left to right, the longest at each place. The ranges of `options.plain` do not overlap.
-  std::vector<AddedMatch> find_all(std::string_view text, const EncodeOptions& options) const;
+  std::vector<AddedMatch> find_all(std::string_view text, const EncodeOptions& options, Effort& effort) const;
 
  private:
   /// The longest token that `text` starts with. Markers and control tokens must fit in `room`.
-  const AddedToken* longest(std::string_view text, std::size_t room, bool control_tokens) const;
+  const AddedToken* longest(std::string_view text, std::size_t room, bool control_tokens, Effort& effort) const;
 
   std::vector<AddedToken> tokens_;  ///< Sorted by content.
   std::bitset<256> first_bytes_;

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
 #include "base/utf8.h"
 
 namespace dunnock::text {
 namespace {
 
+/// Keeps the places in a word within 32 bits. Merging takes some 30 bytes of memory for each.
+constexpr std::size_t max_word_bytes = std::size_t{64} << 20;
 constexpr std::size_t max_remembered_words = std::size_t{1} << 16;
 constexpr std::size_t max_remembered_bytes = 64;
 
@@ -87,6 +90,10 @@ void WordEncoder::encode_remembering(std::string_view word) {
 }
 
 void WordEncoder::merge(std::string_view word) {
+  if (word.size() > max_word_bytes) {
+    fail(ErrorKind::invalid_argument, "the text has a word that is longer than the limit of {} MiB",
+         max_word_bytes >> 20);
+  }
   const auto size = static_cast<std::uint32_t>(word.size());
   symbols_.resize(size + 1);
   for (std::uint32_t at = 0, previous = 0; at < size; previous = at, at = symbols_[at].next) {

@@ -81,7 +81,7 @@ class WordEncoder {
   std::vector<Candidate> heap_;
   std::string kept_;
   /// Where in `tokens_` a word's tokens already stand.
-  std::unordered_map<std::string, TextRange> seen_;
+  std::unordered_map<std::string, TextRange, PieceHash> seen_;
 };
 
 }  // namespace dunnock::text

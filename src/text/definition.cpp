@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
+
 namespace dunnock::text {
 
 bool Definition::has_prefix_space() const {
@@ -19,7 +21,10 @@ bool Definition::has_prefix_space() const {
 
 void Definition::add_end_token(Token token) {
   const bool known = std::find(special.end.begin(), special.end.end(), token) != special.end.end();
-  if (!known && model.vocabulary().contains(token)) special.end.push_back(token);
+  if (known || !model.vocabulary().contains(token)) return;
+  constexpr std::size_t most = 1000;
+  if (special.end.size() == most) fail(ErrorKind::unsupported, "the model has more than {} end tokens", most);
+  special.end.push_back(token);
 }
 
 }  // namespace dunnock::text

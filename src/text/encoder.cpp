@@ -7,7 +7,6 @@
 namespace dunnock::text {
 namespace {
 
-/// Keeps the places in a word within 32 bits, however the text is spelled.
 constexpr std::size_t max_text_bytes = std::size_t{256} << 20;
 
 void check_text(std::string_view text) {
@@ -66,14 +65,26 @@ std::string_view slice(std::string_view text, TextRange range) {
 }
 
 AddedTokenFinder finder_for(const Definition& definition, bool normalized, bool prefix) {
+  std::size_t bytes = 0;
+  for (const AddedToken& token : definition.added) bytes += token.content.size();
+  Effort effort(bytes);
   std::vector<AddedToken> tokens;
   for (const AddedToken& token : definition.added) {
     if (token.normalized != normalized) continue;
     tokens.push_back(token);
-    if (normalized) tokens.back().content = normalize(definition.normalizers, token.content, prefix);
+    if (normalized) tokens.back().content = normalize(definition.normalizers, token.content, prefix, effort);
   }
   return AddedTokenFinder(std::move(tokens));
 }
+
+/// What grows while one text is encoded.
+struct Output {
+  Output(const Bpe& model, std::size_t text_bytes) : words(model, tokens), effort(text_bytes) {}
+
+  std::vector<Token> tokens;
+  WordEncoder words;
+  Effort effort;
+};
 
 class BpeTokenizer final : public Tokenizer {
  public:
@@ -88,14 +99,13 @@ class BpeTokenizer final : public Tokenizer {
   std::vector<Token> encode(std::string_view text, const EncodeOptions& options) const override {
     check_text(text);
     const std::vector<TextRange> plain = disjoint(options.plain, text.size());
-    std::vector<Token> tokens;
-    WordEncoder words(definition_.model, tokens);
-    const auto matches = raw_.find_all(text, {.control_tokens = options.control_tokens, .plain = plain});
-    interleave(matches, text.size(), tokens, [&](TextRange part) {
+    Output out(definition_.model, text.size());
+    const auto matches = raw_.find_all(text, {.control_tokens = options.control_tokens, .plain = plain}, out.effort);
+    interleave(matches, text.size(), out.tokens, [&](TextRange part) {
       const Word stretch = {slice(text, part), part.begin == 0, options.at_start};
-      encode_stretch(stretch, options.control_tokens, clipped(plain, part), words, tokens);
+      encode_stretch(stretch, options.control_tokens, clipped(plain, part), out);
     });
-    return tokens;
+    return std::move(out.tokens);
   }
 
   std::string_view bytes(Token token) const override {
@@ -118,14 +128,13 @@ class BpeTokenizer final : public Tokenizer {
   const Vocabulary& vocabulary() const { return definition_.model.vocabulary(); }
 
   /// Encodes text that holds no added token as it stands, but may once it is normalized.
-  void encode_stretch(const Word& stretch, bool control_tokens, std::vector<TextRange> plain, WordEncoder& words,
-                      std::vector<Token>& tokens) const {
-    const std::string text = normalize(definition_.normalizers, stretch.text, stretch.prefix, plain);
+  void encode_stretch(const Word& stretch, bool control_tokens, std::vector<TextRange> plain, Output& out) const {
+    const std::string text = normalize(definition_.normalizers, stretch.text, stretch.prefix, out.effort, plain);
     const AddedTokenFinder& finder = stretch.prefix ? normalized_with_prefix_ : normalized_;
-    const auto matches = finder.find_all(text, {.control_tokens = control_tokens, .plain = plain});
-    interleave(matches, text.size(), tokens, [&](TextRange part) {
+    const auto matches = finder.find_all(text, {.control_tokens = control_tokens, .plain = plain}, out.effort);
+    interleave(matches, text.size(), out.tokens, [&](TextRange part) {
       pre_tokenize(definition_.pre_tokenizers, {slice(text, part), stretch.first && part.begin == 0, stretch.prefix},
-                   [&](std::string_view word) { words.encode(word); });
+                   out.effort, [&](std::string_view word) { out.words.encode(word); });
     });
   }
 

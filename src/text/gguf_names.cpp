@@ -1,5 +1,7 @@
 #include "text/gguf_names.h"
 
+#include <algorithm>
+
 #include "text/pre_tokenizer.h"
 
 namespace dunnock::text {
@@ -33,6 +35,13 @@ std::span<const NamedPreTokenizer> named_pre_tokenizers() {
       {{"gpt-4o", "llama4"}, {gpt4o}},
   };
   return table;
+}
+
+bool is_named_pattern(std::string_view pattern) {
+  const auto table = named_pre_tokenizers();
+  return std::any_of(table.begin(), table.end(), [&](const NamedPreTokenizer& named) {
+    return std::find(named.patterns.begin(), named.patterns.end(), pattern) != named.patterns.end();
+  });
 }
 
 }  // namespace dunnock::text

@@ -24,6 +24,8 @@ struct NamedPreTokenizer {
 
 std::span<const NamedPreTokenizer> named_pre_tokenizers();
 
+bool is_named_pattern(std::string_view pattern);
+
 /// GGUF has no keys for these, so dunnock's own files list the ids of the added tokens that have each.
 struct AddedTokenFlag {
   std::string_view key;

@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "text/gguf_names.h"
 #include "text/spelling.h"
 
 namespace dunnock::text {
@@ -28,7 +29,8 @@ void flatten(const Json& step, std::vector<Json>& steps) {
 Pattern read_pattern(const Json& step) {
   const Json pattern = step.at("pattern");
   if (const auto literal = pattern.get("String")) return Pattern::literal(literal->as<std::string>());
-  return Pattern::regex(pattern.at("Regex").as<std::string>());
+  const auto source = pattern.at("Regex").as<std::string>();
+  return is_named_pattern(source) ? Pattern::linear_regex(source) : Pattern::regex(source);
 }
 
 Normalizer read_normalizer(const Json& step) {
@@ -70,7 +72,7 @@ void check_replacement(const Json& metaspace) {
 
 void append_pre_tokenizer(const Json& step, std::vector<PreTokenizer>& steps) {
   const auto split = [&](std::string_view regex, SplitBehavior behavior) {
-    steps.emplace_back(Split{Pattern::regex(std::string(regex)), behavior});
+    steps.emplace_back(Split{Pattern::linear_regex(std::string(regex)), behavior});
   };
   const std::string_view type = type_of(step);
   if (type == "Split") {

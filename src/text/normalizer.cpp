@@ -15,10 +15,11 @@ constexpr std::size_t max_growth = 64;
 /// takes in all of the replacement.
 class Rewriter {
  public:
-  Rewriter(std::string_view text, std::span<TextRange> ranges, std::size_t max_bytes)
-      : text_(text), ranges_(ranges), max_bytes_(max_bytes) {}
+  Rewriter(std::string_view text, std::span<TextRange> ranges, std::size_t max_bytes, Effort& effort)
+      : text_(text), ranges_(ranges), max_bytes_(max_bytes), effort_(effort) {}
 
   std::string_view text() const { return text_; }
+  Effort& effort() const { return effort_; }
 
   /// Parts come from left to right.
   void replace(TextRange part, std::string_view replacement) {
@@ -50,6 +51,7 @@ class Rewriter {
   std::string_view text_;
   std::span<TextRange> ranges_;
   std::size_t max_bytes_;
+  Effort& effort_;
   std::string result_;
   std::size_t read_ = 0;
   std::size_t moved_ = 0;
@@ -77,7 +79,8 @@ void apply(const Prepend& step, Rewriter& rewriter) {
 }
 
 void apply(const Replace& step, Rewriter& rewriter) {
-  step.pattern.find_all(rewriter.text(), [&](TextRange match) { rewriter.replace(match, step.content); });
+  step.pattern.find_all(rewriter.text(), rewriter.effort(),
+                        [&](TextRange match) { rewriter.replace(match, step.content); });
 }
 
 void apply(const Strip& step, Rewriter& rewriter) {
@@ -103,14 +106,15 @@ void apply(Lowercase /*step*/, Rewriter& rewriter) {
 
 }  // namespace
 
-std::string normalize(std::span<const Normalizer> steps, std::string_view text, bool prefix,
+std::string normalize(std::span<const Normalizer> steps, std::string_view text, bool prefix, Effort& effort,
                       std::span<TextRange> ranges) {
   std::string result(text);
   for (const Normalizer& step : steps) {
     if (!prefix && std::holds_alternative<Prepend>(step)) continue;
-    Rewriter rewriter(result, ranges, max_growth * (text.size() + 16));
+    Rewriter rewriter(result, ranges, max_growth * (text.size() + 16), effort);
     std::visit([&](const auto& chosen) { text::apply(chosen, rewriter); }, step);
     result = rewriter.finish();
+    effort.spend(result.size());
   }
   return result;
 }

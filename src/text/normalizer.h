@@ -28,7 +28,7 @@ struct Lowercase {};
 using Normalizer = std::variant<NormalForm, Prepend, Replace, Strip, Lowercase>;
 
 /// Applies `steps` in turn, leaving out `Prepend` unless `prefix` is set. The ascending `ranges` move with their text.
-std::string normalize(std::span<const Normalizer> steps, std::string_view text, bool prefix,
+std::string normalize(std::span<const Normalizer> steps, std::string_view text, bool prefix, Effort& effort,
                       std::span<TextRange> ranges = {});
 
 }  // namespace dunnock::text

@@ -3,7 +3,9 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstdint>
 
 #include "base/fail.h"
@@ -12,6 +14,8 @@
 
 namespace dunnock::text {
 namespace {
+
+constexpr std::size_t max_pattern_bytes = 16384;
 
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
@@ -44,6 +48,9 @@ class Translator {
     return std::move(result_);
   }
 
+  /// The most times that one item must repeat.
+  std::size_t longest_repeat() const { return longest_repeat_; }
+
  private:
   std::string_view take(std::size_t count) {
     const std::string_view taken = rest_.substr(0, count);
@@ -58,7 +65,7 @@ class Translator {
   }
 
   void escape() {
-    refuse_any({"\\w", "\\W", "\\b", "\\B", "\\h", "\\H", "\\K", "\\C", "\\Q"});
+    refuse_any({"\\w", "\\W", "\\b", "\\B", "\\h", "\\H", "\\K", "\\C", "\\c", "\\Q"});
     const std::string_view head = take(2);
     if (head == "\\u") {
       result_ += fmt::format("\\x{{{}}}", take(4));
@@ -90,6 +97,10 @@ class Translator {
   void outside_class() {
     refuse_any({"}+", "{,", "(?m", "(?im", "(*"});
     if (rest_.starts_with('[')) depth_ = 1;
+    if (std::uint16_t count = 0; rest_.starts_with('{')) {
+      std::from_chars(rest_.data() + 1, rest_.data() + rest_.size(), count);
+      longest_repeat_ = std::max<std::size_t>(longest_repeat_, count);
+    }
     result_ += take(1);
   }
 
@@ -97,7 +108,29 @@ class Translator {
   std::string_view rest_;
   std::string result_;
   int depth_ = 0;
+  std::size_t longest_repeat_ = 0;
 };
+
+/// Pays for each item that a search tries. PCRE2's own limit starts afresh at each place in the text.
+struct StepCounter {
+  Effort& effort;
+  std::size_t steps_per_item;
+  std::size_t position = 0;
+
+  static int count(pcre2_callout_block* block, void* data) {
+    auto& self = *static_cast<StepCounter*>(data);
+    const std::size_t moved =
+        std::max(block->current_position, self.position) - std::min(block->current_position, self.position);
+    self.position = block->current_position;
+    return self.effort.try_spend(self.steps_per_item + moved) ? 0 : PCRE2_ERROR_CALLOUT;
+  }
+};
+
+std::uint32_t property_of(const pcre2_code* code, std::uint32_t what) {
+  std::uint32_t value = 0;
+  pcre2_pattern_info(code, what, &value);
+  return value;
+}
 
 /// A thread's working memory for matching.
 struct Matcher {
@@ -108,13 +141,13 @@ struct Matcher {
 
   Matcher() {
     if (!data || !context) throw std::bad_alloc();
+    pcre2_set_match_limit(context.get(), UINT32_MAX);
     pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
+    pcre2_set_heap_limit(context.get(), 256 << 10);  // In KiB, for a pattern that is interpreted.
   }
 
-  int match(const pcre2_code* code, std::string_view text, std::size_t from) const {
-    // Enough steps for any search that is linear in the text, and soon spent by one that explodes.
-    const std::uint64_t steps = 10'000'000 + 16 * std::uint64_t{text.size()};
-    pcre2_set_match_limit(context.get(), static_cast<std::uint32_t>(std::min<std::uint64_t>(steps, UINT32_MAX)));
+  int match(const pcre2_code* code, std::string_view text, std::size_t from, StepCounter& counter) const {
+    pcre2_set_callout(context.get(), StepCounter::count, &counter);
     return pcre2_match(code, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from, PCRE2_NO_UTF_CHECK,
                        data.get(), context.get());
   }
@@ -132,23 +165,47 @@ const Matcher& this_threads_matcher() {
 
 }  // namespace
 
-Pattern Pattern::literal(std::string text) { return {std::move(text), nullptr}; }
-
-Pattern Pattern::regex(std::string source) {
-  const std::string translated = Translator(source).run();
-  int error = 0;
-  PCRE2_SIZE offset = 0;
-  pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated.data()), translated.size(),
-                                   PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &offset, nullptr);
-  if (code == nullptr) refuse(source, error_text(error));
-  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where this fails, PCRE2 interprets the pattern.
-  return {std::move(source), Owned<pcre2_code>(code, pcre2_code_free)};
+Pattern::Pattern(std::string source) : source_(std::move(source)) {
+  if (source_.size() > max_pattern_bytes) {
+    refuse(source_, fmt::format("it is longer than the limit of {} bytes", max_pattern_bytes));
+  }
 }
 
-void Pattern::find_all(std::string_view text, const std::function<void(TextRange)>& found) const {
+Pattern Pattern::literal(std::string text) { return Pattern(std::move(text)); }
+
+Pattern Pattern::regex(std::string source) {
+  Pattern pattern(std::move(source));
+  pattern.compile(true);
+  return pattern;
+}
+
+Pattern Pattern::linear_regex(std::string source) {
+  Pattern pattern(std::move(source));
+  pattern.compile(false);
+  return pattern;
+}
+
+void Pattern::compile(bool counted) {
+  Translator translator(source_);
+  const std::string translated = translator.run();
+  const std::uint32_t options =
+      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C | (counted ? PCRE2_AUTO_CALLOUT : 0);
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated.data()), translated.size(), options, &error,
+                                   &offset, nullptr);
+  if (code == nullptr) refuse(source_, error_text(error));
+  code_ = Owned<pcre2_code>(code, pcre2_code_free);
+  // An item that fails does not tell how far it has read, so the most that it can read must be known.
+  if (property_of(code, PCRE2_INFO_BACKREFMAX) > 0) refuse(source_, "it uses a back reference");
+  steps_per_item_ += (translator.longest_repeat() + property_of(code, PCRE2_INFO_MAXLOOKBEHIND)) / 64;
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where this fails, PCRE2 interprets the pattern.
+}
+
+void Pattern::find_all(std::string_view text, Effort& effort, const std::function<void(TextRange)>& found) const {
   if (is_regex()) {
     const auto copy = with_stand_ins(text);
-    find_regex(copy ? *copy : text, found);
+    find_regex(copy ? *copy : text, effort, found);
   } else if (!source_.empty()) {
     for (auto at = text.find(source_); at != std::string_view::npos; at = text.find(source_, at + source_.size())) {
       found({at, at + source_.size()});
@@ -156,15 +213,18 @@ void Pattern::find_all(std::string_view text, const std::function<void(TextRange
   }
 }
 
-void Pattern::find_regex(std::string_view text, const std::function<void(TextRange)>& found) const {
+void Pattern::find_regex(std::string_view text, Effort& effort, const std::function<void(TextRange)>& found) const {
   if (text.empty()) return;
   const Matcher& matcher = this_threads_matcher();
+  StepCounter counter{effort, steps_per_item_};
   std::size_t last_end = std::string_view::npos;
   for (std::size_t from = 0; from <= text.size();) {
-    const int status = matcher.match(static_cast<const pcre2_code*>(code_.get()), text, from);
+    const int status = matcher.match(static_cast<const pcre2_code*>(code_.get()), text, from, counter);
     if (status == PCRE2_ERROR_NOMATCH) return;
+    if (status == PCRE2_ERROR_CALLOUT) effort.refuse();
     if (status < 0) refuse(source_, error_text(status));
     const TextRange match = matcher.found();
+    if (match.begin < from || match.end < match.begin) refuse(source_, "a match starts out of order");
     from = match.end;
     if (match.begin == match.end) {
       from += from < text.size() ? base::decode_utf8(text.substr(from)).length : 1;

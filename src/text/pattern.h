@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "dunnock/tokenizer.h"
+#include "text/effort.h"
 
 namespace dunnock::text {
 
@@ -15,20 +16,24 @@ class Pattern {
   static Pattern literal(std::string text);
   /// Takes Oniguruma's syntax, as tokenizer.json has it. Throws if PCRE2 cannot be made to read it the same way.
   static Pattern regex(std::string source);
+  /// The same, for one that is known to search in linear time. It is faster, since its steps are not counted.
+  static Pattern linear_regex(std::string source);
 
   const std::string& source() const { return source_; }
   bool is_regex() const { return code_ != nullptr; }
 
   /// Reports the matches in `text`, which is valid UTF-8, from left to right.
-  void find_all(std::string_view text, const std::function<void(TextRange)>& found) const;
+  void find_all(std::string_view text, Effort& effort, const std::function<void(TextRange)>& found) const;
 
  private:
-  Pattern(std::string source, std::shared_ptr<const void> code) : source_(std::move(source)), code_(std::move(code)) {}
+  explicit Pattern(std::string source);
 
-  void find_regex(std::string_view text, const std::function<void(TextRange)>& found) const;
+  void compile(bool counted);
+  void find_regex(std::string_view text, Effort& effort, const std::function<void(TextRange)>& found) const;
 
   std::string source_;
   std::shared_ptr<const void> code_;
+  std::size_t steps_per_item_ = 1;
 };
 
 }  // namespace dunnock::text

@@ -10,10 +10,11 @@ namespace {
 /// The steps that follow.
 struct Next {
   std::span<const PreTokenizer> steps;
+  Effort& effort;
   const std::function<void(std::string_view)>& found;
 
   void operator()(const Word& source, std::string_view text, bool first = true) const {
-    pre_tokenize(steps, {text, source.first && first, source.prefix}, found);
+    pre_tokenize(steps, {text, source.first && first, source.prefix}, effort, found);
   }
 };
 
@@ -71,7 +72,7 @@ class Splitter {
 
 void run(const Split& step, const Word& word, const Next& next) {
   Splitter splitter(step, word, next);
-  step.pattern.find_all(word.text, [&](TextRange match) { splitter.take(match); });
+  step.pattern.find_all(word.text, next.effort, [&](TextRange match) { splitter.take(match); });
   splitter.finish();
 }
 
@@ -102,13 +103,14 @@ void run(ByteLevel /*step*/, const Word& word, const Next& next) {
 
 }  // namespace
 
-void pre_tokenize(std::span<const PreTokenizer> steps, const Word& word,
+void pre_tokenize(std::span<const PreTokenizer> steps, const Word& word, Effort& effort,
                   const std::function<void(std::string_view)>& found) {
   if (word.text.empty()) return;
+  effort.spend(word.text.size());
   if (steps.empty()) {
     found(word.text);
   } else {
-    std::visit([&](const auto& step) { run(step, word, {steps.subspan(1), found}); }, steps.front());
+    std::visit([&](const auto& step) { run(step, word, {steps.subspan(1), effort, found}); }, steps.front());
   }
 }
 

@@ -47,7 +47,7 @@ struct Word {
 };
 
 /// Passes `word` through `steps`, and reports the words that come out, none of them empty.
-void pre_tokenize(std::span<const PreTokenizer> steps, const Word& word,
+void pre_tokenize(std::span<const PreTokenizer> steps, const Word& word, Effort& effort,
                   const std::function<void(std::string_view)>& found);
 
 }  // namespace dunnock::text

@@ -122,7 +122,13 @@ void check_model(const Json& model) {
 Vocabulary read_vocabulary(const Json& model, const AddedTokens& added, Spelling spelling) {
   std::vector<std::string_view> pieces;
   std::vector<TokenKind> kinds;
+  // Every id below the highest takes memory, however small the file is.
+  constexpr std::size_t max_unused_ids = 65536;
+  const std::size_t count = model.at("vocab").size() + added.size();
   const auto make_room = [&](Token id) {
+    if (std::cmp_greater_equal(id, count + max_unused_ids)) {
+      model.reject(fmt::format("the id {} leaves more than {} ids unused", id, max_unused_ids));
+    }
     pieces.resize(std::max<std::size_t>(pieces.size(), id + 1));
     kinds.resize(pieces.size(), TokenKind::unused);
   };

@@ -101,7 +101,7 @@ Definition read_byte_level(const Gguf& file) {
   Definition definition;
   if (file.get("tokenizer.ggml.normalizer.nfc", false)) definition.normalizers.emplace_back(NormalForm::nfc);
   for (const std::string_view pattern : named.patterns) {
-    definition.pre_tokenizers.emplace_back(Split{Pattern::regex(std::string(pattern))});
+    definition.pre_tokenizers.emplace_back(Split{Pattern::linear_regex(std::string(pattern))});
   }
   definition.pre_tokenizers.emplace_back(ByteLevel{});
   Vocabulary vocabulary = read_vocabulary(file, Spelling::byte_level);

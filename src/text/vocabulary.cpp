@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <functional>
+#include <random>
 
+#include "base/checksum.h"
 #include "base/fail.h"
 
 namespace dunnock::text {
@@ -48,6 +49,11 @@ TokenKind kind_of_added(std::string_view content) {
   return tag || (content.starts_with('[') && content.ends_with(']')) ? TokenKind::marker : TokenKind::word;
 }
 
+std::size_t PieceHash::operator()(std::string_view piece) const {
+  static const std::uint64_t seed = std::random_device()();
+  return base::hash64(piece, seed);
+}
+
 Vocabulary::Vocabulary(std::span<const std::string_view> pieces, std::vector<TokenKind> kinds, Spelling spelling)
     : spelling_(spelling), kinds_(std::move(kinds)) {
   const std::size_t total = checked_bytes(pieces);
@@ -82,7 +88,7 @@ void Vocabulary::append_bytes(std::string_view piece, TokenKind kind) {
 
 std::size_t Vocabulary::slot_of(std::string_view piece) const {
   const std::size_t mask = slots_.size() - 1;
-  std::size_t slot = std::hash<std::string_view>()(piece) & mask;
+  std::size_t slot = PieceHash()(piece) & mask;
   while (slots_[slot] != no_token && pieces_[slots_[slot]] != piece) slot = (slot + 1) & mask;
   return slot;
 }

@@ -28,6 +28,11 @@ enum class TokenKind : std::uint8_t {
 /// Whether an added token that is no control token is a `word` or a `marker`.
 TokenKind kind_of_added(std::string_view content);
 
+/// Has a random seed, so that no file or text can make its pieces collide.
+struct PieceHash {
+  std::size_t operator()(std::string_view piece) const;
+};
+
 /// Tokens by id and by piece, in a few flat arrays, since there may be hundreds of thousands to load.
 class Vocabulary {
  public:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gguf
 import pytest
+from conftest import capped
 from huggingface_hub import hf_hub_download
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
@@ -354,9 +355,53 @@ def test_the_vocabularies_of_llama_cpps_tests(encode, shared_data, name):
         ("model", {"type": "BPE", "vocab": {"a": 0, "b": 0}, "merges": []}, "two tokens have the id 0"),
         ("model", {"type": "BPE", "vocab": {"a": 0}, "merges": ["a a"]}, "lacks 'aa'"),
         ("model", {"type": "BPE", "vocab": {"a": 2**31}, "merges": []}, "token ids must be below"),
+        ("model", {"type": "BPE", "vocab": {"a": 4_000_000}, "merges": []}, "65536 ids unused"),
+        ("pre_tokenizer", {"type": "Split", "pattern": {"Regex": r"(a+)\1"}}, "back reference"),
+        ("pre_tokenizer", {"type": "Split", "pattern": {"Regex": r"\c\\C"}}, r"\c"),
+        ("pre_tokenizer", {"type": "Split", "pattern": {"String": "a" * 20_000}}, "limit of 16384 bytes"),
     ],
 )
 def test_an_unsupported_or_damaged_part_is_named(text_driver, part, value, cause, tmp_path):
     plain = {"model": {"type": "BPE", "vocab": {"a": 0}, "merges": []}}
     (tmp_path / "tokenizer.json").write_text(json.dumps(plain | {part: value}))
     assert cause in text_driver.error(tmp_path, stdin="[]")
+
+
+@pytest.mark.parametrize("name", ["llama2", "qwen"])
+def test_words_of_a_megabyte_take_linear_time(text_driver, name, tmp_path):
+    units = ["a", "The", "A", "1234567", " ", "\n ", "日本語", "\u0301\u0323", "<s"]
+    texts = [unit * (1_000_000 // len(unit.encode())) for unit in units]
+    requests = json.dumps([{"text": text, "at_start": False} for text in texts])
+    reference = FAMILIES[name]()
+    answers = json.loads(text_driver(saved(reference, tmp_path), stdin=requests, caps=capped(20, 600)).stdout)
+    for text, answer in zip(texts, answers, strict=True):
+        same = sorted(set(answer["text"])) == sorted(set(text)) and len(answer["text"]) == len(text)
+        assert same, f"the tokens of {text[:9]!a}... spell something else"
+
+
+def test_many_added_tokens_take_linear_time(text_driver, tmp_path):
+    added = [{"id": index, "content": f"<|reserved_{index}|>", "special": True} for index in range(100_000)]
+    (tmp_path / "tokenizer.json").write_text(json.dumps({"model": {"vocab": {}, "merges": []}, "added_tokens": added}))
+    requests = json.dumps([{"text": "".join(token["content"] for token in added)}])
+    [answer] = json.loads(text_driver(tmp_path, stdin=requests, caps=capped(5, 400)).stdout)
+    assert answer["tokens"] == list(range(100_000))
+
+
+def splitting_at(regex):
+    return {"pre_tokenizer": {"type": "Split", "pattern": {"Regex": regex}}}
+
+
+@pytest.mark.parametrize(
+    ("part", "unit"),
+    [
+        (splitting_at(r"a(?=a*+$)"), "a"),
+        (splitting_at(r"(?:a|a){1,16}[bc]|a"), "a"),
+        ({"added_tokens": [{"id": 1, "content": "a" * 8000 + "b"}]}, "a"),
+        ({"added_tokens": [{"id": 1, "content": "\t", "rstrip": True}, {"id": 2, "content": "\n"}]}, "\t\n"),
+    ],
+    ids=["quadratic pattern", "exponential pattern", "long added token", "stripping added token"],
+)
+def test_a_search_that_explodes_is_refused(text_driver, part, unit, tmp_path):
+    (tmp_path / "tokenizer.json").write_text(json.dumps({"model": {"vocab": {"a": 0}, "merges": []}} | part))
+    requests = json.dumps([{"text": unit * 30_000}])
+    assert "steps on this text" in text_driver.error(tmp_path, stdin=requests, caps=capped(5, 300))
