@@ -1,6 +1,6 @@
 #include "chat/messages.h"
 
-#include <unordered_set>
+#include <set>
 
 #include "base/fail.h"
 #include "base/json_writer.h"
@@ -129,7 +129,7 @@ Json parse_parameters(const Tool& tool) {
 }
 
 void check_names(std::span<const Tool> tools) {
-  std::unordered_set<std::string_view> names;
+  std::set<std::string_view> names;
   for (const Tool& tool : tools) {
     if (tool.name.empty()) fail(ErrorKind::invalid_argument, "a tool has no name");
     if (!names.insert(tool.name).second) {

@@ -100,6 +100,13 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
+def chat_templates(shared_data):
+    found = {path.stem: path.read_text() for path in (shared_data / "chat-templates").glob("*.jinja")}
+    assert len(found) >= 13
+    return found
+
+
+@pytest.fixture(scope="session")
 def smollm(dunnock):
     """Downloaded beforehand, so that what a test sees does not depend on the cache or on the tests before it."""
     dunnock("pull", SMOLLM)

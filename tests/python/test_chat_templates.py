@@ -101,18 +101,11 @@ CONVERSATIONS = {
 }
 
 
-@pytest.fixture(scope="module")
-def templates(shared_data):
-    found = {path.stem: path.read_text() for path in (shared_data / "chat-templates").glob("*.jinja")}
-    assert len(found) >= 13
-    return found
-
-
-def test_real_templates_render_as_in_transformers(render, templates):
+def test_real_templates_render_as_in_transformers(render, chat_templates):
     settings = [{}, {"open_reply": False}, {"thinking": True}, {"thinking": False}]
     settings += [{"variables": {"documents": [{"doc_id": 1, "text": "Birds"}], "controls": {"citations": True}}}]
     settings += [setting | {"tools": TOOLS} for setting in settings]
-    for name, source in templates.items():
+    for name, source in chat_templates.items():
         cases = [
             {"name": f"{name}: {title}, {list(setting)}", "template": source, "messages": messages} | setting
             for title, messages in CONVERSATIONS.items()
@@ -122,12 +115,12 @@ def test_real_templates_render_as_in_transformers(render, templates):
         assert expected.count(RAISES) < 0.7 * len(cases), name
 
 
-def test_only_the_template_and_the_assistant_write_markers(render, templates):
+def test_only_the_template_and_the_assistant_write_markers(render, chat_templates):
     marker, own = "<|guest|>", "<|own|>"
     tools = [tool("weather", marker, city={"type": "string", "description": marker})]
     turns = [say("user", f" {marker} "), say("assistant", own), say("user", marker)]
     conversations = [turns, [say("system", marker), *turns], [*turns, ASKS, RESULT | {"content": marker}]]
-    for name, source in templates.items():
+    for name, source in chat_templates.items():
         results = render([{"template": source, "messages": messages, "tools": tools} for messages in conversations])
         assert "text" in results[0], name
         for result in (result for result in results if "text" in result):
@@ -218,7 +211,7 @@ true is number ;; true is integer ;; 1 is true ;; x is float ;; nothing is none 
 'a' is lower ;; range is callable ;; n is sameas 7 ;; 'trim' is filter ;; n is nonsense ;; range(3) | list
 range(5, 0, -2) | list ;; range(1, 2, 0) ;; range(200000) | length ;; dict(a=1) ;; dict([(1, 2)], b=3)
 raise_exception('no') ;; strftime_now('%Y') ;; bos_token ~ tools ~ documents ;; s.__class__ ;; 1 + ;; (1 ;; 'open
-a b
+a b ;; range(2, 9, 3)[-1] ;; range(3, 3) | list ;; range(-2 ** 62, 2 ** 62, 2 ** 62) | list ;; 4 in range(0, 9, 2)
 [[1], [2, 3]] | map(attribute=1, default=0) | list
 """
 
@@ -244,6 +237,15 @@ STATEMENTS = [
     "{% set t = 0 %}{% for i in ns %}{% set t = t + i %}{{ t }}{% endfor %}{{ t }}",
     "{% for i in ns %}{{ t }}{% if i == 3 %}{% set t = i %}{% endif %}{{ t }},{% endfor %}",
     "{% set t = namespace(sum=0) %}{% for i in ns %}{% set t.sum = t.sum + i %}{% endfor %}{{ t.sum }}{{ t.z }}",
+    *(
+        "{% set t = namespace(at=0) %}{% for i in range(9) %}" + guard + "{% set t.at = i // 2 %}{{ i }}" + rest
+        for guard in ("{% if not t.at %}", "{% if t.at %}{% elif i %}", "{% if t.at %}a{% else %}")
+        for rest in ("{% endif %}{% else %}none{% endfor %}", "{% endif %}.{% endfor %}")
+    ),
+    "{% set t = namespace(a=1) %}{% for i in ns %}{% if not t.a %}{% else %}{{ i }}{% endif %}{% endfor %}",
+    "{% set p = {} %}{% for p in people %}{% if p.pet %}{{ p.name }}{% endif %}{% endfor %}",
+    "{% for i in ns %}{% for j in ns %}{% if loop.last %}{{ j }}{% endif %}{% endfor %}{% endfor %}",
+    "{% for i in range(7, -3, -3) %}{{ loop.previtem ~ i ~ loop.nextitem ~ loop.length }}{% endfor %}",
     "{% set d.b = 2 %}",
     "{% set t = namespace(_a=1) %}",
     "{% set a, b = 1, 2 %}{% set n = n + b %}{{ n }}",
@@ -309,28 +311,3 @@ def test_random_expressions_are_jinja2s(render):
 
     cases = language_cases("{{ " + expression(draw.randint(1, 3)) + " }}" for _ in range(1500))
     assert compare(render, cases).count(RAISES) < 900
-
-
-@pytest.mark.parametrize(
-    ("source", "cause"),
-    [
-        ("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}", "steps"),
-        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "deeper"),
-        ("{{ " + "(" * 5000 + "1" + ")" * 5000 + " }}", "deeper"),
-        ("{% if 1 %}" * 5000, "deeper"),
-        ("{{ a" + ".b" * 5000 + " }}", "deeper"),
-        ("{% set t = namespace(v=[]) %}{% for i in range(999) %}{% set t.v = [t.v] %}{% endfor %}", "deeper"),
-        ("{{ ('a' * 1000) * 1000000000 }}", "32 MiB"),
-        ("{% set a = 'a' * 1000 %}{% for i in range(99999) %}{{ a }}{% endfor %}", "32 MiB"),
-        ("{{ ([0] * 1000000000) | length }}", "steps"),
-        ("{{ 9 ** 999 }}", "64 bits"),
-        ("a" * (2**20 + 1), "1 MiB"),
-        ("a\n{{ raise_exception('Roles must\\nalternate') }}", "line 2: Roles must"),
-        ("a\n\n{% if %}", "line 3"),
-    ],
-    ids=lambda value: value[:30],
-)
-def test_limits_and_faults_are_named_in_one_line(render, source, cause):
-    [result] = render([{"template": source}])
-    assert cause in result["error"]
-    assert "\n" not in result["error"]

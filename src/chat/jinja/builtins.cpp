@@ -78,13 +78,14 @@ Value make_range(const Value& /*self*/, const Arguments& arguments) {
   const std::int64_t stop = arguments[arguments.given(1) ? 1 : 0].integer();
   const std::int64_t step = arguments.integer(2, 1);
   if (step == 0) raise("a range's step cannot be zero");
-  Items items;
-  for (std::int64_t at = arguments.given(1) ? arguments[0].integer() : 0; step > 0 ? at < stop : at > stop;) {
-    if (items.size() == max_range) fail(ErrorKind::unsupported, "a range is longer than the limit of {}", max_range);
-    items.emplace_back(at);
-    if (__builtin_add_overflow(at, step, &at)) break;
-  }
-  return items;
+  const std::int64_t first = arguments.given(1) ? arguments[0].integer() : 0;
+  if (step > 0 ? first >= stop : first <= stop) return Items();
+  const auto distance = [](std::int64_t a, std::int64_t b) {
+    return static_cast<std::uint64_t>(std::max(a, b)) - static_cast<std::uint64_t>(std::min(a, b));
+  };
+  const std::uint64_t count = (distance(first, stop) - 1) / distance(0, step) + 1;
+  if (count > max_range) fail(ErrorKind::unsupported, "a range is longer than the limit of {}", max_range);
+  return Value::range(first, step, count);
 }
 
 Value make_joiner(const Value& /*self*/, const Arguments& arguments) {
@@ -99,6 +100,7 @@ Value strftime_now(const Value& /*self*/, const Arguments& arguments) {
   localtime_r(&now, &local);
   // Python's time has no zone here.
   const Text pattern = replace(replace(arguments[0].text(), "%z", Text()), "%Z", Text());
+  Sandbox::spend(pattern.size());
   std::array<char, 1024> buffer{};
   const std::size_t size = std::strftime(buffer.data(), buffer.size(), std::string(pattern.view()).c_str(), &local);
   return Text(base::repair_utf8({buffer.data(), size}), !pattern.plain_ranges().empty());

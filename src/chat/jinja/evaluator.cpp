@@ -15,7 +15,7 @@ std::span<const Expression> after_first(const Expression& expression) {
 }  // namespace
 
 Value Evaluator::operator()(const Expression& expression) const {
-  const Nesting nesting(depth_, max_call_depth);
+  const Nesting nesting = Sandbox::descend();
   Sandbox::spend();
   switch (expression.kind) {
     case ExpressionKind::variable:

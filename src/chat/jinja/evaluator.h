@@ -1,9 +1,8 @@
 #pragma once
 
-#include <cstddef>
+#include <map>
 #include <memory>
 #include <string_view>
-#include <unordered_map>
 
 #include "chat/jinja/syntax.h"
 
@@ -12,14 +11,13 @@ namespace dunnock::chat::jinja {
 /// The variables of a template, of one turn of a loop, or of one call of a macro. The names belong to the syntax tree.
 struct Scope {
   std::shared_ptr<const Scope> outer = {};
-  std::unordered_map<std::string_view, Value> variables = {};
+  std::map<std::string_view, Value> variables = {};
 };
 
 /// Computes expressions in a scope.
 class Evaluator {
  public:
-  /// `depth` counts the levels of recursion, together with those of statements.
-  Evaluator(const Scope& scope, std::size_t& depth) : scope_(scope), depth_(depth) {}
+  explicit Evaluator(const Scope& scope) : scope_(scope) {}
 
   Value operator()(const Expression& expression) const;
 
@@ -39,7 +37,6 @@ class Evaluator {
   Value collect(const Expression& expression) const;
 
   const Scope& scope_;
-  std::size_t& depth_;
 };
 
 }  // namespace dunnock::chat::jinja

@@ -53,6 +53,7 @@ std::string integer_digits(std::int64_t number, char type) {
 std::string real_digits(double number, const Layout& layout) {
   if (layout.type == 0 && !layout.precision) return std::string(to_repr(std::abs(number)).view());
   if (layout.precision > max_precision) raise("a precision is above the limit of {}", max_precision);
+  Sandbox::spend(16 + static_cast<std::size_t>(layout.precision.value_or(0)));
   const bool percent = layout.type == '%';
   const double size = std::abs(number) * (percent ? 100 : 1);
   const char type = percent ? 'f' : layout.type;
@@ -161,7 +162,7 @@ Value read_field(std::string_view& rest, Arguments arguments, std::size_t& next)
 
 /// A number without the spaces around it and the underscores between its digits, in lower case.
 std::string tidy_number(std::string_view text) {
-  Sandbox::spend_bytes(text.size());
+  Sandbox::spend_bytes(text.size() * 4 * decoding_cost);
   const TextRange range = stripped_range(text, Side::both);
   std::string tidy;
   for (std::size_t at = range.begin; at < range.end; ++at) {
@@ -174,6 +175,7 @@ std::string tidy_number(std::string_view text) {
 }  // namespace
 
 Text percent_format(const Text& pattern, const Value& values) {
+  Sandbox::spend_bytes(pattern.size() * decoding_cost);
   const Items items = values.is_tuple() ? values.iterate() : Items{values};
   std::size_t next = 0;
   Text out;
@@ -207,6 +209,7 @@ Text percent_format(const Text& pattern, const Value& values) {
 }
 
 Text brace_format(const Text& pattern, const Arguments& arguments) {
+  Sandbox::spend_bytes(pattern.size() * decoding_cost);
   std::size_t next = 0;
   Text out;
   for (std::string_view rest = pattern.view(); !rest.empty();) {

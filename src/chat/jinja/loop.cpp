@@ -5,16 +5,18 @@
 namespace dunnock::chat::jinja {
 
 std::size_t Loop::admit(std::size_t count) {
-  while (admitted_.size() < count && examined_ < setup_.items.size()) {
-    const Value& item = setup_.items[examined_++];
-    if (!setup_.admits || setup_.admits(item)) admitted_.push_back(item);
+  if (!setup_.admits) return setup_.items.length();
+  const Nesting nesting = Sandbox::descend();  // The condition may ask about this loop.
+  while (admitted_.size() < count && examined_ < setup_.items.length()) {
+    Value item = setup_.items.item(examined_++);
+    if (setup_.admits(item)) admitted_.push_back(std::move(item));
   }
   return admitted_.size();
 }
 
 std::optional<Value> Loop::advance() {
   if (admit(index_ + 1) == index_) return {};
-  return admitted_[index_++];
+  return admitted(index_++);
 }
 
 Value Loop::attribute(const Value& name) {
@@ -28,8 +30,8 @@ Value Loop::attribute(const Value& name) {
   if (word == "revindex0") return admit(Text::npos) - index_;
   if (word == "depth") return setup_.depth + 1;
   if (word == "depth0") return setup_.depth;
-  if (word == "previtem" && index_ > 1) return admitted_[index_ - 2];
-  if (word == "nextitem" && admit(index_ + 1) > index_) return admitted_[index_];
+  if (word == "previtem" && index_ > 1) return admitted(index_ - 2);
+  if (word == "nextitem" && admit(index_ + 1) > index_) return admitted(index_);
   if (word == "cycle") return make_function([this](const Arguments& arguments) { return cycle(arguments); });
   if (word == "changed") return make_function([this](const Arguments& arguments) { return changed(arguments); });
   return Object::attribute(name);

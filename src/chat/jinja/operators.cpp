@@ -92,6 +92,7 @@ Value replicate(const Value& value, const Value& count) {
   const std::int64_t times = part.empty() ? 0 : std::clamp<std::int64_t>(count.integer(), 0, max_steps);
   Sandbox::spend(static_cast<std::size_t>(times) * part.size());
   Items items;
+  items.reserve(static_cast<std::size_t>(times) * part.size());
   for (std::int64_t i = 0; i < times; ++i) items.insert(items.end(), part.begin(), part.end());
   return {std::move(items), list_or_tuple(value)};
 }
@@ -154,7 +155,7 @@ std::optional<Value> find_item(const Value& value, const Value& key) {
     const std::int64_t index = key.integer() + (key.integer() < 0 ? length : 0);
     if (index < 0 || index >= length) return {};
     if (value.is(Kind::string)) return characters_between(value.text(), index, index + 1);
-    return value.items()[static_cast<std::size_t>(index)];
+    return value.item(static_cast<std::size_t>(index));
   }
   return {};
 }

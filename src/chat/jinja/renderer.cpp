@@ -20,13 +20,30 @@ ScopePointer inside(const ScopePointer& outer) {
   return std::make_shared<Scope>(Scope{outer});
 }
 
+Value evaluate(const Expression& expression, const ScopePointer& scope) { return Evaluator(*scope)(expression); }
+
+/// Whether no further turn of `loop` can do anything. Templates that do without `break` wrap a loop's body in
+/// `{% if not state.found %}`. Gemma 4's does so in a search for each message, which would take quadratic time.
+bool has_gone_idle(const Statement& loop, const ScopePointer& scope) {
+  const Expression& target = loop.expressions[0];
+  const Body& body = loop.bodies[0];
+  if (loop.expressions.size() > 2 || target.kind != ExpressionKind::variable) return false;
+  if (body.size() != 1 || body[0].kind != StatementKind::branch) return false;
+  const Expression& condition = body[0].expressions[0];
+  const Expression& flag = condition.kind == ExpressionKind::negation ? condition.operands[0] : condition;
+  if (flag.kind != ExpressionKind::attribute || flag.operands[0].kind != ExpressionKind::variable) return false;
+  const std::string_view owner = flag.operands[0].value.view();
+  if (owner == "loop" || owner == target.value.view()) return false;
+  return evaluate(condition, scope).truthy() ? body[0].bodies[0].empty() : body[0].bodies.size() == 1;
+}
+
 /// Runs statements.
 class Renderer {
  public:
   std::size_t line() const { return line_; }
 
   Flow run(const Body& body, const ScopePointer& scope, Text& out) {
-    const Nesting nesting(depth_, max_call_depth);
+    const Nesting nesting = Sandbox::descend();
     for (const Statement& statement : body) {
       Sandbox::spend();
       line_ = statement.line;
@@ -36,10 +53,6 @@ class Renderer {
   }
 
  private:
-  Value evaluate(const Expression& expression, const ScopePointer& scope) {
-    return Evaluator(*scope, depth_)(expression);
-  }
-
   Flow run(const Statement& statement, const ScopePointer& scope, Text& out) {
     const std::vector<Expression>& expressions = statement.expressions;
     switch (statement.kind) {
@@ -93,7 +106,7 @@ class Renderer {
   }
 
   Loop* start_loop(const Statement& statement, const Value& sequence, std::size_t level, const ScopePointer& scope) {
-    Loop::Setup setup{.items = sequence.iterate(), .depth = level};
+    Loop::Setup setup{.items = sequence.is_indexable() ? sequence : sequence.iterate(), .depth = level};
     if (statement.expressions.size() > 2) {
       setup.admits = [this, &statement, scope](const Value& item) {
         const ScopePointer trial = inside(scope);
@@ -122,6 +135,7 @@ class Renderer {
       const Flow flow = run(statement.bodies[0], turn, out);
       if (flow == Flow::break_out) break;
       reached_end_of_body |= flow == Flow::onward;
+      if (reached_end_of_body && has_gone_idle(statement, scope)) state->skip_to_end();
     }
     if (reached_end_of_body || statement.bodies.size() == 1) return Flow::onward;
     return run(statement.bodies[1], inside(scope), out);
@@ -192,19 +206,18 @@ class Renderer {
   void call_with_body(const Statement& statement, const ScopePointer& scope, Text& out) {
     const Expression& call = statement.expressions[0];
     const Value macro = evaluate(call.operands[0], scope);
-    Arguments arguments = Evaluator(*scope, depth_).arguments(call);
+    Arguments arguments = Evaluator(*scope).arguments(call);
     arguments.named.emplace_back("caller", make_macro(statement, scope));
     out.append(to_text(macro.object().call(arguments)));
   }
 
   std::size_t line_ = 1;
-  std::size_t depth_ = 0;
 };
 
 }  // namespace
 
-Text render(const Body& body, const Dict& variables) {
-  const Sandbox sandbox;
+Text render(const Body& body, const Dict& variables, std::size_t steps) {
+  const Sandbox sandbox(steps);
   Renderer renderer;
   const auto scope = std::make_shared<Scope>();
   for (const auto& [name, value] : variables.entries()) scope->variables[name.view()] = value;

@@ -131,8 +131,7 @@ Value map(Self sequence, Args arguments) {
     if (!is_given(path) || !rest.named.empty()) raise("map needs a filter, or an attribute and its default");
     return generate(follow_each(sequence, path, fallback));
   }
-  // Mapping `map` itself recurses once for each argument.
-  if (arguments.positional.size() > max_syntax_depth) raise("map has too many arguments");
+  const Nesting nesting = Sandbox::descend();  // The filter may be `map` again.
   const Arguments rest = skip(arguments, 1);
   Items items = sequence.iterate();
   for (Value& item : items) item = apply_filter(arguments[0].view(), item, rest);
@@ -177,11 +176,11 @@ Value batch(Self sequence, Args arguments) {
     if (batches.empty() || std::ssize(batches.back()) == size) batches.emplace_back();
     batches.back().push_back(item);
   }
-  while (arguments.has(1) && !batches.empty() && std::ssize(batches.back()) < size) {
-    Sandbox::spend();
-    batches.back().push_back(arguments[1]);
+  if (arguments.has(1) && !batches.empty() && std::ssize(batches.back()) < size) {
+    Sandbox::spend(static_cast<std::size_t>(size));
+    batches.back().resize(static_cast<std::size_t>(size), arguments[1]);
   }
-  return generate(Items(batches.begin(), batches.end()));
+  return generate(Items(std::make_move_iterator(batches.begin()), std::make_move_iterator(batches.end())));
 }
 
 Value slice(Self sequence, Args arguments) {

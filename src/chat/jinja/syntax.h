@@ -79,6 +79,6 @@ inline constexpr const char* captured_name = "(block)";
 Body parse(std::string_view source);
 
 /// Several threads may render one template at the same time.
-Text render(const Body& body, const Dict& variables);
+Text render(const Body& body, const Dict& variables, std::size_t steps = max_steps);
 
 }  // namespace dunnock::chat::jinja

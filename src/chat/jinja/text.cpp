@@ -11,9 +11,6 @@
 namespace dunnock::chat::jinja {
 namespace {
 
-// What decoding and classifying a byte costs, beside copying one.
-constexpr std::size_t decoding_cost = 4;
-
 utf8proc_category_t category(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)); }
 
 bool is_cased(char32_t code) { return is_lower(code) || is_upper(code) || category(code) == UTF8PROC_CATEGORY_LT; }

@@ -18,6 +18,15 @@ class Text {
 
   Text() = default;
   explicit Text(std::string_view bytes, bool plain = false) { append(bytes, plain); }
+  /// A copy is paid for like any other text.
+  Text(const Text& other) { append(other); }
+  Text(Text&& other) noexcept = default;
+  Text& operator=(Text other) noexcept {
+    bytes_.swap(other.bytes_);
+    plain_.swap(other.plain_);
+    return *this;
+  }
+  ~Text() = default;
 
   std::string_view view() const { return bytes_; }
   std::size_t size() const { return bytes_.size(); }

@@ -10,8 +10,23 @@ namespace dunnock::chat::jinja {
 namespace {
 
 struct Sequence {
-  Items items;
+  mutable Items items;
   mutable std::size_t consumed = 0;  ///< Of a generator.
+  std::size_t size = items.size();   ///< A range lacks its items until they are needed.
+  std::int64_t first = 0;
+  std::int64_t step = 0;
+
+  Value at(std::size_t index) const {
+    if (index < items.size()) return items[index];
+    // The product may wrap, but the sum fits.
+    return static_cast<std::uint64_t>(first) + static_cast<std::uint64_t>(step) * index;
+  }
+
+  const Items& all() const {
+    Sandbox::spend(size - items.size());
+    while (items.size() < size) items.push_back(at(items.size()));
+    return items;
+  }
 };
 
 class Function final : public Object {
@@ -51,7 +66,7 @@ Value::Value(Text text, Flavor flavor)
 }
 
 Value::Value(Items items, Flavor flavor) : kind_(Kind::sequence), flavor_(flavor) {
-  Sandbox::spend(items.size() + 1);
+  Sandbox::spend(items.size() + 4);
   for (const Value& item : items) hold(item);
   data_ = std::make_shared<const Sequence>(Sequence{std::move(items)});
 }
@@ -88,6 +103,12 @@ Value Value::absent() {
 Value Value::undefined(std::string_view name) {
   Value value;
   value.data_ = std::make_shared<const Text>(name);
+  return value;
+}
+
+Value Value::range(std::int64_t first, std::int64_t step, std::size_t count) {
+  Value value = Items();
+  value.data_ = std::make_shared<const Sequence>(Sequence{.items = {}, .size = count, .first = first, .step = step});
   return value;
 }
 
@@ -137,8 +158,10 @@ const Text& Value::text() const {
 
 const Items& Value::items() const {
   if (!is(Kind::sequence)) reject("a list");
-  return static_cast<const Sequence*>(data_.get())->items;
+  return static_cast<const Sequence*>(data_.get())->all();
 }
+
+Value Value::item(std::size_t index) const { return static_cast<const Sequence*>(data_.get())->at(index); }
 
 const Dict& Value::dict() const {
   if (!is(Kind::dict)) reject("a mapping");
@@ -166,7 +189,7 @@ std::size_t Value::length() const {
   if (is(Kind::string)) return count_characters(view());
   if (is(Kind::dict)) return dict().entries().size();
   if (!is(Kind::sequence) || flavor_ == Flavor::generator) reject("something with a length");
-  return items().size();
+  return static_cast<const Sequence*>(data_.get())->size;
 }
 
 Items Value::iterate(std::size_t limit) const {
@@ -181,7 +204,7 @@ Items Value::iterate(std::size_t limit) const {
     for (const auto& entry : dict().entries()) result.push_back(entry.first);
   } else if (is(Kind::sequence)) {
     const auto& sequence = *static_cast<const Sequence*>(data_.get());
-    const auto rest = std::span(sequence.items).subspan(sequence.consumed);
+    const auto rest = std::span(sequence.all()).subspan(sequence.consumed);
     const auto taken = rest.first(std::min(limit, rest.size()));
     result.assign(taken.begin(), taken.end());
     if (flavor_ == Flavor::generator) sequence.consumed += taken.size();
@@ -201,7 +224,8 @@ std::string Value::hash_key() const {
   if (is(Kind::string)) return std::string("s").append(view());
   if (is_integer()) return fmt::format("n{}", integer_);
   if (is(Kind::real)) {
-    return real_ == std::floor(real_) ? fmt::format("n{:.0f}", real_ + 0.0) : fmt::format("n{}", real_);
+    const bool equals_integer = real_ == std::floor(real_) && std::abs(real_) <= 0x1p63;
+    return equals_integer ? fmt::format("n{:.0f}", real_ + 0.0) : fmt::format("n{}", real_);
   }
   if (is(Kind::object)) return fmt::format("o{}", static_cast<const void*>(object_));
   if (is(Kind::undefined) || is(Kind::none)) return is(Kind::none) ? "0" : "u";
@@ -228,7 +252,7 @@ void Value::reject(std::string_view expected) const {
 }
 
 void Dict::set(Value key, Value value) {
-  Sandbox::spend(4);
+  Sandbox::spend(6);
   std::string hashed = key.hash_key();
   if (hashed.empty()) raise("a {} cannot be a key", key.type_name());
   const auto [place, added] = places_.emplace(std::move(hashed), entries_.size());

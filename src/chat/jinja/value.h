@@ -4,10 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -57,6 +57,8 @@ class Value {
   static Value absent();
   /// `name` is for the error that using the value raises.
   static Value undefined(std::string_view name);
+  /// The list of `count` integers from `first` on. It is only written out if all are asked for at once.
+  static Value range(std::int64_t first, std::int64_t step, std::size_t count);
   /// With `plain`, all strings in it are marked so.
   static Value from_json(const base::Json& json, bool plain);
 
@@ -79,6 +81,9 @@ class Value {
   const Items& items() const;
   const Dict& dict() const;
   Object& object() const;
+
+  /// Of a list or a tuple. `index` must be below the length.
+  Value item(std::size_t index) const;
 
   /// The digits of an integer that is too long for 64 bits, and so is held as a real. Otherwise empty.
   std::string_view long_digits() const;
@@ -121,7 +126,7 @@ class Dict {
 
  private:
   std::vector<Entry> entries_;
-  std::unordered_map<std::string, std::size_t> places_;
+  std::map<std::string, std::size_t> places_;  ///< Ordered, since chosen keys could collide in a hash table.
 };
 
 struct Arguments {
