@@ -39,9 +39,9 @@ class Cursor {
   std::size_t left() const { return rest_.size(); }
 
   std::string_view take(std::size_t count) {
-    if (count > rest_.size()) throw NoCall(true);
     const std::string_view taken = rest_.substr(0, count);
-    rest_.remove_prefix(count);
+    rest_.remove_prefix(taken.size());
+    if (taken.size() < count) throw NoCall(true);
     return taken;
   }
 
@@ -219,12 +219,11 @@ std::vector<ToolCall> read_python(Cursor& in) {
   return calls;
 }
 
-/// Takes a parameter's value and closing tag, if the value is no string and of a kind that may stand here.
-std::optional<Json> read_xml_literal(Cursor& in, Kinds allowed, bool is_whole) {
+/// A parameter's value and closing tag, if the value is no string and of a kind that may stand here.
+std::optional<Json> read_xml_literal(Cursor& ahead, Kinds allowed, bool is_whole) {
   if (allowed == kinds::string) return {};
   // Where the text could be a string, even a space makes it one.
   const bool strict = (allowed & kinds::string) != 0;
-  Cursor ahead = in;
   try {
     if (strict && !ahead.take_while_in(spaces).empty()) return {};
     JsonWriter out;
@@ -233,7 +232,6 @@ std::optional<Json> read_xml_literal(Cursor& in, Kinds allowed, bool is_whole) {
     if (!(strict ? ahead.accept_here(parameter_end) : ahead.accept(parameter_end))) return {};
     Json value = Json::parse(out.text());
     if (strict && (value.is_string() || (kind_of(value) & allowed) == 0)) return {};
-    in = ahead;
     return value;
   } catch (const NoCall& fault) {
     if (fault.ran_out() && !is_whole) throw;
@@ -251,6 +249,8 @@ ToolCall read_xml(Cursor& in, std::span<const Tool> tools, bool is_whole) {
   const Json schema = tool == tools.end() ? Json() : parse_parameters(*tool);
   JsonWriter arguments;
   arguments.begin_object();
+  // A string may look like the start of another value up to the end of the text, and so may the next.
+  std::ptrdiff_t spare_bytes = 16 * static_cast<std::ptrdiff_t>(in.left());
   while (!in.accept("</function>")) {
     in.expect("<parameter=");
     const std::string_view key = in.name();
@@ -259,9 +259,13 @@ ToolCall read_xml(Cursor& in, std::span<const Tool> tools, bool is_whole) {
     arguments.key(key);
     // A schema that allows nothing here says nothing about the kind either.
     const Kinds allowed = argument_kinds(schema, key);
-    if (const auto literal = read_xml_literal(in, allowed == 0 ? kinds::all : allowed, is_whole)) {
+    Cursor ahead = in;
+    if (const auto literal = read_xml_literal(ahead, allowed == 0 ? kinds::all : allowed, is_whole)) {
       arguments.raw(literal->dump());
+      in = ahead;
     } else {
+      spare_bytes -= static_cast<std::ptrdiff_t>(in.left() - ahead.left());
+      if (spare_bytes < 0) throw NoCall(false);
       const std::string_view text = in.take_until(parameter_end);
       arguments.value(text.substr(0, text.size() - (text.ends_with('\n') ? 1 : 0)));
     }
@@ -281,7 +285,32 @@ std::vector<ToolCall> read_calls(Notation notation, Cursor& in, std::span<const 
   return {read_arguments_of(name, in)};
 }
 
+/// Throws if `json` is not a call. Models mix up the spellings of each other's forms.
+ToolCall read_one_call(const Json& json) {
+  const auto wrapped = json.get("function");
+  const Json function = wrapped && wrapped->is_object() ? *wrapped : json;
+  ToolCall call{.name = function.at("name").as<std::string>()};
+  if (call.name.empty()) function.reject("the name is empty");
+  if (const auto arguments = function.get(function.contains("arguments") ? "arguments" : "parameters")) {
+    call.arguments = arguments->is_string() ? arguments->as<std::string>() : arguments->dump();
+    call.arguments = parse_arguments(call).dump();
+  }
+  return call;
+}
+
 }  // namespace
+
+std::vector<ToolCall> read_json_calls(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    if (!json.is_array()) return {read_one_call(json)};
+    std::vector<ToolCall> calls;
+    for (const Json& item : json.items()) calls.push_back(read_one_call(item));
+    return calls;
+  } catch (const Error&) {
+    return {};
+  }
+}
 
 CallsRead read_calls_in(Notation notation, std::string_view text, std::span<const Tool> tools, bool is_whole) {
   Cursor in(text);

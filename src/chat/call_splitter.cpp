@@ -6,38 +6,9 @@
 
 #include "chat/call_reader.h"
 #include "chat/markers.h"
-#include "chat/messages.h"
 
 namespace dunnock::chat {
 namespace {
-
-using base::Json;
-
-/// Throws if `json` is not a call. Models mix up the spellings of each other's forms.
-ToolCall read_one_call(const Json& json) {
-  const auto wrapped = json.get("function");
-  const Json function = wrapped && wrapped->is_object() ? *wrapped : json;
-  ToolCall call{.name = function.at("name").as<std::string>()};
-  if (call.name.empty()) function.reject("the name is empty");
-  if (const auto arguments = function.get(function.contains("arguments") ? "arguments" : "parameters")) {
-    call.arguments = arguments->is_string() ? arguments->as<std::string>() : arguments->dump();
-    call.arguments = parse_arguments(call).dump();
-  }
-  return call;
-}
-
-/// Empty unless all of `text` is well formed.
-std::vector<ToolCall> read_calls(std::string_view text) {
-  try {
-    const Json json = Json::parse(text);
-    if (!json.is_array()) return {read_one_call(json)};
-    std::vector<ToolCall> calls;
-    for (const Json& item : json.items()) calls.push_back(read_one_call(item));
-    return calls;
-  } catch (const Error&) {
-    return {};
-  }
-}
 
 bool may_stand_outside_string(char byte) {
   return std::string_view("{}[]\",:+-.0123456789Eaeflnrstu").find(byte) != std::string_view::npos || is_space(byte);
@@ -72,17 +43,14 @@ void CallSplitter::push(char byte, ReplyPiece& out) {
 
 void CallSplitter::finish(ReplyPiece& out) {
   while (phase_ == Phase::call) syntax_.notation == Notation::json ? give_up_call(out) : try_other_call(true, out);
-  if (phase_ == Phase::text) release(held_, out);
+  release(held_, out);
   if (!ends_with_call_) out.text += space_;
   space_.clear();
   enter(Phase::only_text);
 }
 
 void CallSplitter::read_text(char byte, ReplyPiece& out) {
-  held_ += byte;
-  const std::size_t certain = held_.size() - overlap(held_, syntax_.open);
-  release(std::string_view(held_).substr(0, certain), out);
-  held_.erase(0, certain);
+  release(hold_back(held_, byte, syntax_.open), out);
   if (held_ == syntax_.open) enter(Phase::call);
 }
 
@@ -97,20 +65,22 @@ void CallSplitter::read_json_call(char byte, ReplyPiece& out) {
   } else if (depth_ == 0 ? !is_space(byte) : !may_stand_outside_string(byte)) {
     give_up_call(out);
   } else if (byte == '}' || byte == ']') {
-    if (--depth_ == 0 && !take_calls(read_calls(held_), out)) give_up_call(out);
+    if (--depth_ == 0 && !take_calls(read_json_calls(held_), out)) give_up_call(out);
   } else {
     in_string_ = byte == '"';
   }
 }
 
 /// The text is read from its start: at a marker, and whenever it has doubled, so that prose is not held for long.
+/// In a call that is full of markers, most are passed over, which keeps the work linear.
 void CallSplitter::read_other_call(char byte, ReplyPiece& out) {
   held_ += byte;
   const bool at_marker = held_.ends_with(syntax_.open) || (!syntax_.close.empty() && held_.ends_with(syntax_.close));
-  if (at_marker || std::has_single_bit(held_.size())) try_other_call(false, out);
+  if ((at_marker && bytes_read_ <= 16 * held_.size()) || std::has_single_bit(held_.size())) try_other_call(false, out);
 }
 
 void CallSplitter::try_other_call(bool is_whole, ReplyPiece& out) {
+  bytes_read_ += held_.size();
   const CallsRead read = read_calls_in(syntax_.notation, held_, declared_, is_whole);
   if (read.may_go_on) return;
   const std::string rest = held_.substr(read.length);
@@ -179,7 +149,7 @@ void CallSplitter::release(std::string_view bytes, ReplyPiece& out) {
 void CallSplitter::enter(Phase phase) {
   phase_ = phase;
   held_.clear();
-  depth_ = 0;
+  bytes_read_ = depth_ = 0;
   in_string_ = escaped_ = false;
 }
 

@@ -46,6 +46,7 @@ class CallSplitter {
   std::string held_;
   bool has_text_ = false;
   bool ends_with_call_ = false;
+  std::size_t bytes_read_ = 0;  ///< By all tries to read the call so far.
 
   // Where the call's JSON stands.
   std::size_t depth_ = 0;

@@ -2,8 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
-#include <string>
 #include <string_view>
 
 #include "dunnock/chat.h"
@@ -37,19 +35,5 @@ CallSyntax syntax_of(ToolFormat format);
 
 /// The form that a template's source teaches or writes, or `none` if it is not one of ours.
 ToolFormat find_tool_format(std::string_view source);
-
-/// `calls` as the model would write them.
-std::string write_calls(const CallSyntax& syntax, std::span<const ToolCall> calls);
-
-/// The JSON Schema of one call of any of `tools`, without its markers.
-std::string call_schema(const CallSyntax& syntax, std::span<const Tool> tools);
-
-/// The JSON Schema of a tool's arguments alone.
-std::string arguments_schema(const Tool& tool);
-
-// For a template that knows no tools.
-
-/// `messages` with the tools declared in the system message, and their results as a user's messages.
-std::vector<Message> declare_in_text(std::span<const Message> messages, std::span<const Tool> tools);
 
 }  // namespace dunnock::chat

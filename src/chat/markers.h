@@ -1,8 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -14,11 +14,14 @@ inline constexpr std::string_view spaces = " \t\r\n";
 
 inline bool is_space(char byte) { return spaces.find(byte) != std::string_view::npos; }
 
-/// The length of the longest end of `text` that is a start of `marker`, or all of it.
-inline std::size_t overlap(std::string_view text, std::string_view marker) {
-  std::size_t length = std::min(text.size(), marker.size());
-  while (!text.ends_with(marker.substr(0, length))) --length;
-  return length;
+/// Adds `byte` to `held`, and keeps only its longest end that is a start of `marker`, or all of it. Returns the rest.
+inline std::string hold_back(std::string& held, char byte, std::string_view marker) {
+  held += byte;
+  std::size_t certain = 0;
+  while (!marker.starts_with(std::string_view(held).substr(certain))) ++certain;
+  std::string released = held.substr(0, certain);
+  held.erase(0, certain);
+  return released;
 }
 
 inline std::vector<Token> spell(const Tokenizer& tokenizer, std::string_view text) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include "chat/call_syntax.h"
+#include "base/text_file.h"
+#include "chat/call_writer.h"
 #include "chat/jinja/syntax.h"
 #include "chat/markers.h"
 #include "chat/variables.h"
@@ -23,6 +24,12 @@ bool reads_variable(const jinja::Body& body, std::string_view name) {
     return std::any_of(statement.expressions.begin(), statement.expressions.end(), reads) ||
            std::any_of(statement.bodies.begin(), statement.bodies.end(), reads);
   });
+}
+
+/// A failed download would parse, as a template that writes itself for every prompt.
+jinja::Body parse_template(std::string_view source) {
+  if (!source.empty()) base::reject_placeholder(source, "the chat template");
+  return jinja::parse(source);
 }
 
 ThinkingFormat think_tags() { return {.open = "<think>", .close = "</think>", .gap = "\n\n"}; }
@@ -59,7 +66,7 @@ std::vector<Token> ChatPrompt::encode(const Tokenizer& tokenizer) const {
 struct ChatTemplate::Compiled {
   std::string source;
   std::map<std::string, std::string> special_tokens;
-  jinja::Body body = jinja::parse(source);
+  jinja::Body body = parse_template(source);
   ThinkingFormat thinking = find_thinking_format(source);
   bool declares_tools = reads_variable(body, "tools");
   bool writes_calls = declares_tools && source.find("tool_calls") != std::string::npos;

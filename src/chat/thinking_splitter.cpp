@@ -40,10 +40,7 @@ void ThinkingSplitter::decide(char byte, Parts& parts) {
 }
 
 void ThinkingSplitter::think(char byte, Parts& parts) {
-  held_ += byte;
-  const std::size_t certain = held_.size() - overlap(held_, format_.close);
-  release_thinking(std::string_view(held_).substr(0, certain), parts);
-  held_.erase(0, certain);
+  release_thinking(hold_back(held_, byte, format_.close), parts);
   if (held_ == format_.close) enter(format_.gap.empty() ? Phase::answer : Phase::gap);
 }
 

@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "chat/argument_kinds.h"
+#include "chat/call_schema.h"
 #include "chat/messages.h"
 #include "constraint/grammar_constraint.h"
 #include "constraint/regex/pattern.h"

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "chat/call_schema.h"
 #include "chat/markers.h"
 #include "chat/reply_constraints.h"
 #include "dunnock/constraints.h"

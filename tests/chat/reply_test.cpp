@@ -138,6 +138,10 @@ TEST(ToolCalls, ThatAreBrokenStayText) {
   EXPECT_EQ(parse_cut({}, R"(<tool_call>{"name": "f"})"), R"(|<tool_call>{"name": "f"})");
 }
 
+TEST(ToolCalls, LoseNoTextThatOnlyStartsLikeTheClosingMarker) {
+  EXPECT_EQ(parse_cut(with_tools(ToolFormat::hermes), R"(<tool_call>{"name": "f"} </t)"), "|</t|f {}");
+}
+
 TEST(ToolCalls, RandomRepliesLoseNoText) {
   const Texts parts = {"<tool_call>", "</tool_call>", "<tool", "[TOOL_CALLS]",   "{", "}", "[", "]", "\"", "\\", " ",
                        "\n",          "語",           ";",     R"({"name":"f"})"};

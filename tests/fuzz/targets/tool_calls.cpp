@@ -1,0 +1,162 @@
+// An input is a digit for the form of calls, a digit for the kind of thinking, and a reply.
+
+#include <algorithm>
+#include <random>
+
+#include "base/utf8.h"
+#include "chat/call_writer.h"
+#include "chat/markers.h"
+#include "chat/messages.h"
+#include "dunnock/chat.h"
+#include "dunnock/testing.h"
+#include "fuzz/fuzz.h"
+#include "text/utf8_stream.h"
+
+namespace dunnock::fuzz {
+namespace {
+
+constexpr int forms = static_cast<int>(ToolFormat::mistral_args) + 1;
+
+ReplyFormat format_of(unsigned char form, unsigned char thinking) {
+  const ThinkingFormat kinds[] = {{},
+                                  {.open = "<think>", .close = "</think>", .gap = "\n\n"},
+                                  {.open = "<think>", .close = "</think>", .gap = "\n\n", .started = true},
+                                  {.open = "<|channel>thought", .close = "<channel|>"}};
+  return {
+      .thinking = kinds[thinking % 4],
+      .tools = static_cast<ToolFormat>(form % 16 % forms),
+      .declared = {{.name = "f", .parameters = R"({"properties": {"s": {"type": "string"}, "n": {"$ref": "#/$defs/n"},
+                            "o": {"anyOf": [{"type": "string"}, {"type": "array"}]}}, "$defs": {"n": {"type": "number"}}})"},
+                   {.name = "g"}}};
+}
+
+Message parse(const ReplyFormat& format, std::vector<Piece> pieces, std::shared_ptr<const Tokenizer> tokenizer = {}) {
+  ReplyParser parser(format, std::move(tokenizer));
+  pieces.push_back({.finish_reason = FinishReason::stop});
+  Message joined{.role = "assistant"};
+  for (const Piece& piece : pieces) {
+    const ReplyPiece part = parser.push(piece);
+    require(base::is_valid_utf8(part.text) && base::is_valid_utf8(part.thinking), "a piece is not UTF-8");
+    joined.content += part.text;
+    joined.thinking += part.thinking;
+    joined.tool_calls.insert(joined.tool_calls.end(), part.tool_calls.begin(), part.tool_calls.end());
+  }
+  require(joined == parser.message(), "the pieces do not add up to the message");
+  return joined;
+}
+
+Message parse_whole(const ReplyFormat& format, std::string_view text) {
+  return parse(format, {{.text = std::string(text)}});
+}
+
+/// As a model writes it whose markers are control tokens. The text lags behind the tokens at random.
+Message parse_as_tokens(const ReplyFormat& format, std::string_view text) {
+  const chat::CallSyntax syntax = chat::syntax_of(format.tools);
+  testing::PieceTokenizer::Options vocabulary;
+  for (const std::string_view marker : {std::string_view(format.thinking.open), std::string_view(format.thinking.close),
+                                        syntax.open, syntax.close, syntax.inner[0], syntax.inner[1]}) {
+    if (!marker.empty()) vocabulary.control.emplace_back(marker);
+  }
+  const auto tokenizer = std::make_shared<const testing::PieceTokenizer>(vocabulary);
+  std::minstd_rand random(text.size());
+  std::vector<Piece> pieces(1);
+  text::Utf8Stream stream;
+  std::string lagging;
+  for (const Token token : tokenizer->encode(text, {})) {
+    pieces.back().tokens.push_back(token);
+    if (!tokenizer->is_control(token)) stream.push(tokenizer->bytes(token), lagging);
+    if (random() % 2 == 0) pieces.back().text += std::exchange(lagging, {});
+    if (random() % 2 == 0) pieces.emplace_back();
+  }
+  pieces.back().text += lagging;
+  return parse(format, pieces, tokenizer);
+}
+
+std::string without(std::string_view unwanted, std::string text) {
+  std::erase_if(text, [&](char byte) { return unwanted.find(byte) != std::string_view::npos; });
+  return text;
+}
+
+void check_thinking(const ThinkingFormat& format, const std::string& text, const Message& split) {
+  const std::string all = without(chat::spaces, text);
+  const std::string thought = (format.started ? "" : format.open) + without(chat::spaces, split.thinking);
+  const bool has_none = split.thinking.empty() && split.content == text;
+  require(has_none || all == thought + format.close + without(chat::spaces, split.content) ||
+              (all == thought && split.content.empty()),
+          "text is lost around the thinking");
+}
+
+/// What the content lacks of the answer must be calls, and nothing else.
+void check_calls(const ReplyFormat& format, const std::string& answer, const Message& message) {
+  for (const ToolCall& call : message.tool_calls) {
+    require(!call.name.empty() && base::is_valid_utf8(call.name), "a call has no proper name");
+    require(chat::parse_arguments(call).dump() == call.arguments, "a call's arguments are not compact JSON");
+  }
+  if (message.tool_calls.empty()) require(message.content == answer, "an answer without calls has changed");
+  std::size_t at = 0;
+  for (const char byte : message.content) {
+    at = answer.find(byte, at);
+    require(at++ != std::string::npos, "the content has text that the answer lacks");
+  }
+  if (message.tool_calls.size() != 1) return;
+
+  const chat::CallSyntax syntax = chat::syntax_of(format.tools);
+  const std::string_view between = syntax.open.empty() ? " \t\r\n;" : chat::spaces;
+  const std::string all = without(between, answer);
+  const std::string kept = without(between, message.content);
+  bool explained = false;
+  for (std::size_t before = 0; before <= kept.size() && all.starts_with(kept.substr(0, before)); ++before) {
+    if (!all.ends_with(kept.substr(before))) continue;
+    std::string_view gone = std::string_view(all).substr(before, all.size() - kept.size());
+    if (gone.ends_with(syntax.close)) gone.remove_suffix(syntax.close.size());
+    const bool ends = gone.ends_with('}') || gone.ends_with(']') || gone.ends_with("</function>");
+    explained |= gone.starts_with(syntax.open) && ends;
+  }
+  require(explained, "text is lost around a call");
+}
+
+}  // namespace
+
+std::vector<std::string> seeds() {
+  const std::vector<ToolCall> calls = {
+      {.name = "f", .arguments = R"({"s": "a\"'\\ 語\n", "n": -2.5e3, "o": [true, null, {"k": "v"}]})"}, {.name = "g"}};
+  std::vector<std::string> inputs = {
+      "01 <think>\nHm <b>.\n</think>\n\nYes",
+      "02Hm</think>No",
+      "03<|channel>thought\nHm<channel|>A",
+      R"(10<tool_call>{"function": {"name": "f", "arguments": "{\"a\": 1}"}}<tool_call>{"name":)",
+      R"(20{"name": "g"}; {"name": "h"})",
+      R"x(60<|tool_call_start|>[f(s='it's', t="\x41\ud83d\ude00", u=None,),]<|tool_call_end|>)x",
+      R"(80[TOOL_CALLS]g[CALL_ID]abcdefghi[ARGS]{})"};
+  for (int form = 1; form < forms; ++form) {
+    const chat::CallSyntax syntax = chat::syntax_of(static_cast<ToolFormat>(form));
+    inputs.push_back(std::to_string(form) + "0" + chat::write_calls(syntax, calls));
+    inputs.push_back(std::to_string(form) + "2Hm</think>\n\n" + (syntax.open.empty() ? "" : "Look.\n") +
+                     chat::write_calls(syntax, {calls.data(), 1}) + " Done.");
+  }
+  return inputs;
+}
+
+void run(std::string_view input) {
+  if (input.size() < 2) return;
+  const ReplyFormat format = format_of(input[0], input[1]);
+  const std::string text = base::repair_utf8(input.substr(2));
+  const Message whole = parse_whole(format, text);
+
+  std::vector<Piece> characters;
+  for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(characters.back().text.size())) {
+    characters.push_back({.text = std::string(rest.substr(0, base::decode_utf8(rest).length))});
+  }
+  require(parse(format, characters) == whole, "the result depends on where the pieces are cut");
+  // The tokenizer's own control tokens would add nothing to the text.
+  if (text.find("<s>") == std::string::npos && text.find("</s>") == std::string::npos) {
+    require(parse_as_tokens(format, text) == whole, "the result differs where markers are control tokens");
+  }
+
+  const Message split = parse_whole({.thinking = format.thinking}, text);
+  require(split.thinking == whole.thinking, "calls change the thinking");
+  check_thinking(format.thinking, text, split);
+  check_calls(format, split.content, whole);
+}
+
+}  // namespace dunnock::fuzz
