@@ -56,7 +56,7 @@ class ChatTurn {
   const std::vector<Token>& tokens() const { return tokens_; }
 
   /// Rewinds `session` to what it shares with `tokens()`, prefills the rest, and decodes. `on_piece` gets one call for
-  /// each piece of each candidate. A prompt that does not fit is an error that leaves the session alone.
+  /// each piece of each candidate. A call that throws leaves the session as it was.
   Reply generate(Session& session, const DecodeOptions& options = {}, const ReplyCallback& on_piece = {},
                  const Progress& progress = {}) const;
 
@@ -83,7 +83,7 @@ class ChatTurn {
 ///     chat.send("Name a small bird.", {}, [](const dunnock::ReplyPiece& piece) { std::cout << piece.text; });
 ///
 /// Each reply renders all messages, and computes only what follows the tokens that the session holds already. So
-/// messages and options may be edited freely between replies. A call that throws leaves the messages as they were.
+/// messages and options may be edited freely between replies. A call that throws changes nothing.
 /// `DecodeOptions::cancel` ends a reply early, and throws if the prompt is still being read.
 class Conversation {
  public:
@@ -105,7 +105,7 @@ class Conversation {
 
  private:
   const ChatTemplate& current_template();
-  void drop_old_turns(std::vector<Message>& messages, std::size_t max_tokens);
+  std::size_t first_to_keep(std::size_t max_tokens);
 
   Session session_;
   ConversationOptions options_;

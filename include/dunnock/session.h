@@ -78,6 +78,7 @@ class Session {
   void save(const std::filesystem::path& path) const;
 
  private:
+  friend class ChatTurn;
   friend class Model;
   struct State;
 

@@ -10,25 +10,37 @@
 #include "dunnock/constraints.h"
 #include "dunnock/conversation.h"
 #include "engine/call_grammar.h"
+#include "engine/sessions/state.h"
 
 namespace dunnock {
 namespace {
 
-/// Many templates leave out a message whose role they do not know, and say nothing.
-std::vector<Message> with_known_roles(std::span<const Message> messages, const std::string& source) {
-  std::vector<Message> result(messages.begin(), messages.end());
-  for (Message& message : result) {
-    std::string& role = message.role;
-    if (role == "system" || role == "user" || role == "assistant" || role == "tool") continue;
-    const auto quoted = [&](char quote) { return source.find(quote + role + quote) != std::string::npos; };
-    if (!role.empty() && role != "function" && (quoted('\'') || quoted('"'))) continue;
-    if (role != "developer") {
+bool knows_role(const std::string& source, const std::string& role) {
+  if (role == "system" || role == "user" || role == "assistant" || role == "tool") return true;
+  const auto quoted = [&](char quote) { return source.find(quote + role + quote) != std::string::npos; };
+  return !role.empty() && role != "function" && (quoted('\'') || quoted('"'));
+}
+
+/// Many templates leave out a message whose role they do not know, and say nothing. Empty if all roles are known.
+std::vector<Message> with_roles_replaced(std::span<const Message> messages, const std::string& source) {
+  std::vector<Message> result;
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    if (knows_role(source, messages[i].role)) continue;
+    if (messages[i].role != "developer") {
       fail(ErrorKind::invalid_argument, "the chat template has no role '{}': use system, user, assistant or tool",
-           base::printable(role));
+           base::printable(messages[i].role));
     }
-    role = "system";
+    if (result.empty()) result.assign(messages.begin(), messages.end());
+    result[i].role = "system";
   }
   return result;
+}
+
+/// A copy that holds no KV past the first `cached` tokens, and would compute the rest again.
+tasks::Context light_copy(const tasks::Context& context, std::size_t cached) {
+  tasks::Context copy = context.fork();
+  if (copy.sequence->size() > cached) copy.sequence->truncate(cached);
+  return copy;
 }
 
 /// The tools that the reply may call.
@@ -78,8 +90,9 @@ ChatTurn::ChatTurn(const Model& model, const ChatTemplate& chat_template, std::s
   if (requires_call() && options_.tool_choice == ToolChoice::none) {
     fail(ErrorKind::invalid_argument, "a tool is required, but the tool choice is none");
   }
-  const std::vector<Message> known = with_known_roles(messages, chat_template.source());
-  prompt_ = chat_template.render(chat_template.spell_out_tools(known, options_.tools), options_);
+  const std::vector<Message> replaced = with_roles_replaced(messages, chat_template.source());
+  if (!replaced.empty()) messages = replaced;
+  prompt_ = chat_template.render(chat_template.spell_out_tools(messages, options_.tools), options_);
   format_ = chat_template.reply_format(prompt_, options_);
   if (requires_call() && format_.tools == ToolFormat::none) {
     fail(ErrorKind::unsupported, "a tool call cannot be required: this chat template's form of calls is not supported");
@@ -135,18 +148,32 @@ Reply ChatTurn::generate(Session& session, const DecodeOptions& options, const R
   const std::vector<Token>& held = session.tokens();
   const auto rest = std::mismatch(tokens_.begin(), tokens_.end(), held.begin(), held.end()).first;
   Reply reply{.reused_tokens = static_cast<std::size_t>(rest - tokens_.begin())};
-  session.rewind(reply.reused_tokens);
-  if (rest != tokens_.end()) {
-    session.prefill(std::span<const Token>(rest, tokens_.end()), {.progress = progress, .cancel = options.cancel});
-  }
 
-  std::vector<ReplyParser> parsers;
-  reply.generation = session.decode(constrained, [&](const Piece& piece) {
-    while (parsers.size() <= piece.candidate) parsers.push_back(parser(options, parsers.size()));
-    const ReplyPiece parsed = parsers[piece.candidate].push(piece);
-    if (on_piece) on_piece(parsed);
-  });
-  for (const ReplyParser& one : parsers) reply.candidates.push_back(one.message());
+  // The session is put back in place, not replaced by a fork, since another thread may be cancelling it.
+  Session::State& state = *session.state_;
+  tasks::Context context = light_copy(state.context, reply.reused_tokens);
+  std::vector<tasks::Context> endings;
+  endings.reserve(state.endings.size());
+  for (const tasks::Context& ending : state.endings) endings.push_back(light_copy(ending, reply.reused_tokens));
+  const Timing prefilled = state.prefilled;
+  try {
+    session.rewind(reply.reused_tokens);
+    if (rest != tokens_.end()) {
+      session.prefill(std::span<const Token>(rest, tokens_.end()), {.progress = progress, .cancel = options.cancel});
+    }
+    std::vector<ReplyParser> parsers;
+    reply.generation = session.decode(constrained, [&](const Piece& piece) {
+      while (parsers.size() <= piece.candidate) parsers.push_back(parser(options, parsers.size()));
+      const ReplyPiece parsed = parsers[piece.candidate].push(piece);
+      if (on_piece) on_piece(parsed);
+    });
+    for (const ReplyParser& one : parsers) reply.candidates.push_back(one.message());
+  } catch (...) {
+    state.context = std::move(context);
+    state.endings = std::move(endings);
+    state.prefilled = prefilled;
+    throw;
+  }
   return reply;
 }
 

@@ -79,26 +79,28 @@ Reply Conversation::send(std::string text, const DecodeOptions& options, const R
 }
 
 Reply Conversation::reply(const DecodeOptions& options, const ReplyCallback& on_piece) {
-  std::vector<Message> messages = messages_;
-  if (options_.drop_old_turns) drop_old_turns(messages, options.max_tokens);
-  Reply reply = ChatTurn(session_.model(), current_template(), messages, options_.chat)
+  const std::size_t start = options_.drop_old_turns ? first_to_keep(options.max_tokens) : 0;
+  std::vector<Message> kept = start > 0 ? keep_from(messages_, start) : std::vector<Message>();
+  Reply reply = ChatTurn(session_.model(), current_template(), start > 0 ? kept : messages_, options_.chat)
                     .generate(session_, options, on_piece, options_.progress);
-  reply.dropped_messages = messages_.size() - messages.size();
-  messages.push_back(reply.message());
-  messages_ = std::move(messages);
+  if (start > 0) {
+    reply.dropped_messages = messages_.size() - kept.size();
+    messages_ = std::move(kept);
+  }
+  messages_.push_back(reply.message());
   return reply;
 }
 
-void Conversation::drop_old_turns(std::vector<Message>& messages, std::size_t max_tokens) {
+std::size_t Conversation::first_to_keep(std::size_t max_tokens) {
   const std::size_t limit = session_.context_limit();
   const std::size_t room = std::max<std::size_t>(1, std::min(max_tokens, limit / 4));
   const auto is_too_long = [&](std::size_t start) {
-    const ChatTurn turn(session_.model(), current_template(), keep_from(messages, start), options_.chat);
+    const ChatTurn turn(session_.model(), current_template(), keep_from(messages_, start), options_.chat);
     return turn.tokens().size() + room > limit;
   };
-  if (!is_too_long(0)) return;
-  const std::vector<std::size_t> starts = turn_starts(messages);
-  messages = keep_from(messages, *std::partition_point(starts.begin(), starts.end() - 1, is_too_long));
+  if (!is_too_long(0)) return 0;
+  const std::vector<std::size_t> starts = turn_starts(messages_);
+  return *std::partition_point(starts.begin(), starts.end() - 1, is_too_long);
 }
 
 }  // namespace dunnock

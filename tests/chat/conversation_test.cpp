@@ -472,6 +472,30 @@ TEST(Thinking, NeverLetsAnInvalidAnswerThrough) {
   }
 }
 
+TEST(Turn, ThatFailsLeavesTheSessionAsItWas) {
+  const Model model = babbling(turns);
+  const DecodeOptions options = {.max_tokens = 6, .candidates = 2, .seed = 1, .ignore_stops = true, .temperature = 1};
+  const auto turn = [&](const char* text) {
+    return ChatTurn(model, chat_template(model), std::vector<Message>{{.content = text}});
+  };
+  Session session = model.session();
+  Session untouched = model.session();
+  for (Session* one : {&session, &untouched}) turn("Hi there").generate(*one, options);
+
+  const std::atomic<bool> cancel = true;
+  const ReplyCallback refuse = [](const ReplyPiece&) { throw Error(ErrorKind::io, "no reader"); };
+  EXPECT_ERROR(turn("Hi you").generate(session, {.cancel = &cancel}), cancelled, "cancel");
+  EXPECT_ERROR(turn("Hi you").generate(session, {.candidates = 0}), invalid_argument, "candidate");
+  EXPECT_ERROR(turn("Hi you").generate(session, options, refuse), io, "no reader");
+  EXPECT_EQ(session.tokens(), untouched.tokens());
+  EXPECT_EQ(session.fork().decode(options).candidates, untouched.fork().decode(options).candidates);
+
+  for (Session* one : {&session, &untouched}) one->choose(1);
+  const Generation next = session.decode(options);
+  EXPECT_EQ(next.candidates, untouched.decode(options).candidates);
+  EXPECT_EQ(next.timing.prefill_tokens, 0U);
+}
+
 TEST(Turn, NeverLosesAMessageForItsRole) {
   const auto prompt_of = [](const std::string& source, const std::string& role) {
     const std::vector<Message> messages = {{.role = role, .content = "Be brief."}};
