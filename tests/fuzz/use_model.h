@@ -13,12 +13,6 @@
 
 namespace dunnock::fuzz {
 
-/// A new file, since file systems wait for the disk when one is overwritten.
-inline std::filesystem::path fresh_file(std::string_view name, std::string_view content) {
-  std::filesystem::remove(scratch_folder() / name);
-  return scratch_file(name, content);
-}
-
 inline void run_tokens(const Model& model, std::size_t count) {
   std::vector<Token> prompt(count);
   for (std::size_t i = 0; i < count; ++i) prompt[i] = static_cast<Token>(i * 5 % model.info().vocabulary_size);

@@ -12,7 +12,7 @@ std::size_t hidden_width(Reader& reader) {
     hidden = 2 * hidden / 3;
     if (const auto multiplier = reader.config("block_ffn_dim_multiplier")) {
       const std::size_t unit = reader.size({"block_multiple_of"});
-      reader.number({"block_ffn_dim_multiplier"});  // Checks it. As a float, it could round the width otherwise.
+      reader.number({"block_ffn_dim_multiplier"});  // Only to check it: a float could give another width.
       const double scaled = multiplier->as_double() * static_cast<double>(hidden);
       hidden = (static_cast<std::size_t>(std::clamp<double>(scaled, 1, Reader::max_size)) + unit - 1) / unit * unit;
     }

@@ -131,7 +131,9 @@ void run(std::string_view input) {
   if (!is_header && recipe.vocabulary == 0) return;
   std::string file = is_header ? std::string(input) : header_of(recipe);
   file.resize((file.size() + 31) / 32 * 32);
-  use_model(fresh_file("model.gguf", file + recipe.weights(Recipe::max_bytes)), recipe.flags);
+  // File systems wait for the disk when a file is overwritten.
+  std::filesystem::remove(scratch_folder() / "model.gguf");
+  use_model(scratch_file("model.gguf", file + recipe.weights(Recipe::max_bytes)), recipe.flags);
 }
 
 }  // namespace dunnock::fuzz
