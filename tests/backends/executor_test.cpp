@@ -176,18 +176,30 @@ TEST_P(Executors, SameBitsForEveryChunk) {
   const std::vector<Token> tokens = random_tokens(540);
   const auto odd = make_executor(odd_model(), {});
   const std::vector<Bits> expected = fresh(*odd, tokens);
-  for (const std::size_t chunk : {1, 33}) EXPECT_TRUE(fresh(*odd, tokens, chunk) == expected) << chunk;
+  for (const std::size_t chunk : {1, 7, 33}) EXPECT_TRUE(fresh(*odd, tokens, chunk) == expected) << chunk;
 
-  // Rounding hides most changes in the order of a sum, so these have long sums, and many.
-  const auto far_seeing = make_executor(
-      random_model(
-          {.vocabulary = 50, .hidden = 8, .layers = 1, .heads = 6, .kv_heads = 6, .head_width = 64, .window = 200}),
-      {});
-  EXPECT_TRUE(fresh(*far_seeing, tokens, 7) == fresh(*far_seeing, tokens));
+  // Long enough for a product's parts to be summed in an order.
   const auto wide =
       make_executor(random_model({.vocabulary = 50, .width = 608, .layers = 1}), {.quantize = TensorType::q4_0});
   const std::span<const Token> few = std::span(tokens).first(66);
   EXPECT_TRUE(fresh(*wide, few, 29) == fresh(*wide, few));
+}
+
+// Rounding to fewer bits hides nearly any change in the order of attention's sums. Here two opposite tokens cancel
+// within each window, and a norm blows up the rounding error that is left.
+TEST_P(Executors, SameBitsWhereOnlyRoundingErrorsAreLeft) {
+  models::Description model = random_model({.vocabulary = 2, .width = 32, .hidden = 8, .layers = 1, .window = 320});
+  std::vector<float> rows(64);
+  model.embedding.read_rows(0, 1, rows.data());
+  std::transform(rows.begin(), rows.begin() + 32, rows.begin() + 32, std::negate());
+  const auto bytes = std::as_bytes(std::span(rows));
+  model.embedding = test::matrix_of(TensorType::f32, 2, 32, {bytes.begin(), bytes.end()});
+  std::get<models::Attention>(model.layers[0].mixer).scale = 0;
+  model.layers[0].after_mixer = {.weight = std::vector(32, 1.0F), .epsilon = 1e-30F};
+  std::vector<Token> tokens(420);
+  for (std::size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<Token>(i / 32 % 2);
+  const auto executor = make_executor(model, {});
+  EXPECT_TRUE(fresh(*executor, tokens, 3) == fresh(*executor, tokens));
 }
 
 void expect_same_bits_in_company(const std::unique_ptr<Executor>& executor) {
