@@ -22,7 +22,7 @@ bool Definition::has_prefix_space() const {
 void Definition::add_end_token(Token token) {
   const bool known = std::find(special.end.begin(), special.end.end(), token) != special.end.end();
   if (known || !model.vocabulary().contains(token)) return;
-  constexpr std::size_t most = 1000;
+  constexpr std::size_t most = 1024;
   if (special.end.size() == most) fail(ErrorKind::unsupported, "the model has more than {} end tokens", most);
   special.end.push_back(token);
 }
