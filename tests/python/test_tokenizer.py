@@ -405,3 +405,18 @@ def test_a_search_that_explodes_is_refused(text_driver, part, unit, tmp_path):
     (tmp_path / "tokenizer.json").write_text(json.dumps({"model": {"vocab": {"a": 0}, "merges": []}} | part))
     requests = json.dumps([{"text": unit * 30_000}])
     assert "steps on this text" in text_driver.error(tmp_path, stdin=requests, caps=capped(5, 300))
+
+
+@pytest.mark.parametrize(("growth", "cause"), [(60, "limit of 64 MiB"), (70, "64 times longer")])
+def test_a_normalizer_cannot_fill_the_memory(text_driver, growth, cause, tmp_path):
+    model = {"vocab": {"a": 0}, "merges": [], "unk_token": "a"}
+    normalizer = {"type": "Replace", "pattern": {"String": "a"}, "content": "a" * growth}
+    (tmp_path / "tokenizer.json").write_text(json.dumps({"model": model, "normalizer": normalizer}))
+    assert cause in text_driver.error(tmp_path, stdin=json.dumps([{"text": "a" * 1_200_000}]), caps=capped(5, 800))
+
+
+def test_too_many_end_tokens_are_refused(text_driver, tmp_path):
+    model = {"vocab": {str(token): token for token in range(2000)}, "merges": []}
+    (tmp_path / "tokenizer.json").write_text(json.dumps({"model": model}))
+    (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": list(range(2000))}))
+    assert "1024 end tokens" in text_driver.error(tmp_path, stdin="[]")
