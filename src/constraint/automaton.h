@@ -18,14 +18,14 @@ namespace dunnock::constraint {
 
 /// A grammar as a deterministic automaton over bytes, built as far as texts and masks need it. Each state is a set of
 /// readings of the text so far: a row of the parser, and the lexer's state since that row. Every state but `dead` can
-/// reach the end of a sentence. Safe from many threads.
+/// reach the end of a sentence. Safe from many threads. A call that passes the budget throws TooComplex.
 class Automaton {
  public:
   using State = std::uint32_t;
   static constexpr State dead = 0;
   static constexpr State start = 1;
 
-  Automaton(Grammar grammar, std::shared_ptr<const Vocabulary> vocabulary);
+  Automaton(Grammar grammar, std::shared_ptr<const Vocabulary> vocabulary, std::size_t steps = matching_steps);
 
   State after(State state, std::string_view bytes);
   bool accepts(State state);
@@ -42,7 +42,9 @@ class Automaton {
     Row row = 0;
     Regex lexer = no_text;
 
-    auto operator<=>(const Reading&) const = default;
+    bool operator==(const Reading&) const = default;
+    /// Those with the same lexer state stand together, and share their walks through the vocabulary.
+    bool operator<(const Reading& other) const { return pair_key(lexer, row) < pair_key(other.lexer, other.row); }
   };
 
   // A state's key is whether it accepts, followed by its readings.
@@ -51,8 +53,10 @@ class Automaton {
     return {states_[state][1 + 2 * index], states_[state][2 + 2 * index]};
   }
 
+  Budget& budget() { return grammar_.regexes().budget(); }
   State intern(bool accepts);
-  State at_row(Row row);
+  std::size_t end_of_group(State state, std::size_t first) const;
+  State after_lexeme(State state, std::size_t first, Regex matched);
   State step(State state, std::uint8_t byte);
   std::uint32_t table(State state);
   void walk_below(std::uint32_t parent, State state);

@@ -19,6 +19,8 @@ using constraint::Grammar;
 using constraint::Symbol;
 
 constexpr std::size_t cached_constraints = 16;
+/// What the cached constraints may have cost together, since their memory goes with it.
+constexpr std::size_t cached_steps = 2 * constraint::compile_steps;
 constexpr int max_whitespace_limit = 1000;
 
 /// The constraints that were asked for last.
@@ -26,23 +28,32 @@ class Cache {
  public:
   std::shared_ptr<const Constraint> find(const std::string& key) {
     const std::lock_guard lock(mutex_);
-    const auto entry = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& e) { return e.first == key; });
+    const auto entry = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& e) { return e.key == key; });
     if (entry == entries_.end()) return nullptr;
     std::rotate(entry, entry + 1, entries_.end());
-    return entries_.back().second;
+    return entries_.back().compiled;
   }
 
-  void add(std::string key, std::shared_ptr<const Constraint> constraint) {
+  void add(std::string key, std::shared_ptr<const Constraint> compiled, std::size_t steps) {
     const std::lock_guard lock(mutex_);
-    if (entries_.size() == cached_constraints) entries_.erase(entries_.begin());
-    entries_.emplace_back(std::move(key), std::move(constraint));
+    entries_.push_back({std::move(key), std::move(compiled), steps});
+    steps_ += steps;
+    while (entries_.size() > cached_constraints || steps_ > cached_steps) {
+      steps_ -= entries_.front().steps;
+      entries_.erase(entries_.begin());
+    }
   }
 
  private:
-  using Entry = std::pair<std::string, std::shared_ptr<const Constraint>>;
+  struct Entry {
+    std::string key = {};
+    std::shared_ptr<const Constraint> compiled = {};
+    std::size_t steps = 0;
+  };
 
   std::mutex mutex_;
   std::vector<Entry> entries_;  ///< The most recent last.
+  std::size_t steps_ = 0;
 };
 
 struct Source {
@@ -66,8 +77,9 @@ std::shared_ptr<const Constraint> compile(const Source& source, const std::funct
   } catch (const constraint::TooComplex&) {
     fail(ErrorKind::unsupported, "{}: too large or complex to enforce", source.name);
   }
+  const std::size_t steps = grammar.regexes().budget().spent() + key.size() / 4;
   auto compiled = make_constraint(std::move(grammar), source.is_json);
-  cache.add(std::move(key), compiled);
+  cache.add(std::move(key), compiled, steps);
   return compiled;
 }
 

@@ -3,8 +3,15 @@
 #include <algorithm>
 
 namespace dunnock::constraint {
+namespace {
 
-EarleyParser::EarleyParser(Grammar& grammar) : grammar_(grammar), last_at_place_(grammar.size()) {
+constexpr std::size_t expectation_steps = 4;
+constexpr std::size_t scan_steps = 8;
+
+}  // namespace
+
+EarleyParser::EarleyParser(Grammar& grammar)
+    : grammar_(grammar), budget_(grammar.regexes().budget()), first_at_place_(grammar.size()) {
   add({grammar.start(), 0, first_row});
   finish_row();
 }
@@ -24,6 +31,7 @@ void EarleyParser::for_each_resumption(Row row, Symbol symbol, Visit visit) cons
 Row EarleyParser::scan(Row row, Regex lexer_state) {
   const std::uint64_t key = pair_key(row, lexer_state);
   if (const auto known = scans_.find(key); known != scans_.end()) return known->second;
+  budget_.spend(scan_steps);
   begin_row();
   for (const Regex lexeme : grammar_.regexes().matched_lexemes(lexer_state)) {
     for_each_resumption(row, lexeme, [&](const Item& item) { add(item); });
@@ -34,23 +42,33 @@ Row EarleyParser::scan(Row row, Regex lexer_state) {
 }
 
 void EarleyParser::add(const Item& item) {
-  std::uint32_t& last = last_at_place_[item.place];
-  for (std::uint32_t i = last; i != 0; i = earlier_at_place_[i - 1]) {
-    if (items_[i - 1] == item) return;
+  std::uint32_t& first = first_at_place_[item.place];
+  if (first == 0) {
+    budget_.spend_in_turn(1);
+    items_.push_back(item);
+    first = static_cast<std::uint32_t>(items_.size());
+    return;
   }
+  // In an ambiguous grammar this work grows with the text, so the whole text has to pay for it.
+  budget_.spend(1);
+  const std::uint32_t key[] = {item.place, item.count, item.origin};
+  if (item == items_[first - 1] || !later_items_.intern(key).is_new) return;
+  budget_.spend_in_turn(4 * std::size(key));
   items_.push_back(item);
-  earlier_at_place_.push_back(last);
-  last = static_cast<std::uint32_t>(items_.size());
 }
 
 void EarleyParser::expect(Symbol symbol, const Item& then) {
   const Grammar::PlaceInfo& place = grammar_[then.place];
+  const auto note = [&](const Item& item) {
+    budget_.spend(expectation_steps);
+    expectations_.push_back({symbol, item});
+  };
   if (!place.steps.empty() || then.origin == this_row || then.place == grammar_.end()) {
-    expectations_.push_back({symbol, then});
+    note(then);
     return;
   }
   // The symbol ends its rule, so go straight on in the callers: right recursion then leaves no chain of rows behind.
-  for_each_resumption(then.origin, place.rule, [&](const Item& item) { expectations_.push_back({symbol, item}); });
+  for_each_resumption(then.origin, place.rule, note);
 }
 
 void EarleyParser::process(Item item) {
@@ -60,6 +78,7 @@ void EarleyParser::process(Item item) {
     for_each_resumption(item.origin, place.rule, [&](const Item& caller) { add(caller); });
   }
   if (item.count == place.max) return;
+  budget_.spend_in_turn(place.steps.size());
   const bool counts = item.count < place.min || place.max != unbounded;
   for (const auto [symbol, to] : place.steps) {
     const Item then = {to, counts ? item.count + 1 : item.count, item.origin};
@@ -70,9 +89,9 @@ void EarleyParser::process(Item item) {
 }
 
 void EarleyParser::begin_row() {
-  for (const Item& item : items_) last_at_place_[item.place] = 0;
+  for (const Item& item : items_) first_at_place_[item.place] = 0;
   items_.clear();
-  earlier_at_place_.clear();
+  if (later_items_.size() > 0) later_items_ = {};
   expectations_.clear();
 }
 
@@ -80,7 +99,7 @@ Row EarleyParser::finish_row() {
   // NOLINTNEXTLINE(modernize-loop-convert): processing an item adds more.
   for (std::size_t i = 0; i < items_.size(); ++i) process(items_[i]);
   sort_unique(expectations_);
-  const bool accepts = last_at_place_[grammar_.end()] != 0;
+  const bool accepts = first_at_place_[grammar_.end()] != 0;
   RegexPool& pool = grammar_.regexes();
   Words content = {accepts};
   content.reserve(1 + 4 * expectations_.size());
@@ -92,7 +111,6 @@ Row EarleyParser::finish_row() {
     previous = symbol;
   }
   const Regex lexer_start = pool.any_of(std::move(lexemes));
-  pool.budget().spend(content.size());
   const auto [row, is_new] = contents_.intern(content);
   if (is_new) rows_.push_back({expectations_, lexer_start, accepts});
   return row;

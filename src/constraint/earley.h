@@ -62,14 +62,15 @@ class EarleyParser {
   Row finish_row();
 
   Grammar& grammar_;
+  Budget& budget_;
   Interner contents_;
   std::vector<RowInfo> rows_;
   std::unordered_map<std::uint64_t, Row> scans_;
 
-  // The row being built. The items at each place form a linked list, with indexes counted from 1.
+  // The row being built.
   std::vector<Item> items_;
-  std::vector<std::uint32_t> earlier_at_place_;
-  std::vector<std::uint32_t> last_at_place_;
+  std::vector<std::uint32_t> first_at_place_;  ///< Indexes of items, counted from 1.
+  Interner later_items_;                       ///< Those that share a place with an earlier one, which is rare.
   std::vector<Expectation> expectations_;
 };
 

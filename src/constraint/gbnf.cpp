@@ -90,6 +90,7 @@ class GbnfParser {
   Expression alternatives() {
     Expression choice = {.kind = Expression::choice};
     do {
+      pool_.budget().spend(sizeof(Expression) / 4);
       Expression sequence = {.kind = Expression::sequence};
       while (!sequence_ends()) sequence.parts.push_back(quantified());
       choice.parts.push_back(std::move(sequence));
@@ -145,6 +146,7 @@ class GbnfParser {
     std::vector<CharRange> ranges;
     while (!scanner_.take("]")) {
       if (scanner_.done()) scanner_.reject_at(start, "this [ is never closed");
+      pool_.budget().spend(2);
       const std::uint32_t first = character();
       const std::uint32_t last = !scanner_.rest().starts_with("-]") && scanner_.take("-") ? character() : first;
       if (last < first) scanner_.reject("the ends of a range are out of order");

@@ -32,16 +32,23 @@ class GrammarState final : public ConstraintState {
     if (mask.size() < needed) {
       fail(ErrorKind::invalid_argument, "the mask has {} words, and the vocabulary needs {}", mask.size(), needed);
     }
-    automaton_->allow(state_, mask);
+    try {
+      automaton_->allow(state_, mask);
+    } catch (const TooComplex&) {
+      give_up();
+    }
   }
 
   bool complete() override { return automaton_->accepts(state_); }
 
   void advance(Token token) override {
     const bool is_text = token >= 0 && std::cmp_less(token, tokenizer_->size()) && !tokenizer_->is_control(token);
-    if (!is_text || !read(tokenizer_->bytes(token))) {
-      fail(ErrorKind::invalid_argument, "the constraint does not allow token {} here", token);
+    try {
+      if (is_text && read(tokenizer_->bytes(token))) return;
+    } catch (const TooComplex&) {
+      give_up();
     }
+    fail(ErrorKind::invalid_argument, "the constraint does not allow token {} here", token);
   }
 
   std::unique_ptr<ConstraintState> clone() const override { return std::make_unique<GrammarState>(*this); }
@@ -49,20 +56,29 @@ class GrammarState final : public ConstraintState {
   std::string forced_text() override {
     GrammarState ahead = *this;
     std::string text;
-    while (text.size() < max_forced_bytes && !ahead.complete()) {
-      const std::string piece = ahead.likely_next();
-      if (piece.empty() || !ahead.read(piece)) break;
-      text += piece;
+    try {
+      while (text.size() < max_forced_bytes && !ahead.complete()) {
+        const std::string piece = ahead.likely_next();
+        if (piece.empty() || !ahead.read(piece)) break;
+        text += piece;
+      }
+    } catch (const TooComplex&) {
+      return text;  // A hint must not fail a text that would have ended before.
     }
     return text;
   }
 
  private:
+  [[noreturn]] void give_up() const {
+    fail(ErrorKind::unsupported, "the constraint is too ambiguous or complex to follow past {} bytes of text", length_);
+  }
+
   /// Changes nothing if the bytes are not allowed.
   bool read(std::string_view bytes) {
     const Automaton::State next = automaton_->after(state_, bytes);
     if (next == Automaton::dead) return false;
     state_ = next;
+    length_ += bytes.size();
     if (layout_) layout_->read(bytes);
     return true;
   }
@@ -83,12 +99,14 @@ class GrammarState final : public ConstraintState {
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::shared_ptr<Automaton> automaton_;
   Automaton::State state_ = Automaton::start;
+  std::size_t length_ = 0;
   std::optional<JsonLayout> layout_;
 };
 
 class GrammarConstraint final : public Constraint {
  public:
-  GrammarConstraint(Grammar grammar, bool is_json) : grammar_(std::move(grammar)), is_json_(is_json) {}
+  GrammarConstraint(Grammar grammar, bool is_json, std::size_t steps)
+      : grammar_(std::move(grammar)), is_json_(is_json), steps_(steps) {}
 
   std::unique_ptr<ConstraintState> start(const std::shared_ptr<const Tokenizer>& tokenizer) const override {
     if (!tokenizer) fail(ErrorKind::invalid_argument, "a constraint needs a tokenizer");
@@ -120,20 +138,21 @@ class GrammarConstraint final : public Constraint {
     const std::lock_guard lock(shared_->mutex);
     std::shared_ptr<Automaton>& latest = shared_->automaton;
     if (!latest || &latest->vocabulary() != vocabulary.get() || latest->is_worn()) {
-      latest = std::make_shared<Automaton>(grammar_, std::move(vocabulary));
+      latest = std::make_shared<Automaton>(grammar_, std::move(vocabulary), steps_);
     }
     return latest;
   }
 
   Grammar grammar_;
   bool is_json_;
+  std::size_t steps_;
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
 };
 
 }  // namespace
 
-std::shared_ptr<const Constraint> make_constraint(Grammar grammar, bool is_json) {
-  return std::make_shared<GrammarConstraint>(std::move(grammar), is_json);
+std::shared_ptr<const Constraint> make_constraint(Grammar grammar, bool is_json, std::size_t steps) {
+  return std::make_shared<GrammarConstraint>(std::move(grammar), is_json, steps);
 }
 
 }  // namespace dunnock::constraint

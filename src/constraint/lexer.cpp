@@ -27,6 +27,7 @@ void Lexer::drop_caches() {
 
 std::uint32_t Lexer::add_table(Regex state) {
   const auto edges = pool_.edges(state);
+  pool_.budget().spend_in_turn(table_size);
   const auto start = static_cast<std::uint32_t>(tables_.size());
   tables_.resize(start + table_size);
   for (const auto& [first, last, target] : edges) {
@@ -47,6 +48,7 @@ const Lexer::Fanout& Lexer::fanout(Regex state, std::size_t slice) {
     open.pop_back();
     const auto edges = pool_.edges(from);
     for (const Edge& wanted : pool_.edges(character)) {
+      pool_.budget().spend_in_turn(edges.size());
       std::uint32_t taken = 0;
       for (const Edge& edge : edges) {
         if (edge.last < wanted.first || edge.first > wanted.last) continue;
@@ -81,6 +83,7 @@ Lexer::Reach Lexer::reach(Regex state, std::size_t slice) {
       rejects_some |= step.rejects_some;
       next.insert(next.end(), step.targets.begin(), step.targets.end());
     }
+    pool_.budget().spend_in_turn(next.size());
     if (rejects_some) return {length, next.empty() && !can_end};
     seen.insert(seen.end(), frontier.begin(), frontier.end());
     sort_unique(next);
@@ -112,7 +115,8 @@ void Lexer::walk(Regex state, const Slice& slice, std::uint32_t accepted_length,
   const TrieNode* nodes = vocabulary_.nodes().data();
   path_[0] = table(state);
   open_exits_.clear();
-  for (std::uint32_t i = slice.begin; i < slice.end;) {
+  std::size_t visits = 0;
+  for (std::uint32_t i = slice.begin; i < slice.end; ++visits) {
     const TrieNode& node = nodes[i];
     const std::uint32_t entry = tables_[path_[node.depth] + node.byte];
     if (entry == 0) {
@@ -131,9 +135,11 @@ void Lexer::walk(Regex state, const Slice& slice, std::uint32_t accepted_length,
       if (entry % 2 == 1) open_exits_.push_back({i - 1, entry / 2});
     }
   }
+  pool_.budget().spend_in_turn(visits);
 }
 
 const LexerMask& Lexer::mask(Regex state) {
+  state = pool_.without_far_counts(state, static_cast<std::uint32_t>(vocabulary_.longest_bytes()));
   if (const auto known = masks_.find(state); known != masks_.end()) return known->second;
   LexerMask mask;
   accepted_.clear();

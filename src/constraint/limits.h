@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -31,16 +32,30 @@ class TooComplex : public Error {
 /// Bounds the time and memory that a stranger's constraint can take.
 class Budget {
  public:
-  explicit Budget(std::size_t steps) : left_(steps) {}
+  explicit Budget(std::size_t steps) : limit_(steps) {}
 
   void spend(std::size_t steps) {
-    if (steps > left_) throw TooComplex();
-    left_ -= steps;
+    if (steps > limit_ - spent_) throw TooComplex();
+    spent_ += steps;
   }
-  std::size_t left() const { return left_; }
+
+  /// A turn is one mask, or one step past a token. It has a share of the limit for free, enough for a few walks through
+  /// a large vocabulary, so that a text may be of any length.
+  void begin_turn() { free_in_turn_ = limit_ / 32; }
+  /// For work that leaves nothing behind but caches.
+  void spend_in_turn(std::size_t steps) {
+    const std::size_t covered = std::min(steps, free_in_turn_);
+    free_in_turn_ -= covered;
+    spend(steps - covered);
+  }
+
+  std::size_t limit() const { return limit_; }
+  std::size_t spent() const { return spent_; }
 
  private:
-  std::size_t left_;
+  std::size_t limit_;
+  std::size_t spent_ = 0;
+  std::size_t free_in_turn_ = 0;
 };
 
 }  // namespace dunnock::constraint

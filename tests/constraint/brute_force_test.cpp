@@ -259,6 +259,51 @@ std::vector<std::string> varied_words(std::mt19937& random) {
   return words;
 }
 
+/// Expects the mask to hold just the tokens whose bytes lead somewhere, and returns them.
+std::vector<Token> checked_mask(constraint::Automaton& automaton, constraint::Automaton::State state,
+                                const Tokenizer& tokenizer) {
+  std::vector<std::uint32_t> mask(automaton.vocabulary().mask_words());
+  automaton.allow(state, mask);
+  std::vector<Token> allowed;
+  for (Token token = 0; std::cmp_less(token, tokenizer.size()); ++token) {
+    const bool fits =
+        !tokenizer.is_control(token) && automaton.after(state, tokenizer.bytes(token)) != constraint::Automaton::dead;
+    EXPECT_EQ((mask[token / 32] >> (token % 32) & 1) != 0, fits) << "then " << tokenizer.bytes(token);
+    if (fits) allowed.push_back(token);
+  }
+  EXPECT_TRUE(!allowed.empty() || automaton.accepts(state));
+  return allowed;
+}
+
+constraint::Grammar schema_or_gbnf(const std::string& source) {
+  constraint::Grammar grammar;
+  EXPECT_TRUE(grammar.finish(source[0] == '{' ? add_json_schema(grammar, source, 4) : add_gbnf(grammar, source)));
+  return grammar;
+}
+
+TEST(BruteForce, MasksAreExactUpToTheEndOfALongCount) {
+  using constraint::Automaton;
+  // The way to a match is long, so the count starts to matter well before it runs out.
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {R"({"pattern": "^[aé]*(b[ab]{70})?$", "maxLength": 150})", '"' + repeated("aé", 75) + '"'},
+      {R"({"pattern": "^(?!.*bbb)[aé]*(b[ab]{70})?$", "maxLength": 150})", '"' + repeated("a", 150) + '"'},
+      {R"({"pattern": "^(?=[aé]*$|a*b[ab]{70}$)[^c]*$", "maxLength": 150})", '"' + repeated("a", 150) + '"'},
+      {R"({"minLength": 80, "maxLength": 150})", '"' + repeated("é", 150) + '"'},
+      {R"g(root ::= ("a" | "ab" | "é"){80,150} "\"" root?)g", repeated("aé", 75) + '"'}};
+  const auto tokenizer = std::make_shared<const WordTokenizer>(
+      std::vector<std::string>{"ab", "aab", "aaaab", "éb", "éééé", "a\"", "aaa\"", "\xA9\xC3", "\xA9\"",
+                               repeated("a", 69) + "b", repeated("a", 69) + '"'});
+  for (const auto& [source, text] : cases) {
+    Automaton automaton(schema_or_gbnf(source), constraint::Vocabulary::of(tokenizer));
+    Automaton::State state = Automaton::start;
+    for (std::size_t i = 0; i < text.size(); state = automaton.after(state, text.substr(i++, 1))) {
+      checked_mask(automaton, state, *tokenizer);
+      ASSERT_FALSE(HasFailure()) << source << " at byte " << i;
+    }
+    EXPECT_TRUE(automaton.accepts(state)) << source;
+  }
+}
+
 TEST(BruteForce, SlicesAndCachesChangeNoMask) {
   using constraint::Automaton;
   const std::vector<std::string> sources = {
@@ -277,23 +322,12 @@ TEST(BruteForce, SlicesAndCachesChangeNoMask) {
   const auto tokenizer = std::make_shared<const WordTokenizer>(varied_words(random));
   const auto vocabulary = constraint::Vocabulary::of(tokenizer);
   for (const std::string& source : sources) {
-    constraint::Grammar grammar;
-    ASSERT_TRUE(grammar.finish(source[0] == '{' ? add_json_schema(grammar, source, 4) : add_gbnf(grammar, source)));
-    Automaton automaton(std::move(grammar), vocabulary);
+    Automaton automaton(schema_or_gbnf(source), vocabulary);
     Automaton::State state = Automaton::start;
     std::string text;
     for (int step = 0; step < 250; ++step) {
-      std::vector<std::uint32_t> mask(vocabulary->mask_words());
-      automaton.allow(state, mask);
-      std::vector<Token> allowed;
-      for (Token token = 0; std::cmp_less(token, tokenizer->size()); ++token) {
-        const bool fits =
-            !tokenizer->is_control(token) && automaton.after(state, tokenizer->bytes(token)) != Automaton::dead;
-        ASSERT_EQ((mask[token / 32] >> (token % 32) & 1) != 0, fits)
-            << source << ": " << text << " then " << tokenizer->bytes(token);
-        if (fits) allowed.push_back(token);
-      }
-      ASSERT_TRUE(!allowed.empty() || automaton.accepts(state)) << source << ": " << text;
+      const std::vector<Token> allowed = checked_mask(automaton, state, *tokenizer);
+      ASSERT_FALSE(HasFailure()) << source << ": " << text;
       text = allowed.empty() || text.size() > 80 ? "" : text + std::string(tokenizer->bytes(pick(random, allowed)));
       state = automaton.after(Automaton::start, text);
     }

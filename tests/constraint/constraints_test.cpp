@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <random>
 #include <thread>
 
 #include "constraint/walker.h"
@@ -93,6 +94,15 @@ TEST(Cache, KeepsTheSixteenLastUsed) {
     regex_constraint("other" + std::to_string(i));
   }
   EXPECT_NE(regex_constraint("dropped"), dropped);
+}
+
+TEST(Cache, KeepsFewLargeOnes) {
+  const auto large = [](char letter) { return choice_constraint({std::string(8'000'000, letter)}); };
+  const std::weak_ptr<const Constraint> first = large('a');
+  for (const char letter : {'b', 'c'}) large(letter);
+  EXPECT_FALSE(first.expired());
+  for (const char letter : {'d', 'e'}) large(letter);
+  EXPECT_TRUE(first.expired());
 }
 
 TEST(Cache, TellsKindsAndOptionsApart) {
@@ -209,6 +219,39 @@ TEST(Schema, WhitespaceIsBounded) {
 TEST(Schema, NoSpellingOfANameEscapesItsSchema) {
   expect_schema(R"({"properties": {"a": {"type": "null"}, "é": {"type": "null"}}})",
                 {R"({"a":null,"\u00e9":null,"b":1})"}, {R"({"\u0061":1})", R"({"\u00E9":1})", R"({"a":null,"a":1})"});
+}
+
+TEST(Schema, LongRunsOfOptionalPropertiesKeepTheirRules) {
+  constexpr std::size_t count = 200;
+  constexpr std::size_t required = 100;
+  constexpr std::size_t banned = 150;
+  const auto name = [](std::size_t i) { return (i % 3 == 0 ? "\"é" : "\"è") + std::to_string(i * 37 % count) + '"'; };
+  std::string properties;
+  for (std::size_t i = 0; i < count; ++i) {
+    properties += (i > 0 ? "," : "") + name(i) + (i == banned ? ":false" : R"(:{"const":)" + std::to_string(i) + "}");
+  }
+  std::mt19937 random(1);
+  for (const std::size_t least : {0, 3}) {
+    const auto constraint =
+        json_schema_constraint(R"({"properties":{)" + properties + R"(},"required":[)" + name(required) +
+                               R"(],"additionalProperties":false,"minProperties":)" + std::to_string(least) + "}");
+    int valid_texts = 0;
+    for (int round = 0; round < 300; ++round) {
+      std::vector<std::size_t> members(random() % 5);
+      for (std::size_t& i : members) i = random() % 8 == 0 ? banned - 1 + random() % 2 : random() % count;
+      if (random() % 8 != 0) members.push_back(required);
+      if (random() % 4 != 0) std::sort(members.begin(), members.end());
+      std::string text = "{";
+      for (const std::size_t i : members) text += (text.size() > 1 ? "," : "") + name(i) + ":" + std::to_string(i);
+      const bool valid = std::adjacent_find(members.begin(), members.end(), std::greater_equal()) == members.end() &&
+                         std::count(members.begin(), members.end(), required) == 1 &&
+                         std::count(members.begin(), members.end(), banned) == 0 && members.size() >= least;
+      EXPECT_EQ(accepts(constraint, text + "}"), valid) << text;
+      valid_texts += valid ? 1 : 0;
+    }
+    EXPECT_GT(valid_texts, 50);
+    expect_language(constraint, {R"({"\u00e90":0,"è37":1,"è100":100})"}, {R"({"é0":1,"è37":1,"è100":100})"});
+  }
 }
 
 TEST(Schema, NumbersHoldAsDoublesToo) {

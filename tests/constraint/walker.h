@@ -69,6 +69,7 @@ class Walker {
   }
 
   ConstraintState* operator->() { return state_.get(); }
+  ConstraintState& operator*() { return *state_; }
 
  private:
   static bool has(const std::vector<std::uint32_t>& bits, Token token) {

@@ -108,6 +108,38 @@ TEST(Filter, CopesWithExtremeValues) {
   EXPECT_ERROR(kept({100, 1}, {.temperature = 1e-38F}), invalid_argument, "overflows");
 }
 
+TEST(Filter, EveryMixOfExtremeOptionsGivesATokenOrAnError) {
+  constexpr float tiny = std::numeric_limits<float>::denorm_min();
+  constexpr double least = std::numeric_limits<double>::denorm_min();
+  std::mt19937 random(1);
+  const auto any = [&]<class T>(std::initializer_list<T> values) { return values.begin()[random() % values.size()]; };
+  const Ids history = {0, 1, -7, 1, 1, 9999, 2, 1};
+  int draws = 0;
+  for (std::uint64_t seed = 0; seed < 5000; ++seed) {
+    Floats logits(any({3U, 300U}));
+    const float rare = any({0.0F, largest, -largest, banned});
+    for (float& logit : logits) logit = any({rare, 0.0F, -0.0F, tiny, -3.0F, 40.0F});
+    const SamplingOptions options = {.logit_bias = {{0, any({0.0F, largest, banned})}, {0, any({1.0F, -largest})}},
+                                     .repetition_penalty = any({1.0F, 1.0F, tiny, largest}),
+                                     .presence_penalty = any({0.0F, largest, -largest}),
+                                     .frequency_penalty = any({0.0F, 0.0F, largest, -largest}),
+                                     .no_repeat_ngram = any({0, 1, 2, 1024}),
+                                     .temperature = any({0.0F, tiny, 1.0F, largest}),
+                                     .top_k = any({0, 1, 2, std::numeric_limits<int>::max()}),
+                                     .top_p = any({least, 0.5, 1 - 0x1p-53, 1.0}),
+                                     .min_p = any({0.0, least, 1 - 0x1p-53, 1.0})};
+    try {
+      const Sample drawn = sample({logits}, {.options = &options, .history = history, .seed = seed});
+      ASSERT_NE(logits.at(drawn.token), banned) << seed;
+      ASSERT_TRUE(drawn.probability > 0 && drawn.probability <= 1) << seed;
+      ++draws;
+    } catch (const Error& error) {
+      ASSERT_EQ(error.kind(), ErrorKind::bad_output) << error.what();
+    }
+  }
+  EXPECT_GT(draws, 2000);
+}
+
 TEST(Filter, RefusesUnusableLogitsWhereverTheyAre) {
   const std::vector<std::uint32_t> only_first = {1};
   for (const std::size_t id : {1, 17, 128, 299}) {

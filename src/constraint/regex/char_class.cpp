@@ -27,6 +27,7 @@ class ClassReader {
     std::vector<CharRange> ranges;
     while (!scanner_.take("]")) {
       if (scanner_.done()) scanner_.reject_at(start, "this [ is never closed");
+      budget_.spend(2);
       if (const auto set = named_class()) {
         ranges.insert(ranges.end(), set->ranges().begin(), set->ranges().end());
       } else {

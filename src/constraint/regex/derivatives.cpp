@@ -6,6 +6,9 @@
 namespace dunnock::constraint {
 namespace {
 
+/// Deeper expressions are derived without recursion, to spare the stack.
+constexpr std::size_t max_recursion = 32;
+
 /// Adds an edge past the last one, or widens that one.
 void append(std::vector<Edge>& edges, const Edge& edge) {
   if (edge.target == no_text) return;
@@ -19,13 +22,33 @@ void append(std::vector<Edge>& edges, const Edge& edge) {
 }  // namespace
 
 std::span<const Edge> RegexPool::edges(Regex regex) {
-  if (!nodes_[regex].has_edges) {
-    std::vector<Edge> derived = derive(regex);
-    budget_.spend(3 * derived.size());
-    nodes_[regex].edges = std::move(derived);
-    nodes_[regex].has_edges = true;
-  }
+  if (!nodes_[regex].has_edges) depth(regex) <= max_recursion ? add_edges(regex) : add_edges_from_below(regex);
   return nodes_[regex].edges;
+}
+
+void RegexPool::add_edges(Regex regex) {
+  std::vector<Edge> derived = derive(regex);
+  budget_.spend(3 * derived.size());
+  nodes_[regex].edges = std::move(derived);
+  nodes_[regex].has_edges = true;
+}
+
+void RegexPool::add_edges_from_below(Regex regex) {
+  for (std::vector<Regex> open = {regex}; !open.empty();) {
+    const Regex next = open.back();
+    if (nodes_[next].has_edges) {
+      open.pop_back();
+      continue;
+    }
+    Words needed = operands(next);
+    if (kind(next) != any_of_kind && kind(next) != all_of_kind) {
+      needed.resize(kind(next) == concat_kind && matches_empty(needed[0]) ? 2 : 1);
+    }
+    budget_.spend_in_turn(needed.size());
+    std::erase_if(needed, [&](Regex part) { return nodes_[part].has_edges || depth(part) <= max_recursion; });
+    open.insert(open.end(), needed.begin(), needed.end());
+    if (needed.empty()) add_edges(next);
+  }
 }
 
 Regex RegexPool::after(Regex regex, std::uint32_t symbol) {
@@ -47,6 +70,7 @@ bool RegexPool::matches(Regex regex, std::string_view utf8_text) {
 template <class Wrap>
 std::vector<Edge> RegexPool::map_edges(Regex regex, Wrap wrap) {
   const auto inner = edges(regex);
+  budget_.spend_in_turn(inner.size());
   std::vector<Edge> mapped;
   mapped.reserve(inner.size());
   Regex seen = no_text;

@@ -47,6 +47,7 @@ class PatternParser {
   Piece alternatives() {
     std::vector<Piece> choices;
     do {
+      pool_.budget().spend(sizeof(Piece) / 4);
       std::vector<Piece> parts;
       while (!scanner_.done() && scanner_.peek() != '|' && scanner_.peek() != ')') parts.push_back(quantified());
       choices.push_back(join(Piece::sequence, std::move(parts)));

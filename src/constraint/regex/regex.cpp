@@ -33,6 +33,8 @@ Regex RegexPool::add(std::span<const std::uint32_t> key, const Facts& facts) {
   if (is_new) {
     nodes_.push_back({facts});
     budget_.spend(node_steps + key.size());
+  } else {
+    budget_.spend_in_turn(1 + key.size() / 4);
   }
   return regex;
 }
@@ -53,10 +55,11 @@ Regex RegexPool::one_of(const CharSet& set) {
   if (set.empty()) return no_text;
   Words key = {set_kind};
   for (const auto [first, last] : set.ranges()) key.insert(key.end(), {first, last});
-  return add(key, {.shortest = 1, .longest = 1, .open_for = set.includes(CharSet::plain()) ? 1U : 0U});
+  return add(key, {.shortest = 1, .longest = 1, .open_for = set.includes(CharSet::plain()) ? 1U : 0U, .farthest = 1});
 }
 
 Regex RegexPool::literal(std::string_view text) {
+  budget_.spend(text.size() / 4);
   Words codes;
   codes.reserve(text.size());
   while (!text.empty()) {
@@ -68,6 +71,7 @@ Regex RegexPool::literal(std::string_view text) {
 }
 
 Regex RegexPool::literal_bytes(std::string_view bytes) {
+  budget_.spend(bytes.size() / 4);
   Words codes(bytes.size());
   std::transform(bytes.begin(), bytes.end(), codes.begin(), [](unsigned char byte) { return byte; });
   return suffix(texts_.intern(codes).id, 0);
@@ -76,7 +80,8 @@ Regex RegexPool::literal_bytes(std::string_view bytes) {
 Regex RegexPool::suffix(std::uint32_t text, std::uint32_t offset) {
   const auto length = static_cast<std::uint32_t>(texts_[text].size() - offset);
   if (length == 0) return empty_text;
-  return add({literal_kind, text, offset}, {.shortest = length, .longest = length, .is_word_list = true});
+  return add({literal_kind, text, offset},
+             {.shortest = length, .longest = length, .farthest = length, .is_word_list = true});
 }
 
 Regex RegexPool::concat(Regex head, Regex tail) {
@@ -91,9 +96,11 @@ Regex RegexPool::concat(Regex head, Regex tail) {
              {.shortest = as_shortest(std::uint64_t{a.shortest} + b.shortest),
               .longest = as_longest(std::uint64_t{a.longest} + b.longest),
               .open_for = sees_tail ? std::max(a.open_for, b.open_for) : a.open_for,
+              .farthest = std::max(as_longest(std::uint64_t{a.farthest} + b.shortest), b.farthest),
               .depth = static_cast<std::uint16_t>(1 + (sees_tail ? std::max(a.depth, b.depth) : a.depth)),
               .matches_empty = a.matches_empty && b.matches_empty,
-              .is_trim = a.is_trim && b.is_trim});
+              .is_trim = a.is_trim && b.is_trim,
+              .has_long_count = a.has_long_count || (b.has_long_count && counts_down(tail))});
 }
 
 Regex RegexPool::sequence(const std::vector<Regex>& parts) {
@@ -126,10 +133,12 @@ Regex RegexPool::any_of(std::vector<Regex> choices) {
     facts.shortest = std::min(facts.shortest, part.shortest);
     facts.longest = std::max(facts.longest, part.longest);
     facts.open_for = std::max(facts.open_for, part.open_for);
+    facts.farthest = std::max(facts.farthest, part.farthest);
     facts.depth = std::max<std::uint16_t>(facts.depth, part.depth + 1);
     facts.matches_empty |= part.matches_empty;
     facts.is_trim &= part.is_trim;
     facts.is_word_list &= part.is_word_list;
+    facts.has_long_count |= part.has_long_count;
   }
   choices.insert(choices.begin(), any_of_kind);
   return add(choices, facts);
@@ -165,6 +174,7 @@ Regex RegexPool::complement(Regex regex) {
   return add({complement_kind, regex}, {.shortest = inner.matches_empty ? 1U : 0U,
                                         .longest = unbounded,
                                         .open_for = inner.is_word_list ? unbounded : 0,
+                                        .farthest = 1,
                                         .depth = static_cast<std::uint16_t>(inner.depth + 1),
                                         .matches_empty = !inner.matches_empty,
                                         .is_trim = inner.is_word_list});
@@ -180,7 +190,9 @@ Regex RegexPool::repeat(Regex body, std::uint32_t min, std::uint32_t max) {
   facts.shortest = as_shortest(std::uint64_t{facts.shortest} * min);
   facts.longest = as_longest(std::uint64_t{facts.longest} * max);
   if (kind(body) == set_kind) facts.open_for *= max;
+  facts.farthest = as_longest(std::uint64_t{facts.farthest} + facts.shortest);
   facts.matches_empty = min == 0;
+  facts.has_long_count = is_long(min) || is_long(max);
   return add({repeat_kind, body, min, max}, facts);
 }
 
@@ -189,6 +201,7 @@ Regex RegexPool::multiple_of(std::uint32_t modulus, std::uint32_t places) {
 }
 
 Regex RegexPool::remainder(std::uint32_t modulus, std::uint32_t value, std::uint32_t places, bool past_point) {
+  budget_.spend_in_turn(places / 4);
   std::uint64_t scaled = value;
   for (std::uint32_t i = 0; i < places && scaled != 0; ++i) scaled = scaled * 10 % modulus;
   return add({multiple_kind, modulus, value, places, past_point},
@@ -199,7 +212,8 @@ Regex RegexPool::tag(Regex regex, Regex lexeme) {
   return regex == no_text ? no_text : add({tag_kind, regex, lexeme}, wrapper_facts(regex));
 }
 
-std::vector<Regex> RegexPool::matched_lexemes(Regex state) const {
+std::vector<Regex> RegexPool::matched_lexemes(Regex state) {
+  budget_.spend_in_turn(keys_[state].size());
   std::vector<Regex> lexemes;
   for (const Regex part : kind(state) == any_of_kind ? operands(state) : Words{state}) {
     if (matches_empty(part)) lexemes.push_back(operand(part, 1));

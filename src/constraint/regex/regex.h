@@ -66,7 +66,13 @@ class RegexPool {
   /// Matches what `lexeme` does, and stays known as that lexeme through `any_of` and along edges.
   Regex tagged(Regex lexeme) { return tag(lexeme, lexeme); }
   /// The lexemes that have matched in a state which was reached from tagged ones.
-  std::vector<Regex> matched_lexemes(Regex state) const;
+  std::vector<Regex> matched_lexemes(Regex state);
+
+  /// A trim expression that no text of up to `horizon` symbols can tell from `regex`, and that is the same for most
+  /// values of its counts. So the states along a long repetition share one mask.
+  Regex without_far_counts(Regex regex, std::uint32_t horizon) {
+    return nodes_[regex].has_long_count ? forget_counts(regex, horizon) : regex;
+  }
 
   /// Ascending, and none to `no_text`. The view stays valid as the pool grows.
   std::span<const Edge> edges(Regex regex);
@@ -99,14 +105,19 @@ class RegexPool {
     tag_kind,         ///< regex, lexeme
   };
 
+  /// Shorter counts are not worth forgetting, since tokens can be as long.
+  static constexpr bool is_long(std::uint32_t count) { return count >= 64 && count != unbounded; }
+
   struct Facts {
     std::uint32_t shortest = 0;  ///< Exact for a trim expression over characters.
     std::uint32_t longest = 0;   ///< An upper bound.
     std::uint32_t open_for = 0;
-    std::uint16_t depth = 0;  ///< How far `edges` recurses.
+    std::uint32_t farthest = 0;  ///< For a trim expression, an upper bound on the `shortest` of its derivatives.
+    std::uint16_t depth = 0;     ///< How far `edges` recurses.
     bool matches_empty = false;
     bool is_trim = true;
     bool is_word_list = false;
+    bool has_long_count = false;
   };
 
   struct Node : Facts {
@@ -129,6 +140,8 @@ class RegexPool {
   Regex tag(Regex regex, Regex lexeme);
 
   // derivatives.cpp
+  void add_edges(Regex regex);
+  void add_edges_from_below(Regex regex);
   std::vector<Edge> derive(Regex regex);
   template <class Wrap>
   std::vector<Edge> map_edges(Regex regex, Wrap wrap);
@@ -144,6 +157,14 @@ class RegexPool {
   std::optional<std::uint32_t> known_shortest(Regex regex, std::uint32_t min);
   void explore(Regex start);
 
+  // horizon.cpp
+  /// Whether it is of a kind that edges make anew as a tail. Following other tails could recurse without bound.
+  bool counts_down(Regex tail) const {
+    return kind(tail) == repeat_kind || kind(tail) == utf8_kind || kind(tail) == quoted_kind;
+  }
+  Regex forget_counts(Regex regex, std::uint32_t horizon);
+  Regex rebuilt_without_counts(Regex regex, std::uint32_t horizon);
+
   // spelling.cpp
   Regex spelled(Kind how, Regex regex);
   std::vector<Edge> spelled_edges(Kind how, Regex inner);
@@ -154,6 +175,8 @@ class RegexPool {
   std::vector<Node> nodes_;
   std::unordered_map<std::uint64_t, std::uint32_t> shortest_;  ///< By expression and least length.
   std::unordered_map<std::uint64_t, Regex> spelled_chars_;     ///< By kind and set.
+  std::unordered_map<std::uint64_t, Regex> without_counts_;    ///< By expression and horizon.
+  std::uint32_t farthest_explored_ = 0;  ///< What `farthest` is to trim expressions, for all others that were trimmed.
   Budget budget_{compile_steps};
 };
 

@@ -29,6 +29,8 @@ Regex RegexPool::trim(Regex regex, std::uint32_t min, std::uint32_t max) {
   facts.shortest = least;
   facts.longest = std::min(facts.longest, max);
   facts.open_for = 0;
+  facts.farthest = unbounded;
+  facts.has_long_count = is_long(max);
   facts.matches_empty = least == 0;
   facts.is_trim = true;
   return add({trim_kind, regex, min, max}, facts);
@@ -58,6 +60,8 @@ void RegexPool::explore(Regex start) {
     for (const Edge& edge : edges(found[i].regex)) {
       if (nodes_[edge.target].is_trim || shortest_.contains(pair_key(edge.target, 0))) {
         distance = std::min(distance, one_longer(shortest(edge.target)));
+        if (nodes_[edge.target].is_trim)
+          farthest_explored_ = std::max(farthest_explored_, nodes_[edge.target].farthest);
         continue;
       }
       const auto [place, is_new] = places.try_emplace(edge.target, found.size());
@@ -71,6 +75,7 @@ void RegexPool::explore(Regex start) {
     nearest.pop();
     if (found[i].distance != unbounded) continue;
     found[i].distance = distance;
+    farthest_explored_ = std::max(farthest_explored_, distance);
     for (const std::size_t source : found[i].sources) nearest.emplace(one_longer(distance), source);
   }
   for (const Found& state : found) shortest_[pair_key(state.regex, 0)] = state.distance;

@@ -21,14 +21,18 @@ bool is_container(const Shape& shape) {
   return std::holds_alternative<ArrayShape>(shape) || std::holds_alternative<ObjectShape>(shape);
 }
 
-/// What it costs to copy the lists of a shape.
+/// What it costs to copy and compare the lists and texts of a shape.
 std::size_t list_steps(const Shape& shape) {
   if (const auto* number = std::get_if<NumberShape>(&shape)) {
-    return 4 * (number->multiple_of.size() + number->not_multiple_of.size());
+    const auto steps = [](const auto& bound) { return bound ? comparing_steps(bound->value) : 0; };
+    return 4 * (number->multiple_of.size() + number->not_multiple_of.size()) + steps(number->low) + steps(number->high);
   }
   if (const auto* array = std::get_if<ArrayShape>(&shape)) return array->prefix.size() + 2 * array->contains.size();
   const auto* object = std::get_if<ObjectShape>(&shape);
-  return object == nullptr ? 0 : 2 * (object->properties.size() + object->rules.size() + object->witnesses.size());
+  if (object == nullptr) return 0;
+  std::size_t steps = 2 * (object->rules.size() + object->witnesses.size());
+  for (const ObjectShape::Property& property : object->properties) steps += 1 + comparing_steps(property.name);
+  return steps;
 }
 
 bool may_overlap(const Shape& a, const Shape& b) {
@@ -45,9 +49,9 @@ template <class T>
 ValueList<T> common_values(const ValueList<T>& a, const ValueList<T>& b, Budget& budget) {
   if (!a || !b) return a ? a : b;
   const auto& [few, many] = a->size() < b->size() ? std::pair(a, b) : std::pair(b, a);
-  budget.spend(few->size());
   auto common = std::make_shared<std::vector<T>>();
   for (const T& value : *few) {
+    budget.spend(2 * comparing_steps(value));
     if (std::binary_search(many->begin(), many->end(), value)) common->push_back(value);
   }
   return common;
@@ -92,7 +96,7 @@ struct EmptinessProver {
       return true;
     }
     return any(number.multiple_of, [&](const Decimal& step) {
-      return any(number.not_multiple_of, [&](const Decimal& banned) { return banned == step; });
+      return std::binary_search(number.not_multiple_of.begin(), number.not_multiple_of.end(), step);
     });
   }
 
@@ -121,6 +125,7 @@ struct EmptinessProver {
     }
     if (std::max(required, object.min) > object.max) return true;
     return any(object.witnesses, [&](const ObjectShape::Members& witness) {
+      pool.budget().spend(object.rules.size() + object.properties.size());
       const auto rules_out = [&](const ObjectShape::Members& rule) {
         return rule.names == Language() && is_empty_term(terms.both(rule.term, witness.term));
       };
@@ -217,8 +222,8 @@ Shape ShapeAlgebra::meet(const Shape& a, const Shape& b, bool& inexact) {
 }
 
 void ShapeAlgebra::unite(Shapes& shapes, Shapes more) {
-  pool_.budget().spend(more.list.size());
   const bool adds_containers = any(more.list, is_container);
+  pool_.budget().spend(more.list.size() + (adds_containers ? shapes.list.size() / 16 : 0));
   std::move(more.list.begin(), more.list.end(), std::back_inserter(shapes.list));
   shapes.inexact |= more.inexact;
   if (adds_containers &&
@@ -235,7 +240,9 @@ Shapes ShapeAlgebra::intersect(const Shapes& a, const Shapes& b) {
     for (const Shape& right : b.list) {
       if (!may_overlap(left, right)) continue;
       Shape common = meet(left, right, row.inexact);
-      if (!is_empty(common, is_empty_term_)) row.list.push_back(std::move(common));
+      if (is_empty(common, is_empty_term_)) continue;
+      pool_.budget().spend(kept_shape_steps);
+      row.list.push_back(std::move(common));
     }
     unite(result, std::move(row));
   }
@@ -270,6 +277,7 @@ std::vector<Shape> ShapeAlgebra::subtract_one(std::vector<Shape> from, const Sha
         result.push_back(std::move(shape));
         break;
       }
+      pool_.budget().spend(kept_shape_steps);
       result.push_back(std::move(piece));
     }
   }

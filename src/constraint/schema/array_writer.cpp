@@ -77,6 +77,7 @@ class ArrayWriter {
 
   /// An item that counts for those of `counting` whose bits are set in `matched`.
   void write_item(Progress progress, const std::vector<std::size_t>& counting, std::uint32_t matched, Place place) {
+    writer_.pool.budget().spend(1 + counting.size());
     TermPool& terms = writer_.terms;
     Term term = shape_.item(progress.items);
     for (std::size_t bit = 0; bit < counting.size(); ++bit) {

@@ -12,7 +12,12 @@ namespace {
 
 using base::Json;
 
-constexpr std::size_t max_uri_bytes = 2048;
+constexpr std::size_t max_uri_bytes = 8192;
+
+void check_length(std::string_view uri, const Json& place) {
+  if (uri.size() <= max_uri_bytes) return;
+  place.reject(fmt::format("a URI may have at most {} bytes", max_uri_bytes), ErrorKind::unsupported);
+}
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::find(words.begin(), words.end(), word) != words.end();
@@ -110,8 +115,9 @@ void SchemaDocument::index(const Json& schema, std::string base) {
   if (!schema.is_object()) return;
   const auto reference = schema.find("$ref");
   if (const auto id = string_member(schema, id_keyword_); id && !(reference && ignores_beside_ref_)) {
+    check_length(*id, schema.at(id_keyword_));
     const std::string uri = join_uri(base, *id);
-    if (uri.size() > max_uri_bytes) schema.at(id_keyword_).reject("the URI is too long", ErrorKind::unsupported);
+    check_length(uri, schema.at(id_keyword_));
     base = uri.substr(0, uri.find('#'));
     named_.try_emplace(base, schema);
     named_.try_emplace(uri, schema);
@@ -152,6 +158,7 @@ Json SchemaDocument::resolve(const Json& reference) {
     named_.emplace("", root_);
     index(root_, "");
   }
+  check_length(reference.as_string(), reference);
   const std::string text(reference.as_string());
   const auto base = bases_.find(reference.identity());
   auto target = find(join_uri(base == bases_.end() ? "" : base->second, text));

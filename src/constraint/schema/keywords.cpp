@@ -16,6 +16,7 @@ namespace {
 using base::Json;
 
 constexpr int max_digits = 400;
+constexpr std::size_t listed_value_steps = 4;
 
 Decimal number_at(const Json& place) {
   if (!place.is_number()) place.reject("expected a number");
@@ -56,7 +57,7 @@ void add_type(Shapes& shapes, const Json& place) {
   }
 }
 
-Shapes shapes_of_type(const Json& schema) {
+Shapes shapes_of_type(const Json& schema, Budget& budget) {
   const auto type = schema.find("type");
   if (!type) return all_shapes();
   Shapes shapes;
@@ -64,6 +65,7 @@ Shapes shapes_of_type(const Json& schema) {
     add_type(shapes, *type);
     return shapes;
   }
+  budget.spend(kept_shape_steps * type->size());
   for (const Json& name : type->items()) add_type(shapes, name);
   return shapes;
 }
@@ -130,7 +132,7 @@ bool has_type(const Shapes& shapes) {
 }  // namespace
 
 Shapes KeywordReader::read(const Json& schema) {
-  Shapes shapes = shapes_of_type(schema);
+  Shapes shapes = shapes_of_type(schema, pool_.budget());
   if (has_type<NumberShape>(shapes)) algebra_.restrict(shapes, number_shape(schema));
   if (has_type<StringShape>(shapes)) restrict_strings(shapes, schema);
   if (has_type<ArrayShape>(shapes)) algebra_.restrict(shapes, array_shape(schema));
@@ -138,7 +140,10 @@ Shapes KeywordReader::read(const Json& schema) {
   if (const auto value = schema.find("const")) shapes = algebra_.intersect(constants({*value}), shapes);
   if (const auto list = schema.find("enum")) {
     std::vector<Json> values;
-    for (const Json& value : list->items()) values.push_back(value);
+    for (const Json& value : list->items()) {
+      pool_.budget().spend(value.is_string() || value.is_number() ? listed_value_steps : kept_shape_steps);
+      values.push_back(value);
+    }
     shapes = algebra_.intersect(constants(values), shapes);
   }
   return shapes;

@@ -77,7 +77,10 @@ class ViolationLister {
   }
 
  private:
-  void add(Shape shape) { list_.push_back(std::move(shape)); }
+  void add(Shape shape) {
+    pool_.budget().spend(kept_shape_steps);
+    list_.push_back(std::move(shape));
+  }
 
   template <class Counted>
   void add_counts(std::uint32_t min, std::uint32_t max) {

@@ -17,18 +17,20 @@ constexpr int proof_depth = 6;
 
 /// Marks the branches that only list strings or numbers which no other branch lists. No two of those overlap, which
 /// spares a long `oneOf` of constants from comparing every pair.
-std::vector<bool> distinct_constants(const std::vector<const Shapes*>& branches) {
+std::vector<bool> distinct_constants(const std::vector<const Shapes*>& branches, Budget& budget) {
   std::vector<bool> distinct(branches.size(), true);
   std::map<std::variant<std::string_view, Decimal>, std::size_t> owners;
   for (std::size_t i = 0; i < branches.size(); ++i) {
     const auto claim = [&](const auto* shape) {
       if (shape == nullptr || !shape->values) return false;
       for (const auto& value : *shape->values) {
+        budget.spend(8 + comparing_steps(value));
         const auto [owner, is_new] = owners.try_emplace(value, i);
         if (!is_new) distinct[i] = distinct[owner->second] = false;
       }
       return true;
     };
+    budget.spend(branches[i]->list.size());
     if (branches[i]->inexact) distinct[i] = false;
     for (const Shape& shape : branches[i]->list) {
       if (!claim(std::get_if<StringShape>(&shape)) && !claim(std::get_if<NumberShape>(&shape))) distinct[i] = false;
@@ -93,7 +95,7 @@ Shapes Normalizer::normalize(Term term) {
 }
 
 Shapes Normalizer::normalize_schema(const Json& schema) {
-  pool_.budget().spend(16 + schema.size());
+  pool_.budget().spend(4 * kept_shape_steps + schema.size());
   if (const auto reference = schema.find("$ref"); reference && (document_.ignores_beside_ref() || schema.size() == 1)) {
     const Shapes& target = shapes_at(document_.resolve(*reference));
     return algebra_.intersect(all_shapes(), target);
@@ -148,7 +150,7 @@ Shapes Normalizer::combine(Shapes shapes, std::string_view keyword, const Json& 
 Shapes Normalizer::exactly_one(const Shapes& shapes, const Json& branches, bool comes_first) {
   std::vector<const Shapes*> all;
   for (const Json& branch : branches.items()) all.push_back(&shapes_at(branch));
-  const std::vector<bool> distinct = distinct_constants(all);
+  const std::vector<bool> distinct = distinct_constants(all, pool_.budget());
   std::vector<std::size_t> everyone;
   std::vector<std::size_t> not_distinct;
   for (std::size_t i = 0; i < all.size(); ++i) {

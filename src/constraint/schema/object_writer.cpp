@@ -6,14 +6,18 @@
 
 #include <algorithm>
 #include <compare>
+#include <unordered_map>
 
 #include "constraint/schema/scalars.h"
 #include "constraint/schema/value_writer.h"
+#include "constraint/word_trie.h"
 
 namespace dunnock::constraint {
 namespace {
 
 constexpr std::size_t max_witnesses = 31;
+/// Up to this many optional properties in a row, it is quicker for the parser to expect all their names at once.
+constexpr std::uint32_t max_names_side_by_side = 64;
 
 class ObjectWriter {
  public:
@@ -23,6 +27,7 @@ class ObjectWriter {
         pool_(writer.pool),
         shape_(shape),
         end_(end),
+        enough_members_(std::max(shape.min, 1U)),
         places_(grammar_, end) {
     if (shape.witnesses.size() > max_witnesses) throw TooComplex();
     find_others();
@@ -37,6 +42,7 @@ class ObjectWriter {
   void write(Place start) {
     const std::uint32_t all_witnesses = (1U << shape_.witnesses.size()) - 1;
     grammar_.link(start, writer_.punctuation.object.open, places_[{0, 0, all_witnesses}]);
+    if (max_ == unbounded) write_long_runs();
     places_.visit_all([this](const Progress& progress, Place place) {
       progress.property < shape_.properties.size() ? write_property(progress, place) : write_end(progress, place);
     });
@@ -56,6 +62,12 @@ class ObjectWriter {
     Regex names = any_text;
     Term term = any_value;
     std::uint32_t witnesses = 0;
+  };
+
+  /// A property in a long run of optional ones.
+  struct RunEntry {
+    Place names = 0;        ///< Before its name and those of the rest of the run.
+    std::uint32_t end = 0;  ///< The first property after the run.
   };
 
   void find_others() {
@@ -87,22 +99,48 @@ class ObjectWriter {
     others_ = std::move(parts);
   }
 
-  /// Returns the place after the member.
+  // Each returns the place after what it writes.
+  Place write_comma(Place place, bool is_first) {
+    return is_first ? place : grammar_.extend(place, writer_.punctuation.comma);
+  }
+  Place write_value(Place after_name, Term term) {
+    return grammar_.extend(grammar_.extend(after_name, writer_.punctuation.colon), writer_.value(term));
+  }
   Place write_member(Place place, bool is_first, Regex name, Term term) {
-    if (!is_first) place = grammar_.extend(place, writer_.punctuation.comma);
-    place = grammar_.extend(grammar_.extend(place, name), writer_.punctuation.colon);
-    return grammar_.extend(place, writer_.value(term));
+    return write_value(grammar_.extend(write_comma(place, is_first), name), term);
+  }
+
+  void write_long_runs() {
+    const auto count = static_cast<std::uint32_t>(shape_.properties.size());
+    for (std::uint32_t first = 0, end = 0; first < count; first = ++end) {
+      while (end < count && !shape_.properties[end].required) ++end;
+      if (end - first <= max_names_side_by_side) continue;
+      WordTrie names(grammar_, end_);
+      for (std::uint32_t i = end; i-- > first;) {
+        const ObjectShape::Property& property = shape_.properties[i];
+        const Place named = grammar_.add_place(end_);
+        grammar_.link(write_value(named, property.term), empty_text, places_[{i + 1, enough_members_}]);
+        for (const std::string& spelling : quoted_spellings(property.name)) names.add(spelling, named);
+        run_entries_[i] = {names.start(), end};
+      }
+    }
   }
 
   void add_member(Progress progress, Place place, Regex name, Term term, std::uint32_t witnesses) {
     if (term == no_value || progress.members >= max_) return;
     const Place after = write_member(place, progress.members == 0, name, term);
-    if (max_ != unbounded || progress.members < std::max(shape_.min, 1U)) ++progress.members;
+    if (max_ != unbounded || progress.members < enough_members_) ++progress.members;
     progress.missing &= ~witnesses;
     grammar_.link(after, empty_text, places_[progress]);
   }
 
   void write_property(Progress progress, Place place) {
+    const auto run = run_entries_.find(progress.property);
+    if (run != run_entries_.end() && progress.missing == 0 && progress.members + 1 >= enough_members_) {
+      grammar_.link(write_comma(place, progress.members == 0), empty_text, run->second.names);
+      grammar_.link(place, empty_text, places_[{run->second.end, progress.members}]);
+      return;
+    }
     const ObjectShape::Property& property = shape_.properties[progress.property++];
     if (!property.required) grammar_.link(place, empty_text, places_[progress]);
     // It serves some witnesses just by being there, and others if it has the right value.
@@ -153,8 +191,10 @@ class ObjectWriter {
   RegexPool& pool_;
   const ObjectShape& shape_;
   Place end_;
+  std::uint32_t enough_members_;  ///< With no `max_`, counting stops here.
   PlaceMap<Progress> places_;
   std::vector<Others> others_;
+  std::unordered_map<std::uint32_t, RunEntry> run_entries_;
   std::uint32_t max_ = unbounded;
   Symbol further_member_ = no_text;
 };

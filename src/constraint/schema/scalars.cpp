@@ -32,6 +32,7 @@ std::string ascii_escaped(std::string_view text) {
 }  // namespace
 
 bool admits(RegexPool& pool, const NumberShape& shape, const Decimal& value) {
+  pool.budget().spend(comparing_steps(value));
   const auto& low = shape.low;
   const auto& high = shape.high;
   if (low && (low->exclusive ? value <= low->value : value < low->value)) return false;
@@ -42,7 +43,7 @@ bool admits(RegexPool& pool, const NumberShape& shape, const Decimal& value) {
 }
 
 bool admits(RegexPool& pool, const StringShape& shape, std::string_view value, bool surely) {
-  pool.budget().spend(value.size() / 64);
+  pool.budget().spend(comparing_steps(value));
   const auto length = std::count_if(value.begin(), value.end(), [](char c) { return !base::is_utf8_continuation(c); });
   return length >= shape.min && length <= shape.max &&
          pool.matches(surely ? shape.language.surely : shape.language.maybe, value);
@@ -58,11 +59,19 @@ Language language_of(RegexPool& pool, const StringShape& shape) {
   return intersect(pool, language, {listed, listed});
 }
 
+std::vector<std::string> quoted_spellings(std::string_view text) {
+  std::vector<std::string> spellings;
+  const std::string& quoted = spellings.emplace_back(base::json_quote(text));
+  if (std::any_of(quoted.begin(), quoted.end(), [](unsigned char byte) { return byte >= 0x7F; })) {
+    spellings.push_back(ascii_escaped(quoted));
+  }
+  return spellings;
+}
+
 Regex quoted_literal(RegexPool& pool, std::string_view text) {
-  const std::string quoted = base::json_quote(text);
-  const Regex plain = pool.literal_bytes(quoted);
-  if (std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x7F; })) return plain;
-  return pool.any_of({plain, pool.literal_bytes(ascii_escaped(quoted))});
+  const std::vector<std::string> spellings = quoted_spellings(text);
+  const Regex plain = pool.literal_bytes(spellings[0]);
+  return spellings.size() == 1 ? plain : pool.any_of({plain, pool.literal_bytes(spellings[1])});
 }
 
 std::optional<std::vector<Regex>> listed_lexemes(RegexPool& pool, const Shape& shape) {

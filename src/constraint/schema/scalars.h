@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +21,7 @@ bool admits(RegexPool& pool, const StringShape& shape, std::string_view value, b
 Language language_of(RegexPool& pool, const StringShape& shape);
 
 /// A known string as JSON: as UTF-8 with only the escapes that it needs, or else with all that is not ASCII escaped.
+std::vector<std::string> quoted_spellings(std::string_view text);
 Regex quoted_literal(RegexPool& pool, std::string_view text);
 
 /// The JSON of all the values of a shape that is neither array nor object.

@@ -45,6 +45,10 @@ inline Language complement(RegexPool& pool, Language language) {
 template <class T>
 using ValueList = std::shared_ptr<const std::vector<T>>;
 
+/// The steps of a Budget that it takes to compare or copy a listed value.
+inline std::size_t comparing_steps(std::string_view value) { return 1 + value.size() / 16; }
+inline std::size_t comparing_steps(const Decimal& value) { return comparing_steps(value.digits); }
+
 struct NullShape {};
 
 struct BooleanShape {
@@ -59,8 +63,8 @@ struct NumberShape {
 
   std::optional<Bound> low = {};
   std::optional<Bound> high = {};
-  std::vector<Decimal> multiple_of = {};  ///< An integer is a multiple of 1.
-  std::vector<Decimal> not_multiple_of = {};
+  std::vector<Decimal> multiple_of = {};      ///< An integer is a multiple of 1.
+  std::vector<Decimal> not_multiple_of = {};  ///< Ascending.
   ValueList<Decimal> values = {};
   std::optional<base::Json> step_keyword = {};  ///< A `multipleOf` that applies.
 };
@@ -113,6 +117,9 @@ struct ObjectShape {
 };
 
 using Shape = std::variant<NullShape, BooleanShape, NumberShape, StringShape, ArrayShape, ObjectShape>;
+
+/// The steps of a Budget that it takes to keep a shape, apart from its lists.
+inline constexpr std::size_t kept_shape_steps = sizeof(Shape) / 16;
 
 struct Shapes {
   std::vector<Shape> list = {};

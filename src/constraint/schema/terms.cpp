@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace dunnock::constraint {
+namespace {
+
+constexpr std::size_t leaf_steps = 8;
+
+}  // namespace
 
 TermPool::TermPool(Budget& budget) : budget_(budget) {
   keys_.intern(Words{all_kind});
@@ -10,6 +15,7 @@ TermPool::TermPool(Budget& budget) : budget_(budget) {
 }
 
 Term TermPool::leaf(Kind kind, const base::Json& place) {
+  budget_.spend(leaf_steps);
   const auto [entry, is_new] = place_numbers_.try_emplace(place.identity(), static_cast<std::uint32_t>(places_.size()));
   if (is_new) places_.push_back(place);
   const std::uint32_t key[] = {kind, entry->second};

@@ -1,9 +1,11 @@
-// Runs JSON Schemas for the Python tests: constraint_driver VOCABULARY.gguf < requests > answers
+// Runs constraints for the Python tests: constraint_driver VOCABULARY.gguf < requests > answers
 //
-// Each line of input is {"schema": TEXT, "texts": [TEXT...], "walks": N}. Its answer is {"error": MESSAGE} or
-// {"accepted": [BOOL...], "walks": [TEXT...]}, with the walks that came to an end. A dead end is fatal.
+// Each line of input is {"schema": TEXT, "texts": [TEXT...], "walks": N}, or has "regex", "grammar" or "choices" in
+// place of "schema". Its answer is {"error": MESSAGE} or {"accepted": [BOOL...], "walks": [TEXT...], "seconds": N},
+// with the walks that came to an end and the processor time. A dead end is fatal.
 
 #include <bit>
+#include <ctime>
 #include <iostream>
 #include <optional>
 #include <random>
@@ -21,6 +23,15 @@
 namespace dunnock {
 namespace {
 
+std::shared_ptr<const Constraint> compile(const base::Json& request) {
+  if (const auto schema = request.find("schema")) return json_schema_constraint(schema->as_string());
+  if (const auto pattern = request.find("regex")) return regex_constraint(pattern->as_string());
+  if (const auto grammar = request.find("grammar")) return grammar_constraint(grammar->as_string());
+  std::vector<std::string> choices;
+  for (const base::Json& choice : request.at("choices").items()) choices.emplace_back(choice.as_string());
+  return choice_constraint(choices);
+}
+
 class Driver {
  public:
   explicit Driver(std::shared_ptr<const Tokenizer> tokenizer)
@@ -34,23 +45,28 @@ class Driver {
   }
 
   std::string answer(const base::Json& request) {
-    base::JsonWriter out;
-    std::shared_ptr<const Constraint> constraint;
     try {
-      constraint = json_schema_constraint(request.at("schema").as_string());
+      return follow(request);
     } catch (const Error& error) {
-      return out.begin_object().field("error", error.what()).end_object().text();
+      return base::JsonWriter().begin_object().field("error", error.what()).end_object().text();
     }
+  }
+
+ private:
+  std::string follow(const base::Json& request) {
+    const std::clock_t start = std::clock();
+    const auto constraint = compile(request);
+    base::JsonWriter out;
     out.begin_object().key("accepted").begin_array();
     for (const base::Json& text : request.at("texts").items()) out.value(accepts(*constraint, text.as_string()));
     out.end_array().key("walks").begin_array();
     for (int i = request.get("walks", 0); i > 0; --i) {
       if (const auto text = walk(*constraint)) out.value(*text);
     }
-    return out.end_array().end_object().text();
+    const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+    return out.end_array().field("seconds", seconds).end_object().text();
   }
 
- private:
   void compute_mask(ConstraintState& state) {
     std::fill(mask_.begin(), mask_.end(), 0);
     state.allow(mask_);
