@@ -1,6 +1,7 @@
 #include "constraint/automaton.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace dunnock::constraint {
@@ -34,6 +35,7 @@ Automaton::Automaton(Grammar grammar, std::shared_ptr<const Vocabulary> vocabula
 /// The state that has `readings_`.
 Automaton::State Automaton::intern(bool accepts) {
   std::erase_if(readings_, [&](const Reading& reading) { return !grammar_.regexes().can_continue(reading.lexer); });
+  budget().spend_in_turn(2 * readings_.size() * std::bit_width(readings_.size()));
   sort_unique(readings_);
   key_.assign(1, accepts ? 1 : 0);
   for (const auto [row, lexer] : readings_) key_.insert(key_.end(), {row, lexer});
