@@ -62,7 +62,8 @@ def cost(program: Path, vocabulary: Path, request: Request) -> str:
     # The first request arranges the vocabulary.
     lines = "".join(json.dumps(line) + "\n" for line in ({"choices": ["a"], "texts": ["a"]}, request))
     with subprocess.Popen([program, vocabulary], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdin and process.stdout
+        assert process.stdin
+        assert process.stdout
         process.stdin.write(lines)
         process.stdin.close()
         answer = json.loads(process.stdout.readlines()[-1])

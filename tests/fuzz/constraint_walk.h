@@ -42,13 +42,13 @@ inline bool takes(ConstraintState& state, std::string_view bytes) {
 /// Masks come from tries and slices, and steps from the automaton alone, so each checks the other.
 inline Token pick_and_check(test::Walker& walker, const std::vector<Token>& allowed, std::mt19937& random) {
   const Tokenizer& tokenizer = *small_vocabulary();
-  const auto first_word = static_cast<std::size_t>(test::WordTokenizer::marker + 1);
+  const auto first_word = std::size_t{test::WordTokenizer::marker} + 1;
   const auto word = static_cast<Token>(first_word + random() % (tokenizer.size() - first_word));
   const bool in_mask = std::binary_search(allowed.begin(), allowed.end(), word);
   require(in_mask == takes(*walker, tokenizer.bytes(word)), "the mask and the steps disagree");
   if (in_mask && random() % 2 == 0) return word;
   // Closing punctuation is favoured, so that texts end.
-  const Token closer = "\"\"}])"[random() % 5];
+  const Token closer = static_cast<unsigned char>("\"\"}])"[random() % 5]);
   return std::binary_search(allowed.begin(), allowed.end(), closer) ? closer : allowed[random() % allowed.size()];
 }
 
