@@ -20,13 +20,16 @@ constexpr std::size_t buffer_bytes = 1 << 16;
 constexpr std::string_view part_prefix = ".dunnock-";
 constexpr std::string_view part_suffix = ".part";
 
-/// The file that a link at `path` leads to, so that the link stays. /dev/stdout is such a link.
-std::filesystem::path followed(const std::filesystem::path& path) {
-  std::error_code error;
-  if (!std::filesystem::is_symlink(path, error)) return path;
-  std::filesystem::path target = std::filesystem::canonical(path, error);
-  if (error) fail(ErrorKind::io, "cannot write {}: a link that leads to no regular file", path.string());
-  return target;
+/// Where a link at `path` leads, so that the link stays. The file there need not exist yet.
+std::filesystem::path followed(std::filesystem::path path) {
+  constexpr int max_links = 40;
+  for (int links = 0; links < max_links; ++links) {
+    std::error_code no_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(path, no_link);
+    if (no_link) break;
+    path = path.parent_path() / target;
+  }
+  return path;
 }
 
 std::filesystem::path folder_of(const std::filesystem::path& path) {
@@ -72,9 +75,13 @@ void remove_abandoned_parts(const std::filesystem::path& folder) {
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(followed(path)) {
   if (path.empty()) fail(ErrorKind::invalid_argument, "the name of the file to write is empty");
   struct stat old = {};
-  const bool replaces = stat(path_.c_str(), &old) == 0;
+  // By the name as given, so that the system's rules hold on whose links may be followed, as in /tmp.
+  const bool replaces = stat(path.c_str(), &old) == 0;
   if (!replaces && errno != ENOENT) fail_system("write", path);  // Before the work of filling it.
-  if (replaces && !S_ISREG(old.st_mode)) fail(ErrorKind::io, "cannot write {}: not a regular file", path.string());
+  // /dev/stdout may lead to a file that has no name.
+  if (replaces && (!S_ISREG(old.st_mode) || access(path_.c_str(), F_OK) != 0)) {
+    fail(ErrorKind::io, "cannot write {}: not a regular file", path.string());
+  }
 
   int descriptor = open_nameless(folder_of(path_));
   if (descriptor < 0) {

@@ -160,8 +160,27 @@ TEST(AtomicFile, WritesThroughALink) {
   write_file_atomically(folder / "link", "new");
   EXPECT_TRUE(fs::is_symlink(folder / "link"));
   EXPECT_EQ(read_file(target), "new");
-  fs::remove(target);
-  EXPECT_ERROR(AtomicFile(folder / "link"), io, "leads to no regular file");
+}
+
+TEST(AtomicFile, MakesTheFileThatLinksLeadTo) {
+  const test::TempDir folder;
+  fs::create_directory(folder / "disk");
+  fs::create_symlink("disk/link", folder / "link");
+  fs::create_symlink("saved", folder / "disk/link");
+  write_file_atomically(folder / "link", "new");
+  EXPECT_TRUE(fs::is_symlink(folder / "link"));
+  EXPECT_EQ(read_file(folder / "disk/saved"), "new");
+}
+
+TEST(AtomicFile, RefusesALinkThatLeadsToNoName) {
+  const test::TempDir folder;
+  fs::create_symlink("loop", folder / "loop");
+  EXPECT_ERROR(AtomicFile(folder / "loop"), io, "cannot write");
+  const int descriptor = open(folder.write("gone", "").c_str(), O_WRONLY);
+  fs::remove(folder / "gone");
+  EXPECT_ERROR(AtomicFile("/dev/fd/" + std::to_string(descriptor)), io, "cannot write");
+  close(descriptor);
+  EXPECT_EQ(entries(folder), 1);
 }
 
 TEST(AtomicFile, AKillLosesNothingAndItsPartGoesInADay) {
