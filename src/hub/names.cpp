@@ -12,13 +12,11 @@ namespace {
 constexpr std::size_t none = std::string_view::npos;
 constexpr std::string_view extension = ".gguf";
 
-bool is_word(std::string_view text, std::size_t max_length) {
-  constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789_.-";
-  return !text.empty() && text.size() <= max_length && lower_case(text).find_first_not_of(allowed) == none;
-}
-
 bool is_name(std::string_view text) {
-  return is_word(text, 96) && text[0] != '.' && text[0] != '-' && text.find("--") == none && text.find("..") == none;
+  constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789_.-";
+  constexpr std::size_t max_length = 96;
+  if (text.empty() || text.size() > max_length || lower_case(text).find_first_not_of(allowed) != none) return false;
+  return text[0] != '.' && text[0] != '-' && text.find("--") == none && text.find("..") == none;
 }
 
 /// Removes `mark` and what follows it from `text`, and returns the latter.
@@ -81,7 +79,10 @@ bool is_hex(std::string_view text, std::size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == none;
 }
 
-bool is_etag(std::string_view text) { return is_word(text, 200) && text.find('.') == none; }
+bool is_etag(std::string_view text) {
+  return text.size() <= 200 && is_file_name(text) && text.find('/') == none &&
+         !lower_case(text).ends_with(".incomplete");
+}
 
 bool is_file_name(std::string_view text) {
   return formats::stays_in_folder(text) && base::printable(text, none) == text;

@@ -21,7 +21,7 @@ std::optional<ModelName> parse_model_name(std::string_view text);
 std::string lower_case(std::string_view text);
 bool is_hex(std::string_view text, std::size_t digits);
 inline bool is_commit(std::string_view text) { return is_hex(text, 40); }
-/// Whether it can name a blob. With a dot, it could name another file's unfinished part.
+/// Whether it can name a blob, and is no other file's unfinished part.
 bool is_etag(std::string_view text);
 /// Whether a file of this name stays in its folder, and its path can be printed.
 bool is_file_name(std::string_view text);

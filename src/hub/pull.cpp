@@ -30,7 +30,9 @@ class Puller {
     for (const std::string& file : selection.settings) fetch(file);
     for (const std::string& file : selection.weights) fetch(file);
     for (const std::string& file : selection.weights_with_shards(snapshot)) {
-      if (is_cut_short(file)) discard(file);
+      fetch(file);
+      if (!is_cut_short(file)) continue;
+      discard(file);
       fetch(file);
     }
     for (const std::string& file : selection.missed) {

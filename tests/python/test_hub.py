@@ -328,6 +328,15 @@ def test_pull_mends_weights_that_were_cut_short_and_keeps_edited_settings(pull):
     assert content(pull()) == NEEDED | {"config.json": b"{}"}
 
 
+def test_pull_mends_a_shard_that_a_new_commit_still_has(hub, pull):
+    index = json.dumps({"weight_map": {"a": "1.safetensors"}}).encode()
+    files = SETTINGS | {"model.safetensors.index.json": index, "1.safetensors": NEEDED[WEIGHTS]}
+    hub.publish(NAME, files)
+    os.truncate(pull() / "1.safetensors", 1000)
+    hub.publish(NAME, files | UNNEEDED)
+    assert content(pull()) == files
+
+
 def test_a_file_that_cannot_fit_is_refused_before_it_is_fetched(hub, refusal):
     hub.has_tree = False
     answer(hub, WEIGHTS, 302, {"Location": "/x", "X-Linked-Etag": "a", "X-Linked-Size": 2**62}, method="HEAD")
@@ -427,6 +436,16 @@ def test_a_redirect_that_describes_the_file_names_its_blob_as_for_huggingface_hu
         NAME, "config.json", cache_dir=cache / "theirs", endpoint=hub.url, token=False
     )
     assert (pull() / "config.json").resolve().name == Path(theirs).resolve().name
+
+
+@pytest.mark.parametrize(
+    "tag", ["1700000000.25-23-8812", "80bc2d1e7ad81:0", "17-q1+Zk="], ids=["Flask", "IIS", "base64"]
+)
+def test_a_mirror_may_have_etags_of_its_own(hub, pull, tag):
+    hub.etags["config.json"] = tag
+    snapshot = pull()
+    assert content(snapshot) == NEEDED
+    assert (snapshot / "config.json").resolve().name == tag
 
 
 def test_the_next_page_may_be_relative_and_gets_no_token_elsewhere(hub, pull, refusal):
