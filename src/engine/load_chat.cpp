@@ -10,9 +10,10 @@ namespace {
 using base::Json;
 namespace fs = std::filesystem;
 
+/// transformers saves an empty template as an empty file.
 std::string read_template(const fs::path& path) {
   std::string source = base::read_text_file(path);
-  base::reject_placeholder(source, path.string());
+  if (!source.empty()) base::reject_placeholder(source, path.string());
   return source;
 }
 

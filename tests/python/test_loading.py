@@ -125,10 +125,9 @@ def test_what_stands_in_place_of_a_file_is_named(dunnock, model, name):
     stand_ins = {
         "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\r\noid sha256:5af5\r\nsize 269060552\r\n",
         "HTML page": b"<!DOCTYPE html>\n<html>",
-        "is empty": b"",
     }
-    if path.suffix != ".jinja":  # Half a template may well be a template.
-        stand_ins["cut short"] = whole[: len(whole) // 2]
+    if path.suffix != ".jinja":  # Half a template may well be a template, and transformers saves empty ones.
+        stand_ins |= {"is empty": b"", "cut short": whole[: len(whole) // 2]}
     for cause, content in stand_ins.items():
         path.write_bytes(content)
         assert cause in error()
@@ -150,6 +149,13 @@ def test_tensor_that_the_config_does_not_call_for(dunnock, model):
     extra = "model.layers.0.self_attn.q_norm.weight"
     save_file(llama_tensors() | {extra + "\n": np.ones(8, np.float32)}, model / "model.safetensors")
     assert extra in dunnock.error("run", model, "Hi")
+
+
+def test_an_empty_chat_template_stops_only_a_chat(dunnock, model):
+    expected = logprobs(dunnock, model)
+    (model / "chat_template.jinja").touch()
+    assert logprobs(dunnock, model) == expected
+    assert "the chat template made an empty prompt" in dunnock("chat", model, stdin="Hi\n", status=1).stderr
 
 
 def test_one_file_of_a_folder_is_no_model(dunnock, model):
