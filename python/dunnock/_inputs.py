@@ -31,7 +31,8 @@ def as_list(items: Iterable[T], name: str) -> list[T]:
     given = items.tolist() if hasattr(items, "tolist") else items
     if isinstance(given, str):
         raise TypeError(f"{name} must be a list, not one string")
-    if isinstance(given, bytes | bytearray) or not isinstance(given, Iterable):
+    # A torch Dataset can be iterated by its indexes, and is no Iterable.
+    if isinstance(given, bytes | bytearray) or not (isinstance(given, Iterable) or hasattr(given, "__getitem__")):
         raise TypeError(f"{name} must be a list, not {type(given).__name__}")
     return list(given)
 

@@ -89,6 +89,14 @@ def test_text_and_ids(model):
     assert model.detokenize(model.tokenize("🐦")[:1]) == "\ufffd"
 
 
+def test_whatever_can_be_iterated_serves_as_a_list(session):
+    class Dataset:
+        def __getitem__(self, index):
+            return [" Paris", " Rome"][index]
+
+    assert session.score(Dataset()) == session.score([" Paris", " Rome"])
+
+
 def test_logits_agree_with_scores_and_alternatives(session):
     logits = session.logits().astype(np.float64)
     expected = logits - np.logaddexp.reduce(logits)
