@@ -1,7 +1,11 @@
 """The files that `quantize` writes, and those that llama-quantize writes."""
 
+import contextlib
 import resource
 import signal
+import subprocess
+import time
+from pathlib import Path
 
 import gguf
 import llama_cpp_tools
@@ -80,19 +84,37 @@ def test_failure_leaves_the_old_file(dunnock, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "out.gguf"]
 
 
-@pytest.mark.parametrize("handler", [signal.SIG_IGN, signal.SIG_DFL], ids=["error", "signal"])
-def test_a_full_disk_leaves_the_old_file(dunnock, folder, tmp_path, handler):
+def test_a_full_disk_leaves_the_old_file(dunnock, folder, tmp_path):
     def little_room():
-        signal.signal(signal.SIGXFSZ, handler)
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
     output = tmp_path / "out.gguf"
     output.write_text("old")
-    done = dunnock("quantize", folder, output, status=None, caps=little_room)
-    assert done.returncode == -signal.SIGXFSZ or f"cannot write {output}" in done.stderr
+    assert f"cannot write {output}" in dunnock("quantize", folder, output, status=1, caps=little_room).stderr
     assert output.read_text() == "old"
     assert list(tmp_path.iterdir()) == [output]
+
+
+def bytes_being_written(process, folder):
+    """The size of the file that the process has open there, which may have no name."""
+    for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if descriptor.readlink().parent == folder:
+                return descriptor.stat().st_size
+    return 0
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="it watches the process through /proc")
+def test_a_kill_leaves_the_old_file(dunnock, smollm, tmp_path):
+    output = tmp_path / "out.gguf"
+    output.write_text("old")
+    with subprocess.Popen([dunnock.path, "quantize", smollm, output]) as process:
+        while process.poll() is None and not bytes_being_written(process, tmp_path):
+            time.sleep(0.001)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert output.read_bytes() == b"old"
+    assert [path for path in tmp_path.iterdir() if path.suffix != ".part"] == [output]
 
 
 def test_no_file_of_the_model_is_overwritten(dunnock, tmp_path):
