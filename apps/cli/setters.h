@@ -2,8 +2,6 @@
 
 // Each function gives the Setter that reads a flag's value into `field`, which may be a std::optional.
 
-#include <algorithm>
-#include <cctype>
 #include <cfloat>
 #include <cstdint>
 #include <limits>
@@ -11,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/ascii.h"
 #include "syntax.h"
 
 namespace dunnock::cli {
@@ -52,9 +51,8 @@ Flag one_of(std::string names, Field& field, std::vector<std::pair<std::string, 
   std::string listed;
   for (const auto& word : words) listed += (listed.empty() ? "" : "|") + word.first;
   const Setter set = [&field, words = std::move(words), listed](const std::string& value) {
-    const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == b; };
     for (const auto& [word, meaning] : words) {
-      if (std::ranges::equal(value, word, same_letter)) {
+      if (base::lower_case(value) == word) {
         field = meaning;
         return;
       }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ascii.h"
 #include "base/json_writer.h"
 
 namespace dunnock::server {
@@ -56,7 +57,7 @@ bool Exchange::read_head() {
 }
 
 void Exchange::read_body(const std::function<void(std::size_t)>& on_arrival) {
-  if (request_.http_1_1 && lower_case(request_.header("expect").value_or("")) == "100-continue") {
+  if (request_.http_1_1 && base::lower_case(request_.header("expect").value_or("")) == "100-continue") {
     write("HTTP/1.1 100 Continue\r\n\r\n");
   }
   for (std::size_t arrived = 0; !parser_.done();) {

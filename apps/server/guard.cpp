@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/utf8.h"
 
 namespace dunnock::server {
@@ -11,7 +12,7 @@ namespace {
 
 std::string without_port(std::string_view host) {
   const std::size_t colon = host.find_last_not_of("0123456789");
-  return lower_case(colon != std::string_view::npos && host[colon] == ':' ? host.substr(0, colon) : host);
+  return base::lower_case(colon != std::string_view::npos && host[colon] == ':' ? host.substr(0, colon) : host);
 }
 
 /// Takes the same time wherever the two differ.
@@ -34,7 +35,7 @@ bool is_loopback(std::string_view host) {
 
 void Guard::check_site(Exchange& exchange) const {
   const Request& request = exchange.request();
-  const std::string host = lower_case(request.header("host").value_or(""));
+  const std::string host = base::lower_case(request.header("host").value_or(""));
   const auto is_host = [&](const std::string& name) { return without_port(name) == without_port(host); };
   const bool checks_host = on_loopback_ || !options_.allowed_hosts.empty();
   if (checks_host && !is_loopback(host) && std::ranges::none_of(options_.allowed_hosts, is_host)) {
@@ -42,10 +43,10 @@ void Guard::check_site(Exchange& exchange) const {
   }
 
   if (!request.header("origin")) return;
-  const std::string origin = lower_case(*request.header("origin"));
+  const std::string origin = base::lower_case(*request.header("origin"));
   if (origin == "http://" + host || origin == "https://" + host) return;
   const auto is_origin = [&](const std::string& allowed) {
-    return allowed == "*" || lower_case(allowed) == origin || lower_case(allowed) == origin + "/";
+    return allowed == "*" || base::lower_case(allowed) == origin || base::lower_case(allowed) == origin + "/";
   };
   if (std::ranges::none_of(options_.allowed_origins, is_origin)) {
     throw HttpError(403, "pages from '" + base::printable(origin) + "' are not allowed (see --allow-origin)");
@@ -60,7 +61,7 @@ void Guard::check_key(const Request& request) const {
   if (!options_.api_key) return;
   constexpr std::string_view scheme = "bearer ";
   const std::string_view given = request.header("authorization").value_or("");
-  if (!lower_case(given).starts_with(scheme) || !same_secret(given.substr(scheme.size()), *options_.api_key)) {
+  if (!base::lower_case(given).starts_with(scheme) || !same_secret(given.substr(scheme.size()), *options_.api_key)) {
     throw HttpError(401, "the API key is missing or wrong: send 'Authorization: Bearer KEY'", "invalid_api_key");
   }
 }

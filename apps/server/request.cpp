@@ -3,6 +3,8 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
+#include "base/ascii.h"
+
 namespace dunnock::server {
 namespace {
 
@@ -58,7 +60,7 @@ Request RequestParser::head() const {
                      .http_1_1 = http_1_1,
                      .keep_alive = http_1_1 && message.keep_alive()};
   for (const auto& field : message) {
-    const auto [entry, added] = request.headers.try_emplace(lower_case(view(field.name_string())));
+    const auto [entry, added] = request.headers.try_emplace(base::lower_case(view(field.name_string())));
     entry->second.append(added ? "" : ", ").append(view(field.value()));
   }
   return request;

@@ -36,13 +36,6 @@ struct Request {
   }
 };
 
-/// ASCII letters only, whatever the locale.
-inline std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  return lower;
-}
-
 /// Parses one request as its bytes arrive. This is all that the server knows of Boost.Beast.
 class RequestParser {
  public:

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdint>
 #include <new>
 
+#include "base/ascii.h"
 #include "base/json_writer.h"
 #include "base/utf8.h"
 #include "fields.h"
@@ -56,21 +56,8 @@ void answer_models(Service& service, Exchange& exchange) {
   exchange.send_json(R"({"object":"list","data":[)" + model_json(service) + "]}");
 }
 
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char* digits = text.data() + i + 1;
-    std::uint8_t byte = 0;
-    const bool escape =
-        text[i] == '%' && i + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    decoded += escape ? static_cast<char>(byte) : text[i];
-    i += escape ? 2 : 0;
-  }
-  return decoded;
-}
-
 void answer_model(Service& service, Exchange& exchange) {
-  const std::string name = percent_decoded(std::string_view(exchange.request().path).substr(model_prefix.size()));
+  const std::string name = base::percent_decoded(std::string_view(exchange.request().path).substr(model_prefix.size()));
   if (name != service.name) {
     throw HttpError(404, fmt::format("the model here is '{}', not '{}'", service.name, base::printable(name)),
                     "model_not_found", "model");

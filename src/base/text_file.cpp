@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/file.h"
 #include "base/utf8.h"
@@ -52,9 +52,8 @@ void drop_carriage_returns(std::string& text) {
 /// The first bytes of a file in lower case, without a byte order mark or space before them.
 std::string opening_of(std::string_view start) {
   if (start.starts_with(utf8_mark)) start.remove_prefix(utf8_mark.size());
-  std::string opening(start.substr(0, 256));
+  std::string opening = lower_case(start.substr(0, 256));
   opening.erase(0, opening.find_first_not_of(" \t\r\n"));
-  for (char& letter : opening) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return opening;
 }
 

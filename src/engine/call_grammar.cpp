@@ -1,12 +1,12 @@
 #include "engine/call_grammar.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "chat/argument_kinds.h"
@@ -60,9 +60,7 @@ Frame frame_of(Notation notation) {
 }
 
 bool comes_first_in_any_case(const ObjectShape::Property& a, const ObjectShape::Property& b) {
-  return std::lexicographical_compare(
-      a.name.begin(), a.name.end(), b.name.begin(), b.name.end(),
-      [](unsigned char x, unsigned char y) { return std::tolower(x) < std::tolower(y); });
+  return base::lower_case(a.name) < base::lower_case(b.name);
 }
 
 /// Writes the rules for the calls of one tool. The items of lists and objects are JSON, except in Gemma's notation.

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "dunnock/logits.h"
 #include "engine/load_source.h"
+#include "text/load.h"
 
 namespace dunnock::engine {
 namespace {
@@ -12,7 +13,6 @@ namespace {
 using base::Json;
 
 constexpr float banned = -std::numeric_limits<float>::infinity();
-constexpr std::size_t max_end_tokens = 1024;
 
 /// One id or a list of them.
 std::vector<std::int64_t> ids_of(const std::optional<Json>& value) {
@@ -94,9 +94,9 @@ GenerationDefaults from_gguf(const formats::Gguf& file, std::size_t vocabulary) 
 GenerationDefaults read_generation_defaults(const models::Checkpoint& checkpoint, std::size_t vocabulary) {
   GenerationDefaults defaults =
       checkpoint.gguf() != nullptr ? from_gguf(*checkpoint.gguf(), vocabulary) : from_folder(checkpoint, vocabulary);
-  if (defaults.end_tokens.size() > max_end_tokens) {
+  if (defaults.end_tokens.size() > text::max_end_tokens) {
     fail(ErrorKind::bad_file, "{}: {} end tokens are more than the limit of {}", checkpoint.path().string(),
-         defaults.end_tokens.size(), max_end_tokens);
+         defaults.end_tokens.size(), text::max_end_tokens);
   }
   // Settings that were written for vLLM say -1 for "off".
   defaults.sampling.top_k = std::max(defaults.sampling.top_k, 0);

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <set>
 
+#include "base/ascii.h"
 #include "base/atomic_file.h"
 #include "base/fail.h"
 #include "base/json.h"
@@ -56,7 +57,7 @@ Cache::Cache(const std::string& repository) : folder_(cache_folder() / folder_na
   if (fs::exists(folder_)) return;
   // The Hub ignores the letter case of names.
   for (const std::string& known : repositories()) {
-    if (lower_case(known) == lower_case(repository)) folder_ = cache_folder() / folder_name(known);
+    if (base::lower_case(known) == base::lower_case(repository)) folder_ = cache_folder() / folder_name(known);
   }
 }
 

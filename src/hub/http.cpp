@@ -6,9 +6,9 @@
 #include <exception>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/utf8.h"
-#include "hub/names.h"
 
 namespace dunnock::hub {
 namespace {
@@ -58,7 +58,7 @@ struct Receiver {
     std::string value(line.substr(colon + 1));
     value.erase(value.find_last_not_of(" \t\r\n") + 1);
     value.erase(0, value.find_first_not_of(" \t"));
-    response.headers[lower_case(line.substr(0, colon))] = std::move(value);
+    response.headers[base::lower_case(line.substr(0, colon))] = std::move(value);
   }
 
   void body(std::string_view bytes) const {
@@ -128,11 +128,11 @@ std::string url_encode(std::string_view text, std::string_view keep) {
 
 std::string origin_of(const std::string& url) {
   Url parsed;
-  const std::string scheme = parsed.set(url) ? lower_case(parsed.part(CURLUPART_SCHEME)) : "";
+  const std::string scheme = parsed.set(url) ? base::lower_case(parsed.part(CURLUPART_SCHEME)) : "";
   if (scheme != "http" && scheme != "https") {
     fail(ErrorKind::io, "cannot download from \"{}\": not an http or https address", base::printable(url));
   }
-  return fmt::format("{}://{}:{}", scheme, lower_case(parsed.part(CURLUPART_HOST)),
+  return fmt::format("{}://{}:{}", scheme, base::lower_case(parsed.part(CURLUPART_HOST)),
                      parsed.part(CURLUPART_PORT, CURLU_DEFAULT_PORT));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/ascii.h"
 #include "base/utf8.h"
 #include "formats/safetensors.h"
 
@@ -15,7 +16,8 @@ constexpr std::string_view extension = ".gguf";
 bool is_name(std::string_view text) {
   constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789_.-";
   constexpr std::size_t max_length = 96;
-  if (text.empty() || text.size() > max_length || lower_case(text).find_first_not_of(allowed) != none) return false;
+  if (text.empty() || text.size() > max_length || base::lower_case(text).find_first_not_of(allowed) != none)
+    return false;
   return text[0] != '.' && text[0] != '-' && text.find("--") == none && text.find("..") == none;
 }
 
@@ -67,21 +69,13 @@ std::optional<ModelName> parse_model_name(std::string_view text) {
   return ModelName{std::string(text), std::string(revision), std::string(tag.value_or(""))};
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lower;
-}
-
 bool is_hex(std::string_view text, std::size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == none;
 }
 
 bool is_etag(std::string_view text) {
   return text.size() <= 200 && is_file_name(text) && text.find('/') == none &&
-         !lower_case(text).ends_with(".incomplete");
+         !base::lower_case(text).ends_with(".incomplete");
 }
 
 bool is_file_name(std::string_view text) {
@@ -92,7 +86,7 @@ std::vector<std::string> gguf_models(const std::vector<std::string>& files) {
   const std::set<std::string> all(files.begin(), files.end());
   std::vector<std::string> models;
   for (const std::string& file : all) {
-    const std::string lower = lower_case(file);
+    const std::string lower = base::lower_case(file);
     if (!lower.ends_with(extension) || lower.find("mmproj") != none || lower.ends_with("imatrix.gguf")) continue;
     if (const std::string_view part = part_numbers(file); !part.empty() && !part.starts_with("-00001")) continue;
     const std::string unsplit = stem_of(file).append(extension);
@@ -108,11 +102,11 @@ std::vector<std::string> pick_gguf(const std::vector<std::string>& models, std::
     }
     return models;
   }
-  const std::string wanted = lower_case(tag);
+  const std::string wanted = base::lower_case(tag);
   std::vector<std::string> picked;
   for (const std::string& model : models) {
-    if (lower_case(model) == wanted) return {model};
-    if (has_tag(lower_case(stem_of(model)), wanted)) picked.push_back(model);
+    if (base::lower_case(model) == wanted) return {model};
+    if (has_tag(base::lower_case(stem_of(model)), wanted)) picked.push_back(model);
   }
   return picked;
 }

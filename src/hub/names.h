@@ -18,7 +18,6 @@ struct ModelName {
 /// Nothing if `text` cannot name a model on the Hub.
 std::optional<ModelName> parse_model_name(std::string_view text);
 
-std::string lower_case(std::string_view text);
 bool is_hex(std::string_view text, std::size_t digits);
 inline bool is_commit(std::string_view text) { return is_hex(text, 40); }
 /// Whether it can name a blob, and is no other file's unfinished part.

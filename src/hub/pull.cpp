@@ -1,3 +1,4 @@
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "dunnock/hub.h"
@@ -134,7 +135,7 @@ fs::path from_disk(const fs::path& path) {
 /// Whether `model`, which has the form owner/name, is more likely a mistyped path.
 bool resembles_path(std::string_view model, const ModelName& name) {
   if (model != name.repository || !Cache(name.repository).revisions().empty()) return false;
-  const fs::path path = lower_case(model);
+  const fs::path path = base::lower_case(model);
   return path.extension() == ".gguf" || path.extension() == ".safetensors" ||
          fs::is_directory(fs::path(model).parent_path());
 }
@@ -145,7 +146,7 @@ fs::path resolve(std::string_view model, const PullOptions& options) {
   const auto name = parse_model_name(model);
   const std::string shown = base::printable(model, 1000);
   if (!name) {
-    const bool bare = model.find('/') == std::string_view::npos && !lower_case(model).ends_with(".gguf");
+    const bool bare = model.find('/') == std::string_view::npos && !base::lower_case(model).ends_with(".gguf");
     fail(ErrorKind::not_found, "{}: no such file or folder{}", shown,
          bare ? " (a model on the Hub is owner/name)" : "");
   }

@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/text_file.h"
-#include "hub/names.h"
 
 namespace dunnock::hub {
 namespace {
@@ -27,7 +27,7 @@ std::string variable(std::initializer_list<const char*> names) {
 }
 
 bool is_on(std::initializer_list<const char*> names) {
-  const std::string value = lower_case(variable(names));
+  const std::string value = base::lower_case(variable(names));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "text/load.h"
 
 namespace dunnock::text {
 
@@ -22,8 +23,9 @@ bool Definition::has_prefix_space() const {
 void Definition::add_end_token(Token token) {
   const bool known = std::find(special.end.begin(), special.end.end(), token) != special.end.end();
   if (known || !model.vocabulary().contains(token)) return;
-  constexpr std::size_t most = 1024;
-  if (special.end.size() == most) fail(ErrorKind::unsupported, "the model has more than {} end tokens", most);
+  if (special.end.size() == max_end_tokens) {
+    fail(ErrorKind::unsupported, "the model has more than {} end tokens", max_end_tokens);
+  }
   special.end.push_back(token);
 }
 

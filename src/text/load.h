@@ -13,6 +13,9 @@ class GgufWriter;
 
 namespace dunnock::text {
 
+/// Of a tokenizer, and of a model's settings.
+inline constexpr std::size_t max_end_tokens = 1024;
+
 /// The tokenizer of a Hugging Face folder, or null if the folder has none. The special tokens come from
 /// tokenizer_config.json, generation_config.json and config.json.
 std::shared_ptr<const Tokenizer> load_tokenizer(const std::filesystem::path& folder);

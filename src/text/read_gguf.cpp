@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <cctype>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "formats/gguf.h"
@@ -146,8 +146,7 @@ Definition read_sentencepiece(const Gguf& file, bool is_gemma4) {
 
 /// Phi-3's added tokens take the white space after them, which only its tokenizer.json records.
 bool is_phi3(const Gguf& file) {
-  std::string name(file.get("general.name", ""));
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string name = base::lower_case(file.get("general.name", ""));
   const bool named = name.find("phi-3") != std::string::npos || name.find("phi3") != std::string::npos;
   return named || file.get("general.architecture", "") == "phi3";
 }
