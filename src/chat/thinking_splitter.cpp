@@ -1,5 +1,7 @@
 #include "chat/thinking_splitter.h"
 
+#include <utility>
+
 #include "chat/markers.h"
 
 namespace dunnock::chat {

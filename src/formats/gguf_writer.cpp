@@ -1,7 +1,6 @@
 #include "formats/gguf_writer.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/atomic_file.h"
 #include "base/fail.h"

@@ -1,6 +1,5 @@
 #include "tasks/answers.h"
 
-#include <algorithm>
 #include <limits>
 #include <utility>
 #include <variant>

@@ -3,7 +3,6 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/utf8.h"
 #include "chat/jinja/sandbox.h"
