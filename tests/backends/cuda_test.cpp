@@ -4,10 +4,10 @@
 
 #include "backends/devices.h"
 #include "backends/reference.h"
-#include "cpu/random_model.h"
 #include "sampling/answer.h"
 #include "sampling/rows.h"
 #include "support/errors.h"
+#include "support/random_model.h"
 
 namespace dunnock::cuda {
 namespace {

@@ -7,8 +7,8 @@
 #include "backends/cpu/cpu.h"
 #include "backends/devices.h"
 #include "backends/reference.h"
-#include "cpu/random_model.h"
 #include "support/errors.h"
+#include "support/random_model.h"
 
 namespace dunnock::backends {
 namespace {

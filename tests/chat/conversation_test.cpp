@@ -12,10 +12,10 @@
 #include "backends/cpu/cpu.h"
 #include "base/json.h"
 #include "base/utf8.h"
-#include "cpu/random_model.h"
 #include "dunnock/constraints.h"
 #include "dunnock/testing.h"
 #include "support/errors.h"
+#include "support/random_model.h"
 
 namespace dunnock {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "backends/cpu/projection.h"
-#include "cpu/random_model.h"
+#include "support/random_model.h"
 
 namespace dunnock::cpu {
 namespace {

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "backends/cpu/cpu.h"
-#include "cpu/random_model.h"
 #include "dunnock/logits.h"
+#include "support/random_model.h"
 
 namespace dunnock {
 
