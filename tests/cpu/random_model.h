@@ -1,0 +1,3 @@
+#pragma once
+
+#include "support/random_model.h"
