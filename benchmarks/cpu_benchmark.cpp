@@ -11,8 +11,8 @@
 #include <string>
 
 #include "backends/cpu/cpu.h"
-#include "cpu/random_model.h"
 #include "dunnock/limits.h"
+#include "support/random_model.h"
 
 namespace dunnock {
 namespace {

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <vector>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/utf8.h"
 
@@ -59,19 +60,6 @@ std::string join_uri(std::string_view base, std::string_view reference) {
   if (folder.empty() && path_start > 0) folder.push_back('/');
   return std::string(base.substr(0, path_start)) + without_dot_segments(target[0] == '/' ? target : folder + target) +
          fragment;
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    unsigned byte = 0;
-    const char* digits = text.data() + i + 1;
-    const bool escaped =
-        text[i] == '%' && i + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    decoded += escaped ? static_cast<char>(byte) : text[i];
-    if (escaped) i += 2;
-  }
-  return decoded;
 }
 
 std::optional<Json> child(const Json& parent, std::string_view step) {
@@ -141,7 +129,7 @@ void SchemaDocument::index(const Json& schema, std::string base) {
 
 std::optional<Json> SchemaDocument::find(const std::string& uri) const {
   const std::size_t hash = std::min(uri.find('#'), uri.size());
-  const std::string fragment = percent_decoded(std::string_view(uri).substr(std::min(hash + 1, uri.size())));
+  const std::string fragment = base::percent_decoded(std::string_view(uri).substr(std::min(hash + 1, uri.size())));
   const bool is_anchor = !fragment.empty() && fragment[0] != '/';
   const auto named = named_.find(is_anchor ? uri : uri.substr(0, hash));
   if (named == named_.end()) return {};

@@ -6,10 +6,10 @@
 #include "backends/cpu/cpu.h"
 #include "base/checksum.h"
 #include "base/mapped_file.h"
-#include "cpu/random_model.h"
 #include "dunnock/error.h"
 #include "dunnock/model.h"
 #include "fuzz/fuzz.h"
+#include "support/random_model.h"
 
 namespace dunnock::fuzz {
 namespace {
