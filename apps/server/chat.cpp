@@ -6,7 +6,6 @@
 #include "dunnock/conversation.h"
 #include "envelope.h"
 #include "fields.h"
-#include "inputs.h"
 #include "routes.h"
 
 namespace dunnock::server {
@@ -89,7 +88,7 @@ std::vector<Message> read_messages(const Model& model, const Json& list) {
   for (const Message& message : messages) {
     if (message.role != "assistant") said += message.content;
   }
-  refuse_if_far_too_long(model, said, "the conversation");
+  model.refuse_if_far_too_long(said, "the conversation");
   return messages;
 }
 

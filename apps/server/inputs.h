@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/json.h"
@@ -16,10 +15,6 @@ std::vector<Token> read_ids(const base::Json& list);
 
 /// A string, or a list of ids.
 Input read_input(const base::Json& value);
-
-/// Throws if a long text is far over the context limit, in a time that grows with that limit and not with the text.
-/// What passes may still be too long. `what` names it in the message.
-void refuse_if_far_too_long(const Model& model, std::string_view text, std::string_view what);
 
 /// Text gets the beginning-of-text token where the model asks for it. Ids stay as they are.
 std::vector<Token> prompt_tokens(const Model& model, const Input& prompt);

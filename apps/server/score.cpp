@@ -25,7 +25,7 @@ void answer_score(Service& service, Exchange& exchange) {
     Speller speller(service.model);
     for (const base::Json& target : listed.items()) {
       const std::string name = "target " + std::to_string(targets.size());
-      if (target.is_string()) refuse_if_far_too_long(service.model, target.as_string(), name);
+      if (target.is_string()) service.model.refuse_if_far_too_long(target.as_string(), name);
       texts.push_back(speller.text_of(targets.emplace_back(read_input(target))));
     }
   });

@@ -97,6 +97,10 @@ class Model {
   /// first if the model asks for it and the text lacks it.
   std::vector<Token> tokenize_prompt(std::string_view text, const EncodeOptions& options = {}) const;
 
+  /// Throws `context_overflow` if a long text is far past the context limit, without tokenizing all of it. What passes
+  /// may still be too long. `what` names the text in the message. Sessions and conversations do this themselves.
+  void refuse_if_far_too_long(std::string_view text, std::string_view what) const;
+
   /// The text of `tokens` as valid UTF-8, with control tokens spelled out.
   std::string detokenize(std::span<const Token> tokens) const;
 

@@ -79,6 +79,10 @@ Reply Conversation::send(std::string text, const DecodeOptions& options, const R
 }
 
 Reply Conversation::reply(const DecodeOptions& options, const ReplyCallback& on_piece) {
+  // Older messages may yet be dropped, and a template may leave out what the assistant has said.
+  if (!messages_.empty() && messages_.back().role != "assistant") {
+    session_.model().refuse_if_far_too_long(messages_.back().content, "the last message");
+  }
   const std::size_t start = options_.drop_old_turns ? first_to_keep(options.max_tokens) : 0;
   std::vector<Message> kept = start > 0 ? keep_from(messages_, start) : std::vector<Message>();
   Reply reply = ChatTurn(session_.model(), current_template(), start > 0 ? kept : messages_, options_.chat)

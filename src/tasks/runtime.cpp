@@ -1,10 +1,21 @@
 #include "tasks/runtime.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.h"
+#include "base/utf8.h"
 
 namespace dunnock::tasks {
+namespace {
+
+std::size_t longest_token(const Tokenizer& tokenizer) {
+  std::size_t bytes = 0;
+  for (Token id = 0; std::cmp_less(id, tokenizer.size()); ++id) bytes = std::max(bytes, tokenizer.bytes(id).size());
+  return bytes;
+}
+
+}  // namespace
 
 bool Runtime::is_end(Token token) const {
   return std::find(end_tokens.begin(), end_tokens.end(), token) != end_tokens.end();
@@ -33,6 +44,31 @@ std::vector<Token> Runtime::encode_prompt(std::string_view text, const EncodeOpt
   const std::optional<Token> begin = options.at_start ? wanted_begin() : std::nullopt;
   if (begin && !text.empty() && (tokens.empty() || tokens.front() != *begin)) tokens.insert(tokens.begin(), *begin);
   return tokens;
+}
+
+void Runtime::refuse_if_far_too_long(std::string_view text, std::string_view what, std::size_t position) const {
+  // Text that fits is seldom this long, so it is seldom tokenized twice.
+  constexpr std::size_t least_bytes = 512 << 10;
+  constexpr std::size_t least_bytes_per_token = 8;
+  constexpr std::size_t slice_bytes = 64 << 10;
+  if (text.size() < least_bytes || text.size() / least_bytes_per_token < context_limit) return;
+
+  // At worst, the tokens at both ends of a slice fall apart into bytes.
+  const std::size_t added_by_cuts = 2 * longest_token(require_tokenizer());
+  std::size_t tokens = 0;
+  while (!text.empty() && tokens <= context_limit) {
+    std::size_t size = std::min(text.size(), slice_bytes);
+    while (size < text.size() && base::is_utf8_continuation(text[size])) ++size;
+    const std::string_view slice = text.substr(0, size);
+    if (base::valid_utf8_prefix(slice) < size) return;  // Encoding the whole gives the right offset.
+    const std::size_t count = tokenizer->encode(slice, {.at_start = false}).size();
+    tokens += count - std::min(count, added_by_cuts);
+    text.remove_prefix(size);
+  }
+  if (tokens > context_limit) {
+    fail(ErrorKind::context_overflow, "{} has at least {} tokens, which {}pass the context limit of {}", what, tokens,
+         position == 0 ? "" : fmt::format("after the {} before it ", position), context_limit);
+  }
 }
 
 }  // namespace dunnock::tasks

@@ -42,6 +42,9 @@ struct Runtime {
 
   /// The ids of `text`, after the beginning-of-text token where one is due.
   std::vector<Token> encode_prompt(std::string_view text, const EncodeOptions& options) const;
+
+  /// Throws if a long text at `position` is far past the context limit, and tokenizes only enough of it to know.
+  void refuse_if_far_too_long(std::string_view text, std::string_view what, std::size_t position) const;
 };
 
 }  // namespace dunnock::tasks

@@ -32,11 +32,12 @@ Token start_token(const Runtime& runtime) {
 
 std::vector<Token> target_tokens(const Runtime& runtime, const Input& target, std::size_t index, std::size_t position,
                                  const ScoreOptions& options) {
+  const std::string name = "target " + std::to_string(index);
   const auto* text = std::get_if<std::string>(&target);
+  if (text != nullptr) runtime.refuse_if_far_too_long(*text, name, position);
   std::vector<Token> tokens =
       text ? runtime.require_tokenizer().encode(*text, {.control_tokens = options.control_tokens, .at_start = false})
            : std::get<std::vector<Token>>(target);
-  const std::string name = "target " + std::to_string(index);
   if (position + tokens.size() > runtime.context_limit) {
     fail(ErrorKind::context_overflow, "{}{} has {} tokens, which after the {} before it pass the context limit of {}",
          name, text ? " (\"" + base::printable(*text, 40) + "\")" : "", tokens.size(), position, runtime.context_limit);

@@ -196,6 +196,15 @@ TEST(Prefill, FillsTheContextUpToOnePlace) {
   EXPECT_EQ(session.decode().candidates[0].tokens.size(), 1U);
 }
 
+TEST(Prefill, CountsOnlyTheStartOfATextFarPastTheContext) {
+  Session session = scripted(babble()).after("abc");
+  std::string text(1 << 20, 'a');
+  EXPECT_ERROR(session.prefill(text), context_overflow, "the prompt has at least 65");
+  EXPECT_ERROR(session.prefill(text), context_overflow, "after the 3 before it pass the context limit of 4096");
+  EXPECT_ERROR(session.score({"a", text}), context_overflow, "target 1 has at least 65");
+  EXPECT_EQ(session.position(), 3U);
+}
+
 TEST(Prefill, RefusesALongPromptBeforeAnyWork) {
   const Scripted model = scripted(babble());
   EXPECT_ERROR(model.after(std::string(5000, 'a')), context_overflow, "5000 tokens and the 0 already");

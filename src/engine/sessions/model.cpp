@@ -66,6 +66,10 @@ std::vector<Token> Model::tokenize_prompt(std::string_view text, const EncodeOpt
   return state_->runtime.encode_prompt(text, options);
 }
 
+void Model::refuse_if_far_too_long(std::string_view text, std::string_view what) const {
+  state_->runtime.refuse_if_far_too_long(text, what, 0);
+}
+
 Perplexity Model::perplexity(std::span<const Token> tokens, const PerplexityOptions& options) const {
   return tasks::perplexity(state_->runtime, tokens, options);
 }

@@ -37,6 +37,7 @@ tasks::Cancelled Session::State::begin_call(CancelFlag flag) {
 void Session::State::prefill(const Input& input, const PrefillOptions& options, const tasks::Cancelled& cancelled) {
   const tasks::Stopwatch watch;
   const auto* text = std::get_if<std::string>(&input);
+  if (text != nullptr) runtime.refuse_if_far_too_long(*text, "the prompt", context.size());
   const std::vector<Token> tokens =
       text ? runtime.encode_prompt(*text, {.control_tokens = options.control_tokens, .at_start = context.size() == 0})
            : std::get<std::vector<Token>>(input);
