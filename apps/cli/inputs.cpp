@@ -33,9 +33,16 @@ struct Download {
   }
 };
 
+/// Schemas and grammars are often downloaded, and the page that shows one is easily saved in its place.
+std::string read_constraint(const std::string& path) {
+  std::string source = base::read_text_file(path);
+  base::reject_placeholder(source, path == "-" ? "standard input" : path);
+  return source;
+}
+
 std::shared_ptr<const Constraint> compile_constraint(const GenerationFlags& flags) {
-  if (flags.json_schema_file) return json_schema_constraint(base::read_text_file(*flags.json_schema_file));
-  if (flags.grammar_file) return grammar_constraint(base::read_text_file(*flags.grammar_file));
+  if (flags.json_schema_file) return json_schema_constraint(read_constraint(*flags.json_schema_file));
+  if (flags.grammar_file) return grammar_constraint(read_constraint(*flags.grammar_file));
   if (flags.regex) return regex_constraint(*flags.regex);
   if (!flags.choices.empty()) return choice_constraint(flags.choices);
   return nullptr;

@@ -198,6 +198,14 @@ class Builder {
   std::size_t problem_offset_ = 0;
 };
 
+/// Names the habits of people who type or paste JSON, for which the parser has only "invalid literal" and the like.
+std::string_view plain_cause(std::string_view before, char culprit, std::string_view problem) {
+  if (problem == "invalid literal" && (culprit == '/' || culprit == '#')) return "JSON has no comments";
+  if (problem == "invalid literal" && culprit == '`') return "a Markdown fence is not part of JSON";
+  const bool after_comma = before.substr(0, before.find_last_not_of(" \t\r\n") + 1).ends_with(',');
+  return after_comma && (culprit == '}' || culprit == ']') ? "JSON has no comma after the last item" : problem;
+}
+
 [[noreturn]] void reject_syntax(std::string_view text, const Builder& builder, const JsonOptions& options) {
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) fail(options.error, "{} is empty", options.name);
   if (builder.problem_offset() > text.size()) {
@@ -205,7 +213,8 @@ class Builder {
   }
   const std::string_view before = text.substr(0, builder.problem_offset() - 1);
   fail(options.error, "{} is not valid JSON: line {}, column {}: {}", options.name,
-       1 + std::count(before.begin(), before.end(), '\n'), before.size() - before.rfind('\n'), builder.problem());
+       1 + std::count(before.begin(), before.end(), '\n'), before.size() - before.rfind('\n'),
+       plain_cause(before, text[before.size()], builder.problem()));
 }
 
 JsonDocument build(std::string_view text, const JsonOptions& options) {

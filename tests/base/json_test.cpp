@@ -77,7 +77,9 @@ TEST(Json, ErrorsNameTheDocumentAndThePlace) {
 }
 
 TEST(Json, RefusesBadText) {
-  EXPECT_ERROR(Json::parse("{\n  \"a\": 1,\n}"), bad_file, "line 3, column 1");
+  EXPECT_ERROR(Json::parse("{\n  \"a\": 1,\n}"), bad_file, "line 3, column 1: JSON has no comma after the last");
+  EXPECT_ERROR(Json::parse("[1, // One.\n2]"), bad_file, "line 1, column 5: JSON has no comments");
+  EXPECT_ERROR(Json::parse("```json\n{}\n```"), bad_file, "Markdown fence");
   EXPECT_ERROR(Json::parse(R"({"a": [1, 2)"), bad_file, "cut short");
   EXPECT_ERROR(Json::parse(" \n"), bad_file, "is empty");
   EXPECT_ERROR(Json::parse("1 2"), bad_file, "not valid JSON");
