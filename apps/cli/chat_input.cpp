@@ -15,6 +15,10 @@ namespace {
 
 constexpr std::string_view quotes = R"(""")";
 
+[[noreturn]] void reject_size(std::string_view what) {
+  fail(ErrorKind::invalid_argument, "{} is larger than the limit of {} bytes", what, base::max_text_file_bytes);
+}
+
 bool stdin_is_file() {
   struct stat status = {};
   return ::fstat(STDIN_FILENO, &status) == 0 && S_ISREG(status.st_mode);
@@ -69,14 +73,17 @@ std::optional<std::string> ChatInput::read_redirected_line() {
   }
   // A program at the other end of a pipe may wait for each reply, so this must not wait for more than a line.
   std::string line;
-  int byte = std::getchar();
+  int byte = getchar_unlocked();
   if (byte == EOF) return {};
-  for (; byte != EOF && byte != '\n'; byte = std::getchar()) {
-    if (line.size() == base::max_text_file_bytes) fail(ErrorKind::invalid_argument, "a line of the input is too long");
+  for (; byte != EOF && byte != '\n'; byte = getchar_unlocked()) {
+    if (line.size() == base::max_text_file_bytes) reject_size("a line of standard input");
     line += static_cast<char>(byte);
   }
   if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")) {  // UTF-16 cannot be cut at a byte.
-    for (; byte != EOF; byte = std::getchar()) line += static_cast<char>(byte);
+    for (; byte != EOF; byte = getchar_unlocked()) {
+      if (line.size() == base::max_text_file_bytes) reject_size("standard input");
+      line += static_cast<char>(byte);
+    }
     file_ = base::decode_text(std::move(line), "standard input");
     return read_redirected_line();
   }

@@ -55,8 +55,12 @@ std::vector<Tensor> read_tensors(const fs::path& path) {
   constexpr std::size_t prefix = sizeof(std::uint64_t);
   require_size(*file, prefix + 1);
   const auto length = load_block<std::uint64_t>(file->data());
-  if (length > max_header_bytes || file->text().substr(prefix, 1).find_first_of("{ \t\r\n") != 0) {
+  if (length > std::max(max_header_bytes, file->size()) ||
+      file->text().substr(prefix, 1).find_first_of("{ \t\r\n") != 0) {
     fail(ErrorKind::bad_file, "{} is not a safetensors file", path.string());
+  }
+  if (length > max_header_bytes) {
+    fail(ErrorKind::bad_file, "the header of {} is larger than the limit of {} bytes", path.string(), max_header_bytes);
   }
   require_size(*file, prefix + length);
 
