@@ -6,7 +6,7 @@
 #include "tasks/context.h"
 #include "tasks/runtime.h"
 
-// The file of a saved session. docs/cpp.md gives its layout.
+// The file of a saved session. docs/files.md gives its layout.
 namespace dunnock::engine {
 
 void write_session(const std::filesystem::path& path, const ModelParts& model, const tasks::Context& context);
