@@ -13,7 +13,7 @@ add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Werror -Wno
 include(${PROJECT_SOURCE_DIR}/cmake/kernel_sets.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS ${src}/sampling/*.cpp ${src}/backends/*.cpp ${src}/backends/cpu/*.cpp)
-foreach(name cores fail isa isa_support mapped_file math memory thread_pool)
+foreach(name cores fail isa isa_support mapped_file math memory thread_pool utf8)
   list(APPEND sources ${src}/base/${name}.cpp)
 endforeach()
 add_executable(arm_test ${sources} ${src}/formats/matrix.cpp ${src}/formats/tensor_type.cpp
@@ -24,7 +24,7 @@ add_executable(arm_test ${sources} ${src}/formats/matrix.cpp ${src}/formats/tens
 target_include_directories(arm_test PRIVATE ${PROJECT_SOURCE_DIR}/include ${src} ${tests})
 target_include_directories(arm_test SYSTEM PRIVATE ${googletest} ${googletest}/include)
 target_precompile_headers(arm_test PRIVATE <gtest/gtest.h> <algorithm> <cmath> <filesystem> <random> <span> <thread>)
-set_source_files_properties(${src}/base/fail.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+set_source_files_properties(${src}/base/fail.cpp ${src}/base/utf8.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 # Unused functions are dropped, and with them their calls to sources that are not listed.
 target_compile_options(arm_test PRIVATE -ffunction-sections)
 target_link_options(arm_test PRIVATE -pthread -Wl,--gc-sections)
