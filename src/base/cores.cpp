@@ -14,6 +14,10 @@
 #include <sys/sysctl.h>
 #endif
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 namespace dunnock::base {
 namespace {
 
@@ -116,6 +120,21 @@ std::size_t usable_cores() {
   }
 #endif
   return std::max(1U, std::thread::hardware_concurrency());
+}
+
+unsigned amd_family() {
+#if defined(__x86_64__)
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  __get_cpuid(0, &eax, &ebx, &ecx, &edx);
+  if (ebx != signature_AMD_ebx) return 0;
+  __get_cpuid(1, &eax, &ebx, &ecx, &edx);
+  return ((eax >> 8) & 0xF) + ((eax >> 20) & 0xFF);
+#else
+  return 0;
+#endif
 }
 
 }  // namespace dunnock::base

@@ -118,8 +118,12 @@ TEST_P(Products, EverySetAndTokenCountEqualsScalar) {
       for (const std::size_t tokens : {1, 2, 3, 4, 5, 6, 7, 8, 11, 13, 19, 41}) {
         if (isa == Isa::scalar && tokens > 3) break;
         const std::vector<float> wanted(expected.begin(), expected.begin() + static_cast<long>(tokens * packed.rows));
-        EXPECT_TRUE(same_bits(multiply(machine, x, tokens), wanted))
-            << base::isa_name(isa) << ", " << rows << " x " << packed.columns << ", " << tokens << " tokens";
+        for (const Streaming streaming : {many_streams, few_streams}) {
+          machine.streaming = streaming;
+          EXPECT_TRUE(same_bits(multiply(machine, x, tokens), wanted))
+              << base::isa_name(isa) << ", " << rows << " x " << packed.columns << ", " << tokens << " tokens, "
+              << streaming.runs << " runs";
+        }
       }
     }
   }

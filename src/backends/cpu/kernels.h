@@ -31,6 +31,12 @@ constexpr std::size_t tile_groups = 4;
 /// Kernels work on whole tiles of tokens, and may read and write this many rows of activations past the last.
 constexpr std::size_t spare_tokens = 8;
 
+/// How a product of few tokens reads its weights, which changes speed and never results.
+struct Streaming {
+  std::size_t runs;        ///< The most stretches of memory that it reads in turns, for each group of a tile.
+  std::size_t look_ahead;  ///< How many bytes further on it prefetches in each.
+};
+
 /// output[token][row] = the sum over columns, in order, of weights[row][column] * input[token][column]
 struct Product {
   formats::TensorType type;
@@ -42,6 +48,7 @@ struct Product {
   std::size_t input_stride;  ///< In those units.
   float* output;
   std::size_t output_stride;
+  Streaming streaming;
 };
 
 struct ProductKernels {
@@ -54,8 +61,8 @@ struct ProductKernels {
 struct LimitKernels {
   /// Repeats the set's dot product of full bytes in the first cache, and returns the number of operations done.
   double (*exercise_int8)(std::size_t rounds);
-  /// Reads the bytes as `streams` equal parts at once.
-  void (*exercise_memory)(const std::byte* data, std::size_t bytes, std::size_t streams);
+  /// Reads the bytes as `streams` equal parts at once, and prefetches `look_ahead` bytes further on unless that is 0.
+  void (*exercise_memory)(const std::byte* data, std::size_t bytes, std::size_t streams, std::size_t look_ahead);
 };
 
 /// Operations on one row of `count` floats. The result may replace an input.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/streaming.h"
 #include "base/cores.h"
 #include "base/isa.h"
 #include "base/memory.h"
@@ -43,10 +44,13 @@ Limits measure_limits(std::size_t threads) {
 
   Limits limits;
   for (const std::size_t streams : {1, 2, 4, 6, 8}) {
-    limits.read_bytes_per_s = std::max(limits.read_bytes_per_s, median_rate(pool, shares, [&](std::size_t task) {
-                                         kernels.exercise_memory(memory.data() + task * share, share, streams);
-                                         return static_cast<double>(share);
-                                       }));
+    for (const std::size_t look_ahead : {std::size_t{0}, cpu::best_streaming().look_ahead}) {
+      const double rate = median_rate(pool, shares, [&](std::size_t task) {
+        kernels.exercise_memory(memory.data() + task * share, share, streams, look_ahead);
+        return static_cast<double>(share);
+      });
+      limits.read_bytes_per_s = std::max(limits.read_bytes_per_s, rate);
+    }
   }
   limits.int8_ops_per_s =
       median_rate(pool, 32 * pool.size(), [&](std::size_t /*task*/) { return kernels.exercise_int8(100000); });

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/streaming.h"
 #include "base/isa.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
@@ -39,6 +40,7 @@ class Machine {
   const RowKernels& rows;
   const AttentionKernels& attention;
   const RecurrentKernels& recurrent;
+  Streaming streaming = best_streaming();
 
  private:
   std::vector<base::Scratch<float>> scratch_;

@@ -41,6 +41,8 @@ void multiply(const Machine& machine, const PackedMatrix& matrix, std::size_t fi
       .input_stride = quantized ? input.blocks().stride() : input.floats().stride(),
       .output = output,
       .output_stride = output_stride,
+      // With more tokens arithmetic sets the pace, and few streams are no faster on any processor tried.
+      .streaming = input.tokens() <= 4 ? machine.streaming : many_streams,
   });
   if (matrix.bias == nullptr) return;
   const std::size_t first = first_group * group_rows;

@@ -22,13 +22,17 @@ namespace {
   return 2.0 * lanes * block_columns * groups * tokens * static_cast<double>(rounds);
 }
 
-[[gnu::flatten]] void exercise_memory(const std::byte* data, std::size_t bytes, std::size_t parts) {
+[[gnu::flatten]] void exercise_memory(const std::byte* data, std::size_t bytes, std::size_t parts,
+                                      std::size_t look_ahead) {
   constexpr std::size_t burst = 4 * sizeof(I32);
   const std::size_t part = bytes / parts / burst * burst;
   I32 total = splat(0);
   for (std::size_t offset = 0; offset < part; offset += burst) {
     for (std::size_t stream = 0; stream < parts; ++stream) {
       const auto* words = reinterpret_cast<const std::int32_t*>(data + stream * part + offset);
+      if (look_ahead != 0 && offset + look_ahead < part) {
+        DUNNOCK_UNROLLED (i, 4) __builtin_prefetch(words + look_ahead / sizeof *words + i * lanes);
+      }
       DUNNOCK_UNROLLED (i, 4) total = total | load(words + i * lanes);
     }
   }

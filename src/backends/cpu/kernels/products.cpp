@@ -29,7 +29,6 @@ struct Plan<Packed> {
 // Up to this many tiles, reading memory evenly counts for more than unpacking each weight only once.
 constexpr std::size_t streamed_tiles = stream_tile.tokens > 4 ? 2 : 3;
 constexpr std::size_t cache_line = 64;
-constexpr std::size_t look_ahead = 2048;
 
 static_assert(integer_tile.tokens <= spare_tokens && float_tile.tokens <= spare_tokens &&
               stream_tile.tokens <= spare_tokens);
@@ -40,9 +39,9 @@ const Packed* group_of(const Product& product, std::size_t group) {
   return reinterpret_cast<const Packed*>(product.weights) + group * (product.columns / Packed::columns);
 }
 
-/// Asks for a burst's worth of a stream, some way past `step`.
+/// Asks for a burst's worth of a stream, `look_ahead` bytes past `step`.
 template <class Packed>
-inline void fetch_ahead(const Packed* group, std::size_t step) {
+inline void fetch_ahead(const Packed* group, std::size_t step, std::size_t look_ahead) {
   using P = Plan<Packed>;
   constexpr std::size_t step_bytes = sizeof(Packed) * P::step_columns / Packed::columns;
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(group) + step * step_bytes + look_ahead;
@@ -74,8 +73,8 @@ inline void accumulate_burst(const Packed* packed, std::size_t spacing, Span ste
 
 /// For few tokens, where the time goes into reading weights: each is read once, and decoded in registers.
 ///
-/// One core draws more from memory along several streams than along one. So the groups are cut into one part for each
-/// group of a tile, and each part into runs. Where the parts cannot be equal they overlap, and a group is done twice.
+/// To read along several streams, the groups are cut into one part for each group of a tile, and each part into runs.
+/// Where the parts cannot be equal they overlap, and a group is done twice.
 template <class Packed, std::size_t tokens>
 [[gnu::flatten, gnu::noinline]] void multiply_streaming(const Product& product, std::size_t tiles) {
   using P = Plan<Packed>;
@@ -87,7 +86,8 @@ template <class Packed, std::size_t tokens>
   const auto* input = static_cast<const typename P::Input*>(product.input);
   const std::size_t part = parts_of(product.groups, groups);
   const std::size_t apart = product.groups - part;
-  const std::size_t run_groups = parts_of(part, runs);
+  const std::size_t run_groups = parts_of(part, smaller(runs, product.streaming.runs));
+  const std::size_t look_ahead = product.streaming.look_ahead;
   const std::size_t group_size = product.columns / Packed::columns;
   for (std::size_t first = 0; first < run_groups; ++first) {
     const std::size_t live = parts_of(part - first, run_groups);
@@ -99,7 +99,7 @@ template <class Packed, std::size_t tokens>
     for (std::size_t begin = 0; begin < steps; begin += P::burst) {
       for (std::size_t run = 0; run < live; ++run) {
         const Packed* packed = first_group + run * run_groups * group_size;
-        DUNNOCK_UNROLLED (group, groups) fetch_ahead(packed + group * apart * group_size, begin);
+        DUNNOCK_UNROLLED (group, groups) fetch_ahead(packed + group * apart * group_size, begin, look_ahead);
         for (std::size_t tile = 0; tile < tiles; ++tile) {
           asm volatile("" : "+r"(packed));  // Or the compiler decodes before this loop, and spills it all.
           accumulate_burst(packed, apart * group_size, {begin, steps}, input + tile * tokens * stride, stride,
