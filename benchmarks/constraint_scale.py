@@ -3,17 +3,20 @@
     python -m benchmarks.constraint_scale MODEL.gguf
 
 Only the file's vocabulary is read. A job compiles its constraint and follows one text, with a mask for each token.
+It reads /proc, and so needs Linux.
 """
 
 import argparse
 import json
-import os
+import statistics
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 Request = dict[str, Any]
+RUNS = 7
 
 
 def names(count: int) -> list[str]:
@@ -58,19 +61,24 @@ JOBS: list[tuple[str, int, Callable[[int], Request]]] = [
 ]
 
 
-def cost(program: Path, vocabulary: Path, request: Request) -> str:
-    # The first request arranges the vocabulary.
-    lines = "".join(json.dumps(line) + "\n" for line in ({"choices": ["a"], "texts": ["a"]}, request))
+def seconds_and_kilobytes(program: Path, vocabulary: Path, request: Request) -> tuple[float, int]:
     with subprocess.Popen([program, vocabulary], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdin
         assert process.stdout
-        process.stdin.write(lines)
-        process.stdin.close()
-        answer = json.loads(process.stdout.readlines()[-1])
-        kilobytes = os.wait4(process.pid, 0)[2].ru_maxrss
+        # The first request arranges the vocabulary.
+        for line in ({"choices": ["a"], "texts": ["a"]}, request):
+            print(json.dumps(line), file=process.stdin, flush=True)
+            answer = json.loads(process.stdout.readline())
+        # Not from wait4, whose figure includes the peak of this process.
+        status = Path(f"/proc/{process.pid}/status").read_text()
     if answer.get("accepted") != [True]:
-        return f"failed: {answer}"
-    return f"{1000 * answer['seconds']:,.1f} ms, {kilobytes / 1024:.0f} MiB"
+        sys.exit(f"a job failed: {answer}")
+    return answer["seconds"], int(status.partition("VmHWM:")[2].split()[0])
+
+
+def cost(program: Path, vocabulary: Path, request: Request) -> str:
+    seconds, kilobytes = statistics.median_low(seconds_and_kilobytes(program, vocabulary, request) for _ in range(RUNS))
+    return f"{1000 * seconds:,.1f} ms, {kilobytes / 1024:.0f} MiB"
 
 
 def main() -> None:
