@@ -29,9 +29,10 @@ namespace {
   I32 total = splat(0);
   for (std::size_t offset = 0; offset < part; offset += burst) {
     for (std::size_t stream = 0; stream < parts; ++stream) {
-      const auto* words = reinterpret_cast<const std::int32_t*>(data + stream * part + offset);
+      const std::byte* start = data + stream * part + offset;
+      const auto* words = reinterpret_cast<const std::int32_t*>(start);
       if (look_ahead != 0 && offset + look_ahead < part) {
-        DUNNOCK_UNROLLED (i, 4) __builtin_prefetch(words + look_ahead / sizeof *words + i * lanes);
+        DUNNOCK_UNROLLED (i, 4) __builtin_prefetch(start + look_ahead + i * burst / 4);
       }
       DUNNOCK_UNROLLED (i, 4) total = total | load(words + i * lanes);
     }
