@@ -15,6 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .memory import peak_bytes
+
 Request = dict[str, Any]
 RUNS = 7
 
@@ -61,7 +63,7 @@ JOBS: list[tuple[str, int, Callable[[int], Request]]] = [
 ]
 
 
-def seconds_and_kilobytes(program: Path, vocabulary: Path, request: Request) -> tuple[float, int]:
+def seconds_and_peak(program: Path, vocabulary: Path, request: Request) -> tuple[float, int]:
     with subprocess.Popen([program, vocabulary], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdin
         assert process.stdout
@@ -69,16 +71,15 @@ def seconds_and_kilobytes(program: Path, vocabulary: Path, request: Request) -> 
         for line in ({"choices": ["a"], "texts": ["a"]}, request):
             print(json.dumps(line), file=process.stdin, flush=True)
             answer = json.loads(process.stdout.readline())
-        # Not from wait4, whose figure includes the peak of this process.
-        status = Path(f"/proc/{process.pid}/status").read_text()
+        peak = peak_bytes(process.pid)
     if answer.get("accepted") != [True]:
         sys.exit(f"a job failed: {answer}")
-    return answer["seconds"], int(status.partition("VmHWM:")[2].split()[0])
+    return answer["seconds"], peak
 
 
 def cost(program: Path, vocabulary: Path, request: Request) -> str:
-    seconds, kilobytes = statistics.median_low(seconds_and_kilobytes(program, vocabulary, request) for _ in range(RUNS))
-    return f"{1000 * seconds:,.1f} ms, {kilobytes / 1024:.0f} MiB"
+    seconds, peak = statistics.median_low(seconds_and_peak(program, vocabulary, request) for _ in range(RUNS))
+    return f"{1000 * seconds:,.1f} ms, {peak / 2**20:.0f} MiB"
 
 
 def main() -> None:

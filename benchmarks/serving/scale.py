@@ -11,6 +11,8 @@ import string
 from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks.memory import peak_bytes
+
 from .launch import Server, launch
 from .soak import COMPLETIONS, expect
 
@@ -51,8 +53,7 @@ def processor_seconds(server: Server) -> float:
 
 
 def peak_megabytes(server: Server) -> float:
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return peak_bytes(server.process.pid) / 1e6
 
 
 def main() -> None:
