@@ -82,15 +82,19 @@ class Shape:
         """Keys and values in fp16."""
         return sum(2 * 2 * size[0] for name, size in self.tensors().items() if name.endswith("attn_k.weight"))
 
-    @property
-    def layer_weights(self) -> int:
-        sizes = [size for index in range(self.layers) for size in self.layer(index).values()]
+    def layer_weights(self, layers: int) -> int:
+        sizes = [size for index in range(layers) for size in self.layer(index).values()]
         return sum(math.prod(size) for size in sizes if is_matrix(size))
+
+    @property
+    def prefill_weights(self) -> int:
+        """Those of the layers that a prompt's tokens must pass."""
+        return self.layer_weights(self.layers)
 
     @property
     def weights(self) -> int:
         """Those that a token is multiplied with."""
-        return self.layer_weights + self.vocabulary * self.width
+        return self.layer_weights(self.layers) + self.vocabulary * self.width
 
 
 def is_matrix(size: tuple[int, ...]) -> bool:
@@ -160,6 +164,10 @@ class Qwen35(Shape):
 class Gemma4(Shape):
     architecture = "gemma4"
     period, own_kv_layers, global_head_width, per_layer_width = 5, 15, 512, 256
+
+    @property
+    def prefill_weights(self) -> int:
+        return self.layer_weights(self.own_kv_layers)
 
     def slides(self, index: int) -> bool:
         return (index + 1) % self.period != 0

@@ -20,7 +20,7 @@ def limit(results: Results, work: Work, file: File, weight_bytes: int) -> float:
     """The tokens per second that the int8 peak and the memory's bandwidth allow."""
     shape = file.shape
     if work.prefill:
-        return results.int8_ops_per_s / (2 * shape.layer_weights)
+        return results.int8_ops_per_s / (2 * shape.prefill_weights)
     bytes_per_token = weight_bytes / work.batch + work.depth * shape.kv_bytes_per_token
     return min(results.read_bytes_per_s / bytes_per_token, results.int8_ops_per_s / (2 * shape.weights))
 

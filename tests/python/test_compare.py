@@ -104,6 +104,14 @@ def test_an_optional_file_has_its_own_targets(results):
     assert "| Decode 64, LFM2-350M Q4_0 | 1.2x | 1.30x | yes |" in lines
 
 
+def test_the_prefill_limit_leaves_out_layers_that_keep_no_keys(results):
+    gemma = OPTIONAL[2].name
+    results.series.append(Series(PREFILL.name, gemma, OURS, [], [Sample(100, 1, 1)]))
+    results.file_bytes[gemma] = 1
+    # The lower 15 layers have 564 M weights, so 212.3 GOP/s allow 188 tokens a second.
+    assert "| Prefill 512 | Gemma4-E2B Q4_0 | 100 (53%) |" in report(results)
+
+
 def test_the_shapes_have_the_published_numbers_of_weights():
     counts = [sum(map(math.prod, file.shape.tensors().values())) for file in OPTIONAL]
     assert counts[:2] == [354_483_968, 752_393_024]
