@@ -28,10 +28,11 @@ endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/kernel_sets.cmake)
-include(cmake/rooms.cmake)
+include(cmake/folder_library.cmake)
 
 # From the bottom up: each folder uses only those before it.
-foreach(folder base formats hub text sampling chat constraint models backends tasks engine)
+foreach(folder base formats hub text sampling constraint chat models backends tasks session testing loading conversation
+               serving)
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/library.cmake)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # The folders of src/, from the bottom up, as docs/architecture.md lists them.
-LAYERS = ["base", "formats", "hub", "text", "sampling", "chat", "constraint", "models", "backends", "tasks", "engine"]
+LAYERS = ["base", "formats", "hub", "text", "sampling", "constraint", "chat", "models", "backends", "tasks"]
+LAYERS += ["session", "testing", "loading", "conversation", "serving"]
 HIDDEN_FROM_TASKS = {"formats", "hub", "models", "backends"}
 EXECUTORS = ["cpu", "cuda"]
 APPS = ["server", "cli"]
@@ -40,7 +41,7 @@ def fault(path: Path, header: str, quoted: bool) -> str | None:
         for executor in EXECUTORS:
             named = header.startswith(f"backends/{executor}/") or (quoted and parts[0] == executor)
             if named and path.parts[2] != executor:
-                return "executors share only what lies directly in src/backends, which knows none of them"
+                return "executors share only what lies in src/backends/shared, which knows none of them"
     if top == "include" and not (parts[0] == "dunnock" if quoted else header.isidentifier()):
         return "a public header may use only the standard library and other public headers"
     for pattern, homes in HARDWARE.items():
@@ -51,8 +52,8 @@ def fault(path: Path, header: str, quoted: bool) -> str | None:
 
 
 def has_a_place(path: Path) -> bool:
-    if path.is_relative_to("src/backends") and len(path.parts) > 3:
-        return path.parts[2] in EXECUTORS
+    if path.is_relative_to("src/backends"):
+        return path.parts[2] in [*EXECUTORS, "shared"]
     folders = {"src": LAYERS, "apps": APPS}.get(path.parts[0])
     return folders is None or path.parts[1] in folders
 

@@ -1,3 +1,3 @@
-dunnock_room(backends USES dunnock_formats dunnock_sampling)
+add_subdirectory(shared)
 add_subdirectory(cpu)
 add_subdirectory(cuda)

@@ -1,1 +1,1 @@
-dunnock_room(base USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+dunnock_library(base USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

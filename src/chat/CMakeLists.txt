@@ -1,1 +1,1 @@
-dunnock_room(chat USES dunnock_base PkgConfig::utf8proc)
+dunnock_library(chat USES dunnock_constraint PkgConfig::utf8proc)

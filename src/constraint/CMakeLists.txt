@@ -1,1 +1,1 @@
-dunnock_room(constraint USES dunnock_base PkgConfig::utf8proc)
+dunnock_library(constraint USES dunnock_base PkgConfig::utf8proc)

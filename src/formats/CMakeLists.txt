@@ -1,4 +1,4 @@
-dunnock_room(formats USES dunnock_base)
+dunnock_library(formats USES dunnock_base)
 
 # Weights pass through these loops at load. The flags let them vectorise, and change no result.
 set_source_files_properties(tensor_type.cpp PROPERTIES COMPILE_OPTIONS

@@ -1,1 +1,1 @@
-dunnock_room(sampling USES dunnock_base)
+dunnock_library(sampling USES dunnock_base)

@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "backends/cpu/cpu.h"
-#include "backends/devices.h"
-#include "backends/reference.h"
+#include "backends/shared/devices.h"
+#include "backends/shared/reference.h"
 #include "support/errors.h"
 #include "support/random_model.h"
 

@@ -1,4 +1,4 @@
-#include "backends/reference.h"
+#include "backends/shared/reference.h"
 
 #include <cmath>
 

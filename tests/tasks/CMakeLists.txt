@@ -1,1 +1,1 @@
-dunnock_test(tasks USES dunnock_sessions dunnock_cpu)
+dunnock_test(tasks USES dunnock_serving dunnock_testing dunnock_cpu)

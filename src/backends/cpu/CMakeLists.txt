@@ -1,1 +1,1 @@
-dunnock_room(cpu USES dunnock_backends)
+dunnock_library(cpu USES dunnock_backends)

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "backends/options.h"
+#include "backends/shared/options.h"
 #include "dunnock/executor.h"
 #include "models/description.h"
 

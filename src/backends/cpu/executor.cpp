@@ -4,7 +4,7 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/host_pages.h"
 #include "backends/cpu/pass.h"
-#include "backends/paged_executor.h"
+#include "backends/shared/paged_executor.h"
 
 namespace dunnock::cpu {
 namespace {

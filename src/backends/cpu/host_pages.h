@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "backends/page_memory.h"
+#include "backends/shared/page_memory.h"
 
 namespace dunnock::cpu {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "backends/cpu/packed_layout.h"
-#include "backends/page_shape.h"
+#include "backends/shared/page_shape.h"
 
 // What each kernel set provides. A kernel runs on one thread and allocates nothing.
 namespace dunnock::cpu {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-#include "backends/kv_cache.h"
+#include "backends/shared/kv_cache.h"
 #include "dunnock/executor.h"
 
 namespace dunnock::cpu {

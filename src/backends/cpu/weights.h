@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/packed_layout.h"
-#include "backends/options.h"
+#include "backends/shared/options.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "models/description.h"

@@ -3,7 +3,7 @@
 
 #include "backends/cuda/cuda.h"
 #include "backends/cuda/pass.h"
-#include "backends/paged_executor.h"
+#include "backends/shared/paged_executor.h"
 #include "base/fail.h"
 #include "base/memory.h"
 

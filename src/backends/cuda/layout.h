@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "backends/page_shape.h"
+#include "backends/shared/page_shape.h"
 
 // How weights, activations and pages lie on the device.
 //

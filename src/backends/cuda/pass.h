@@ -9,7 +9,7 @@
 #include "backends/cuda/answers.h"
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/weights.h"
-#include "backends/kv_cache.h"
+#include "backends/shared/kv_cache.h"
 
 namespace dunnock::cuda {
 

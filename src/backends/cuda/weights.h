@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/cuda/kernels.h"
-#include "backends/options.h"
+#include "backends/shared/options.h"
 #include "models/description.h"
 
 namespace dunnock::cuda {

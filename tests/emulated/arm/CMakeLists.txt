@@ -12,7 +12,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Werror -Wno-psabi)
 include(${PROJECT_SOURCE_DIR}/cmake/kernel_sets.cmake)
 
-file(GLOB sources CONFIGURE_DEPENDS ${src}/sampling/*.cpp ${src}/backends/*.cpp ${src}/backends/cpu/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS ${src}/sampling/*.cpp ${src}/backends/shared/*.cpp ${src}/backends/cpu/*.cpp)
 foreach(name cores fail isa isa_support mapped_file math memory thread_pool utf8)
   list(APPEND sources ${src}/base/${name}.cpp)
 endforeach()

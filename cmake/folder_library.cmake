@@ -1,0 +1,22 @@
+# dunnock_library(NAME USES targets...) builds the current folder as the library dunnock_NAME.
+# Sources in its kernels/ folder are compiled once for each kernel set. A folder inside it with a
+# CMakeLists.txt is left out, and may be a library of its own.
+function(dunnock_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
+  list(REMOVE_ITEM sources ${kernels})
+  file(GLOB inner_lists */CMakeLists.txt)
+  foreach(inner_list IN LISTS inner_lists)
+    get_filename_component(inner ${inner_list} DIRECTORY)
+    file(GLOB_RECURSE inner_sources ${inner}/*.cpp)
+    list(REMOVE_ITEM sources ${inner_sources})
+  endforeach()
+  add_library(dunnock_${name} STATIC ${sources})
+  target_include_directories(dunnock_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(dunnock_${name} PUBLIC ${arg_USES})
+  set_property(GLOBAL APPEND PROPERTY DUNNOCK_OBJECT_TARGETS dunnock_${name})
+  if(kernels)
+    dunnock_add_kernels(dunnock_${name} ${kernels})
+  endif()
+endfunction()

@@ -1,0 +1,1 @@
+dunnock_room(backends USES dunnock_formats dunnock_sampling)

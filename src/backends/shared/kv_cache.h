@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "backends/shared/page_memory.h"
+#include "backends/shared/page_shape.h"
+#include "backends/shared/pages.h"
+#include "backends/shared/snapshots.h"
+#include "base/memory.h"
+#include "dunnock/executor.h"
+#include "models/description.h"
+
+namespace dunnock::backends {
+
+/// Where each layer keeps its keys and values. Layers with the same window and head width form a group, and a page
+/// holds 64 positions of every head of one group. The recurrent layers together have one page for their state.
+struct KvStore {
+  struct Group {
+    std::size_t window = 0;
+    std::size_t padded_width = 0;
+    std::size_t heads = 0;  ///< Of all its layers together.
+
+    std::size_t page_values() const { return heads * head_page_values(padded_width); }
+
+    /// The first position that the token at `position` sees.
+    std::size_t first_visible(std::size_t position) const {
+      return window != 0 && position >= window ? position + 1 - window : 0;
+    }
+  };
+
+  struct Place {
+    std::size_t group = 0;
+    std::size_t first_head = 0;
+    std::size_t first_state = 0;  ///< In place of those, for a recurrent layer.
+  };
+
+  KvStore(const models::Description& model, std::unique_ptr<PageMemory> page_memory, std::size_t byte_limit);
+
+  /// One page of each kind.
+  std::size_t fork_bytes() const;
+
+  std::unique_ptr<PageMemory> memory;
+  std::vector<Group> groups;
+  std::vector<Place> layers;
+  PageBudget budget;
+  std::deque<PagePool> pools;  ///< One for each group.
+  std::optional<PagePool> states;
+  base::Memory first_state;  ///< Zeros.
+};
+
+class PagedSequence final : public Sequence {
+ public:
+  explicit PagedSequence(std::shared_ptr<KvStore> store);
+
+  std::size_t size() const override { return size_; }
+  std::unique_ptr<Sequence> fork() const override { return std::make_unique<PagedSequence>(*this); }
+  void truncate(std::size_t size) noexcept override;
+  void save(const Writer& write) const override;
+  void load(std::size_t size, const Reader& read) override;
+
+  const KvStore& store() const { return *store_; }
+
+  /// Takes pages of its own for the run's tokens. `truncate(size())` gives them back.
+  void reserve(const Run& run);
+
+  /// The recurrent state of the first `size` tokens, or where it is written on the way to the next that is kept. Null
+  /// without recurrent layers.
+  float* state(std::size_t size) const;
+
+  /// Counts tokens that have been written, and releases what the windows have left well behind.
+  void grow(std::size_t count) noexcept;
+
+  /// Null if the sequence lacks that page.
+  Half* page(std::size_t group, std::size_t index) const;
+
+  /// One head's part of a page, or null likewise.
+  Half* head_page(std::size_t layer, std::size_t head, std::size_t index) const;
+
+ private:
+  std::shared_ptr<KvStore> store_;  // Before the pages, which refer to its pools.
+  std::vector<std::vector<Page>> tables_;
+  Snapshots snapshots_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace dunnock::backends

@@ -1,0 +1,1 @@
+dunnock_room(conversation USES dunnock_chat dunnock_session)

@@ -1,0 +1,180 @@
+#include <algorithm>
+#include <limits>
+#include <random>
+
+#include "base/fail.h"
+#include "base/utf8.h"
+#include "chat/call_schema.h"
+#include "chat/markers.h"
+#include "chat/reply_constraints.h"
+#include "conversation/call_grammar.h"
+#include "dunnock/constraints.h"
+#include "dunnock/conversation.h"
+#include "session/state.h"
+
+namespace dunnock {
+namespace {
+
+bool knows_role(const std::string& source, const std::string& role) {
+  if (role == "system" || role == "user" || role == "assistant" || role == "tool") return true;
+  const auto quoted = [&](char quote) { return source.find(quote + role + quote) != std::string::npos; };
+  return !role.empty() && role != "function" && (quoted('\'') || quoted('"'));
+}
+
+/// Many templates leave out a message whose role they do not know, and say nothing. Empty if all roles are known.
+std::vector<Message> with_roles_replaced(std::span<const Message> messages, const std::string& source) {
+  std::vector<Message> result;
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    if (knows_role(source, messages[i].role)) continue;
+    if (messages[i].role != "developer") {
+      fail(ErrorKind::invalid_argument, "the chat template has no role '{}': use system, user, assistant or tool",
+           base::printable(messages[i].role));
+    }
+    if (result.empty()) result.assign(messages.begin(), messages.end());
+    result[i].role = "system";
+  }
+  return result;
+}
+
+/// A copy that holds no KV past the first `cached` tokens, and would compute the rest again.
+tasks::Context light_copy(const tasks::Context& context, std::size_t cached) {
+  tasks::Context copy = context.fork();
+  if (copy.sequence->size() > cached) copy.sequence->truncate(cached);
+  return copy;
+}
+
+/// The tools that the reply may call.
+std::span<const Tool> callable_tools(const ChatOptions& options) {
+  if (options.required_tool.empty()) return options.tools;
+  const auto found = std::find_if(options.tools.begin(), options.tools.end(),
+                                  [&](const Tool& tool) { return tool.name == options.required_tool; });
+  if (found == options.tools.end()) {
+    fail(ErrorKind::invalid_argument, "the required tool '{}' is not declared", base::printable(options.required_tool));
+  }
+  return {found, 1};
+}
+
+/// Throws if the tool's own schema is at fault, with the tool's name and a path within that schema.
+void check_schema(const Tool& tool) {
+  try {
+    json_schema_constraint(chat::arguments_schema(tool));
+  } catch (const Error& error) {
+    fail(error.kind(), "the tool '{}': {}", base::printable(tool.name), error.what());
+  }
+}
+
+std::shared_ptr<const Constraint> one_call_of(std::span<const Tool> tools, ToolFormat format) {
+  const chat::CallSyntax syntax = chat::syntax_of(format);
+  if (syntax.notation != chat::Notation::json) {
+    return chat::call_constraint(syntax, conversation::call_grammar(syntax.notation, tools));
+  }
+  const std::string schema = chat::call_schema(syntax, tools);
+  try {
+    return chat::call_constraint(syntax, json_schema_constraint(schema));
+  } catch (const Error&) {
+    for (const Tool& tool : tools) check_schema(tool);
+    throw;
+  }
+}
+
+}  // namespace
+
+ChatTurn::ChatTurn(const Model& model, const ChatTemplate& chat_template, std::span<const Message> messages,
+                   ChatOptions options)
+    : tokenizer_(model.tokenizer()), options_(std::move(options)) {
+  if (!tokenizer_) fail(ErrorKind::invalid_argument, "a chat needs a model with a tokenizer");
+  if (messages.empty()) fail(ErrorKind::invalid_argument, "there is no message to reply to");
+  if (requires_call() && callable_tools(options_).empty()) {
+    fail(ErrorKind::invalid_argument, "a tool call is required, but no tool is declared");
+  }
+  if (requires_call() && options_.tool_choice == ToolChoice::none) {
+    fail(ErrorKind::invalid_argument, "a tool is required, but the tool choice is none");
+  }
+  const std::vector<Message> replaced = with_roles_replaced(messages, chat_template.source());
+  if (!replaced.empty()) messages = replaced;
+  prompt_ = chat_template.render(chat_template.spell_out_tools(messages, options_.tools), options_);
+  format_ = chat_template.reply_format(prompt_, options_);
+  if (requires_call() && format_.tools == ToolFormat::none) {
+    fail(ErrorKind::unsupported, "a tool call cannot be required: this chat template's form of calls is not supported");
+  }
+  tokens_ = prompt_.encode(*tokenizer_);
+  if (tokens_.empty()) fail(ErrorKind::invalid_argument, "the chat template made an empty prompt of the messages");
+}
+
+bool ChatTurn::requires_call() const {
+  return options_.tool_choice == ToolChoice::required || !options_.required_tool.empty();
+}
+
+ReplyFormat ChatTurn::format_under(const DecodeOptions& options) const {
+  ReplyFormat format = format_;
+  if (options.constraint || options_.tool_choice == ToolChoice::none) format.tools = ToolFormat::none;
+  // A constraint can make a model keep to what its template may only ask for.
+  const bool constrained = options.constraint || requires_call();
+  if (constrained && options_.thinking == false && !format.thinking.started) format.thinking = {};
+  return format;
+}
+
+DecodeOptions ChatTurn::constrain(DecodeOptions options) const {
+  const ReplyFormat format = format_under(options);
+  if (requires_call()) {
+    if (options.constraint) fail(ErrorKind::invalid_argument, "a required tool call leaves no answer to constrain");
+    options.constraint = one_call_of(callable_tools(options_), format.tools);
+  }
+  if (options_.tool_choice == ToolChoice::none) {
+    if (const auto marker = chat::single_token(*tokenizer_, chat::syntax_of(format_.tools).open)) {
+      options.logit_bias.emplace_back(*marker, -std::numeric_limits<float>::infinity());
+    }
+  }
+  options.constraint = chat::thinking_constraint(format.thinking, options_.thinking_budget, options.constraint);
+  return options;
+}
+
+ReplyParser ChatTurn::parser(const DecodeOptions& options, std::size_t candidate) const {
+  // With a seed the ids of calls repeat from run to run, and still differ between turns and between candidates.
+  constexpr std::uint64_t odd_factor = 0x9E3779B97F4A7C15;
+  std::uint64_t id_seed = options.seed ? *options.seed : std::random_device()();
+  for (const Token token : tokens_) id_seed = id_seed * odd_factor + static_cast<std::uint64_t>(token);
+  return ReplyParser(format_under(options), tokenizer_, id_seed * odd_factor + candidate);
+}
+
+Reply ChatTurn::generate(Session& session, const DecodeOptions& options, const ReplyCallback& on_piece,
+                         const Progress& progress) const {
+  if (tokens_.size() >= session.context_limit()) {
+    fail(ErrorKind::context_overflow, "the conversation has {} tokens, which leaves no room in a context of {}",
+         tokens_.size(), session.context_limit());
+  }
+  const DecodeOptions constrained = constrain(options);
+
+  const std::vector<Token>& held = session.tokens();
+  const auto rest = std::mismatch(tokens_.begin(), tokens_.end(), held.begin(), held.end()).first;
+  Reply reply{.reused_tokens = static_cast<std::size_t>(rest - tokens_.begin())};
+
+  // The session is put back in place, not replaced by a fork, since another thread may be cancelling it.
+  Session::State& state = *session.state_;
+  tasks::Context context = light_copy(state.context, reply.reused_tokens);
+  std::vector<tasks::Context> endings;
+  endings.reserve(state.endings.size());
+  for (const tasks::Context& ending : state.endings) endings.push_back(light_copy(ending, reply.reused_tokens));
+  const Timing prefilled = state.prefilled;
+  try {
+    session.rewind(reply.reused_tokens);
+    if (rest != tokens_.end()) {
+      session.prefill(std::span<const Token>(rest, tokens_.end()), {.progress = progress, .cancel = options.cancel});
+    }
+    std::vector<ReplyParser> parsers;
+    reply.generation = session.decode(constrained, [&](const Piece& piece) {
+      while (parsers.size() <= piece.candidate) parsers.push_back(parser(options, parsers.size()));
+      const ReplyPiece parsed = parsers[piece.candidate].push(piece);
+      if (on_piece) on_piece(parsed);
+    });
+    for (const ReplyParser& one : parsers) reply.candidates.push_back(one.message());
+  } catch (...) {
+    state.context = std::move(context);
+    state.endings = std::move(endings);
+    state.prefilled = prefilled;
+    throw;
+  }
+  return reply;
+}
+
+}  // namespace dunnock

@@ -1,0 +1,1 @@
+dunnock_library(loading USES dunnock_hub dunnock_text dunnock_chat dunnock_models dunnock_cpu dunnock_cuda dunnock_session)

@@ -1,0 +1,83 @@
+#include <future>
+#include <utility>
+
+#include "backends/cpu/cpu.h"
+#include "backends/cuda/cuda.h"
+#include "base/fail.h"
+#include "dunnock/hub.h"
+#include "dunnock/model.h"
+#include "loading/load_source.h"
+#include "text/load.h"
+
+namespace dunnock {
+namespace {
+
+std::function<bool(const PullProgress&)> reporting_to(const DownloadProgress& download) {
+  return [&download](const PullProgress& progress) {
+    if (download) download(progress.file, progress.bytes, progress.total);
+    return true;
+  };
+}
+
+std::string model_name(const std::string& source) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(source, ignored)) return source;
+  const auto path = std::filesystem::absolute(source).lexically_normal();
+  if (!path.has_filename()) return path.parent_path().filename().string();
+  return (path.extension() == ".gguf" ? path.stem() : path.filename()).string();
+}
+
+std::optional<formats::TensorType> packed_type(Quantize quantize) {
+  if (quantize == Quantize::none) return {};
+  return quantize == Quantize::q8_0 ? formats::TensorType::q8_0 : formats::TensorType::q4_0;
+}
+
+std::shared_ptr<const Tokenizer> tokenizer_of(const models::Checkpoint& checkpoint) {
+  return checkpoint.gguf() != nullptr ? text::load_tokenizer(*checkpoint.gguf())
+                                      : text::load_tokenizer(checkpoint.path());
+}
+
+}  // namespace
+
+loading::ModelSource::ModelSource(const std::string& source, const DownloadProgress& download, std::size_t context)
+    : checkpoint(pull(source, {.on_progress = reporting_to(download)})),
+      reading(models::describe(checkpoint, context)),
+      name(model_name(source)) {}
+
+Model Model::load(const std::string& source, const LoadOptions& options) {
+  if (options.device == Device::cuda) cuda::require_device();
+  const loading::ModelSource model(source, options.progress, options.context);
+
+  // Building a tokenizer can take as long as packing a small model's weights.
+  std::future<std::shared_ptr<const Tokenizer>> tokenizer;
+  if (options.tokenizer) tokenizer = std::async(std::launch::async, tokenizer_of, std::cref(model.checkpoint));
+
+  ModelSummary summary = loading::summarize(model);
+  ModelParts parts;
+  parts.name = model.name;
+  parts.fingerprint = loading::fingerprint(model.reading);
+  parts.revision = loading::revision(model.reading);
+  parts.facts = summary.facts();
+  parts.generation = std::move(summary.generation);
+  parts.chat = std::move(summary.chat);
+  parts.context = options.context;
+  parts.prefill_chunk = options.prefill_chunk;
+  const auto make_executor = options.device == Device::cpu ? cpu::make_executor : cuda::make_executor;
+  parts.executor = make_executor(
+      model.reading.description,
+      {.threads = options.threads, .quantize = packed_type(options.quantize), .state_budget = options.kv_budget});
+  if (tokenizer.valid()) parts.tokenizer = tokenizer.get();
+  return Model(std::move(parts));
+}
+
+std::shared_ptr<const Tokenizer> Model::load_tokenizer(const std::string& source, const LoadOptions& options) {
+  const auto path = pull(source, {.tokenizer_only = true, .on_progress = reporting_to(options.progress)});
+  std::error_code ignored;
+  auto tokenizer = std::filesystem::is_directory(path, ignored)
+                       ? text::load_tokenizer(path)
+                       : text::load_tokenizer(formats::Gguf(path, formats::Gguf::Parts::first));
+  if (!tokenizer) fail(ErrorKind::not_found, "{} has no tokenizer", source);
+  return tokenizer;
+}
+
+}  // namespace dunnock

@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/fail.h"
+#include "dunnock/logits.h"
+#include "loading/load_source.h"
+#include "text/load.h"
+
+namespace dunnock::loading {
+namespace {
+
+using base::Json;
+
+constexpr float banned = -std::numeric_limits<float>::infinity();
+
+/// One id or a list of them.
+std::vector<std::int64_t> ids_of(const std::optional<Json>& value) {
+  if (!value) return {};
+  if (!value->is_array()) return {value->as_int()};
+  std::vector<std::int64_t> ids;
+  for (const Json& item : value->items()) ids.push_back(item.as_int());
+  return ids;
+}
+
+std::vector<std::int64_t> ids_of(const formats::GgufValue* value) {
+  if (value == nullptr) return {};
+  return value->is_array() ? value->integers() : std::vector{value->as_int()};
+}
+
+/// Each once. Converters write ids such as -1 for "none".
+std::vector<Token> valid_tokens(const std::vector<std::int64_t>& ids, std::size_t vocabulary) {
+  std::vector<bool> seen(vocabulary);
+  std::vector<Token> tokens;
+  for (const std::int64_t id : ids) {
+    if (id < 0 || std::cmp_greater_equal(id, vocabulary) || seen[id]) continue;
+    seen[id] = true;
+    tokens.push_back(static_cast<Token>(id));
+  }
+  return tokens;
+}
+
+GenerationDefaults from_folder(const models::Checkpoint& checkpoint, std::size_t vocabulary) {
+  // Older models keep these settings in config.json.
+  constexpr std::string_view name = "generation_config.json";
+  const Json settings = checkpoint.has_file(name) ? Json::load(checkpoint.path() / name) : checkpoint.config();
+  auto end = settings.get("eos_token_id");
+  if (!end) end = checkpoint.config().get("eos_token_id");
+  if (const auto text = checkpoint.config().get("text_config"); !end && text) end = text->get("eos_token_id");
+  GenerationDefaults defaults = {
+      .sampling = {.repetition_penalty = settings.get("repetition_penalty", 1.0F),
+                   .presence_penalty = settings.get("presence_penalty", 0.0F),
+                   .frequency_penalty = settings.get("frequency_penalty", 0.0F),
+                   .no_repeat_ngram = settings.get("no_repeat_ngram_size", 0),
+                   .temperature = settings.get("do_sample", true) ? settings.get("temperature", 1.0F) : 0,
+                   .top_k = settings.get("top_k", 0),
+                   .top_p = settings.get("top_p", 1.0),
+                   .min_p = settings.get("min_p", 0.0)},
+      .end_tokens = valid_tokens(ids_of(end), vocabulary)};
+  for (const Token token : valid_tokens(ids_of(settings.get("suppress_tokens")), vocabulary)) {
+    defaults.sampling.logit_bias.emplace_back(token, banned);
+  }
+  return defaults;
+}
+
+/// The double that a stored float was rounded from, so that 0.8 means the same in a GGUF as in a folder.
+double as_written(float value) {
+  return std::isfinite(value) ? Json::parse(fmt::format("{}", value)).as_double() : value;
+}
+
+GenerationDefaults from_gguf(const formats::Gguf& file, std::size_t vocabulary) {
+  GenerationDefaults defaults = {.sampling = {.repetition_penalty = file.get("general.sampling.penalty_repeat", 1.0F),
+                                              .presence_penalty = file.get("general.sampling.penalty_present", 0.0F),
+                                              .frequency_penalty = file.get("general.sampling.penalty_freq", 0.0F),
+                                              .no_repeat_ngram = file.get("general.sampling.no_repeat_ngram", 0),
+                                              .temperature = file.get("general.sampling.temp", 1.0F),
+                                              .top_k = file.get("general.sampling.top_k", 0),
+                                              .top_p = as_written(file.get("general.sampling.top_p", 1.0F)),
+                                              .min_p = as_written(file.get("general.sampling.min_p", 0.0F))}};
+  std::vector<std::int64_t> ends;
+  for (const char* key : {"eos_token_id", "eot_token_id", "eom_token_id", "eos_token_ids"}) {
+    const auto ids = ids_of(file.find(fmt::format("tokenizer.ggml.{}", key)));
+    ends.insert(ends.end(), ids.begin(), ids.end());
+  }
+  defaults.end_tokens = valid_tokens(ends, vocabulary);
+  for (const Token token : valid_tokens(ids_of(file.find("tokenizer.ggml.suppress_tokens")), vocabulary)) {
+    defaults.sampling.logit_bias.emplace_back(token, banned);
+  }
+  return defaults;
+}
+
+}  // namespace
+
+GenerationDefaults read_generation_defaults(const models::Checkpoint& checkpoint, std::size_t vocabulary) {
+  GenerationDefaults defaults =
+      checkpoint.gguf() != nullptr ? from_gguf(*checkpoint.gguf(), vocabulary) : from_folder(checkpoint, vocabulary);
+  if (defaults.end_tokens.size() > text::max_end_tokens) {
+    fail(ErrorKind::bad_file, "{}: {} end tokens are more than the limit of {}", checkpoint.path().string(),
+         defaults.end_tokens.size(), text::max_end_tokens);
+  }
+  // Settings that were written for vLLM say -1 for "off".
+  defaults.sampling.top_k = std::max(defaults.sampling.top_k, 0);
+  try {
+    validate(defaults.sampling, vocabulary);
+  } catch (const Error& error) {
+    fail(ErrorKind::bad_file, "{}: in the model's generation settings, {}", checkpoint.path().string(), error.what());
+  }
+  return defaults;
+}
+
+}  // namespace dunnock::loading

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "dunnock/convert.h"
+#include "dunnock/model.h"
+#include "models/describe.h"
+
+// The steps that loading, summarizing and converting a model share.
+namespace dunnock::loading {
+
+/// A model that is found, downloaded if need be, and checked. Its weights are mapped but not yet read.
+struct ModelSource {
+  ModelSource(const std::string& source, const DownloadProgress& download, std::size_t context = 0);
+  ModelSource(const ModelSource&) = delete;
+  ModelSource& operator=(const ModelSource&) = delete;
+  ~ModelSource() = default;
+
+  models::Checkpoint checkpoint;
+  models::Reading reading;
+  std::string name;
+};
+
+ModelSummary summarize(const ModelSource& source);
+
+GenerationDefaults read_generation_defaults(const models::Checkpoint& checkpoint, std::size_t vocabulary);
+ChatSources read_chat_sources(const models::Checkpoint& checkpoint);
+
+/// Equal for copies of a model, and different for another model. It reads only samples of the large tensors.
+std::string fingerprint(const models::Reading& reading);
+
+/// Changes whenever the weights' files do, and with the form of the rotation: where the fingerprint may not.
+std::string revision(const models::Reading& reading);
+
+}  // namespace dunnock::loading

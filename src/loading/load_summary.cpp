@@ -1,0 +1,137 @@
+#include <algorithm>
+#include <map>
+
+#include "base/fail.h"
+#include "dunnock/convert.h"
+#include "loading/load_source.h"
+
+namespace dunnock {
+namespace {
+
+std::vector<StoredWeights> weights_by_type(const models::Reading& reading) {
+  std::map<std::string, StoredWeights> types;
+  for (const formats::Tensor* tensor : reading.tensors) {
+    StoredWeights& stored = types[tensor->type_name];
+    stored.type = tensor->type_name;
+    stored.tensors += 1;
+    stored.parameters += tensor->values();
+    stored.bytes += tensor->bytes.size();
+  }
+  std::vector<StoredWeights> weights;
+  weights.reserve(types.size());
+  for (const auto& entry : types) weights.push_back(entry.second);
+  std::stable_sort(weights.begin(), weights.end(), [](const auto& a, const auto& b) { return a.bytes > b.bytes; });
+  return weights;
+}
+
+void add_shape(ModelSummary& summary, const models::Description& model) {
+  summary.layers = model.layers.size();
+  summary.width = model.embedding.columns;
+  summary.vocabulary = model.embedding.rows;
+  summary.tied_embeddings = !model.head;
+  for (const models::Layer& layer : model.layers) {
+    summary.feed_forward_width = layer.feed_forward.up.weight.rows;
+    if (!std::holds_alternative<models::Attention>(layer.mixer)) {
+      ++summary.recurrent_layers;
+      continue;
+    }
+    const auto& attention = std::get<models::Attention>(layer.mixer);
+    summary.heads = attention.heads;
+    summary.kv_heads = attention.kv_heads;
+    summary.head_width = attention.head_width;
+    summary.window = std::max(summary.window, attention.window);
+    summary.window_layers += attention.window != 0 ? 1 : 0;
+    if (!attention.kv_source)
+      summary.kv_bytes_per_token += 2 * attention.kv_heads * attention.head_width * sizeof(Half);
+  }
+}
+
+/// "134.5 M" for the units {"", "k", "M", ...}.
+std::string scaled(std::uint64_t count, std::initializer_list<std::string_view> units) {
+  auto value = static_cast<double>(count);
+  const auto* unit = units.begin();
+  for (; value >= 999.95 && unit + 1 != units.end(); ++unit) value /= 1000;
+  if (unit == units.begin()) return fmt::format("{}{}", count, *unit);
+  return fmt::format("{:.1f} {}", value, *unit);
+}
+
+std::string bytes_text(std::uint64_t bytes) { return scaled(bytes, {" bytes", "kB", "MB", "GB"}); }
+
+void append(std::string& list, std::string_view item) {
+  if (!list.empty()) list += ", ";
+  list += item;
+}
+
+std::string weights_text(const ModelSummary& model) {
+  std::string types;
+  for (const StoredWeights& stored : model.weights) {
+    append(types, fmt::format("{} {} tensor{}", stored.tensors, stored.type, stored.tensors == 1 ? "" : "s"));
+  }
+  return fmt::format("{} ({})", bytes_text(model.bytes), types);
+}
+
+std::string context_text(const ModelSummary& model) {
+  if (model.context == 0) return "not stated";
+  if (model.default_context == model.context) return fmt::format("{} tokens", model.context);
+  return fmt::format("{} tokens, or up to {} on request", model.default_context, model.context);
+}
+
+std::string sampling_text(const SamplingOptions& sampling) {
+  std::string text = fmt::format("temperature {}", sampling.temperature);
+  if (sampling.top_k != 0) append(text, fmt::format("top-k {}", sampling.top_k));
+  if (sampling.top_p != 1) append(text, fmt::format("top-p {}", sampling.top_p));
+  if (sampling.min_p != 0) append(text, fmt::format("min-p {}", sampling.min_p));
+  if (sampling.repetition_penalty != 1) append(text, fmt::format("repetition penalty {}", sampling.repetition_penalty));
+  if (sampling.presence_penalty != 0) append(text, fmt::format("presence penalty {}", sampling.presence_penalty));
+  if (sampling.frequency_penalty != 0) append(text, fmt::format("frequency penalty {}", sampling.frequency_penalty));
+  if (sampling.no_repeat_ngram != 0) append(text, fmt::format("no repeated {}-grams", sampling.no_repeat_ngram));
+  return text;
+}
+
+}  // namespace
+
+ModelSummary loading::summarize(const ModelSource& source) {
+  const models::Reading& reading = source.reading;
+  ModelSummary summary = {.name = source.name,
+                          .path = source.checkpoint.path(),
+                          .format = source.checkpoint.gguf() != nullptr ? "GGUF" : "safetensors",
+                          .architecture = reading.architecture,
+                          .weights = weights_by_type(reading),
+                          .context = reading.longest_context,
+                          .default_context = reading.description.trained_context};
+  for (const StoredWeights& stored : summary.weights) {
+    summary.parameters += stored.parameters;
+    summary.bytes += stored.bytes;
+  }
+  add_shape(summary, reading.description);
+  summary.generation = read_generation_defaults(source.checkpoint, summary.vocabulary);
+  summary.chat = read_chat_sources(source.checkpoint);
+  return summary;
+}
+
+ModelSummary summarize_model(const std::string& source, const DownloadProgress& download) {
+  return loading::summarize({source, download});
+}
+
+std::vector<std::pair<std::string, std::string>> ModelSummary::facts() const {
+  const std::string windows =
+      window == 0 ? "" : fmt::format(", a window of {} tokens in {} layers", window, window_layers);
+  const std::string recurrent = recurrent_layers == 0 ? "" : fmt::format(", {} of them recurrent", recurrent_layers);
+  return {
+      {"name", name},
+      {"path", path.string()},
+      {"format", format},
+      {"architecture", architecture},
+      {"parameters", scaled(parameters, {"", "k", "M", "B"})},
+      {"weights", weights_text(*this)},
+      {"layers", fmt::format("{} of width {}, feed-forward {}{}", layers, width, feed_forward_width, recurrent)},
+      {"attention", fmt::format("{} heads of width {}, {} KV heads{}", heads, head_width, kv_heads, windows)},
+      {"vocabulary", fmt::format("{}{}", vocabulary, tied_embeddings ? ", tied embeddings" : "")},
+      {"context", context_text(*this)},
+      {"KV cache", bytes_text(kv_bytes_per_token) + " a token"},
+      {"chat template", chat.templates.empty() ? "no" : "yes"},
+      {"sampling", sampling_text(generation.sampling)},
+  };
+}
+
+}  // namespace dunnock

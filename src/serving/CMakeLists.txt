@@ -1,0 +1,1 @@
+dunnock_room(serving USES dunnock_session)

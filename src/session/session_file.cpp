@@ -1,0 +1,150 @@
+#include "session/session_file.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "base/atomic_file.h"
+#include "base/checksum.h"
+#include "base/fail.h"
+#include "base/mapped_file.h"
+#include "base/utf8.h"
+
+namespace dunnock::session {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "numbers are written as they lie in memory");
+
+constexpr std::string_view magic = "DUNNOCKS";
+constexpr std::uint64_t format_version = 1;
+
+/// A KV cache may be reused only under the same one.
+std::string arithmetic_of(const ModelParts& model) { return model.executor->info().arithmetic + '\n' + model.revision; }
+
+class Writer {
+ public:
+  explicit Writer(const std::filesystem::path& path) : file_(path) {}
+
+  void bytes(std::span<const std::byte> bytes) {
+    checksum_.update(bytes);
+    file_.write(bytes);
+  }
+
+  void number(std::uint64_t value) { bytes(std::as_bytes(std::span(&value, 1))); }
+
+  /// Text or tokens, after their count.
+  template <class Items>
+  void counted(const Items& items) {
+    number(items.size());
+    bytes(std::as_bytes(std::span(items)));
+  }
+
+  void commit() {
+    number(checksum_.digest());
+    file_.commit();
+  }
+
+ private:
+  base::AtomicFile file_;
+  base::Hash64 checksum_;
+};
+
+class Reader {
+ public:
+  /// Checks the magic, the version and the checksum, and stands after the version.
+  explicit Reader(const std::filesystem::path& path) : file_(path), rest_(file_.text()) {
+    if (!rest_.starts_with(magic)) fail(ErrorKind::bad_file, "{} is not a saved session", path.string());
+    rest_.remove_prefix(magic.size());
+    if (const std::uint64_t version = number(); version != format_version) {
+      fail(ErrorKind::unsupported, "{} is a session of format {}, but this version of dunnock reads format {}",
+           path.string(), version, format_version);
+    }
+    std::uint64_t checksum = 0;
+    require(sizeof checksum);
+    rest_.remove_suffix(sizeof checksum);
+    const std::string_view content = file_.text().substr(0, file_.size() - sizeof checksum);
+    std::memcpy(&checksum, file_.data() + content.size(), sizeof checksum);
+    if (checksum != base::hash64(content)) fail_damaged("its checksum is wrong");
+  }
+
+  void bytes(std::span<std::byte> bytes) {
+    require(bytes.size());
+    std::copy_n(reinterpret_cast<const std::byte*>(rest_.data()), bytes.size(), bytes.begin());
+    rest_.remove_prefix(bytes.size());
+  }
+
+  std::uint64_t number() {
+    std::uint64_t value = 0;
+    bytes(std::as_writable_bytes(std::span(&value, 1)));
+    return value;
+  }
+
+  template <class Items>
+  Items counted() {
+    const std::uint64_t count = number();
+    require(count);
+    Items items(count, {});
+    bytes(std::as_writable_bytes(std::span(items)));
+    return items;
+  }
+
+  bool at_end() const { return rest_.empty(); }
+
+  [[noreturn]] void fail_damaged(std::string_view why) const {
+    fail(ErrorKind::bad_file, "the session {} is damaged: {}", file_.path().string(), why);
+  }
+
+ private:
+  void require(std::uint64_t size) const {
+    if (size > rest_.size()) fail_damaged("it ends too early");
+  }
+
+  base::MappedFile file_;
+  std::string_view rest_;
+};
+
+}  // namespace
+
+void write_session(const std::filesystem::path& path, const ModelParts& model, const tasks::Context& context) {
+  Writer out(path);
+  out.bytes(std::as_bytes(std::span(magic)));
+  out.number(format_version);
+  out.counted(model.name);
+  out.counted(model.fingerprint);
+  out.counted(arithmetic_of(model));
+  out.counted(context.tokens);
+  out.number(context.sequence->size());
+  if (context.sequence->size() > 0) context.sequence->save([&](std::span<const std::byte> bytes) { out.bytes(bytes); });
+  out.commit();
+}
+
+tasks::Context read_session(const std::filesystem::path& path, const ModelParts& model, const tasks::Runtime& runtime) {
+  Reader in(path);
+  const auto name = in.counted<std::string>();
+  if (in.counted<std::string>() != model.fingerprint) {
+    fail(ErrorKind::bad_file, "the session {} belongs to another model: it was saved from {}, and this is {}",
+         path.string(), base::printable(name), name == model.name ? "a different one of that name" : model.name);
+  }
+  const bool same_arithmetic = in.counted<std::string>() == arithmetic_of(model);
+
+  tasks::Context context = {in.counted<std::vector<Token>>(), runtime.executor->new_sequence()};
+  if (!std::all_of(context.tokens.begin(), context.tokens.end(), [&](Token id) { return runtime.in_vocabulary(id); })) {
+    in.fail_damaged("it holds a token that is not in the vocabulary");
+  }
+  if (context.size() > runtime.context_limit) {
+    fail(ErrorKind::context_overflow, "the session {} has {} tokens, which pass the context limit of {}", path.string(),
+         context.size(), runtime.context_limit);
+  }
+
+  const std::uint64_t computed = in.number();
+  if (computed == 0 || !same_arithmetic) return context;
+  if (computed >= context.size()) in.fail_damaged("its KV cache is longer than its tokens");
+  context.sequence->load(computed, [&](std::span<std::byte> bytes) { in.bytes(bytes); });
+  if (!in.at_end()) in.fail_damaged("it goes on after its KV cache");
+  return context;
+}
+
+}  // namespace dunnock::session

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <future>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "dunnock/model.h"
+#include "dunnock/session.h"
+#include "session/queue.h"
+#include "tasks/context.h"
+#include "tasks/draft_model.h"
+#include "tasks/runtime.h"
+
+namespace dunnock {
+
+struct Model::State {
+  explicit State(ModelParts model_parts);
+
+  ModelParts parts;
+  session::Queue queue;
+  tasks::Runtime runtime;  ///< Its executor is the queue.
+};
+
+struct Session::State {
+  /// The draft model of the last decode that had one. Its KV cache serves the next turn too.
+  struct Draft {
+    Model model;
+    tasks::DraftModel follower;
+  };
+
+  State(Model owner, const SessionOptions& options);
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State();
+
+  /// Waits for an asynchronous prefill, and throws its error.
+  void wait();
+
+  /// Starts a call: waits, and returns the test of whether the call has been cancelled since.
+  tasks::Cancelled begin_call(CancelFlag flag);
+
+  void prefill(const Input& input, const PrefillOptions& options, const tasks::Cancelled& cancelled);
+  tasks::DraftModel* follower_of(const Model* draft_model);
+
+  Model model;
+  tasks::Runtime runtime;
+  tasks::Context context;
+  std::vector<tasks::Context> endings;  ///< Of the last decode's candidates, until the session changes.
+  std::optional<Draft> draft;
+  Timing prefilled;  ///< Since the last decode.
+  std::atomic<std::uint32_t> cancel_count = 0;
+  std::future<void> prefilling;
+};
+
+}  // namespace dunnock

@@ -1,0 +1,1 @@
+dunnock_room(testing USES dunnock_session)
