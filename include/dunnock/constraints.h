@@ -28,6 +28,8 @@ std::shared_ptr<const Constraint> grammar_constraint(std::string_view grammar);
 struct JsonSchemaOptions {
   /// Between two JSON tokens there may be one line break and then this many spaces or tabs. With 0 there is neither.
   int max_whitespace = 40;
+  /// Keeps to the tidy part of the valid language: no keys that the schema does not name, and no endless numbers.
+  bool tidy = true;
 };
 
 /// The text is one JSON value that is valid under `schema`, given as JSON text. No whitespace comes before or after the

@@ -41,6 +41,8 @@ struct Reply {
   FinishReason finish_reason() const { return generation.candidates.at(0).finish_reason; }
 };
 
+using ReplyStream = Stream<ReplyPiece, Reply>;
+
 /// All that one reply needs, with no state: for callers that keep the messages themselves, as a server does.
 ///
 ///     const dunnock::ChatTurn turn(model, dunnock::chat_template(model), messages, {.tools = tools});
@@ -59,6 +61,9 @@ class ChatTurn {
   /// each piece of each candidate. A call that throws leaves the session as it was.
   Reply generate(Session& session, const DecodeOptions& options = {}, const ReplyCallback& on_piece = {},
                  const Progress& progress = {}) const;
+
+  /// `generate` as a stream, which `session` must outlive.
+  ReplyStream stream(Session& session, const DecodeOptions& options = {}, const Progress& progress = {}) const;
 
   // The steps of `generate`, for a caller that decodes by itself. Both take the caller's own options.
 
@@ -97,6 +102,9 @@ class Conversation {
 
   /// Generates the assistant's next message and appends it. A constraint applies to what follows the thinking.
   Reply reply(const DecodeOptions& options = {}, const ReplyCallback& on_piece = {});
+
+  /// `reply` as a stream, which the conversation must outlive in place. The message is appended when the stream ends.
+  ReplyStream stream(const DecodeOptions& options = {});
 
   std::vector<Message>& messages() { return messages_; }
   const std::vector<Message>& messages() const { return messages_; }

@@ -19,5 +19,6 @@
 #include "dunnock/sampling.h"
 #include "dunnock/scheduler.h"
 #include "dunnock/session.h"
+#include "dunnock/stream.h"
 #include "dunnock/token.h"
 #include "dunnock/tokenizer.h"

@@ -23,6 +23,19 @@ struct SamplingOptions {
   double min_p = 0;
 };
 
+/// A token of a history, and how often it was generated rather than given.
+struct TokenCount {
+  Token token = 0;
+  std::uint32_t generated = 0;
+};
+
+/// What the penalties and the ban on n-grams need to know of a history.
+struct HistorySummary {
+  std::span<const TokenCount> counts = {};  ///< One for each distinct token of the history.
+  std::span<const Token> guesses = {};      ///< The end of the history, which `counts` leaves out.
+  std::span<const Token> banned = {};       ///< The tokens that would repeat an n-gram.
+};
+
 /// Everything, beside the logits, that decides one sampled token.
 struct Draw {
   const SamplingOptions* options = nullptr;
@@ -32,6 +45,7 @@ struct Draw {
   std::uint64_t seed = 0;
   std::uint64_t candidate = 0;
   std::uint64_t position = 0;
+  const HistorySummary* summary = nullptr;  ///< If given, it spares a pass over `history`.
 };
 
 }  // namespace dunnock

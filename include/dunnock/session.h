@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <initializer_list>
 #include <memory>
@@ -11,9 +12,12 @@
 
 #include "dunnock/options.h"
 #include "dunnock/results.h"
+#include "dunnock/stream.h"
 #include "dunnock/token.h"
 
 namespace dunnock {
+
+using DecodeStream = Stream<Piece, Generation>;
 
 /// A sequence of tokens with its KV cache. `Model::session` makes one, and it keeps its model alive.
 ///
@@ -47,6 +51,12 @@ class Session {
   /// Cancelling returns what there is so far.
   Generation decode(const DecodeOptions& options = {}, const PieceCallback& on_piece = {});
 
+  /// `decode` as a stream. The session takes the tokens when the stream ends, and refuses changes until then.
+  DecodeStream stream(const DecodeOptions& options = {});
+
+  /// The same after a prefill of `prompt`. Cancelling throws while the prompt is being read.
+  DecodeStream stream(const Input& prompt, const DecodeOptions& options, const PrefillOptions& prefill = {});
+
   /// Goes on from another candidate of the last decode. Possible until the next prefill, decode or rewind.
   void choose(std::size_t candidate);
 
@@ -74,6 +84,19 @@ class Session {
   /// An independent copy, which shares KV memory until either side writes.
   Session fork() const;
 
+  /// All that a session holds at one moment, to undo several calls with.
+  class Checkpoint {
+    friend Session;
+    struct Saved;
+    std::shared_ptr<const Saved> saved_;
+  };
+
+  /// It holds the KV of at most the first `cached` tokens. After `restore`, the rest is computed again when needed.
+  Checkpoint checkpoint(std::size_t cached = SIZE_MAX) const;
+
+  /// Goes back to a checkpoint of this session.
+  void restore(const Checkpoint& checkpoint);
+
   /// Writes the tokens and the KV cache for `Model::load_session`. The file appears only when it is whole.
   void save(const std::filesystem::path& path) const;
 
@@ -82,9 +105,9 @@ class Session {
   friend class Model;
   struct State;
 
-  explicit Session(std::unique_ptr<State> state);
+  explicit Session(std::shared_ptr<State> state);
 
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;  ///< An open stream shares it.
 };
 
 }  // namespace dunnock

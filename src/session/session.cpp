@@ -57,7 +57,7 @@ tasks::DraftModel* Session::State::follower_of(const Model* draft_model) {
   return &draft->follower;
 }
 
-Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Session::Session(std::shared_ptr<State> state) : state_(std::move(state)) {}
 Session::Session(Session&& other) noexcept = default;
 Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
