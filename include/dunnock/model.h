@@ -43,6 +43,8 @@ struct LoadOptions {
 struct GenerationDefaults {
   SamplingOptions sampling = {};
   std::vector<Token> end_tokens = {};  ///< Beside the tokenizer's.
+  /// Whether they state a temperature or a min-p, even one that changes nothing. See DecodeOptions.
+  bool states_temperature_or_min_p = false;
 };
 
 /// What a model's files say about chat.

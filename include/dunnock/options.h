@@ -55,7 +55,8 @@ struct DecodeOptions {
   std::vector<std::vector<Token>> stop_tokens = {};  ///< Sequences of ids, beside the model's end tokens.
   bool ignore_stops = false;                         ///< Benchmark mode: only a limit or cancelling ends a candidate.
 
-  // What is left unset comes from the model's generation settings. See SamplingOptions.
+  // What is left unset comes from the model's generation settings. See SamplingOptions. Where neither sets a
+  // temperature, a min-p, or a top-k or top-p that filters, the temperature is 0.7 and min-p is 0.05.
   std::optional<float> temperature = {};
   std::optional<int> top_k = {};
   std::optional<double> top_p = {};

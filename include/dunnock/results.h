@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "dunnock/sampling.h"
 #include "dunnock/token.h"
 
 namespace dunnock {
@@ -81,6 +82,7 @@ struct Generation {
   std::size_t prompt_tokens = 0;  ///< The session's position before the call.
   std::uint64_t seed = 0;
   Timing timing = {};
+  SamplingOptions sampling = {};  ///< As they were used: the caller's, the model's and the defaults together.
 
   /// The text of candidate 0.
   const std::string& text() const { return candidates.at(0).text; }

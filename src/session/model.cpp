@@ -28,6 +28,7 @@ Model::State::State(ModelParts model_parts) : parts(std::move(model_parts)), que
   runtime = {.executor = &queue,
              .tokenizer = parts.tokenizer,
              .sampling = parts.generation.sampling,
+             .states_temperature_or_min_p = parts.generation.states_temperature_or_min_p,
              .context_limit = context_limit_of(parts),
              .chunk = parts.prefill_chunk == 0 ? default_prefill_chunk : parts.prefill_chunk};
 

@@ -102,6 +102,7 @@ void Decode::record_time(double forward_seconds) {
 
 Decode::Result Decode::finish() {
   Result result = {.generation = {.prompt_tokens = turn_.prompt_size, .seed = turn_.seed, .timing = turn_.timing}};
+  result.generation.sampling = turn_.sampling;
   result.generation.timing.decode_seconds = turn_.watch.seconds();
   for (const auto& branch : branches_) {
     result.generation.candidates.push_back(std::move(branch->candidate()));

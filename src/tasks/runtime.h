@@ -24,6 +24,7 @@ struct Runtime {
   std::shared_ptr<const Tokenizer> tokenizer = {};  ///< May be null.
   std::vector<Token> end_tokens = {};
   SamplingOptions sampling = {};  ///< The model's own settings.
+  bool states_temperature_or_min_p = false;
   std::size_t context_limit = 0;
   std::size_t chunk = 0;  ///< The most tokens of one sequence to run at once.
 

@@ -11,6 +11,14 @@ namespace {
 
 constexpr std::size_t most_candidates = 1024;
 
+/// Drawn from their whole distribution, small models soon pick a token that derails them.
+constexpr float default_temperature = 0.7F;
+constexpr double default_min_p = 0.05;
+
+bool is_unfiltered(const SamplingOptions& sampling) {
+  return sampling.temperature == 1 && sampling.top_k == 0 && sampling.top_p == 1 && sampling.min_p == 0;
+}
+
 SamplingOptions sampling_options(const Runtime& runtime, const DecodeOptions& options) {
   SamplingOptions sampling = runtime.sampling;
   sampling.logit_bias.insert(sampling.logit_bias.end(), options.logit_bias.begin(), options.logit_bias.end());
@@ -22,6 +30,10 @@ SamplingOptions sampling_options(const Runtime& runtime, const DecodeOptions& op
   sampling.top_k = options.top_k.value_or(sampling.top_k);
   sampling.top_p = options.top_p.value_or(sampling.top_p);
   sampling.min_p = options.min_p.value_or(sampling.min_p);
+  if (is_unfiltered(sampling) && !options.temperature && !options.min_p && !runtime.states_temperature_or_min_p) {
+    sampling.temperature = default_temperature;
+    sampling.min_p = default_min_p;
+  }
   validate(sampling, runtime.vocabulary_size());
   return sampling;
 }
