@@ -1,1 +1,1 @@
-dunnock_room(conversation USES dunnock_chat dunnock_session)
+dunnock_library(conversation USES dunnock_chat dunnock_session)

@@ -1,1 +1,1 @@
-dunnock_room(serving USES dunnock_session)
+dunnock_library(serving USES dunnock_session)

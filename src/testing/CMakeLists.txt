@@ -1,1 +1,1 @@
-dunnock_room(testing USES dunnock_session)
+dunnock_library(testing USES dunnock_session)

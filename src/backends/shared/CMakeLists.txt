@@ -1,1 +1,1 @@
-dunnock_room(backends USES dunnock_formats dunnock_sampling)
+dunnock_library(backends USES dunnock_formats dunnock_sampling)
