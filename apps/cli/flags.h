@@ -42,6 +42,7 @@ struct TemplateFlags {
 struct TextFlags {
   std::optional<std::string> text = {};
   std::optional<std::string> file = {};
+  bool no_stdin = false;  ///< Text that is piped in is left for another program.
 };
 
 FlagGroup loading_flags(LoadOptions& load);

@@ -27,6 +27,10 @@ Flag prompt_file_flag(TextFlags& flags) {
   return {"--prompt-file", "FILE", text(flags.file), "Read the text from a file; - is standard input"};
 }
 
+Flag no_stdin_flag(TextFlags& flags) {
+  return {"--no-stdin", "", turn_on(flags.no_stdin), "Do not read a pipe or file on standard input"};
+}
+
 void require(bool condition, const char* complaint) {
   if (!condition) throw UsageError(complaint);
 }
@@ -54,6 +58,7 @@ Syntax describe(RunCommand& run) {
           model_argument(run.model.source),
           {"PROMPT", "", text(run.prompt.text), "A message to answer or, without a chat template, text to continue"},
           prompt_file_flag(run.prompt),
+          no_stdin_flag(run.prompt),
           {"--raw", "", turn_on(run.raw), "Continue the text as it is, with no chat template"},
           {"-n,--candidates", "N", count(decode.candidates, 1, most_sequences), "How many answers to generate"},
           json_flag(run.json),
@@ -71,7 +76,6 @@ Syntax describe(RunCommand& run) {
 }
 
 void check(const RunCommand& run) {
-  require(run.prompt.text || run.prompt.file || run.load_session, "PROMPT or --prompt-file is required");
   require(!(run.prompt.text && run.prompt.file), "give PROMPT or --prompt-file, not both");
   require(!((run.raw || run.load_session) && run.chat.any()),
           "--system, --template, --tools and --thinking need a chat template, which --raw and --load-session skip");
@@ -144,8 +148,9 @@ Syntax describe(ScoreCommand& score) {
       {
           model_argument(score.model.source),
           {"TARGET", "", texts(score.targets), "A continuation, with its leading space", Arity::one_or_more},
-          {"--prompt", "TEXT", text(score.prompt.text), "The text before the targets. Default: none"},
+          {"--prompt", "TEXT", text(score.prompt.text), "The text before the targets. Default: what is piped in"},
           prompt_file_flag(score.prompt),
+          no_stdin_flag(score.prompt),
           {"--temperature", "X", number(score.temperature, above_zero), "Divides the logits. Default: 1"},
           json_flag(score.json),
       }};
@@ -186,7 +191,6 @@ Syntax describe(TokenizeCommand& tokenize) {
 }
 
 void check(const TokenizeCommand& tokenize) {
-  require(tokenize.text.text || tokenize.text.file, "TEXT or --prompt-file is required");
   require(!(tokenize.text.text && tokenize.text.file), "give TEXT or --prompt-file, not both");
 }
 

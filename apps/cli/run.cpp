@@ -61,6 +61,9 @@ void answer_message(const RunCommand& command, const Model& model, const std::st
 }  // namespace
 
 void execute(const RunCommand& command) {
+  if (!command.prompt.text && !command.prompt.file && !command.load_session) {
+    throw UsageError("PROMPT or --prompt-file is required (see 'dunnock run --help')");
+  }
   const std::string prompt = read_text(command.prompt);
   ConversationOptions chat = prepare_conversation(command.chat);
   Decoding decoding = prepare_decoding(command.generation, command.model);
