@@ -31,8 +31,8 @@ include(cmake/kernel_sets.cmake)
 include(cmake/folder_library.cmake)
 
 # From the bottom up: each folder uses only those before it.
-foreach(folder base formats hub text sampling constraint chat models backends tasks session testing loading conversation
-               serving)
+foreach(folder base formats hub text sampling constraint chat options models backends tasks session testing loading
+               conversation serving)
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/library.cmake)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # The folders of src/, from the bottom up, as docs/architecture.md lists them.
-LAYERS = ["base", "formats", "hub", "text", "sampling", "constraint", "chat", "models", "backends", "tasks"]
+LAYERS = ["base", "formats", "hub", "text", "sampling", "constraint", "chat", "options", "models", "backends", "tasks"]
 LAYERS += ["session", "testing", "loading", "conversation", "serving"]
 HIDDEN_FROM_TASKS = {"formats", "hub", "models", "backends"}
 EXECUTORS = ["cpu", "cuda"]

@@ -13,6 +13,7 @@
 #include "dunnock/limits.h"
 #include "dunnock/logits.h"
 #include "dunnock/model.h"
+#include "dunnock/option_table.h"
 #include "dunnock/options.h"
 #include "dunnock/results.h"
 #include "dunnock/sampler.h"

@@ -1,0 +1,1 @@
+dunnock_library(options USES dunnock_chat dunnock_sampling)

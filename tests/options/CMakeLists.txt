@@ -1,0 +1,1 @@
+dunnock_test(options USES dunnock_options)
