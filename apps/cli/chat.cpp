@@ -8,6 +8,7 @@
 
 #include "base/atomic_file.h"
 #include "base/fail.h"
+#include "base/json.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "chat_common.h"
@@ -47,6 +48,16 @@ std::vector<Message> read_chat(const fs::path& path) {
     return messages_from_json(json);
   } catch (const Error& error) {
     fail(error.kind(), "{} is not a saved chat: {}", path.string(), error.what());
+  }
+}
+
+/// A whole request can be loaded too, but saving over it would lose all that it holds beside the messages.
+bool is_saved_chat(const fs::path& path) {
+  try {
+    read_chat(path);
+    return base::Json::load(path).is_array();
+  } catch (const Error&) {
+    return false;
   }
 }
 
@@ -167,15 +178,7 @@ class Chat {
 
   void save(std::string_view name) {
     const fs::path path = typed_path(name);
-    std::error_code no_file;
-    if (fs::file_size(path, no_file) > 0 && !no_file) {
-      try {
-        read_chat(path);
-      } catch (const Error&) {
-        fail(ErrorKind::io, "{} exists and is not a saved chat, so it is left as it is", path.string());
-      }
-    }
-    base::write_file_atomically(path, messages_to_json(messages()) + "\n");
+    base::write_file_atomically(path, {"a saved chat", is_saved_chat}, messages_to_json(messages()) + "\n");
     note_line(fmt::format("Saved {} messages to {}.", messages().size(), path.string()));
   }
 

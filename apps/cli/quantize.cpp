@@ -1,5 +1,8 @@
 #include <cstdint>
+#include <filesystem>
+#include <system_error>
 
+#include "base/atomic_file.h"
 #include "base/fail.h"
 #include "commands.h"
 #include "dunnock/convert.h"
@@ -11,6 +14,9 @@
 namespace dunnock::cli {
 
 void execute(const QuantizeCommand& command) {
+  // The library checks before it converts, but that is after a download.
+  std::error_code unreadable;
+  if (!std::filesystem::exists(command.model, unreadable)) base::check_writable(command.output, base::gguf_file);
   // Ctrl-C unwinds rather than exits, which removes the unfinished file.
   const Cancellable cancellable;
   const auto stop_if_interrupted = [] {

@@ -57,6 +57,12 @@ void sync_folder(const std::filesystem::path& folder) {
   close(descriptor);
 }
 
+void require_kind(const std::filesystem::path& path, FileKind kind) {
+  std::error_code absent;
+  if (std::filesystem::file_size(path, absent) == 0 || absent || kind.matches(path)) return;
+  fail(ErrorKind::io, "{} exists and is not {}, so it is left as it is", path.string(), kind.name);
+}
+
 }  // namespace
 
 void remove_abandoned_parts(const std::filesystem::path& folder) {
@@ -72,7 +78,7 @@ void remove_abandoned_parts(const std::filesystem::path& folder) {
   }
 }
 
-AtomicFile::AtomicFile(std::filesystem::path path) : path_(followed(path)) {
+AtomicFile::AtomicFile(std::filesystem::path path, FileKind kind) : kind_(kind), path_(followed(path)) {
   if (path.empty()) fail(ErrorKind::invalid_argument, "the name of the file to write is empty");
   struct stat old = {};
   // By the name as given, so that the system's rules hold on whose links may be followed, as in /tmp.
@@ -82,6 +88,7 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(followed(path)) {
   if (replaces && (!S_ISREG(old.st_mode) || access(path_.c_str(), F_OK) != 0)) {
     fail(ErrorKind::io, "cannot write {}: not a regular file", path.string());
   }
+  require_kind(path, kind);
 
   int descriptor = open_nameless(folder_of(path_));
   if (descriptor < 0) {
@@ -116,6 +123,7 @@ void AtomicFile::flush() {
 void AtomicFile::commit() {
   flush();
   file_->sync();
+  require_kind(file_->path(), kind_);  // Another file may have come there during the work.
   if (temporary_.empty()) {
     // A link cannot replace a file, so the new one gets a name of its own first.
     temporary_ = temporary_beside(path_);
@@ -129,10 +137,12 @@ void AtomicFile::commit() {
   sync_folder(folder_of(path_));
 }
 
-void write_file_atomically(const std::filesystem::path& path, std::string_view content) {
-  AtomicFile file(path);
+void write_file_atomically(const std::filesystem::path& path, FileKind kind, std::string_view content) {
+  AtomicFile file(path, kind);
   file.write(content);
   file.commit();
 }
+
+void check_writable(const std::filesystem::path& path, FileKind kind) { const AtomicFile unused(path, kind); }
 
 }  // namespace dunnock::base

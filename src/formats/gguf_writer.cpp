@@ -131,7 +131,7 @@ void GgufWriter::write(const std::filesystem::path& path, const Progress& progre
   std::uint64_t total = 0;
   for (const PendingTensor& tensor : tensors_) total += tensor.rows * tensor.row_bytes;
 
-  base::AtomicFile file(path);
+  base::AtomicFile file(path, base::gguf_file);
   file.write(header());
   pad(file);
   std::uint64_t done = 0;

@@ -147,7 +147,8 @@ void Cache::set_commit(const std::string& revision, const std::string& commit) c
   if (commit_of(revision) == commit) return;
   const fs::path ref = folder_ / "refs" / revision;
   fs::create_directories(ref.parent_path());
-  base::write_file_atomically(ref, commit);
+  // The cache names this file, and not the user, so a damaged one is replaced too.
+  base::write_file_atomically(ref, {"a commit's hash", [](const fs::path& /*file*/) { return true; }}, commit);
 }
 
 }  // namespace dunnock::hub

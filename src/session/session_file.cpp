@@ -18,7 +18,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "numbers are written as they lie in memory");
 
-constexpr std::string_view magic = "DUNNOCKS";
+constexpr std::string_view magic = base::session_magic;
 constexpr std::uint64_t format_version = 1;
 
 /// A KV cache may be reused only under the same one.
@@ -26,7 +26,7 @@ std::string arithmetic_of(const ModelParts& model) { return model.executor->info
 
 class Writer {
  public:
-  explicit Writer(const std::filesystem::path& path) : file_(path) {}
+  explicit Writer(const std::filesystem::path& path) : file_(path, base::session_file) {}
 
   void bytes(std::span<const std::byte> bytes) {
     checksum_.update(bytes);

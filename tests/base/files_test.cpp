@@ -24,6 +24,8 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::string_literals;
 
+const FileKind any_file = {"a file", [](const fs::path& /*file*/) { return true; }};
+
 std::ptrdiff_t entries(const test::TempDir& folder) { return std::distance(fs::directory_iterator(folder.path()), {}); }
 
 TEST(Utf8, EveryCharacterReadsBack) {
@@ -130,11 +132,11 @@ TEST(AtomicFile, ReplacesAFileOnlyOnCommit) {
   const fs::path path = folder.write("saved", "old");
   fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
   const std::string large(100'000, 'x');
-  AtomicFile(path).write(large);
+  AtomicFile(path, any_file).write(large);
   EXPECT_EQ(read_file(path), "old");
   EXPECT_EQ(entries(folder), 1);
 
-  AtomicFile file(path);
+  AtomicFile file(path, any_file);
   file.write("a");
   file.write(large);
   file.write("z");
@@ -143,21 +145,49 @@ TEST(AtomicFile, ReplacesAFileOnlyOnCommit) {
   EXPECT_EQ(read_file(path), 'a' + large + 'z');
   EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_EQ(entries(folder), 1);
-  EXPECT_ERROR(AtomicFile(folder / "absent/saved"), not_found, "absent/saved");
-  EXPECT_ERROR(AtomicFile(folder.path()), io, "not a regular file");
+  EXPECT_ERROR(AtomicFile(folder / "absent/saved", any_file), not_found, "absent/saved");
+  EXPECT_ERROR(AtomicFile(folder.path(), any_file), io, "not a regular file");
+}
+
+TEST(AtomicFile, ReplacesOnlyAnEmptyFileOrOneOfItsKind) {
+  const test::TempDir folder;
+  const std::string session = "DUNNOCKS\1\0\0\0\0\0\0\0"s;
+  const std::string gguf = "GGUF\3\0\0\0"s;
+  for (const auto& [kind, own] : {std::pair{session_file, session}, {gguf_file, gguf}}) {
+    for (const std::string& old : {""s, session, gguf, "\n"s, "GGUF"s, "GGUF is a format"s, "DUNNOCKS ARE BIRDS"s}) {
+      const fs::path path = folder.write("old", old);
+      if (old.empty() || old == own) {
+        write_file_atomically(path, kind, "new");
+        EXPECT_EQ(read_file(path), "new");
+      } else {
+        EXPECT_ERROR(check_writable(path, kind), io, "old exists and is not " + std::string(kind.name));
+        EXPECT_EQ(read_file(path), old);
+      }
+    }
+  }
+  check_writable(folder / "new", gguf_file);
+  EXPECT_EQ(entries(folder), 1);
+}
+
+TEST(AtomicFile, KeepsAFileOfAnotherKindThatCameDuringTheWork) {
+  const test::TempDir folder;
+  AtomicFile file(folder / "saved", session_file);
+  folder.write("saved", "notes");
+  EXPECT_ERROR(file.commit(), io, "left as it is");
+  EXPECT_EQ(read_file(folder / "saved"), "notes");
 }
 
 TEST(AtomicFile, RefusesAnUnusableNameAtOnce) {
   const test::TempDir folder;
-  EXPECT_ERROR(AtomicFile(""), invalid_argument, "empty");
-  EXPECT_ERROR(AtomicFile(folder / std::string(300, 'x')), io, "too long");
+  EXPECT_ERROR(AtomicFile("", any_file), invalid_argument, "empty");
+  EXPECT_ERROR(AtomicFile(folder / std::string(300, 'x'), any_file), io, "too long");
 }
 
 TEST(AtomicFile, WritesThroughALink) {
   const test::TempDir folder;
   const fs::path target = folder.write("saved", "old");
   fs::create_symlink("saved", folder / "link");
-  write_file_atomically(folder / "link", "new");
+  write_file_atomically(folder / "link", any_file, "new");
   EXPECT_TRUE(fs::is_symlink(folder / "link"));
   EXPECT_EQ(read_file(target), "new");
 }
@@ -167,7 +197,7 @@ TEST(AtomicFile, MakesTheFileThatLinksLeadTo) {
   fs::create_directory(folder / "disk");
   fs::create_symlink("disk/link", folder / "link");
   fs::create_symlink("saved", folder / "disk/link");
-  write_file_atomically(folder / "link", "new");
+  write_file_atomically(folder / "link", any_file, "new");
   EXPECT_TRUE(fs::is_symlink(folder / "link"));
   EXPECT_EQ(read_file(folder / "disk/saved"), "new");
 }
@@ -175,10 +205,10 @@ TEST(AtomicFile, MakesTheFileThatLinksLeadTo) {
 TEST(AtomicFile, RefusesALinkThatLeadsToNoName) {
   const test::TempDir folder;
   fs::create_symlink("loop", folder / "loop");
-  EXPECT_ERROR(AtomicFile(folder / "loop"), io, "cannot write");
+  EXPECT_ERROR(AtomicFile(folder / "loop", any_file), io, "cannot write");
   const int descriptor = open(folder.write("gone", "").c_str(), O_WRONLY);
   fs::remove(folder / "gone");
-  EXPECT_ERROR(AtomicFile("/dev/fd/" + std::to_string(descriptor)), io, "cannot write");
+  EXPECT_ERROR(AtomicFile("/dev/fd/" + std::to_string(descriptor), any_file), io, "cannot write");
   close(descriptor);
   EXPECT_EQ(entries(folder), 1);
 }
@@ -187,7 +217,7 @@ TEST(AtomicFile, AKillLosesNothingAndItsPartGoesInADay) {
   const test::TempDir folder;
   const fs::path path = folder.write("saved", "old");
   if (fork() == 0) {
-    AtomicFile file(path);
+    AtomicFile file(path, any_file);
     file.write(std::string(100'000, 'x'));
     raise(SIGKILL);
   }
@@ -216,7 +246,7 @@ TEST(AtomicFile, AFullDiskLosesNothing) {
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   setrlimit(RLIMIT_FSIZE, &small);
   const auto failed =
-      test::throws([&] { write_file_atomically(path, std::string(2000, 'x')); }, ErrorKind::io, "saved");
+      test::throws([&] { write_file_atomically(path, any_file, std::string(2000, 'x')); }, ErrorKind::io, "saved");
   setrlimit(RLIMIT_FSIZE, &usual);
   std::signal(SIGXFSZ, handler);
   EXPECT_TRUE(failed);

@@ -16,6 +16,8 @@ from tiny_models import edit_json, llama_tensors, write_llama
 TEXT = "A hedge sparrow is no sparrow at all: its thin bill takes insects, and in the winter the smallest of seeds." * 2
 TEXT = TEXT[:128]
 
+OLD_GGUF = b"GGUF\3\0\0\0old"
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
@@ -89,9 +91,9 @@ def test_a_full_disk_leaves_the_old_file(dunnock, folder, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
 
     output = tmp_path / "out.gguf"
-    output.write_text("old")
+    output.write_bytes(OLD_GGUF)
     assert f"cannot write {output}" in dunnock("quantize", folder, output, status=1, caps=little_room).stderr
-    assert output.read_text() == "old"
+    assert output.read_bytes() == OLD_GGUF
     assert list(tmp_path.iterdir()) == [output]
 
 
@@ -107,13 +109,13 @@ def bytes_being_written(process, folder):
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="it watches the process through /proc")
 def test_a_kill_leaves_the_old_file(dunnock, smollm, tmp_path):
     output = tmp_path / "out.gguf"
-    output.write_text("old")
+    output.write_bytes(OLD_GGUF)
     with subprocess.Popen([dunnock.path, "quantize", smollm, output]) as process:
         while process.poll() is None and not bytes_being_written(process, tmp_path):
             time.sleep(0.001)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    assert output.read_bytes() == b"old"
+    assert output.read_bytes() == OLD_GGUF
     assert [path for path in tmp_path.iterdir() if path.suffix != ".part"] == [output]
 
 
