@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/os/terminal.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "dunnock/constraints.h"
@@ -52,6 +53,15 @@ std::shared_ptr<const Constraint> compile_constraint(const GenerationFlags& flag
 
 std::string read_text(const TextFlags& flags) {
   return flags.file ? base::read_text_file(*flags.file) : flags.text.value_or("");
+}
+
+std::string read_piped_text(const TextFlags& flags) {
+  if (flags.file || flags.no_stdin || !(base::input_is_pipe() || base::input_is_file())) return {};
+  const auto on_wait = [&] {
+    note_line(flags.text ? "Waiting for the end of standard input. --no-stdin leaves it unread."
+                         : "Waiting for the end of standard input.");
+  };
+  return base::decode_text(base::read_file("-", base::max_text_file_bytes, on_wait), "standard input");
 }
 
 DownloadProgress show_downloads() {

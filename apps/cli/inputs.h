@@ -15,6 +15,9 @@ namespace dunnock::cli {
 /// The argument, or the text of the file. Empty if neither was given.
 std::string read_text(const TextFlags& flags);
 
+/// The text of a pipe or file on standard input. Empty for a terminal, and where the flags name a file or forbid it.
+std::string read_piped_text(const TextFlags& flags);
+
 /// Shows each download: as a bar on a terminal, and elsewhere as one line.
 DownloadProgress show_downloads();
 

@@ -1,6 +1,7 @@
 #include <string>
 #include <utility>
 
+#include "base/atomic_file.h"
 #include "base/fail.h"
 #include "chat_common.h"
 #include "commands.h"
@@ -11,6 +12,21 @@
 
 namespace dunnock::cli {
 namespace {
+
+/// Piped text goes before the question, with one blank line between, or is the prompt.
+std::string read_prompt(const RunCommand& command) {
+  const TextFlags& flags = command.prompt;
+  std::string question = read_text(flags);
+  if (command.load_session) return question;
+  std::string piped = read_piped_text(flags);
+  if (piped.empty()) {
+    if (flags.text || flags.file) return question;
+    throw UsageError("PROMPT or --prompt-file is required (see 'dunnock run --help')");
+  }
+  if (question.empty() || question == "-") return piped;
+  piped.erase(piped.find_last_not_of('\n') + 1);
+  return piped.empty() ? question : piped + "\n\n" + question;
+}
 
 /// Prints what `generate` streams to the callback that it is given, or with --json what it returns.
 template <class Generate>
@@ -61,13 +77,12 @@ void answer_message(const RunCommand& command, const Model& model, const std::st
 }  // namespace
 
 void execute(const RunCommand& command) {
-  if (!command.prompt.text && !command.prompt.file && !command.load_session) {
-    throw UsageError("PROMPT or --prompt-file is required (see 'dunnock run --help')");
-  }
-  const std::string prompt = read_text(command.prompt);
+  if (command.save_session) base::check_writable(*command.save_session, base::session_file);
   ConversationOptions chat = prepare_conversation(command.chat);
   Decoding decoding = prepare_decoding(command.generation, command.model);
   decoding.options.logprobs = command.json;
+  // After the other files, so that one that is given as `-` has taken standard input and left none for the prompt.
+  const std::string prompt = read_prompt(command);
   const Model model = load_model(command.model);
   if (command.raw || command.load_session || !(command.chat.any() || has_chat_template(model))) {
     continue_text(command, model, prompt, decoding.options);

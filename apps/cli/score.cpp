@@ -48,7 +48,8 @@ void print_ranking(const std::vector<std::string>& targets, const std::vector<Sc
 }  // namespace
 
 void execute(const ScoreCommand& command) {
-  const std::string prompt = read_text(command.prompt);
+  const std::string prompt =
+      command.prompt.text || command.prompt.file ? read_text(command.prompt) : read_piped_text(command.prompt);
   Session session = load_model(command.model).session();
   if (!prompt.empty()) {
     ProgressBar bar("Reading", ProgressBar::Unit::tokens);

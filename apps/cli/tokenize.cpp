@@ -10,10 +10,9 @@
 namespace dunnock::cli {
 
 void execute(const TokenizeCommand& command) {
-  if (!command.text.text && !command.text.file) {
-    throw UsageError("TEXT or --prompt-file is required (see 'dunnock tokenize --help')");
-  }
-  const std::string text = read_text(command.text);
+  const bool given = command.text.text || command.text.file;
+  const std::string text = given ? read_text(command.text) : read_piped_text(command.text);
+  if (!given && text.empty()) throw UsageError("TEXT or --prompt-file is required (see 'dunnock tokenize --help')");
   const auto tokenizer = Model::load_tokenizer(command.model, {.progress = show_downloads()});
   const std::vector<Token> tokens = tokenizer->encode(text, {.control_tokens = !command.plain});
 

@@ -36,14 +36,18 @@ std::uint64_t File::size() const {
   return static_cast<std::uint64_t>(status.st_size);
 }
 
+bool File::await_input(std::chrono::milliseconds time) const {
+  pollfd readable = {.fd = descriptor_, .events = POLLIN, .revents = 0};
+  return poll(&readable, 1, static_cast<int>(time.count())) > 0;
+}
+
 std::size_t File::read(std::span<char> buffer) const {
   while (true) {
     const ssize_t count = ::read(descriptor_, buffer.data(), buffer.size());
     if (count >= 0) return static_cast<std::size_t>(count);
     if (errno == EAGAIN) {
       // Another program may have left a pipe or terminal that it shares with us non-blocking.
-      pollfd readable = {.fd = descriptor_, .events = POLLIN, .revents = 0};
-      poll(&readable, 1, -1);
+      await_input(std::chrono::hours(1));
     } else if (errno != EINTR) {
       fail_system("read", path_);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -26,6 +27,8 @@ class File {
   const std::filesystem::path& path() const { return path_; }
   std::uint64_t size() const;
 
+  /// Waits up to `time` for bytes or the end, and says whether either came.
+  bool await_input(std::chrono::milliseconds time) const;
   /// Returns the number of bytes read, and 0 at the end.
   std::size_t read(std::span<char> buffer) const;
   void write(std::string_view bytes) const;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <utility>
 
 #include "base/ascii.h"
@@ -59,10 +60,10 @@ std::string opening_of(std::string_view start) {
 
 }  // namespace
 
-std::string read_file(const std::filesystem::path& path, std::size_t max_bytes) {
+std::string read_file(const std::filesystem::path& path, std::size_t max_bytes, std::function<void()> on_wait) {
   // Linux cannot open /dev/stdin where it is a socket, as it is under Node.js.
-  const File file =
-      path == "-" || path == "/dev/stdin" ? File(dup(STDIN_FILENO), "standard input") : File(path, O_RDONLY);
+  const bool standard_input = path == "-" || path == "/dev/stdin" || path == "/dev/fd/0";
+  const File file = standard_input ? File(dup(STDIN_FILENO), "standard input") : File(path, O_RDONLY);
   const auto check_size = [&](std::uint64_t size) {
     if (size <= max_bytes) return;
     fail(ErrorKind::bad_file, "{} is larger than the limit of {} bytes", file.path().string(), max_bytes);
@@ -71,11 +72,15 @@ std::string read_file(const std::filesystem::path& path, std::size_t max_bytes) 
   std::string bytes;
   bytes.reserve(file.size());
   std::string buffer(1 << 16, '\0');
-  while (const std::size_t count = file.read(buffer)) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  while (true) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    if (on_wait && !file.await_input(std::max(left, {}))) std::exchange(on_wait, {})();
+    const std::size_t count = file.read(buffer);
+    if (count == 0) return bytes;
     check_size(bytes.size() + count);
     bytes.append(buffer, 0, count);
   }
-  return bytes;
 }
 
 std::string decode_text(std::string bytes, std::string_view name) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -9,8 +10,10 @@ namespace dunnock::base {
 
 inline constexpr std::size_t max_text_file_bytes = std::size_t{256} << 20;
 
-/// The bytes of a file or pipe as they are. "-" is standard input.
-std::string read_file(const std::filesystem::path& path, std::size_t max_bytes = max_text_file_bytes);
+/// The bytes of a file or pipe as they are. "-" is standard input. `on_wait` is called once if a pipe keeps the
+/// reader waiting after its first second.
+std::string read_file(const std::filesystem::path& path, std::size_t max_bytes = max_text_file_bytes,
+                      std::function<void()> on_wait = {});
 
 /// Text as people save it, as valid UTF-8: a byte order mark is dropped, UTF-16 that starts with one is converted, and
 /// CRLF becomes LF. Any other encoding is an error that speaks of `name`.
