@@ -1,6 +1,7 @@
 #include "hub/names.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/ascii.h"
@@ -12,6 +13,7 @@ namespace {
 
 constexpr std::size_t none = std::string_view::npos;
 constexpr std::string_view extension = ".gguf";
+constexpr auto drafter_kinds = std::to_array<std::string_view>({"mtp", "eagle3", "dflash", "dspark"});
 
 bool is_name(std::string_view text) {
   constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789_.-";
@@ -55,6 +57,17 @@ bool has_tag(std::string_view stem, std::string_view tag) {
   return false;
 }
 
+/// `file` is in lower case.
+bool is_companion(const std::string& file) {
+  const std::string path = '/' + file;
+  const auto is_drafter = [&](std::string_view kind) {
+    const std::string start = '/' + std::string(kind);
+    return path.find(start + '/') != none || path.compare(path.rfind('/'), start.size() + 1, start + '-') == 0;
+  };
+  return file.find("mmproj") != none || file.ends_with("imatrix.gguf") ||
+         std::ranges::any_of(drafter_kinds, is_drafter);
+}
+
 }  // namespace
 
 std::optional<ModelName> parse_model_name(std::string_view text) {
@@ -87,7 +100,7 @@ std::vector<std::string> gguf_models(const std::vector<std::string>& files) {
   std::vector<std::string> models;
   for (const std::string& file : all) {
     const std::string lower = base::lower_case(file);
-    if (!lower.ends_with(extension) || lower.find("mmproj") != none || lower.ends_with("imatrix.gguf")) continue;
+    if (!lower.ends_with(extension) || is_companion(lower)) continue;
     if (const std::string_view part = part_numbers(file); !part.empty() && !part.starts_with("-00001")) continue;
     const std::string unsplit = stem_of(file).append(extension);
     if (unsplit == file || !all.contains(unsplit)) models.push_back(file);  // Some are offered both ways.
@@ -95,19 +108,28 @@ std::vector<std::string> gguf_models(const std::vector<std::string>& files) {
   return models;
 }
 
+std::vector<std::string> without_likely_drafters(const std::vector<std::string>& models) {
+  std::vector<std::string> plain = models;
+  std::erase_if(plain, [](const std::string& model) {
+    const std::string stem = base::lower_case(stem_of(model));
+    return std::ranges::any_of(drafter_kinds, [&](std::string_view kind) { return has_tag(stem, kind); });
+  });
+  return plain.empty() ? models : plain;
+}
+
 std::vector<std::string> pick_gguf(const std::vector<std::string>& models, std::string_view tag) {
   if (tag.empty()) {
     for (const std::string_view usual : {"Q4_K_M", "Q8_0", "Q4_0"}) {
       if (auto picked = pick_gguf(models, usual); !picked.empty()) return picked;
     }
-    return models;
+    return without_likely_drafters(models);
   }
   const std::string wanted = base::lower_case(tag);
-  std::vector<std::string> picked;
   for (const std::string& model : models) {
     if (base::lower_case(model) == wanted) return {model};
-    if (has_tag(base::lower_case(stem_of(model)), wanted)) picked.push_back(model);
   }
+  std::vector<std::string> picked = without_likely_drafters(models);
+  std::erase_if(picked, [&](const std::string& model) { return !has_tag(base::lower_case(stem_of(model)), wanted); });
   return picked;
 }
 

@@ -25,8 +25,13 @@ bool is_etag(std::string_view text);
 /// Whether a file of this name stays in its folder, and its path can be printed.
 bool is_file_name(std::string_view text);
 
-/// The GGUF models among `files`, each by its only or its first file. Projectors and calibration data are no models.
+/// The GGUF models among `files`, each by its only or its first file. Projectors, drafters and calibration data go with
+/// a model, and are none.
 std::vector<std::string> gguf_models(const std::vector<std::string>& files);
+
+/// A name such as x-F16-MTP.gguf is a drafter's where it stands beside plain names. Where all names are like it, they
+/// are those of whole models that include their drafter.
+std::vector<std::string> without_likely_drafters(const std::vector<std::string>& models);
 
 /// The models that `tag` picks: a type such as Q4_K_M in any letter case, or a file's name.
 /// An empty tag picks the only model, or else the usual type.

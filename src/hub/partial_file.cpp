@@ -2,7 +2,11 @@
 
 #include <fcntl.h>
 
+#include <string>
+
 #include "base/fail.h"
+#include "hub/checksum.h"
+#include "hub/names.h"
 
 namespace dunnock::hub {
 
@@ -20,6 +24,10 @@ PartialFile::PartialFile(const std::filesystem::path& target, std::uint64_t tota
 
   std::string buffer(1 << 20, '\0');
   while (const std::size_t length = file_.read(buffer)) count({buffer.data(), length});
+}
+
+bool PartialFile::has_checksum(std::string_view checksum) const {
+  return checksum == (is_hex(checksum, 64) ? hash_.hex() : git_id_of(file_.path()));
 }
 
 void PartialFile::append(std::string_view bytes) {

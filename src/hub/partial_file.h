@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <string>
 #include <string_view>
 
 #include "base/checksum.h"
@@ -18,7 +17,8 @@ class PartialFile {
   PartialFile(const std::filesystem::path& target, std::uint64_t total, Progress& progress);
 
   std::uint64_t size() const { return size_; }
-  std::string sha256() const { return hash_.hex(); }
+  /// `checksum` is either of the two that the Hub states.
+  bool has_checksum(std::string_view checksum) const;
 
   void append(std::string_view bytes);
   void clear();

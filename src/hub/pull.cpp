@@ -1,8 +1,14 @@
+#include <algorithm>
+#include <set>
+
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/json.h"
+#include "base/text_file.h"
 #include "base/utf8.h"
 #include "dunnock/hub.h"
 #include "hub/cache.h"
+#include "hub/checksum.h"
 #include "hub/remote.h"
 #include "hub/selection.h"
 #include "hub/settings.h"
@@ -12,6 +18,19 @@ namespace hub {
 namespace {
 
 namespace fs = std::filesystem;
+
+bool is_settings_file(const fs::path& name) { return name.extension() == ".json" || name.extension() == ".jinja"; }
+
+/// Whether a file of settings is still one, whatever was changed in it.
+bool is_readable(const fs::path& file, const fs::path& name) {
+  if (name.extension() != ".json") return fs::file_size(file) > 0;
+  try {
+    base::Json::load(file);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 /// Brings one commit's files into the cache.
 class Puller {
@@ -30,12 +49,7 @@ class Puller {
 
     for (const std::string& file : selection.settings) fetch(file);
     for (const std::string& file : selection.weights) fetch(file);
-    for (const std::string& file : selection.weights_with_shards(snapshot)) {
-      fetch(file);
-      if (!is_cut_short(file)) continue;
-      discard(file);
-      fetch(file);
-    }
+    for (const std::string& file : selection.weights_with_shards(snapshot)) fetch(file);
     for (const std::string& file : selection.missed) {
       if (!listing_.files.contains(file)) cache_->mark_absent(listing_.commit, file);
     }
@@ -54,34 +68,46 @@ class Puller {
     return cache_->snapshot(listing_.commit) / name;
   }
 
-  /// Whether the cache has only the start of a large file, as after a copy of the cache that broke off.
-  bool is_cut_short(const std::string& name) const {
+  /// Whether `file`, the cache's copy of `name`, has neither the Hub's bytes nor a person's edit of them.
+  bool is_damaged(const fs::path& file, const std::string& name) {
     const auto listed = listing_.files.find(name);
-    if (listed == listing_.files.end() || !is_hex(listed->second.blob, 64)) return false;
-    std::error_code absent;
-    return fs::file_size(pointer_to(name), absent) < listed->second.size && !absent;
+    if (listed == listing_.files.end() || !fs::exists(file)) return false;
+    // Some mirrors list no checksums, but a blob is named by its own.
+    std::set<std::string> checksums = {listed->second.blob, fs::canonical(file).filename().string()};
+    std::erase_if(checksums, [](const std::string& text) { return !is_hex(text, 40) && !is_hex(text, 64); });
+    const auto fits = [&](const std::string& checksum) {
+      if (is_hex(checksum, 64)) return sha256_of(file, progress_) == checksum;
+      return fs::file_size(file) <= base::max_text_file_bytes && git_id_of(file) == checksum;
+    };
+    if (checksums.empty() || std::ranges::any_of(checksums, fits)) return false;
+    const bool is_edited = is_settings_file(name) && is_readable(file, name) &&
+                           fs::file_size(file) != remote_.describe(listing_, name).size;
+    return !is_edited;
   }
 
-  void discard(const std::string& name) {
-    const std::string& etag = listing_.files.at(name).blob;
-    const auto lock = cache_->lock(etag, progress_);
-    if (!is_cut_short(name)) return;  // Another program has mended it.
-    std::error_code unrelated;
-    if (fs::equivalent(pointer_to(name), cache_->blob(etag), unrelated)) fs::remove(cache_->blob(etag));
-    fs::remove(pointer_to(name));
+  /// An edit that leaves the size as it was looks like damage, so settings are set aside and not deleted.
+  void discard_if_damaged(const fs::path& file, const std::string& name, const std::string& etag) {
+    if (fs::is_symlink(file) || !is_damaged(file, name)) return;
+    if (is_settings_file(name)) {
+      fs::rename(file, cache_->blob(etag + ".replaced"));
+    } else {
+      fs::remove(file);
+    }
   }
 
   void fetch(const std::string& name) {
     const fs::path pointer = pointer_to(name);
-    if (fs::exists(pointer)) return;
+    if (!fetched_.insert(name).second || (fs::exists(pointer) && !is_damaged(pointer, name))) return;
     const RemoteFile file = remote_.describe(listing_, name);
     const fs::path blob = cache_->blob(file.etag);
+    fs::create_directories(blob.parent_path());
     progress_.start(name, file.size);
+    // Another program may have fetched or mended it by the time that the lock is free.
     const auto lock = cache_->lock(file.etag, progress_);
-    if (!fs::exists(pointer) && !fs::exists(blob)) {
-      fs::create_directories(blob.parent_path());
-      remote_.download(file, blob);
-    }
+    if (std::error_code absent; fs::is_symlink(pointer) && !fs::equivalent(pointer, blob, absent)) fs::remove(pointer);
+    discard_if_damaged(pointer, name, file.etag);
+    discard_if_damaged(blob, name, file.etag);
+    if (!fs::exists(pointer) && !fs::exists(blob)) remote_.download(file, blob);
     cache_->link(listing_.commit, name, file.etag);
     progress_.finish();
   }
@@ -98,6 +124,7 @@ class Puller {
   Progress progress_;
   Remote remote_;
   Listing listing_;
+  std::set<std::string> fetched_;
 };
 
 fs::path from_hub(const ModelName& name, const PullOptions& options) {
@@ -124,7 +151,7 @@ fs::path from_hub(const ModelName& name, const PullOptions& options) {
 /// A folder with nothing but GGUF files stands for its model.
 fs::path from_disk(const fs::path& path) {
   if (!fs::is_directory(path) || fs::exists(path / "config.json")) return path;
-  const auto models = gguf_models(files_in(path, false));
+  const auto models = without_likely_drafters(gguf_models(files_in(path, false)));
   if (models.size() > 1) {
     fail(ErrorKind::invalid_argument, "{} holds {} GGUF models: name one, such as {}", path.string(), models.size(),
          (path / models[0]).string());

@@ -167,11 +167,13 @@ RemoteFile Remote::describe(const Listing& listing, const std::string& name) {
   if (!is_etag(file.etag)) {
     fail(ErrorKind::io, "cannot download {}: its ETag \"{}\" is unusable", subject, base::printable(file.etag));
   }
-  if (is_hex(linked, 64)) file.sha256 = linked;
-  if (is_hex(listed->second.blob, 64)) file.sha256 = listed->second.blob;
+  if (is_hex(linked, 64)) file.checksum = linked;
+  // For a large file, some mirrors list the SHA-1 of its pointer in Git, which is then not its ETag.
+  const std::string& blob = listed->second.blob;
+  if (is_hex(blob, 64) || blob == file.etag) file.checksum = blob;
 
   // The listing counts first: a proxy that has half a file, or a page in its place, states the length of that.
-  auto size = listed->second.blob.empty() ? std::nullopt : listed->second.size;
+  auto size = blob.empty() ? std::nullopt : listed->second.size;
   if (!size) size = response.number("x-linked-size");
   if (!size) size = response.number("content-length");
   if (!size) size = listed->second.size;
@@ -192,13 +194,14 @@ void Remote::download(const RemoteFile& file, const std::filesystem::path& targe
       furthest = std::max(furthest, partial.size());
       return response;
     });
-    if (partial.size() == file.size && (file.sha256.empty() || partial.sha256() == file.sha256)) {
+    if (partial.size() == file.size && (file.checksum.empty() || partial.has_checksum(file.checksum))) {
       partial.commit();
       return;
     }
     partial.clear();
   }
-  fail(ErrorKind::io, "{} came damaged: its SHA-256 is not the one that the Hub states", subject);
+  fail(ErrorKind::io, "{} came damaged: its {} is not the one that the Hub states", subject,
+       is_hex(file.checksum, 40) ? "SHA-1" : "SHA-256");
 }
 
 Response Remote::persist(const std::string& subject, bool patient, const std::function<Response(bool&)>& attempt) {

@@ -28,8 +28,8 @@ struct Listing {
 struct RemoteFile {
   std::string name = {};
   std::string url = {};
-  std::string etag = {};    ///< Names its blob in the cache.
-  std::string sha256 = {};  ///< Empty if the Hub has none.
+  std::string etag = {};      ///< Names its blob in the cache.
+  std::string checksum = {};  ///< Its SHA-256, or Git's SHA-1. Empty if the Hub states none.
   std::uint64_t size = 0;
 };
 

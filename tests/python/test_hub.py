@@ -240,6 +240,35 @@ def test_a_tag_that_picks_none_or_several_lists_the_choices(hub, refusal):
     assert refusal(NAME + ":Q8_0").endswith("Large-Q8_0.gguf, Tiny-1B.Q8_0.gguf")
 
 
+@pytest.mark.parametrize(
+    "companion",
+    [
+        "MTP/x-{}-MTP.gguf",
+        "mtp-x-{}.gguf",
+        "eagle3-x-{}.gguf",
+        "Q/DFlash-x-{}.gguf",
+        "x-{}-MTP.gguf",
+        "x.mmproj-{}.gguf",
+    ],
+)
+def test_a_companion_is_never_the_model(hub, pull, refusal, load, tmp_path, companion):
+    files = {"x-Q8_0.gguf": b"model"} | {companion.format(kind): kind.encode() for kind in ("F16", "Q8_0", "Q4_K_M")}
+    hub.publish(NAME, files)
+    assert 'no GGUF file for "F16"; it has ' in refusal(NAME + ":F16")
+    assert pull(NAME + ":Q8_0").read_bytes() == pull().read_bytes() == b"model"
+    for name, data in files.items():
+        (tmp_path / "local" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "local" / name).write_bytes(data)
+    assert load(tmp_path / "local").read_bytes() == b"model"
+
+
+def test_a_model_that_includes_its_drafter_is_a_model(hub, pull):
+    hub.publish(NAME, {"x-MTP-Q8_0.gguf": b"whole", "x-MTP-F16.gguf": b"larger", "mtp-x-Q8_0.gguf": b"drafter"})
+    assert pull(NAME + ":Q8_0").read_bytes() == b"whole"
+    hub.publish(NAME, {"x-MTP-F16.gguf": b"larger", "x-F16.gguf": b"plain"})
+    assert pull(NAME + ":x-MTP-F16.gguf").read_bytes() == b"larger"
+
+
 def test_list_shows_what_is_whole_by_names_that_load(hub, dunnock, pull, load):
     assert dunnock.json("list") == {"models": []}
     hub.publish("owner/gguf", GGUFS)
@@ -326,6 +355,38 @@ def test_pull_mends_weights_that_were_cut_short_and_keeps_edited_settings(pull):
     os.truncate(snapshot / WEIGHTS, 1000)
     (snapshot / "config.json").write_bytes(b"{}")
     assert content(pull()) == NEEDED | {"config.json": b"{}"}
+
+
+@pytest.mark.parametrize("layout", ["links", "no links", "no checksums listed"])
+def test_pull_mends_files_of_the_right_size_and_wrong_bytes(hub, pull, cache, layout):
+    hub.has_tree = layout != "no checksums listed"
+    snapshot = pull()
+    for name, data in NEEDED.items():
+        if layout == "no links":
+            (snapshot / name).resolve().replace(snapshot / name)
+        (snapshot / name).write_bytes(data.replace(b"llama", b"llamb") if name == "config.json" else data[::-1])
+    assert content(pull()) == NEEDED
+    assert b'{"model_type": "llamb"}' in content(cache).values()  # It may have been an edit.
+    hub.requests.clear()
+    pull()
+    assert all(request.path.startswith("/api/") for request in hub.requests)
+
+
+def test_pull_mends_settings_that_were_cut_short(pull):
+    snapshot = pull()
+    for name in SETTINGS:
+        os.truncate(snapshot / name, 1 if name.endswith(".json") else 0)
+    assert content(pull()) == NEEDED
+
+
+def test_small_files_of_any_length_are_checked_as_they_come(hub, pull, refusal):
+    files = NEEDED | {f"additional_chat_templates/{size}.jinja": b"x" * size for size in (0, 47, 48, 55, 56, 1000)}
+    hub.publish(NAME, files)
+    hub.intercept = lambda request: hub.faults.update({"config.json": ["damaged"]})
+    assert "config.json of owner/model came damaged" in refusal()
+    answer(hub, "nothing")
+    hub.faults.clear()
+    assert content(pull()) == files
 
 
 def test_pull_mends_a_shard_that_a_new_commit_still_has(hub, pull):
