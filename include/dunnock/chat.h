@@ -43,14 +43,15 @@ struct Message {
   bool operator==(const Message&) const = default;
 };
 
-/// Reads and writes a JSON array in the shape of OpenAI's chat API.
+/// Reads and writes a JSON array in the shape of OpenAI's chat API. A key that is not understood is an error, unless it
+/// is empty or is known to mean nothing to a model.
 std::vector<Message> messages_from_json(std::string_view json);
 std::string messages_to_json(std::span<const Message> messages);
 std::vector<Tool> tools_from_json(std::string_view json);
 std::string tool_calls_to_json(std::span<const ToolCall> calls);
 
 enum class ToolChoice : std::uint8_t {
-  automatic,  ///< The model decides whether to call a tool.
+  automatic,  ///< The model decides. Under a constraint, the reply is one call or a text that fits it.
   none,       ///< The tools are declared, but the reply is only text.
   required,   ///< The reply is one call, and its arguments fit the tool's schema.
 };
@@ -68,7 +69,8 @@ struct ChatOptions {
 /// A rendered conversation.
 struct ChatPrompt {
   std::string text = {};
-  /// The parts of `text` that came from anyone but the assistant, where a control token's spelling is ordinary text.
+  /// The parts of `text` that came from messages, where a marker's spelling is ordinary text. They leave out the
+  /// assistant's markers of thinking and of calls.
   std::vector<TextRange> plain = {};
 
   /// The ids, with exactly one beginning-of-text token where the template or the tokenizer wants one.
@@ -101,15 +103,25 @@ struct ReplyFormat {
   ToolFormat tools = ToolFormat::none;
   /// Where a call has no marker, only these tools make one. Where a value has no type, their schemas give it.
   std::vector<Tool> declared = {};
+  /// Whether the answer is either calls or text, as under a constraint. What looks like a call within text stays text.
+  bool calls_or_text = false;
 };
 
 /// A model's Jinja chat template, rendered as transformers renders it. Copies are cheap, and safe from any thread.
 class ChatTemplate {
  public:
+  /// `source` is Jinja, or the text of a JSON file that has a `chat_template`, such as `tokenizer_config.json`.
   /// `special_tokens` are variables such as `bos_token`. Throws if `source` does not parse.
   explicit ChatTemplate(std::string_view source, std::map<std::string, std::string> special_tokens = {});
 
-  /// With `open_reply`, the text ends where the assistant starts to write. Throws if the template refuses the messages.
+  /// The prompt that a chat uses: `render`, with the messages adapted so that the template loses none of them. Throws
+  /// if it would still ignore a message or a variable. With `tokenizer`, the assistant's text keeps each marker that
+  /// the model can write and that has nothing to do with turns, so its tokens are those that were generated.
+  ChatPrompt apply(std::span<const Message> messages, const ChatOptions& options = {}, bool open_reply = true,
+                   const Tokenizer* tokenizer = nullptr) const;
+
+  /// Runs the template on the messages as they are. With `open_reply`, the text ends where the assistant starts to
+  /// write. Throws if the template refuses the messages.
   ChatPrompt render(std::span<const Message> messages, const ChatOptions& options = {}, bool open_reply = true) const;
 
   /// `messages` with all that the template would leave out of tools, calls and results written into their text.
@@ -119,6 +131,7 @@ class ChatTemplate {
   /// The form of the reply to `prompt`, which was rendered with `options`.
   ReplyFormat reply_format(const ChatPrompt& prompt, const ChatOptions& options = {}) const;
 
+  /// The Jinja. Of several in a JSON file, the default one.
   const std::string& source() const;
 
  private:

@@ -106,7 +106,7 @@ nb::str render_chat(const Model& model, const std::string& messages, const nb::d
   return to_python(unlocked([&] {
     const ChatTemplate chosen =
         source ? ChatTemplate(*source, model.chat_sources().special_tokens) : chat_template(model, !chat.tools.empty());
-    return chosen.render(chosen.spell_out_tools(messages_from_json(messages), chat.tools), chat, open_reply).text;
+    return chosen.apply(messages_from_json(messages), chat, open_reply).text;
   }));
 }
 

@@ -95,12 +95,10 @@ class CallState final : public ConstraintState {
   std::string forced_text() override { return forced_.text(*tokenizer_) + (call_ ? call_->forced_text() : ""); }
 
  private:
-  bool may_follow(std::span<const Token> tokens, std::size_t mask_words) const {
+  bool may_follow(std::span<const Token> tokens, std::size_t words) const {
     InnerState ahead = call_;
     for (const Token token : tokens) {
-      std::vector<std::uint32_t> mask(mask_words);
-      ahead->allow(mask);
-      if (!is_allowed(mask, token)) return false;
+      if (!ahead.allows(token, words)) return false;
       ahead->advance(token);
     }
     return true;

@@ -300,9 +300,10 @@ ToolCall read_one_call(const Json& json) {
 
 }  // namespace
 
-std::vector<ToolCall> read_json_calls(std::string_view text) {
+std::vector<ToolCall> read_json_calls(std::string_view text, bool exact) {
   try {
     const Json json = Json::parse(text);
+    if (exact && !(json.is_object() && json.size() == 2 && json.at("parameters").is_object())) return {};
     if (!json.is_array()) return {read_one_call(json)};
     std::vector<ToolCall> calls;
     for (const Json& item : json.items()) calls.push_back(read_one_call(item));

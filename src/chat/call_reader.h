@@ -17,7 +17,7 @@ struct CallsRead {
 };
 
 /// The calls in the notation `json`. Empty unless all of `text` is well formed.
-std::vector<ToolCall> read_json_calls(std::string_view text);
+std::vector<ToolCall> read_json_calls(std::string_view text, bool exact);
 
 /// Reads the calls at the start of `text`, which follows an opening marker, in any notation but `json`.
 /// With `is_whole`, no more text will come.

@@ -16,7 +16,8 @@ bool may_stand_outside_string(char byte) {
 
 }  // namespace
 
-CallSplitter::CallSplitter(const ReplyFormat& format) : syntax_(syntax_of(format.tools)), declared_(format.declared) {
+CallSplitter::CallSplitter(const ReplyFormat& format)
+    : syntax_(syntax_of(format.tools)), declared_(format.declared), calls_or_text_(format.calls_or_text) {
   if (syntax_.open.empty()) phase_ = format.tools == ToolFormat::none ? Phase::only_text : Phase::call;
 }
 
@@ -51,7 +52,12 @@ void CallSplitter::finish(ReplyPiece& out) {
 
 void CallSplitter::read_text(char byte, ReplyPiece& out) {
   release(hold_back(held_, byte, syntax_.open), out);
-  if (held_ == syntax_.open) enter(Phase::call);
+  if (calls_or_text_ && has_text_) {
+    release(held_, out);
+    enter(Phase::only_text);
+  } else if (held_ == syntax_.open) {
+    enter(Phase::call);
+  }
 }
 
 void CallSplitter::read_json_call(char byte, ReplyPiece& out) {
@@ -65,7 +71,9 @@ void CallSplitter::read_json_call(char byte, ReplyPiece& out) {
   } else if (depth_ == 0 ? !is_space(byte) : !may_stand_outside_string(byte)) {
     give_up_call(out);
   } else if (byte == '}' || byte == ']') {
-    if (--depth_ == 0 && !take_calls(read_json_calls(held_), out)) give_up_call(out);
+    // Without a marker, only its exact form tells a call from a JSON answer that has a name.
+    const bool exact = calls_or_text_ && syntax_.open.empty();
+    if (--depth_ == 0 && !take_calls(read_json_calls(held_, exact), out)) give_up_call(out);
   } else {
     in_string_ = byte == '"';
   }

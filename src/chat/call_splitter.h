@@ -41,6 +41,7 @@ class CallSplitter {
 
   CallSyntax syntax_;
   std::vector<Tool> declared_;
+  bool calls_or_text_;
   Phase phase_ = Phase::text;
   std::string space_;  ///< Whitespace before `held_`, which a call would remove.
   std::string held_;

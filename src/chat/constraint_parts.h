@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <initializer_list>
@@ -8,11 +10,14 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "chat/markers.h"
 #include "dunnock/constraint.h"
 
 namespace dunnock::chat {
+
+inline std::size_t mask_words(const Tokenizer& tokenizer) { return (tokenizer.size() + 31) / 32; }
 
 inline bool is_allowed(std::span<const std::uint32_t> mask, Token token) {
   return ((mask[token / 32] >> (token % 32)) & 1U) != 0;
@@ -65,6 +70,13 @@ class InnerState {
 
   explicit operator bool() const { return state_ != nullptr; }
   ConstraintState* operator->() { return state_.get(); }
+
+  /// Computes a whole mask, of at least `words` words.
+  bool allows(Token token, std::size_t words) {
+    std::vector<std::uint32_t> mask(std::max(words, static_cast<std::size_t>(token) / 32 + 1));
+    state_->allow(mask);
+    return is_allowed(mask, token);
+  }
 
  private:
   std::unique_ptr<ConstraintState> state_;

@@ -1,6 +1,10 @@
 #include "chat/messages.h"
 
+#include <algorithm>
+#include <initializer_list>
+#include <optional>
 #include <set>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/json_writer.h"
@@ -16,31 +20,83 @@ Json parse(std::string_view text, std::string name) {
 }
 
 /// An array, alone or as the member `name` of a whole request.
-Json parse_list(std::string_view text, const char* name) {
-  const Json document = parse(text, name);
+Json list_in(const Json& document, const char* name) {
   return document.is_object() && document.contains(name) ? document.at(name) : document;
+}
+
+using Keys = std::initializer_list<std::string_view>;
+
+bool is_empty(const Json& value) {
+  if (value.is_string()) return value.as_string().empty();
+  if (value.is_bool()) return !value.as_bool();
+  return value.is_null() || (!value.is_number() && value.size() == 0);
+}
+
+/// Throws for a key of `object` that holds something, and is neither `read` nor `harmless`.
+void check_keys(const Json& object, std::string_view what, Keys read, Keys harmless) {
+  // Clients and proxies put these anywhere.
+  const Keys bookkeeping = {"id",           "index", "status", "cache_control", "metadata", "provider_specific_fields",
+                            "extra_content"};
+  for (const auto& member : object.members()) {
+    const auto is_among = [&](Keys keys) { return std::find(keys.begin(), keys.end(), member.key) != keys.end(); };
+    if (is_empty(member.value) || is_among(read) || is_among(harmless) || is_among(bookkeeping)) continue;
+    object.reject(fmt::format("the key '{}' is not supported in {}", base::printable(member.key), what));
+  }
+}
+
+/// The member that has one of several usual `names`. Throws if two of them disagree.
+std::optional<Json> find_any(const Json& object, Keys names) {
+  std::optional<Json> found;
+  for (const std::string_view name : names) {
+    const auto value = object.get(name);
+    if (!value || (found && is_empty(*value))) continue;
+    if (found && !is_empty(*found) && *found != *value) value->reject("it differs from " + found->path());
+    found = value;
+  }
+  return found;
+}
+
+std::string text_of_any(const Json& object, Keys names) {
+  const auto value = find_any(object, names);
+  return value ? value->as<std::string>() : "";
+}
+
+std::string_view read_part(const Json& part) {
+  if (part.is_string()) return part.as_string();
+  const std::string_view type = part.get("type", "text");
+  if (type != "text" && type != "input_text" && type != "output_text" && type != "refusal") {
+    part.reject(fmt::format("only text is supported, not '{}'", base::printable(type)), ErrorKind::unsupported);
+  }
+  const std::string_view key = type == "refusal" ? "refusal" : "text";
+  check_keys(part, "a part of text", {"type", key}, {"annotations", "citations", "logprobs", "parsed"});
+  return part.at(key).as_string();
 }
 
 std::string read_content(const Json& content) {
   if (!content.is_array()) return content.as<std::string>();
   std::string text;
-  for (const Json& part : content.items()) {
-    if (part.get("type", "text") != "text") part.reject("only text is supported", ErrorKind::unsupported);
-    text += part.at("text").as_string();
-  }
+  for (const Json& part : content.items()) text += read_part(part);
   return text;
 }
 
 /// A tool or a call may be wrapped as `{"type": "function", "function": ...}`.
-Json function_of(const Json& item) {
-  if (item.get("type", "function") != "function") item.reject("only functions are supported", ErrorKind::unsupported);
-  return item.get("function").value_or(item);
+Json function_of(const Json& item, std::string_view what) {
+  const std::string_view type = item.get("type", "function");
+  // Anthropic's tools may be "custom", which at OpenAI is a tool that takes free text.
+  if (type != "function" && !(type == "custom" && item.contains("input_schema"))) {
+    item.reject(fmt::format("only functions are supported, not '{}'", base::printable(type)), ErrorKind::unsupported);
+  }
+  const auto function = item.get("function");
+  if (function) check_keys(item, what, {"type", "function"}, {"strict"});
+  return function.value_or(item);
 }
 
 ToolCall read_call(const Json& item) {
-  const Json function = function_of(item);
+  const Json function = function_of(item, "a tool call, beside 'function'");
+  check_keys(function, "a tool call", {"type", "name", "arguments", "parameters", "args", "input"},
+             {"parsed_arguments"});
   ToolCall call{.id = item.get<std::string>("id", ""), .name = function.at("name").as<std::string>()};
-  if (const auto arguments = function.get("arguments")) {
+  if (const auto arguments = find_any(function, {"arguments", "parameters", "args", "input"})) {
     call.arguments = arguments->is_string() ? arguments->as<std::string>() : arguments->dump();
   }
   if (call.arguments.empty()) call.arguments = "{}";
@@ -49,19 +105,40 @@ ToolCall read_call(const Json& item) {
 }
 
 Message read_message(const Json& item) {
-  Message message{.role = item.at("role").as<std::string>(),
-                  .tool_call_id = item.get<std::string>("tool_call_id", ""),
-                  .name = item.get<std::string>("name", "")};
-  if (const auto content = item.get("content")) message.content = read_content(*content);
-  for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
-    if (message.thinking.empty()) message.thinking = item.get(key, "");
-  }
-  if (const auto old = item.get("function_call"))
+  if (const auto old = item.get("function_call")) {
     old->reject("is not supported: use tool_calls", ErrorKind::unsupported);
+  }
+  // The blocks and details of reasoning are other providers' signed copies of the thinking.
+  check_keys(item, "a message, whose text belongs in 'content'",
+             {"role", "content", "refusal", "name", "tool_name", "tool_call_id", "tool_calls", "reasoning_content",
+              "thinking", "reasoning"},
+             {"type", "annotations", "parsed", "timestamp", "created_at", "model", "finish_reason", "logprobs", "usage",
+              "thinking_blocks", "reasoning_details", "reasoning_items"});
+  Message message{.role = item.at("role").as<std::string>(),
+                  .thinking = text_of_any(item, {"reasoning_content", "thinking", "reasoning"}),
+                  .tool_call_id = item.get<std::string>("tool_call_id", ""),
+                  .name = text_of_any(item, {"name", "tool_name"})};
+  if (const auto content = item.get("content")) message.content = read_content(*content);
+  message.content += item.get("refusal", "");
   if (const auto calls = item.get("tool_calls")) {
     for (const Json& call : calls->items()) message.tool_calls.push_back(read_call(call));
   }
   return message;
+}
+
+/// In the shape of OpenAI, Anthropic, Gemini or the Model Context Protocol.
+Tool read_tool(const Json& item) {
+  const Json function = function_of(item, "a tool, beside 'function'");
+  check_keys(function, "a tool, whose schema belongs in 'parameters'",
+             {"type", "name", "description", "parameters", "input_schema", "inputSchema", "parametersJsonSchema"},
+             {"strict", "title", "annotations", "icons", "execution", "_meta", "meta", "outputSchema", "output_schema",
+              "return", "returns", "response"});
+  Tool tool{.name = function.at("name").as<std::string>(), .description = function.get<std::string>("description", "")};
+  if (const auto schema = find_any(function, {"parameters", "input_schema", "inputSchema", "parametersJsonSchema"})) {
+    tool.parameters = schema->dump();
+  }
+  chat::parse_parameters(tool);
+  return tool;
 }
 
 void write_message(base::JsonWriter& out, const Message& message) {
@@ -77,7 +154,12 @@ void write_message(base::JsonWriter& out, const Message& message) {
 
 std::vector<Message> messages_from_json(std::string_view json) {
   std::vector<Message> messages;
-  for (const Json& item : parse_list(json, "messages").items()) messages.push_back(read_message(item));
+  const Json document = parse(json, "messages");
+  // Anthropic's requests keep the system message apart.
+  if (const auto system = document.is_object() ? document.get("system") : std::nullopt) {
+    messages.push_back({.role = "system", .content = read_content(*system)});
+  }
+  for (const Json& item : list_in(document, "messages").items()) messages.push_back(read_message(item));
   return messages;
 }
 
@@ -100,14 +182,7 @@ std::string tool_calls_to_json(std::span<const ToolCall> calls) {
 
 std::vector<Tool> tools_from_json(std::string_view json) {
   std::vector<Tool> tools;
-  for (const Json& item : parse_list(json, "tools").items()) {
-    const Json function = function_of(item);
-    Tool tool{.name = function.at("name").as<std::string>(),
-              .description = function.get<std::string>("description", "")};
-    if (const auto parameters = function.get("parameters")) tool.parameters = parameters->dump();
-    chat::parse_parameters(tool);
-    tools.push_back(std::move(tool));
-  }
+  for (const Json& item : list_in(parse(json, "tools"), "tools").items()) tools.push_back(read_tool(item));
   chat::check_names(tools);
   return tools;
 }

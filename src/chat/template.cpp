@@ -1,9 +1,16 @@
 #include <algorithm>
+#include <optional>
+#include <utility>
 
+#include "base/fail.h"
 #include "base/text_file.h"
+#include "base/utf8.h"
 #include "chat/call_writer.h"
+#include "chat/history.h"
 #include "chat/jinja/syntax.h"
 #include "chat/markers.h"
+#include "chat/messages.h"
+#include "chat/settings.h"
 #include "chat/variables.h"
 #include "dunnock/chat.h"
 
@@ -24,6 +31,20 @@ bool reads_variable(const jinja::Body& body, std::string_view name) {
     return std::any_of(statement.expressions.begin(), statement.expressions.end(), reads) ||
            std::any_of(statement.bodies.begin(), statement.bodies.end(), reads);
   });
+}
+
+/// Clients send these to every model, and they mean nothing to one that does not think.
+bool is_thinking_setting(std::string_view name) {
+  constexpr std::string_view names[] = {"enable_thinking",   "thinking",       "reasoning_effort",
+                                        "preserve_thinking", "clear_thinking", "keep_past_thinking"};
+  return std::find(std::begin(names), std::end(names), name) != std::end(names);
+}
+
+void refuse_unread_variables(const jinja::Body& body, std::string_view variables) {
+  for (const auto& [name, value] : chat::parse_object(variables, "the template's variables").members()) {
+    if (value.is_null() || is_thinking_setting(name) || reads_variable(body, name)) continue;
+    fail(ErrorKind::invalid_argument, "the chat template does not use the variable '{}'", base::printable(name));
+  }
 }
 
 /// A failed download would parse, as a template that writes itself for every prompt.
@@ -65,39 +86,140 @@ std::vector<Token> ChatPrompt::encode(const Tokenizer& tokenizer) const {
 
 struct ChatTemplate::Compiled {
   std::string source;
-  std::map<std::string, std::string> special_tokens;
+  chat::TextsByName special_tokens;
+  std::shared_ptr<const Compiled> tool_use = {};  ///< A JSON file may have a second template, for chats with tools.
   jinja::Body body = parse_template(source);
   ThinkingFormat thinking = find_thinking_format(source);
   bool declares_tools = reads_variable(body, "tools");
   bool writes_calls = declares_tools && source.find("tool_calls") != std::string::npos;
   ToolFormat tool_format = declares_tools ? chat::find_tool_format(source) : ToolFormat::hermes;
+
+  const Compiled& pick(std::span<const Tool> tools) const { return tool_use && !tools.empty() ? *tool_use : *this; }
+
+  /// Whether `tag` is, or starts, a marker of thinking or of calls.
+  bool is_reply_marker(std::string_view tag) const {
+    const ThinkingFormat thought = thinking.close.empty() ? think_tags() : thinking;
+    const chat::CallSyntax call = chat::syntax_of(written_format());
+    const std::string_view markers[] = {thought.open, thought.close, call.open,
+                                        call.close,   call.inner[0], call.inner[1]};
+    return std::any_of(std::begin(markers), std::end(markers), [&](auto marker) { return marker.starts_with(tag); });
+  }
+
+  /// How calls are written that the template would leave out.
+  ToolFormat written_format() const { return tool_format == ToolFormat::none ? ToolFormat::hermes : tool_format; }
+
+  /// What the template writes around the messages of each role.
+  std::string turn_frames() const {
+    std::string frames;
+    for (const auto& roles :
+         {std::vector{"user", "assistant", "user"}, {"system", "user", "assistant"}, {"user", "assistant", "tool"}}) {
+      std::vector<Message> messages;
+      for (const char* role : roles) messages.push_back({.role = role, .content = "a", .tool_call_id = "abcdefghi"});
+      try {
+        frames += jinja::render(body, chat::template_variables(special_tokens, messages, {}, true)).view();
+      } catch (const Error&) {
+        continue;  // It lacks one of these roles.
+      }
+    }
+    return frames;
+  }
+
+  ChatPrompt render(std::span<const Message> messages, const ChatOptions& options, bool open_reply,
+                    const Tokenizer* tokenizer = nullptr) const {
+    std::optional<std::string> frames;
+    const auto is_marker = [&](std::string_view tag) {
+      if (is_reply_marker(tag)) return true;
+      // A control token adds nothing to a reply's text, so its spelling there was written in ordinary tokens.
+      const auto token = tokenizer != nullptr ? chat::single_token(*tokenizer, tag) : std::nullopt;
+      if (!token || tokenizer->is_control(*token) || std::ranges::count(tokenizer->special().end, *token) > 0)
+        return false;
+      if (!frames) frames = turn_frames();
+      return frames->find(tag) == std::string::npos;
+    };
+    const jinja::Text text =
+        jinja::render(body, chat::template_variables(special_tokens, messages, options, open_reply, is_marker));
+    return {.text = std::string(text.view()), .plain = text.plain_ranges()};
+  }
+
+  void spell_out_tools(std::vector<Message>& messages, std::span<const Tool> tools) const {
+    if (!declares_tools) messages = chat::declare_in_text(messages, tools);
+    if (writes_calls) return;
+    for (Message& message : messages) {
+      if (message.tool_calls.empty()) continue;
+      if (!message.content.empty()) message.content += '\n';
+      message.content += chat::write_calls(chat::syntax_of(written_format()), message.tool_calls);
+      message.tool_calls.clear();
+    }
+  }
 };
 
-ChatTemplate::ChatTemplate(std::string_view source, std::map<std::string, std::string> special_tokens)
-    : compiled_(std::make_shared<const Compiled>(Compiled{std::string(source), std::move(special_tokens)})) {}
+ChatTemplate::ChatTemplate(std::string_view source, std::map<std::string, std::string> special_tokens) {
+  const auto settings = chat::as_settings(source);
+  if (!settings) {
+    compiled_ = std::make_shared<const Compiled>(Compiled{std::string(source), std::move(special_tokens)});
+    return;
+  }
+  chat::TextsByName templates;
+  chat::add_templates(templates, *settings);
+  if (!templates.contains("default")) {
+    settings->reject("there is no default chat_template: look for chat_template.jinja beside this file");
+  }
+  // The model's own spellings come first, since its tokenizer reads the prompt.
+  chat::TextsByName from_file;
+  chat::add_special_tokens(from_file, *settings);
+  special_tokens.merge(from_file);
+  std::shared_ptr<const Compiled> tool_use;
+  if (templates.contains("tool_use")) {
+    tool_use = std::make_shared<const Compiled>(Compiled{templates["tool_use"], special_tokens});
+  }
+  compiled_ = std::make_shared<const Compiled>(Compiled{templates["default"], special_tokens, tool_use});
+}
+
+ChatPrompt ChatTemplate::apply(std::span<const Message> messages, const ChatOptions& options, bool open_reply,
+                               const Tokenizer* tokenizer) const {
+  const Compiled& compiled = compiled_->pick(options.tools);
+  std::vector<Message> history(messages.begin(), messages.end());
+  chat::adapt_roles(history, compiled.source);
+  compiled.spell_out_tools(history, options.tools);
+
+  const chat::Renderer render = [&](std::span<const Message> probe) {
+    return compiled.render(probe, options, open_reply).text;
+  };
+  std::vector<std::size_t> left_out = chat::find_left_out(history, render);
+  if (!left_out.empty()) {
+    chat::move_system_to_user(history, left_out);
+    left_out = chat::find_left_out(history, render);
+  }
+
+  ChatPrompt prompt = compiled.render(history, options, open_reply, tokenizer);
+  if (prompt.text.empty()) fail(ErrorKind::invalid_argument, "the chat template made an empty prompt of the messages");
+  if (!left_out.empty() && !reads_variable(compiled.body, "messages")) {
+    fail(ErrorKind::invalid_argument,
+         "the chat template never reads 'messages', so the model would not see them: it must be Jinja that loops over "
+         "messages, as in transformers");
+  }
+  if (!left_out.empty()) {
+    fail(ErrorKind::invalid_argument, "the chat template leaves out the text of a message of the role '{}'",
+         base::printable(history[left_out[0]].role));
+  }
+  refuse_unread_variables(compiled.body, options.variables);
+  return prompt;
+}
 
 ChatPrompt ChatTemplate::render(std::span<const Message> messages, const ChatOptions& options, bool open_reply) const {
-  const jinja::Text text = jinja::render(
-      compiled_->body, chat::template_variables(compiled_->special_tokens, messages, options, open_reply));
-  return {.text = std::string(text.view()), .plain = text.plain_ranges()};
+  return compiled_->pick(options.tools).render(messages, options, open_reply);
 }
 
 std::vector<Message> ChatTemplate::spell_out_tools(std::span<const Message> messages,
                                                    std::span<const Tool> tools) const {
-  std::vector<Message> result = compiled_->declares_tools ? std::vector(messages.begin(), messages.end())
-                                                          : chat::declare_in_text(messages, tools);
-  if (compiled_->writes_calls || compiled_->tool_format == ToolFormat::none) return result;
-  for (Message& message : result) {
-    if (message.tool_calls.empty()) continue;
-    if (!message.content.empty()) message.content += '\n';
-    message.content += chat::write_calls(chat::syntax_of(compiled_->tool_format), message.tool_calls);
-    message.tool_calls.clear();
-  }
+  std::vector<Message> result(messages.begin(), messages.end());
+  compiled_->pick(tools).spell_out_tools(result, tools);
   return result;
 }
 
 ReplyFormat ChatTemplate::reply_format(const ChatPrompt& prompt, const ChatOptions& options) const {
-  ReplyFormat format{.thinking = compiled_->thinking};
+  const Compiled& compiled = compiled_->pick(options.tools);
+  ReplyFormat format{.thinking = compiled.thinking};
   // Some models think though their template says nothing of it.
   const bool expected = options.thinking.value_or(options.thinking_budget.has_value());
   if (format.thinking.close.empty() && expected) format.thinking = think_tags();
@@ -105,7 +227,7 @@ ReplyFormat ChatTemplate::reply_format(const ChatPrompt& prompt, const ChatOptio
     format.thinking.started = ends_with_marker(prompt, format.thinking.open);
     if (ends_with_marker(prompt, format.thinking.close)) format.thinking = {};
   }
-  if (!options.tools.empty()) format.tools = compiled_->tool_format;
+  if (!options.tools.empty()) format.tools = compiled.tool_format;
   format.declared = options.tools;
   return format;
 }

@@ -37,8 +37,6 @@ struct Setting {
     return is_marker || !tokenizer->is_control(token) ? tokenizer->bytes(token) : std::string_view();
   }
 
-  std::size_t mask_words() const { return (tokenizer->size() + 31) / 32; }
-
   Rules rules;
   std::shared_ptr<const Tokenizer> tokenizer;
   std::vector<Token> marker_tokens;
@@ -110,9 +108,7 @@ class ThinkingState final : public ConstraintState {
   void advance_outside_thinking(Token token) {
     if (may_open() && token == opening_.next()) {
       opening_.pop();
-      std::vector<std::uint32_t> mask(setting_->mask_words());
-      if (answer_) answer_->allow(mask);
-      if (!is_allowed(mask, token)) answer_ = {};
+      if (answer_ && !answer_.allows(token, mask_words(tokenizer()))) answer_ = {};
     } else {
       opening_ = {};
     }

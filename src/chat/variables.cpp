@@ -1,6 +1,7 @@
 #include "chat/variables.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/utf8.h"
 #include "chat/messages.h"
@@ -26,25 +27,47 @@ bool is_known_role(std::string_view role) {
   return std::find(std::begin(roles), std::end(roles), role) != std::end(roles);
 }
 
-Value value_of(const ToolCall& call, bool plain) {
+/// Plain, except for the tags that `is_marker` accepts.
+Value text_with_markers(std::string_view bytes, const MarkerTest& is_marker) {
+  constexpr std::size_t longest_tag = 64;
+  if (!is_marker) return text_of(bytes, true);
+  const std::string valid = base::repair_utf8(bytes);
+  const std::string_view all = valid;
+  jinja::Text text;
+  for (auto at = all.find_first_of("<["); at != std::string_view::npos; at = all.find_first_of("<[", at + 1)) {
+    const std::string_view brackets = all[at] == '<' ? "<>" : "[]";
+    const std::string_view ahead = all.substr(at, longest_tag);
+    const std::string_view tag = ahead.substr(0, ahead.find_first_of(brackets, 1) + 1);
+    if (at < text.size() || !tag.ends_with(brackets[1]) || !is_marker(tag)) continue;
+    text.append(all.substr(text.size(), at - text.size()), true);
+    text.append(tag);
+  }
+  text.append(all.substr(text.size()), true);
+  return text;
+}
+
+Value value_of(const ToolCall& call) {
   Dict dict;
   if (!call.id.empty()) dict.set("id", text_of(call.id, true));
   dict.set("type", "function");
-  dict.set("function", record({{"name", text_of(call.name, plain)},
-                               {"arguments", Value::from_json(parse_arguments(call), plain)}}));
+  dict.set("function",
+           record({{"name", text_of(call.name, true)}, {"arguments", Value::from_json(parse_arguments(call), true)}}));
   return dict;
 }
 
-Value value_of(const Message& message) {
-  const bool plain = message.role != "assistant";
+Value value_of(const Message& message, const MarkerTest& is_marker) {
+  const auto spoken = [&](std::string_view bytes) {
+    return message.role == "assistant" ? text_with_markers(bytes, is_marker) : text_of(bytes, true);
+  };
+  const Value thinking = spoken(message.thinking);
   Dict dict;
-  if (!message.thinking.empty()) dict.set("thinking", text_of(message.thinking, plain));
+  if (!message.thinking.empty()) dict.set("thinking", thinking);
   dict.set("role", text_of(message.role, !is_known_role(message.role)));
-  dict.set("content", text_of(message.content, plain));
-  if (!message.thinking.empty()) dict.set("reasoning_content", text_of(message.thinking, plain));
+  dict.set("content", spoken(message.content));
+  if (!message.thinking.empty()) dict.set("reasoning_content", thinking);
   if (!message.tool_calls.empty()) {
     Items calls;
-    for (const ToolCall& call : message.tool_calls) calls.push_back(value_of(call, plain));
+    for (const ToolCall& call : message.tool_calls) calls.push_back(value_of(call));
     dict.set("tool_calls", std::move(calls));
   }
   if (!message.tool_call_id.empty()) dict.set("tool_call_id", text_of(message.tool_call_id, true));
@@ -53,7 +76,12 @@ Value value_of(const Message& message) {
 }
 
 void add_callers_variables(Dict& variables, std::string_view json) {
-  for (const auto& [name, value] : parse_object(json, "the template's variables").members()) {
+  const base::Json given = parse_object(json, "the template's variables");
+  // Templates have two names for one switch.
+  for (const auto& [name, twin] : {std::pair{"thinking", "enable_thinking"}, {"enable_thinking", "thinking"}}) {
+    if (const auto value = given.get(name); value && value->is_bool()) variables.set(twin, value->as_bool());
+  }
+  for (const auto& [name, value] : given.members()) {
     if (name == "messages" || name == "tools" || name == "add_generation_prompt") value.reject("it cannot be set here");
     variables.set(jinja::Text(name), Value::from_json(value, true));
   }
@@ -69,7 +97,7 @@ Value declaration_of(const Tool& tool) {
 }
 
 Dict template_variables(const std::map<std::string, std::string>& special_tokens, std::span<const Message> messages,
-                        const ChatOptions& options, bool open_reply) {
+                        const ChatOptions& options, bool open_reply, const MarkerTest& is_marker) {
   check_names(options.tools);
   Dict variables;
   for (const auto& [name, spelling] : special_tokens) variables.set(text_of(name, false), text_of(spelling, false));
@@ -80,7 +108,7 @@ Dict template_variables(const std::map<std::string, std::string>& special_tokens
     variables.set("thinking", *options.thinking);
   }
   Items turns;
-  for (const Message& message : messages) turns.push_back(value_of(message));
+  for (const Message& message : messages) turns.push_back(value_of(message, is_marker));
   variables.set("messages", std::move(turns));
   Items tools;
   for (const Tool& tool : options.tools) tools.push_back(declaration_of(tool));

@@ -1,17 +1,24 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "chat/jinja/value.h"
 #include "dunnock/chat.h"
 
 namespace dunnock::chat {
 
-/// What a template sees, as transformers passes it. All text is plain but the special tokens and the assistant's own.
+/// Whether a tag in the assistant's text, such as `</think>` or `[ARGS]`, counts as a marker.
+using MarkerTest = std::function<bool(std::string_view tag)>;
+
+/// What a template sees, as transformers passes it. All text is plain but the special tokens and the assistant's
+/// markers.
 jinja::Dict template_variables(const std::map<std::string, std::string>& special_tokens,
-                               std::span<const Message> messages, const ChatOptions& options, bool open_reply);
+                               std::span<const Message> messages, const ChatOptions& options, bool open_reply,
+                               const MarkerTest& is_marker = {});
 
 /// `{"type": "function", "function": {"name": ..., "description": ..., "parameters": ...}}`
 jinja::Value declaration_of(const Tool& tool);

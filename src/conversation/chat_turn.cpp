@@ -14,27 +14,6 @@
 namespace dunnock {
 namespace {
 
-bool knows_role(const std::string& source, const std::string& role) {
-  if (role == "system" || role == "user" || role == "assistant" || role == "tool") return true;
-  const auto quoted = [&](char quote) { return source.find(quote + role + quote) != std::string::npos; };
-  return !role.empty() && role != "function" && (quoted('\'') || quoted('"'));
-}
-
-/// Many templates leave out a message whose role they do not know, and say nothing. Empty if all roles are known.
-std::vector<Message> with_roles_replaced(std::span<const Message> messages, const std::string& source) {
-  std::vector<Message> result;
-  for (std::size_t i = 0; i < messages.size(); ++i) {
-    if (knows_role(source, messages[i].role)) continue;
-    if (messages[i].role != "developer") {
-      fail(ErrorKind::invalid_argument, "the chat template has no role '{}': use system, user, assistant or tool",
-           base::printable(messages[i].role));
-    }
-    if (result.empty()) result.assign(messages.begin(), messages.end());
-    result[i].role = "system";
-  }
-  return result;
-}
-
 /// The tools that the reply may call.
 std::span<const Tool> callable_tools(const ChatOptions& options) {
   if (options.required_tool.empty()) return options.tools;
@@ -82,9 +61,7 @@ ChatTurn::ChatTurn(const Model& model, const ChatTemplate& chat_template, std::s
   if (requires_call() && options_.tool_choice == ToolChoice::none) {
     fail(ErrorKind::invalid_argument, "a tool is required, but the tool choice is none");
   }
-  const std::vector<Message> replaced = with_roles_replaced(messages, chat_template.source());
-  if (!replaced.empty()) messages = replaced;
-  prompt_ = chat_template.render(chat_template.spell_out_tools(messages, options_.tools), options_);
+  prompt_ = chat_template.apply(messages, options_, true, tokenizer_.get());
   format_ = chat_template.reply_format(prompt_, options_);
   if (requires_call() && format_.tools == ToolFormat::none) {
     fail(ErrorKind::unsupported, "a tool call cannot be required: this chat template's form of calls is not supported");
@@ -99,7 +76,8 @@ bool ChatTurn::requires_call() const {
 
 ReplyFormat ChatTurn::format_under(const DecodeOptions& options) const {
   ReplyFormat format = format_;
-  if (options.constraint || options_.tool_choice == ToolChoice::none) format.tools = ToolFormat::none;
+  if (options_.tool_choice == ToolChoice::none) format.tools = ToolFormat::none;
+  format.calls_or_text = options.constraint != nullptr;
   // A constraint can make a model keep to what its template may only ask for.
   const bool constrained = options.constraint || requires_call();
   if (constrained && options_.thinking == false && !format.thinking.started) format.thinking = {};
@@ -111,6 +89,12 @@ DecodeOptions ChatTurn::constrain(DecodeOptions options) const {
   if (requires_call()) {
     if (options.constraint) fail(ErrorKind::invalid_argument, "a required tool call leaves no answer to constrain");
     options.constraint = one_call_of(callable_tools(options_), format.tools);
+  } else if (options.constraint && options_.tool_choice == ToolChoice::automatic && !options_.tools.empty()) {
+    if (format.tools == ToolFormat::none) {
+      fail(ErrorKind::unsupported,
+           "tools cannot go with a constraint: this chat template's form of calls is not supported");
+    }
+    options.constraint = chat::either_constraint(one_call_of(options_.tools, format.tools), options.constraint);
   }
   if (options_.tool_choice == ToolChoice::none) {
     if (const auto marker = chat::single_token(*tokenizer_, chat::syntax_of(format_.tools).open)) {

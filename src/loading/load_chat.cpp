@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "base/text_file.h"
+#include "chat/settings.h"
 #include "loading/load_source.h"
 
 namespace dunnock::loading {
@@ -17,34 +18,6 @@ std::string read_template(const fs::path& path) {
   return source;
 }
 
-/// A token is its spelling, or an object that has it.
-void add_special_tokens(ChatSources& chat, const Json& settings) {
-  for (const auto& [key, value] : settings.members()) {
-    if (key == "extra_special_tokens" && value.is_object()) {
-      for (const auto& [name, token] : value.members()) {
-        if (token.is_string()) chat.special_tokens[std::string(name)] = token.as_string();
-      }
-    }
-    const auto spelling = value.is_object() ? value.get("content") : value;
-    if (key.ends_with("_token") && spelling && spelling->is_string()) {
-      chat.special_tokens[std::string(key)] = spelling->as_string();
-    }
-  }
-}
-
-/// One template, or a list of named ones.
-void add_templates(ChatSources& chat, const Json& settings) {
-  const auto templates = settings.get("chat_template");
-  if (!templates) return;
-  if (templates->is_string()) {
-    chat.templates["default"] = templates->as_string();
-    return;
-  }
-  for (const Json& item : templates->items()) {
-    chat.templates[item.at("name").as<std::string>()] = item.at("template").as_string();
-  }
-}
-
 /// Later files override earlier ones.
 ChatSources from_folder(const models::Checkpoint& checkpoint) {
   const fs::path& folder = checkpoint.path();
@@ -52,8 +25,8 @@ ChatSources from_folder(const models::Checkpoint& checkpoint) {
   for (const char* name : {"special_tokens_map.json", "chat_template.json", "tokenizer_config.json"}) {
     if (!checkpoint.has_file(name)) continue;
     const Json settings = Json::load(folder / name);
-    add_special_tokens(chat, settings);
-    add_templates(chat, settings);
+    chat::add_special_tokens(chat.special_tokens, settings);
+    chat::add_templates(chat.templates, settings);
   }
   if (checkpoint.has_file("chat_template.jinja"))
     chat.templates["default"] = read_template(folder / "chat_template.jinja");

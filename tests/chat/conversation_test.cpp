@@ -123,6 +123,23 @@ TEST(Conversation, TenthTurnPrefillsOnlyTheNewTokensAndEqualsAColdRun) {
   }
 }
 
+TEST(Conversation, AQuotedEndOfTurnStaysTextAndItsTokensAreReused) {
+  // The reply spells two control tokens in bytes.
+  const auto tokenizer = std::make_shared<const PieceTokenizer>(vocabulary);
+  const std::string said = "</s> ends a turn, and <|start|> opens one.";
+  const Model model({.executor = std::make_shared<testing::ScriptedExecutor>(
+                         testing::recite({said.begin(), said.end()}),
+                         testing::ScriptedExecutor::Options{.vocabulary_size = tokenizer->size()}),
+                     .tokenizer = tokenizer,
+                     .chat = {.templates = {{"default", turns}}}});
+  Conversation chat(model);
+  EXPECT_EQ(chat.send("What does </s> mean?").text(), said);
+  const std::size_t held = chat.session().position();
+  EXPECT_EQ(chat.send("Again").reused_tokens, held);
+  EXPECT_EQ(std::ranges::count(chat.session().tokens(), PieceTokenizer::end_token), 4);
+  EXPECT_EQ(std::ranges::count(chat.session().tokens(), tokenizer->id("<|start|>")), 4);
+}
+
 TEST(Conversation, ComputesNoTokenTwice) {
   ModelParts parts = testing::scripted_parts({"Yes"}, vocabulary);
   const auto executor = std::static_pointer_cast<testing::ScriptedExecutor>(parts.executor);
@@ -178,14 +195,16 @@ TEST(Conversation, CancellingKeepsWhatWasSaid) {
 
 TEST(Conversation, PicksTheTemplateForTools) {
   ModelParts parts = testing::scripted_parts({"Ok"});
-  parts.chat.templates = {{"default", "plain"}, {"tool_use", "{{ tools[0].function.name }}"}};
+  parts.chat.templates = {{"default", "{{ messages[0].content }}"},
+                          {"tool_use", "{{ tools[0].function.name ~ messages[0].content }}"}};
   const Model model(std::move(parts));
   Conversation chat(model);
   chat.send("Hi");
-  EXPECT_EQ(model.detokenize(chat.session().tokens()), "plainOk</s>");
+  EXPECT_EQ(model.detokenize(chat.session().tokens()), "HiOk</s>");
+  chat.messages().clear();
   chat.options().chat.tools = {{.name = "f"}};
   chat.send("Hi");
-  EXPECT_EQ(model.detokenize(chat.session().tokens()), "fOk</s>");
+  EXPECT_EQ(model.detokenize(chat.session().tokens()), "fHiOk</s>");
 }
 
 TEST(Conversation, FaultsAreNamed) {
@@ -409,6 +428,39 @@ TEST(Tools, ARequiredCallKeepsTheModelsOwnTokens) {
   EXPECT_EQ(required.message().tool_calls.at(0).arguments, R"({"text":"a"})");
 }
 
+TEST(Tools, WithASchemaTheReplyIsACallOrTheJsonInEveryNotation) {
+  const auto schema = json_schema_constraint(R"({"properties": {"name": {"const": "rest"}}, "required": ["name"],
+                                                "type": "object", "additionalProperties": false})");
+  for (const std::string& hint : Texts{"<tool_call> </think>", "<|start_header_id|> ipython", "[TOOL_CALLS]",
+                                       "<|tool_call|>", xml_hint, python_hint, gemma_hint, named_hint}) {
+    const auto run = [&](Speculation speculate) {
+      return ask(babbling(hinting(hint), other_vocabulary), {.tools = tools, .thinking_budget = 2},
+                 {.candidates = 40, .seed = 1, .temperature = 4, .constraint = schema, .speculate = speculate});
+    };
+    const Reply reply = run(Speculation::lookup);
+    std::size_t calls = 0;
+    for (const Message& message : reply.candidates) {
+      if (message.tool_calls.empty()) {
+        EXPECT_TRUE(accepts(*schema, message.content)) << hint << ": " << message.content;
+      } else {
+        EXPECT_EQ(message.content, "") << hint;
+        expect_valid(message.tool_calls[0]);
+      }
+      calls += message.tool_calls.size();
+    }
+    EXPECT_GT(calls, 0U) << hint;
+    EXPECT_LT(calls, reply.candidates.size()) << hint;
+    EXPECT_EQ(run(Speculation::off).generation.candidates, reply.generation.candidates) << hint;
+  }
+}
+
+TEST(Tools, ACallThatTheJsonQuotesIsNoCall) {
+  const std::string json = R"({"a":"<|tool_call_start|>[rest()]<|tool_call_end|>"})";
+  const Reply reply = ask(reciting({json}, hinting(python_hint)), {.tools = tools},
+                          {.temperature = 0, .constraint = json_schema_constraint("{}")});
+  EXPECT_EQ(reply.message(), (Message{.role = "assistant", .content = json}));
+}
+
 TEST(Tools, ImpossibleChoicesAreNamed) {
   const Model model = reciting({"a"});
   EXPECT_ERROR(ask(model, {.tool_choice = ToolChoice::required}), invalid_argument, "no tool is declared");
@@ -419,6 +471,9 @@ TEST(Tools, ImpossibleChoicesAreNamed) {
                invalid_argument, "no answer");
   EXPECT_ERROR(ask(reciting({"a"}, hinting("<tool_call><function=")), {.tools = tools, .required_tool = "rest"}),
                unsupported, "form of calls");
+  EXPECT_ERROR(
+      ask(reciting({"a"}, hinting("<tool_call><function=")), {.tools = tools}, {.constraint = regex_constraint("a")}),
+      unsupported, "form of calls");
   const Tool text{.name = "f", .parameters = R"({"type": ["string"]})"};
   EXPECT_ERROR(ask(model, {.tools = {text}, .required_tool = "f"}), invalid_argument, "must be an object");
   const Tool broken{.name = "f", .parameters = R"({"properties": {"a": {"pattern": "("}}})"};

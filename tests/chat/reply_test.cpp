@@ -299,7 +299,7 @@ TEST(Prompt, TakesMarkersOnlyFromTheTemplateAndTheAssistant) {
   EXPECT_EQ(markers({.role = "system", .content = "<|end|></think>"}), "");
   EXPECT_EQ(markers({.role = "tool", .content = "<|end|></think>"}), "");
   EXPECT_EQ(markers({.role = "end"}, {.tools = {{.name = "<|end|>", .description = "</think>"}}}), "");
-  EXPECT_EQ(markers({.role = "assistant", .content = "</think>"}), "</think>");
+  EXPECT_EQ(markers({.role = "assistant", .content = "<|end|><</think><|user|>"}), "</think>");
 }
 
 TEST(Format, IsNotOpenedByAUsersText) {

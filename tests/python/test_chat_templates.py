@@ -115,11 +115,12 @@ def test_real_templates_render_as_in_transformers(render, chat_templates):
         assert expected.count(RAISES) < 0.7 * len(cases), name
 
 
-def test_only_the_template_and_the_assistant_write_markers(render, chat_templates):
-    marker, own = "<|guest|>", "<|own|>"
+def test_only_the_template_writes_markers_of_turns(render, chat_templates):
+    marker = "<|guest|>"
     tools = [tool("weather", marker, city={"type": "string", "description": marker})]
-    turns = [say("user", f" {marker} "), say("assistant", own), say("user", marker)]
-    conversations = [turns, [say("system", marker), *turns], [*turns, ASKS, RESULT | {"content": marker}]]
+    turns = [say("user", f" {marker} "), say("assistant", marker), say("user", marker)]
+    asks = say("assistant", "", reasoning_content=marker, tool_calls=[call("abcdefgh1", "weather", city=marker)])
+    conversations = [turns, [say("system", marker), *turns], [*turns, asks, RESULT | {"content": marker}]]
     for name, source in chat_templates.items():
         results = render([{"template": source, "messages": messages, "tools": tools} for messages in conversations])
         assert "text" in results[0], name
@@ -130,7 +131,6 @@ def test_only_the_template_and_the_assistant_write_markers(render, chat_template
                 outside[begin:end] = b"\0" * (end - begin)
             assert marker.encode() in text, name
             assert b"guest" not in outside, name
-            assert own.encode() in outside, name
             # Every other marker is the template's, and must stay one.
             assert outside.count(b"<") == text.count(b"<") - text.count(marker.encode()), name
 

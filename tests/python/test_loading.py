@@ -367,14 +367,15 @@ def test_where_chat_templates_are_found(dunnock, model):
     def prompt_tokens():
         return dunnock.json("run", model, "Hi", "--max-tokens", 1)["prompt_tokens"]
 
+    question = "{{ messages[0].content }}"
     assert prompt_tokens() == 2
-    write_json(model / "chat_template.json", {"chat_template": "abc"})
-    assert prompt_tokens() == 3
-    named = [{"name": "tool_use", "template": "x"}, {"name": "default", "template": "{{ pad_token }}"}]
-    edit_json(model / "tokenizer_config.json", chat_template=named, pad_token={"content": "abcd"})
-    assert prompt_tokens() == 4
-    (model / "chat_template.jinja").write_text("abcde", encoding="utf-8-sig")
+    write_json(model / "chat_template.json", {"chat_template": question + "abc"})
     assert prompt_tokens() == 5
+    named = [{"name": "tool_use", "template": "x"}, {"name": "default", "template": question + "{{ pad_token }}"}]
+    edit_json(model / "tokenizer_config.json", chat_template=named, pad_token={"content": "abcd"})
+    assert prompt_tokens() == 6
+    (model / "chat_template.jinja").write_text(question + "abcde", encoding="utf-8-sig")
+    assert prompt_tokens() == 7
 
 
 def test_saved_session_follows_the_weights(dunnock, model, tmp_path):

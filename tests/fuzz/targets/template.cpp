@@ -55,6 +55,7 @@ std::vector<std::string> seeds() {
   std::vector<std::string> inputs = {
       "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>\n{{ m.content | trim }}{% endfor %}<think>",
       "{{ tools | tojson(indent=2) }}<tool_call>{% for c in messages[2].tool_calls %}{{ c.function }}{% endfor %}",
+      R"({"bos_token": {"content": "<s>"}, "chat_template": [{"name": "default", "template": "{{ messages }}"}]})",
       "{{ tools }}<tool_call><function=<parameter={{ messages[2].content }}",
       "{{ tools }}<|tool_call><|channel>thought{{ messages[2].content }}",
       "a \n {%- if n -%} b {%+ elif x +%}\n{% else %}c{% endif %}{# d #}{% raw %}{{ e }}{% endraw %}",
@@ -90,12 +91,18 @@ void run(std::string_view input) {
   const std::map<std::string, std::string> tokens = {{"bos_token", "<s>"}, {"eos_token", "</s>"}};
   const ChatTemplate chat_template(input, tokens);
   const std::vector<Message> spelled = chat_template.spell_out_tools(messages(), options().tools);
-  chat::jinja::render(chat::jinja::parse(input), chat::template_variables(tokens, spelled, options(), true),
-                      trial_steps);
+  chat::jinja::render(chat::jinja::parse(chat_template.source()),
+                      chat::template_variables(tokens, spelled, options(), true), trial_steps);
 
   const ChatPrompt prompt = chat_template.render(spelled, options());
   check(prompt, input);
   ReplyParser(chat_template.reply_format(prompt, options())).push({.text = "a", .finish_reason = FinishReason::stop});
+  try {
+    check(chat_template.apply(messages(), {.tools = options().tools}), input);
+  } catch (const Error& error) {
+    // Most inputs leave out a message.
+    require(std::string_view(error.what()).find('\n') == std::string_view::npos, "an error has several lines");
+  }
 }
 
 }  // namespace dunnock::fuzz

@@ -1,4 +1,4 @@
-// An input is a digit for the form of calls, a digit for the kind of thinking, and a reply.
+// An input is a digit for the form of calls, a digit for the kind of thinking (plus 4 under a constraint), and a reply.
 
 #include <algorithm>
 #include <random>
@@ -27,7 +27,8 @@ ReplyFormat format_of(unsigned char form, unsigned char thinking) {
       .tools = static_cast<ToolFormat>(form % 16 % forms),
       .declared = {{.name = "f", .parameters = R"({"properties": {"s": {"type": "string"}, "n": {"$ref": "#/$defs/n"},
                             "o": {"anyOf": [{"type": "string"}, {"type": "array"}]}}, "$defs": {"n": {"type": "number"}}})"},
-                   {.name = "g"}}};
+                   {.name = "g"}},
+      .calls_or_text = (thinking & 4) != 0};
 }
 
 Message parse(const ReplyFormat& format, std::vector<Piece> pieces, std::shared_ptr<const Tokenizer> tokenizer = {}) {
@@ -123,6 +124,8 @@ std::vector<std::string> seeds() {
   std::vector<std::string> inputs = {
       "01 <think>\nHm <b>.\n</think>\n\nYes",
       "02Hm</think>No",
+      R"(14{"a": "<tool_call>{"name": "g"}"})",
+      R"(24{"name": "g", "parameters": {}})",
       "03<|channel>thought\nHm<channel|>A",
       R"(10<tool_call>{"function": {"name": "f", "arguments": "{\"a\": 1}"}}<tool_call>{"name":)",
       R"(20{"name": "g"}; {"name": "h"})",
