@@ -18,9 +18,9 @@ constexpr std::uint64_t max_entries = 1 << 16;
 constexpr std::size_t max_key_bytes = 65535;
 constexpr std::size_t max_name_bytes = 64;
 
-void read_signature(const base::MappedFile& file, GgufCursor& in) {
+void read_signature(const base::InputFile& file, GgufCursor& in) {
   const std::string name = file.path().string();
-  base::reject_placeholder(file.text(), name);
+  base::reject_placeholder(file.text(0, 4096), name);
   const std::string_view magic = in.take(gguf_magic.size());
   if (magic == "lmgg" || magic == "fmgg" || magic == "tjgg") {
     fail(ErrorKind::unsupported, "{} is in the old GGML format, which GGUF has replaced", name);
@@ -45,25 +45,16 @@ std::size_t read_count(GgufCursor& in, std::uint64_t limit, std::string_view wha
   return count;
 }
 
-std::string_view read_name(GgufCursor& in, std::size_t limit, std::string_view what) {
-  const std::string_view name = in.string();
-  if (name.empty() || name.size() > limit) {
-    in.reject(
-        fmt::format("{} before byte {} has {} bytes, but must have 1 to {}", what, in.offset(), name.size(), limit));
-  }
-  return name;
+std::string read_name(GgufCursor& in, std::size_t limit, std::string_view what) {
+  const auto size = in.read<std::uint64_t>();
+  if (size > 0 && size <= limit) return std::string(in.take(size));
+  in.skip_bytes(size);
+  in.reject(fmt::format("{} before byte {} has {} bytes, but must have 1 to {}", what, in.offset(), size, limit));
 }
 
-/// A tensor whose place is known only from the start of the data, which follows the last of them.
-struct Listed {
+/// The offset counts from the start of the data, which follows the last listing.
+Tensor read_listing(GgufCursor& in, std::size_t alignment) {
   Tensor tensor;
-  std::size_t offset = 0;
-  std::size_t size = 0;
-};
-
-Listed read_listing(GgufCursor& in, std::size_t alignment) {
-  Listed listed;
-  Tensor& tensor = listed.tensor;
   tensor.name = read_name(in, max_name_bytes, "a tensor's name");
   const auto check = [&](bool good, std::string_view problem) {
     if (!good) in.reject(fmt::format("tensor {} {}", base::printable(tensor.name), problem));
@@ -81,32 +72,30 @@ Listed read_listing(GgufCursor& in, std::size_t alignment) {
     tensor.type = tensor_type_named(info->name);
     const std::size_t columns = tensor.shape.empty() ? 1 : tensor.shape.back();
     check(columns % info->block_values == 0, "has rows that are not whole blocks of its type");
-    listed.size = tensor.values() / info->block_values * info->block_bytes;
+    tensor.bytes = tensor.values() / info->block_values * info->block_bytes;
   }
 
-  listed.offset = in.read<std::uint64_t>();
-  check(listed.offset % alignment == 0, "is not aligned");
-  check(listed.offset < SIZE_MAX / 2, "has an impossible offset");
-  return listed;
+  tensor.offset = in.read<std::uint64_t>();
+  check(tensor.offset % alignment == 0, "is not aligned");
+  check(tensor.offset < SIZE_MAX / 2, "has an impossible offset");
+  return tensor;
 }
 
-std::vector<Tensor> read_tensors(const std::shared_ptr<const base::MappedFile>& file, GgufCursor& in, std::size_t count,
+std::vector<Tensor> read_tensors(const std::shared_ptr<const base::InputFile>& file, GgufCursor& in, std::size_t count,
                                  std::size_t alignment) {
   if (count == 0) return {};  // A vocabulary alone need not be padded.
-  std::vector<Listed> listings;
+  std::vector<Tensor> tensors;
   std::size_t data_size = 0;
-  while (listings.size() < count) {
-    const Listed& listed = listings.emplace_back(read_listing(in, alignment));
-    data_size = std::max(data_size, listed.offset + listed.size);
+  while (tensors.size() < count) {
+    const Tensor& tensor = tensors.emplace_back(read_listing(in, alignment));
+    data_size = std::max(data_size, tensor.offset + tensor.bytes);
   }
   const std::size_t start = base::round_up(in.offset(), alignment);
   require_size(*file, start + data_size);
 
-  std::vector<Tensor> tensors;
-  for (auto& [tensor, offset, size] : listings) {
-    tensor.bytes = file->bytes().subspan(start + offset, size);
+  for (Tensor& tensor : tensors) {
     tensor.file = file;
-    tensors.push_back(std::move(tensor));
+    tensor.offset += start;
   }
   return tensors;
 }
@@ -151,18 +140,18 @@ Gguf::Gguf(const std::filesystem::path& path, Parts parts) {
 }
 
 void Gguf::read_part(const std::filesystem::path& path) {
-  file_ = std::make_shared<const base::MappedFile>(path);
-  GgufCursor in(*file_, file_->text().data());
+  file_ = std::make_shared<const base::InputFile>(path);
+  GgufCursor in(*file_);
   read_signature(*file_, in);
   const std::size_t tensor_count = read_count(in, Tensors::max_count, "tensors");
   const std::size_t entry_count = read_count(in, max_entries, "metadata entries");
   while (metadata_.size() < entry_count) {
-    const std::string_view key = read_name(in, max_key_bytes, "a key");
+    const std::string_view key = texts_->emplace_back(read_name(in, max_key_bytes, "a key"));
     const GgufType type = in.type();
     if (!index_.emplace(key, metadata_.size()).second) {
       in.reject(fmt::format("the key \"{}\" appears twice", base::printable(key)));
     }
-    metadata_.emplace_back(*file_, key, type, in.value(type));
+    metadata_.emplace_back(*file_, key, type, texts_->emplace_back(in.copy_value(type)));
   }
 
   const auto alignment = get<std::uint32_t>("general.alignment", gguf_alignment);

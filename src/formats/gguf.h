@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -19,11 +20,11 @@ namespace dunnock::formats {
 /// The type of a metadata value. The numbers are GGUF's.
 enum class GgufType : std::uint8_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
 
-/// One metadata entry, read in place. It and its strings are valid as long as a copy of its Gguf lives.
+/// One metadata entry. It and its strings are valid as long as a copy of its Gguf lives.
 /// A getter that meets the wrong type throws an error that names the file and the key.
 class GgufValue {
  public:
-  GgufValue(const base::MappedFile& file, std::string_view key, GgufType type, std::string_view bytes)
+  GgufValue(const base::InputFile& file, std::string_view key, GgufType type, std::string_view bytes)
       : file_(&file), key_(key), type_(type), bytes_(bytes) {}
 
   std::string_view key() const { return key_; }
@@ -65,7 +66,7 @@ class GgufValue {
   std::vector<T> items(Getter getter) const;
   [[noreturn]] void reject_type(std::string_view wanted) const;
 
-  const base::MappedFile* file_;
+  const base::InputFile* file_;
   std::string_view key_;
   GgufType type_;
   std::string_view bytes_;
@@ -100,7 +101,9 @@ class Gguf {
   Gguf() = default;
   void read_part(const std::filesystem::path& path);
 
-  std::shared_ptr<const base::MappedFile> file_;
+  std::shared_ptr<const base::InputFile> file_;
+  /// The keys and values that `metadata_` points into.
+  std::shared_ptr<std::deque<std::string>> texts_ = std::make_shared<std::deque<std::string>>();
   std::vector<GgufValue> metadata_;
   std::map<std::string_view, std::size_t> index_;
   Tensors tensors_;

@@ -14,7 +14,7 @@ bool GgufValue::as_bool() const {
 }
 
 std::int64_t GgufValue::as_int() const {
-  GgufCursor in(*file_, bytes_.data());
+  GgufCursor in(*file_, bytes_);
   switch (type_) {
     case GgufType::u8:
       return in.read<std::uint8_t>();
@@ -41,7 +41,7 @@ std::int64_t GgufValue::as_int() const {
 }
 
 double GgufValue::as_double() const {
-  GgufCursor in(*file_, bytes_.data());
+  GgufCursor in(*file_, bytes_);
   if (type_ == GgufType::f32) return in.read<float>();
   if (type_ == GgufType::f64) return in.read<double>();
   if (type_ == GgufType::boolean || type_ == GgufType::string || is_array()) reject_type("a number");
@@ -55,7 +55,7 @@ std::string_view GgufValue::as_string() const {
 
 std::size_t GgufValue::size() const {
   if (!is_array()) reject_type("an array");
-  GgufCursor in(*file_, bytes_.data());
+  GgufCursor in(*file_, bytes_);
   in.type();
   return in.read<std::uint64_t>();
 }
@@ -64,10 +64,10 @@ template <class T, class Getter>
 std::vector<T> GgufValue::items(Getter getter) const {
   constexpr std::size_t max_items = 1 << 24;
   if (size() > max_items) reject(fmt::format("{} items are more than the limit of {}", size(), max_items));
-  GgufCursor in(*file_, bytes_.data());
+  GgufCursor in(*file_, bytes_);
   const GgufType type = in.type();
   std::vector<T> result(in.read<std::uint64_t>());
-  for (T& item : result) item = getter(GgufValue(*file_, key_, type, in.value(type)));
+  for (T& item : result) item = getter(GgufValue(*file_, key_, type, in.item(type)));
   return result;
 }
 

@@ -34,19 +34,6 @@ void pad(base::AtomicFile& file) {
   file.write(std::string(base::round_up(file.size(), gguf_alignment) - file.size(), '\0'));
 }
 
-void store_rows(const Matrix& part, TensorType type, std::byte* stored) {
-  const std::size_t row_bytes = stored_bytes(type, part.columns);
-  if (part.type == type && !part.transposed) {
-    for (std::size_t row = 0; row < part.rows; ++row) {
-      std::copy_n(part.data + row * part.stride, row_bytes, stored + row * row_bytes);
-    }
-    return;
-  }
-  std::vector<float> values(part.rows * part.columns);
-  part.read_rows(0, part.rows, values.data());
-  quantize(type, values.data(), values.size(), stored);
-}
-
 }  // namespace
 
 void GgufWriter::set_bool(std::string_view key, bool value) { set(key, GgufType::boolean, encoded(value)); }
@@ -100,8 +87,7 @@ void GgufWriter::add_tensor(std::string name, TensorType type, std::vector<std::
 void GgufWriter::add_matrix(std::string name, const Matrix& matrix, TensorType type) {
   add_tensor(std::move(name), type, {matrix.rows, matrix.columns},
              [matrix, type](std::size_t first, std::size_t count, std::byte* stored) {
-               store_rows(matrix.slice(first, count), type, stored);
-               matrix.release_rows(first, count);
+               matrix.slice(first, count).encode(type, stored);
              });
 }
 

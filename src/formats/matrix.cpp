@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "base/fail.h"
-#include "base/mapped_file.h"
+#include "base/os/input_file.h"
 
 namespace dunnock::formats {
 namespace {
@@ -14,17 +15,17 @@ void require_rows(const Matrix& matrix, std::size_t first, std::size_t count) {
   fail(ErrorKind::invalid_argument, "{} rows from row {} on lie outside a matrix of {}", count, first, matrix.rows);
 }
 
-const std::byte* row_start(const Matrix& matrix, std::size_t row) {
-  return matrix.data + row * (matrix.transposed ? type_info(matrix.type).block_bytes : matrix.stride);
+std::size_t row_offset(const Matrix& matrix, std::size_t row) {
+  return row * (matrix.transposed ? type_info(matrix.type).block_bytes : matrix.stride);
 }
 
 /// Goes tile by tile, so that both the reads and the writes use whole cache lines.
-void read_transposed(const Matrix& matrix, std::size_t first, std::size_t count, float* values) {
+void read_transposed(const Matrix& matrix, float* values) {
   constexpr std::size_t side = 32;
   std::array<std::array<float, side>, side> tile = {};
-  for (std::size_t row = 0; row < count; row += side) {
-    const std::size_t height = std::min(side, count - row);
-    const std::byte* start = row_start(matrix, first + row);
+  for (std::size_t row = 0; row < matrix.rows; row += side) {
+    const std::size_t height = std::min(side, matrix.rows - row);
+    const std::byte* start = matrix.data + row_offset(matrix, row);
     for (std::size_t column = 0; column < matrix.columns; column += side) {
       const std::size_t width = std::min(side, matrix.columns - column);
       for (std::size_t c = 0; c < width; ++c) {
@@ -43,30 +44,45 @@ Matrix Matrix::slice(std::size_t first, std::size_t count) const {
   require_rows(*this, first, count);
   Matrix part = *this;
   part.rows = count;
-  part.data = row_start(*this, first);
+  if (file) {
+    part.offset += row_offset(*this, first);
+  } else {
+    part.data += row_offset(*this, first);
+  }
   return part;
 }
 
 void Matrix::read_rows(std::size_t first, std::size_t count, float* values) const {
-  require_rows(*this, first, count);
+  const Matrix part = slice(first, count).in_memory();
   if (transposed) {
-    read_transposed(*this, first, count, values);
+    read_transposed(part, values);
     return;
   }
   for (std::size_t row = 0; row < count; ++row) {
-    dequantize(type, row_start(*this, first + row), columns, values + row * columns);
+    dequantize(type, part.data + row * stride, columns, values + row * columns);
   }
 }
 
-void Matrix::release_rows(std::size_t first, std::size_t count) const {
-  require_rows(*this, first, count);
-  if (!file || count == 0 || columns == 0) return;
-  if (!transposed) {
-    file->release({row_start(*this, first), (count - 1) * stride + stored_bytes(type, columns)});
-  } else if (first + count == rows) {
-    // Every page holds a part of every row, so all go with the last one.
-    file->release({data, (columns - 1) * stride + stored_bytes(type, rows)});
+void Matrix::encode(TensorType target, std::byte* stored) const {
+  if (target == type && !transposed) {
+    const Matrix own = in_memory();
+    const std::size_t row_bytes = stored_bytes(type, columns);
+    for (std::size_t row = 0; row < rows; ++row)
+      std::copy_n(own.data + row * stride, row_bytes, stored + row * row_bytes);
+    return;
   }
+  std::vector<float> values(rows * columns);
+  read_rows(0, rows, values.data());
+  quantize(target, values.data(), values.size(), stored);
+}
+
+Matrix Matrix::in_memory() const {
+  if (!file || rows == 0 || columns == 0) return *this;
+  const std::size_t lines = transposed ? columns : rows;
+  const std::size_t size = (lines - 1) * stride + stored_bytes(type, transposed ? rows : columns);
+  const std::shared_ptr<std::byte[]> bytes(new std::byte[size]);  // Not zeroed.
+  file->read(offset, {bytes.get(), size});
+  return {type, rows, columns, bytes.get(), stride, transposed, bytes};
 }
 
 }  // namespace dunnock::formats

@@ -6,7 +6,7 @@
 #include "formats/tensor_type.h"
 
 namespace dunnock::base {
-class MappedFile;
+class InputFile;
 }
 
 namespace dunnock::formats {
@@ -16,10 +16,12 @@ struct Matrix {
   TensorType type = TensorType::f32;
   std::size_t rows = 0;
   std::size_t columns = 0;
-  const std::byte* data = nullptr;  ///< Not necessarily aligned.
+  const std::byte* data = nullptr;  ///< Null if the weights lie in `file`. Not necessarily aligned.
   std::size_t stride = 0;           ///< Bytes from one stored line to the next.
   bool transposed = false;          ///< The stored lines are columns, as in GPT-2. Only for F32, F16 and BF16.
-  std::shared_ptr<const base::MappedFile> file = nullptr;  ///< Keeps `data` alive. Null if the caller owns it.
+  std::shared_ptr<const void> owner = nullptr;  ///< Keeps `data` alive. Null if the caller owns it.
+  std::shared_ptr<const base::InputFile> file = nullptr;
+  std::size_t offset = 0;  ///< In `file`.
 
   /// Some of the rows: one part of a fused projection.
   Matrix slice(std::size_t first, std::size_t count) const;
@@ -27,8 +29,12 @@ struct Matrix {
   /// Decodes `count` rows into `values`, one after the other.
   void read_rows(std::size_t first, std::size_t count, float* values) const;
 
-  /// Gives the mapped pages of these rows back to the system. They can still be read afterwards.
-  void release_rows(std::size_t first, std::size_t count) const;
+  /// Writes all rows, one after the other, as `target`: the matrix's own type, or one that `quantize` writes.
+  void encode(TensorType target, std::byte* stored) const;
+
+  /// The same matrix with `data`, which is read from the file if need be. For a slice of a transposed matrix, that
+  /// reads nearly the whole matrix.
+  Matrix in_memory() const;
 };
 
 }  // namespace dunnock::formats

@@ -6,7 +6,7 @@
 
 #include "base/fail.h"
 #include "base/json.h"
-#include "base/mapped_file.h"
+#include "base/os/input_file.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "formats/blocks.h"
@@ -23,7 +23,7 @@ constexpr std::size_t max_shards = 4096;
 constexpr std::size_t max_file_name_bytes = 1024;
 
 /// `start` is where the file's tensor data begins.
-Tensor read_tensor(const base::JsonMember& entry, const std::shared_ptr<const base::MappedFile>& file,
+Tensor read_tensor(const base::JsonMember& entry, const std::shared_ptr<const base::InputFile>& file,
                    std::size_t start) {
   Tensor tensor = {
       .name = std::string(entry.key), .type_name = entry.value.at("dtype").as<std::string>(), .file = file};
@@ -45,18 +45,19 @@ Tensor read_tensor(const base::JsonMember& entry, const std::shared_ptr<const ba
                                stored_bytes(*tensor.type, tensor.values()), end - begin));
   }
   require_size(*file, start + end);
-  tensor.bytes = file->bytes().subspan(start + begin, end - begin);
+  tensor.offset = start + begin;
+  tensor.bytes = end - begin;
   return tensor;
 }
 
 std::vector<Tensor> read_tensors(const fs::path& path) {
-  const auto file = std::make_shared<const base::MappedFile>(path);
-  base::reject_placeholder(file->text(), path.string());
+  const auto file = std::make_shared<const base::InputFile>(path);
+  const std::string start = file->text(0, 4096);
+  base::reject_placeholder(start, path.string());
   constexpr std::size_t prefix = sizeof(std::uint64_t);
   require_size(*file, prefix + 1);
-  const auto length = load_block<std::uint64_t>(file->data());
-  if (length > std::max(max_header_bytes, file->size()) ||
-      file->text().substr(prefix, 1).find_first_of("{ \t\r\n") != 0) {
+  const auto length = load_block<std::uint64_t>(reinterpret_cast<const std::byte*>(start.data()));
+  if (length > std::max(max_header_bytes, file->size()) || start.substr(prefix, 1).find_first_of("{ \t\r\n") != 0) {
     fail(ErrorKind::bad_file, "{} is not a safetensors file", path.string());
   }
   if (length > max_header_bytes) {
@@ -64,12 +65,12 @@ std::vector<Tensor> read_tensors(const fs::path& path) {
   }
   require_size(*file, prefix + length);
 
-  const Json header = Json::parse(file->text().substr(prefix, length), {.name = "the header of " + path.string()});
+  const Json header = Json::parse(file->text(prefix, length), {.name = "the header of " + path.string()});
   std::vector<Tensor> tensors;
   std::size_t described = prefix + length;
   for (const auto& entry : header.members()) {
     if (entry.key == "__metadata__") continue;
-    described += tensors.emplace_back(read_tensor(entry, file, prefix + length)).bytes.size();
+    described += tensors.emplace_back(read_tensor(entry, file, prefix + length)).bytes;
   }
   // The format allows no other bytes. They show a download that was resumed at the wrong place, with wrong weights.
   if (described < file->size()) {

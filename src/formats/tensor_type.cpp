@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
 #include <cstring>
 #include <limits>
 
@@ -63,8 +64,74 @@ constexpr auto known_types = [] {
   return types;
 }();
 
+// The float types, as blocks of one value.
+struct BlockF32 {
+  static constexpr std::size_t values = 1;
+  float x;
+};
+struct BlockF16 {
+  static constexpr std::size_t values = 1;
+  Half d;
+};
+struct BlockBF16 {
+  static constexpr std::size_t values = 1;
+  std::uint16_t bits;
+};
+
+/// Calls `visit` with an empty block of `type`.
+template <class Visitor>
+void with_block(TensorType type, Visitor visit) {
+  switch (type) {
+    case TensorType::f32:
+      return visit(BlockF32());
+    case TensorType::f16:
+      return visit(BlockF16());
+    case TensorType::bf16:
+      return visit(BlockBF16());
+    case TensorType::q4_0:
+      return visit(BlockQ4_0());
+    case TensorType::q4_1:
+      return visit(BlockQ4_1());
+    case TensorType::q5_0:
+      return visit(BlockQ5_0());
+    case TensorType::q5_1:
+      return visit(BlockQ5_1());
+    case TensorType::q8_0:
+      return visit(BlockQ8_0());
+    case TensorType::q4_k:
+      return visit(BlockQ4_K());
+    case TensorType::q5_k:
+      return visit(BlockQ5_K());
+    case TensorType::q6_k:
+      return visit(BlockQ6_K());
+    case TensorType::iq4_nl:
+      return visit(BlockIQ4_NL());
+    case TensorType::iq4_xs:
+      return visit(BlockIQ4_XS());
+  }
+}
+
+bool is_finite(Half half) { return (half.bits & 0x7C00U) != 0x7C00U; }
+bool is_finite(const BlockF32& b) { return std::isfinite(b.x); }
+bool is_finite(const BlockBF16& b) { return std::isfinite(base::bfloat_to_float(b.bits)); }
+
+/// Codes are small integers, so only the scales can be at fault.
+template <class Block>
+bool is_finite(const Block& b) {
+  if constexpr (requires { b.m; }) {
+    return is_finite(b.d) && is_finite(b.m);
+  } else if constexpr (requires { b.dmin; }) {
+    return is_finite(b.d) && is_finite(b.dmin);
+  } else {
+    return is_finite(b.d);
+  }
+}
+
 float times(float scale, int quant) { return scale * static_cast<float>(quant); }
 
+float value(const BlockF32& b, std::size_t /*i*/) { return b.x; }
+float value(const BlockF16& b, std::size_t /*i*/) { return to_float(b.d); }
+float value(const BlockBF16& b, std::size_t /*i*/) { return base::bfloat_to_float(b.bits); }
 float value(const BlockQ8_0& b, std::size_t i) { return times(to_float(b.d), b.quant(i)); }
 float value(const BlockQ4_0& b, std::size_t i) { return times(to_float(b.d), b.quant(i) - 8); }
 float value(const BlockQ5_0& b, std::size_t i) { return times(to_float(b.d), b.quant(i) - 16); }
@@ -88,10 +155,11 @@ template <class Block>
 void decode_blocks(const std::byte* stored, std::size_t count, float* values) {
   for (std::size_t index = 0; index < count / Block::values; ++index, values += Block::values) {
     const auto block = load_block<Block>(stored, index);
-    for (std::size_t group = 0; group < Block::values / 32; ++group) {
+    constexpr std::size_t size = std::min<std::size_t>(Block::values, 32);
+    for (std::size_t group = 0; group < Block::values / size; ++group) {
       // Unrolled, the scales are worked out once a group and the bit positions are constants.
 #pragma GCC unroll 32
-      for (std::size_t i = 0; i < 32; ++i) values[group * 32 + i] = value(block, group * 32 + i);
+      for (std::size_t i = 0; i < size; ++i) values[group * size + i] = value(block, group * size + i);
     }
   }
 }
@@ -192,37 +260,16 @@ std::size_t stored_bytes(TensorType type, std::size_t count) {
 
 void dequantize(TensorType type, const std::byte* stored, std::size_t count, float* values) {
   require_whole_blocks(type, count);
-  switch (type) {
-    case TensorType::f32:
-      std::copy_n(stored, count * sizeof(float), reinterpret_cast<std::byte*>(values));
-      return;
-    case TensorType::f16:
-      for (std::size_t i = 0; i < count; ++i) values[i] = to_float({load_block<std::uint16_t>(stored, i)});
-      return;
-    case TensorType::bf16:
-      for (std::size_t i = 0; i < count; ++i) values[i] = base::bfloat_to_float(load_block<std::uint16_t>(stored, i));
-      return;
-    case TensorType::q4_0:
-      return decode_blocks<BlockQ4_0>(stored, count, values);
-    case TensorType::q4_1:
-      return decode_blocks<BlockQ4_1>(stored, count, values);
-    case TensorType::q5_0:
-      return decode_blocks<BlockQ5_0>(stored, count, values);
-    case TensorType::q5_1:
-      return decode_blocks<BlockQ5_1>(stored, count, values);
-    case TensorType::q8_0:
-      return decode_blocks<BlockQ8_0>(stored, count, values);
-    case TensorType::q4_k:
-      return decode_blocks<BlockQ4_K>(stored, count, values);
-    case TensorType::q5_k:
-      return decode_blocks<BlockQ5_K>(stored, count, values);
-    case TensorType::q6_k:
-      return decode_blocks<BlockQ6_K>(stored, count, values);
-    case TensorType::iq4_nl:
-      return decode_blocks<BlockIQ4_NL>(stored, count, values);
-    case TensorType::iq4_xs:
-      return decode_blocks<BlockIQ4_XS>(stored, count, values);
-  }
+  with_block(type, [&]<class Block>(const Block& /*tag*/) { decode_blocks<Block>(stored, count, values); });
+}
+
+bool all_finite(TensorType type, const std::byte* stored, std::size_t count) {
+  require_whole_blocks(type, count);
+  std::size_t faults = 0;
+  with_block(type, [&]<class Block>(const Block& /*tag*/) {
+    for (std::size_t i = 0; i < count / Block::values; ++i) faults += is_finite(load_block<Block>(stored, i)) ? 0 : 1;
+  });
+  return faults == 0;
 }
 
 void quantize(TensorType type, const float* values, std::size_t count, std::byte* stored) {

@@ -49,7 +49,11 @@ std::size_t stored_bytes(TensorType type, std::size_t count);
 /// Decodes `count` values, a whole number of blocks. `stored` need not be aligned.
 void dequantize(TensorType type, const std::byte* stored, std::size_t count, float* values);
 
-/// Encodes `count` values, a whole number of blocks, as F32, F16, Q8_0 or Q4_0.
+/// Whether none of `count` stored values is a NaN or an infinity.
+bool all_finite(TensorType type, const std::byte* stored, std::size_t count);
+
+/// Encodes `count` values, a whole number of blocks, as F32, F16, Q8_0 or Q4_0. A value that the type cannot hold
+/// leaves a result that is not `all_finite`.
 void quantize(TensorType type, const float* values, std::size_t count, std::byte* stored);
 
 }  // namespace dunnock::formats

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "base/mapped_file.h"
+#include "base/os/input_file.h"
 #include "base/utf8.h"
 
 namespace dunnock::formats {
@@ -30,11 +30,11 @@ bool same_shape(const std::vector<std::size_t>& a, const std::vector<std::size_t
 void require_disjoint(const std::vector<Tensor>& tensors) {
   std::vector<const Tensor*> order;
   for (const Tensor& tensor : tensors) {
-    if (!tensor.bytes.empty()) order.push_back(&tensor);
+    if (tensor.bytes != 0) order.push_back(&tensor);
   }
-  std::stable_sort(order.begin(), order.end(), [](auto* a, auto* b) { return a->bytes.data() < b->bytes.data(); });
+  std::stable_sort(order.begin(), order.end(), [](auto* a, auto* b) { return a->offset < b->offset; });
   for (std::size_t i = 1; i < order.size(); ++i) {
-    if (order[i - 1]->bytes.data() + order[i - 1]->bytes.size() > order[i]->bytes.data()) {
+    if (order[i - 1]->offset + order[i - 1]->bytes > order[i]->offset) {
       reject(*order[i], ErrorKind::bad_file, "overlaps " + base::printable(order[i - 1]->name));
     }
   }
@@ -52,7 +52,7 @@ std::optional<std::size_t> count_values(std::span<const std::size_t> shape) {
   return std::find(shape.begin(), shape.end(), 0) == shape.end() ? count : 0;
 }
 
-void require_size(const base::MappedFile& file, std::size_t size) {
+void require_size(const base::InputFile& file, std::size_t size) {
   if (file.size() >= size) return;
   fail(ErrorKind::bad_file, "{} is cut short, as by an unfinished download: it has {} bytes and needs at least {}",
        file.path().string(), file.size(), size);
@@ -71,9 +71,9 @@ Matrix Tensor::matrix() const {
   return {.type = *type,
           .rows = columns == 0 ? 0 : values() / columns,
           .columns = columns,
-          .data = bytes.data(),
           .stride = stored_bytes(*type, columns),
-          .file = file};
+          .file = file,
+          .offset = offset};
 }
 
 void Tensors::add(std::vector<Tensor> tensors) {

@@ -20,8 +20,9 @@ struct Tensor {
   std::string type_name = {};           ///< As its file has it: "BF16", "Q2_K", "I64".
   std::optional<TensorType> type = {};  ///< Nothing for a type that cannot be decoded.
   std::vector<std::size_t> shape = {};  ///< Outermost first, as in PyTorch, also for GGUF.
-  std::span<const std::byte> bytes = {};
-  std::shared_ptr<const base::MappedFile> file = nullptr;
+  std::shared_ptr<const base::InputFile> file = nullptr;
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
 
   std::size_t values() const;
   /// With the last dimension as the columns. Throws if the type cannot be decoded.
@@ -32,7 +33,7 @@ struct Tensor {
 std::optional<std::size_t> count_values(std::span<const std::size_t> shape);
 
 /// Throws if `file` has fewer than `size` bytes, as after half a download.
-void require_size(const base::MappedFile& file, std::size_t size);
+void require_size(const base::InputFile& file, std::size_t size);
 
 /// The tensors of a model, from safetensors or GGUF. A type that cannot be decoded is an error only when it is used.
 class Tensors {

@@ -95,22 +95,34 @@ void write_metadata(const loading::ModelSource& source, GgufWriter& writer) {
   write_chat_templates(summary.chat, writer);
 }
 
+void require_finite(const std::string& name, TensorType type, const std::byte* stored, std::size_t count) {
+  if (formats::all_finite(type, stored, count)) return;
+  const std::string layer = name.starts_with("blk.") ? " of layer " + name.substr(4, name.find('.', 4) - 4) : "";
+  fail(ErrorKind::bad_file, "cannot write {}{}: it has a weight that is NaN or too large for {}", name, layer,
+       formats::type_info(type).name);
+}
+
+void encode_reordered(const GgufPlan::Weights& weights, std::size_t first, std::size_t count, TensorType type,
+                      std::byte* stored) {
+  std::vector<float> row(weights.matrix.columns);
+  for (std::size_t i = 0; i < count; ++i) {
+    weights.matrix.read_rows(weights.row_order.empty() ? first + i : weights.row_order[first + i], 1, row.data());
+    if (!weights.column_order.empty()) row = models::reordered(row, weights.column_order);
+    formats::quantize(type, row.data(), row.size(), stored + i * formats::stored_bytes(type, row.size()));
+  }
+}
+
 void add_weights(const std::string& name, const GgufPlan::Weights& weights, TensorType type, GgufWriter& writer) {
   const formats::Matrix& matrix = weights.matrix;
   if (matrix.columns % formats::type_info(type).block_values != 0) type = TensorType::f16;
   if (weights.exact) type = TensorType::f32;
-  if (weights.row_order.empty() && weights.column_order.empty()) {
-    writer.add_matrix(name, matrix, type);
-    return;
-  }
-  const auto rows = [weights, type](std::size_t first, std::size_t count, std::byte* stored) {
-    std::vector<float> row(weights.matrix.columns);
-    for (std::size_t i = 0; i < count; ++i) {
-      weights.matrix.read_rows(weights.row_order.empty() ? first + i : weights.row_order[first + i], 1, row.data());
-      if (!weights.column_order.empty()) row = models::reordered(row, weights.column_order);
-      formats::quantize(type, row.data(), row.size(), stored + i * formats::stored_bytes(type, row.size()));
+  const auto rows = [name, weights, type](std::size_t first, std::size_t count, std::byte* stored) {
+    if (weights.row_order.empty() && weights.column_order.empty()) {
+      weights.matrix.slice(first, count).encode(type, stored);
+    } else {
+      encode_reordered(weights, first, count, type, stored);
     }
-    weights.matrix.release_rows(first, count);
+    require_finite(name, type, stored, count * weights.matrix.columns);
   };
   writer.add_tensor(name, type, {matrix.rows, matrix.columns}, rows);
 }
@@ -119,6 +131,7 @@ void add_tensors(const models::Reading& reading, const FileType& types, GgufWrit
   const std::string_view head = reading.description.head ? "output.weight" : "token_embd.weight";
   for (const auto& [name, values] : reading.plan.tensors) {
     if (const auto* vector = std::get_if<std::vector<float>>(&values)) {
+      require_finite(name, TensorType::f32, reinterpret_cast<const std::byte*>(vector->data()), vector->size());
       writer.add_vector(name, *vector);
       continue;
     }

@@ -2,7 +2,7 @@
 
 #include "base/checksum.h"
 #include "base/fail.h"
-#include "base/mapped_file.h"
+#include "base/os/input_file.h"
 #include "loading/load_source.h"
 
 namespace dunnock::loading {
@@ -28,7 +28,7 @@ void add(base::Hash64& hash, const models::GgufPlan::Weights& weights) {
   add(hash, static_cast<int>(matrix.type));
   add(hash, static_cast<std::uint64_t>(lines));
   for (const std::size_t line : {std::size_t{0}, lines / 2, lines - 1}) {
-    hash.update(std::span(matrix.data + line * matrix.stride, matrix.stride));
+    hash.update(matrix.file->text(matrix.offset + line * matrix.stride, matrix.stride));
   }
 }
 
@@ -52,7 +52,7 @@ std::string fingerprint(const models::Reading& reading) {
 std::string revision(const models::Reading& reading) {
   base::Hash64 hash;
   add(hash, reading.description.trained_context);
-  std::set<const base::MappedFile*> seen;
+  std::set<const base::InputFile*> seen;
   for (const formats::Tensor* tensor : reading.tensors) {
     if (!seen.insert(tensor->file.get()).second) continue;
     std::error_code ignored;

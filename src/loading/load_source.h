@@ -10,7 +10,7 @@
 // The steps that loading, summarizing and converting a model share.
 namespace dunnock::loading {
 
-/// A model that is found, downloaded if need be, and checked. Its weights are mapped but not yet read.
+/// A model that is found, downloaded if need be, and checked. Its weights are not yet read.
 struct ModelSource {
   ModelSource(const std::string& source, const DownloadProgress& download, std::size_t context = 0);
   ModelSource(const ModelSource&) = delete;

@@ -15,7 +15,7 @@ std::vector<StoredWeights> weights_by_type(const models::Reading& reading) {
     stored.type = tensor->type_name;
     stored.tensors += 1;
     stored.parameters += tensor->values();
-    stored.bytes += tensor->bytes.size();
+    stored.bytes += tensor->bytes;
   }
   std::vector<StoredWeights> weights;
   weights.reserve(types.size());

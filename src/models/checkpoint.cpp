@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "base/mapped_file.h"
+#include "base/os/input_file.h"
 #include "formats/safetensors.h"
 
 namespace dunnock::models {

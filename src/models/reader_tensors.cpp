@@ -24,12 +24,13 @@ bool is_irrelevant(std::string_view name) {
 /// Stops at the first difference, which for different matrices is in the first row.
 bool same_bytes(const formats::Matrix& a, const formats::Matrix& b) {
   if (a.type != b.type) return false;
-  if (a.data == b.data) return true;
-  constexpr std::size_t step = 1024;
+  if (a.file == b.file && a.offset == b.offset) return true;
+  constexpr std::size_t step = 64;
   for (std::size_t first = 0; first < a.rows; first += step) {
     const std::size_t count = std::min(step, a.rows - first);
-    if (std::memcmp(a.data + first * a.stride, b.data + first * b.stride, count * a.stride) != 0) return false;
-    b.release_rows(first, count);
+    const formats::Matrix ours = a.slice(first, count).in_memory();
+    const formats::Matrix theirs = b.slice(first, count).in_memory();
+    if (std::memcmp(ours.data, theirs.data, count * a.stride) != 0) return false;
   }
   return true;
 }

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 
 #include "base/atomic_file.h"
 #include "base/checksum.h"
 #include "base/fail.h"
-#include "base/mapped_file.h"
+#include "base/os/input_file.h"
 #include "base/utf8.h"
 
 namespace dunnock::session {
@@ -55,25 +54,26 @@ class Writer {
 class Reader {
  public:
   /// Checks the magic, the version and the checksum, and stands after the version.
-  explicit Reader(const std::filesystem::path& path) : file_(path), rest_(file_.text()) {
-    if (!rest_.starts_with(magic)) fail(ErrorKind::bad_file, "{} is not a saved session", path.string());
-    rest_.remove_prefix(magic.size());
+  explicit Reader(const std::filesystem::path& path) : file_(path), end_(file_.size()) {
+    if (file_.text(0, magic.size()) != magic) fail(ErrorKind::bad_file, "{} is not a saved session", path.string());
     if (const std::uint64_t version = number(); version != format_version) {
       fail(ErrorKind::unsupported, "{} is a session of format {}, but this version of dunnock reads format {}",
            path.string(), version, format_version);
     }
     std::uint64_t checksum = 0;
     require(sizeof checksum);
-    rest_.remove_suffix(sizeof checksum);
-    const std::string_view content = file_.text().substr(0, file_.size() - sizeof checksum);
-    std::memcpy(&checksum, file_.data() + content.size(), sizeof checksum);
-    if (checksum != base::hash64(content)) fail_damaged("its checksum is wrong");
+    end_ -= sizeof checksum;
+    file_.read(end_, std::as_writable_bytes(std::span(&checksum, 1)));
+    base::Hash64 hash;
+    constexpr std::size_t piece = std::size_t{256} << 10;
+    for (std::size_t at = 0; at < end_; at += piece) hash.update(file_.text(at, std::min(piece, end_ - at)));
+    if (checksum != hash.digest()) fail_damaged("its checksum is wrong");
   }
 
   void bytes(std::span<std::byte> bytes) {
     require(bytes.size());
-    std::copy_n(reinterpret_cast<const std::byte*>(rest_.data()), bytes.size(), bytes.begin());
-    rest_.remove_prefix(bytes.size());
+    file_.read(offset_, bytes);
+    offset_ += bytes.size();
   }
 
   std::uint64_t number() {
@@ -91,7 +91,7 @@ class Reader {
     return items;
   }
 
-  bool at_end() const { return rest_.empty(); }
+  bool at_end() const { return offset_ == end_; }
 
   [[noreturn]] void fail_damaged(std::string_view why) const {
     fail(ErrorKind::bad_file, "the session {} is damaged: {}", file_.path().string(), why);
@@ -99,11 +99,12 @@ class Reader {
 
  private:
   void require(std::uint64_t size) const {
-    if (size > rest_.size()) fail_damaged("it ends too early");
+    if (size > end_ - offset_) fail_damaged("it ends too early");
   }
 
-  base::MappedFile file_;
-  std::string_view rest_;
+  base::InputFile file_;
+  std::size_t offset_ = magic.size();
+  std::size_t end_;
 };
 
 }  // namespace

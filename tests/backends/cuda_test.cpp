@@ -2,8 +2,8 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/shared/devices.h"
-#include "backends/shared/reference.h"
+#include "backends/devices.h"
+#include "backends/reference.h"
 #include "sampling/answer.h"
 #include "sampling/rows.h"
 #include "support/errors.h"

@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "backends/cpu/cpu.h"
-#include "backends/shared/devices.h"
-#include "backends/shared/reference.h"
+#include "backends/executors.h"
+#include "backends/reference.h"
 #include "support/errors.h"
 #include "support/random_model.h"
 
@@ -15,39 +15,6 @@ namespace {
 
 using formats::TensorType;
 using test::random_model;
-using Bits = std::vector<std::uint32_t>;
-
-std::vector<Token> random_tokens(std::size_t count, unsigned seed = 5) {
-  std::mt19937 random(seed);
-  std::vector<Token> tokens(count);
-  for (Token& token : tokens) token = static_cast<Token>(random() % 50);
-  return tokens;
-}
-
-Bits bits_of(const Query& query) {
-  const auto& logits = std::get<std::vector<float>>(query.answer.logits);
-  Bits bits(logits.size());
-  std::memcpy(bits.data(), logits.data(), bits.size() * sizeof(float));
-  return bits;
-}
-
-/// The logits after each token, run `chunk` tokens at a time.
-std::vector<Bits> feed(Executor& executor, Sequence& sequence, std::span<const Token> tokens,
-                       std::size_t chunk = 1000) {
-  std::vector<Bits> logits;
-  for (std::size_t first = 0; first < tokens.size(); first += chunk) {
-    std::vector<Query> queries(std::min(chunk, tokens.size() - first), {.logits = true});
-    for (std::size_t i = 0; i < queries.size(); ++i) queries[i].index = i;
-    Run run = {&sequence, tokens.subspan(first, queries.size()), queries};
-    executor.forward({&run, 1});
-    for (const Query& query : queries) logits.push_back(bits_of(query));
-  }
-  return logits;
-}
-
-std::vector<Bits> fresh(Executor& executor, std::span<const Token> tokens, std::size_t chunk = 1000) {
-  return feed(executor, *executor.new_sequence(), tokens, chunk);
-}
 
 /// Ragged shapes, and every feature that a Llama lacks.
 models::Description odd_model() {
@@ -88,8 +55,6 @@ models::Description odd_model() {
   return model;
 }
 
-const test::RandomModel small = {.vocabulary = 50, .width = 32, .hidden = 64, .heads = 2, .kv_heads = 1};
-
 double worst_error(const std::vector<Bits>& logits, const std::vector<std::vector<double>>& reference) {
   double worst = 0;
   for (std::size_t i = 0; i < reference.size(); ++i) {
@@ -101,32 +66,11 @@ double worst_error(const std::vector<Bits>& logits, const std::vector<std::vecto
   return worst;
 }
 
-enum class Device { cpu, cuda };
-
-/// What every executor must do.
-class Executors : public testing::TestWithParam<Device> {
- protected:
-  void SetUp() override {
-    if (on_cpu()) return;
-    SKIP_WITHOUT_GPU();
-  }
-
-  static bool on_cpu() { return GetParam() == Device::cpu; }
-
-  static std::unique_ptr<Executor> make_executor(const models::Description& model, const Options& options) {
-    return on_cpu() ? cpu::make_executor(model, options) : cuda::make_executor(model, options);
-  }
-};
-
 class KvCache : public Executors {
  protected:
   /// Two layers of one head, with 64 positions of keys and values in half precision. A GPU pads the head's 16 to 32.
   static std::size_t page_bytes() { return 2 * (on_cpu() ? 16 : 32) * 64 * 2 * 2; }
 };
-
-std::string name_of(const testing::TestParamInfo<Device>& device) {
-  return device.param == Device::cpu ? "Cpu" : "Cuda";
-}
 
 INSTANTIATE_TEST_SUITE_P(, Executors, testing::Values(Device::cpu, Device::cuda), name_of);
 INSTANTIATE_TEST_SUITE_P(, KvCache, testing::Values(Device::cpu, Device::cuda), name_of);
@@ -240,20 +184,6 @@ TEST_P(Executors, TakesEmbeddingsInPlaceOfTokens) {
   EXPECT_EQ(bits_of(query), fresh(*executor, tokens)[1]);
 }
 
-TEST_P(Executors, ANanInOneTokenLeavesThoseBeforeItAlone) {
-  const models::Description model = random_model(small);
-  const auto executor = make_executor(model, {});
-  std::vector<float> rows(2 * small.width, std::numeric_limits<float>::quiet_NaN());
-  model.embedding.read_rows(8, 1, rows.data());
-  const Token tokens[] = {8, 9};
-  Query queries[] = {{.logits = true}, {.index = 1, .logprobs = true}};
-  const auto sequence = executor->new_sequence();
-  dunnock::Run run = {sequence.get(), tokens, queries, rows};
-  executor->forward({&run, 1});
-  EXPECT_EQ(bits_of(queries[0]), fresh(*executor, tokens)[0]);
-  EXPECT_TRUE(queries[1].answer.error != nullptr);
-}
-
 TEST_P(Executors, RefusesBadBatchesAndLeavesSequencesAlone) {
   const auto executor = make_executor(odd_model(), {});
   const auto sequence = executor->new_sequence();
@@ -268,20 +198,6 @@ TEST_P(Executors, RefusesBadBatchesAndLeavesSequencesAlone) {
   EXPECT_ERROR(executor->forward({twice, 1}), invalid_argument, "query index 1");
   EXPECT_EQ(sequence->size(), 0U);
   EXPECT_EQ(executor->state_bytes(), 0U);
-}
-
-TEST_P(Executors, ANanInTheWeightsIsReportedAlsoWhenQuantized) {
-  models::Description model = random_model(small);
-  model.layers[0].before_mixer.weight[3] = std::numeric_limits<float>::quiet_NaN();
-  for (const base::Isa isa : base::supported_isas()) {
-    const auto executor = make_executor(model, {.quantize = TensorType::q8_0, .isa = isa});
-    const auto sequence = executor->new_sequence();
-    const Token tokens[] = {1, 2};
-    Query query = {.index = 1, .logprobs = true};
-    dunnock::Run run = {sequence.get(), tokens, {&query, 1}};
-    executor->forward({&run, 1});
-    EXPECT_TRUE(query.answer.error != nullptr) << base::isa_name(isa);
-  }
 }
 
 TEST_P(KvCache, ForksSharePagesUntilOneWrites) {

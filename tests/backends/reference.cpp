@@ -1,4 +1,4 @@
-#include "backends/shared/reference.h"
+#include "backends/reference.h"
 
 #include <cmath>
 

@@ -102,11 +102,9 @@ TEST_F(Files, MatricesAreSlicedAndTransposed) {
   const Matrix plain = tensors.matrix("w", 45, 70);
   Floats expected(140);
   std::iota(expected.begin(), expected.end(), 70.0F);
-  plain.release_rows(0, 45);
   EXPECT_EQ(rows_of(plain.slice(1, 2)), expected);
 
   const Matrix part = tensors.transposed_matrix("w", 70, 45).slice(3, 66);
-  part.release_rows(0, 66);
   expected.clear();
   for (int row = 3; row < 69; ++row) {
     for (int column = 0; column < 45; ++column) expected.push_back(static_cast<float>(column * 70 + row));
@@ -274,7 +272,7 @@ TEST_F(Files, RandomDamageGivesAnErrorOrTensorsInsideTheFile) {
     try {
       const Gguf file = open_gguf(bytes);
       for (const Tensor& tensor : file.tensors().all()) {
-        EXPECT_LT(tensor.bytes.size(), bytes.size());
+        EXPECT_LT(tensor.bytes, bytes.size());
         EXPECT_EQ(rows_of(tensor.matrix()).size(), tensor.values());
       }
     } catch (const Error&) {

@@ -27,7 +27,7 @@ inline std::vector<float> random_values(std::mt19937& random, std::size_t count,
 inline formats::Matrix matrix_of(formats::TensorType type, std::size_t rows, std::size_t columns,
                                  std::vector<std::byte> bytes) {
   const auto owner = std::make_shared<std::vector<std::byte>>(std::move(bytes));
-  return {type, rows, columns, owner->data(), formats::stored_bytes(type, columns), false, {owner, nullptr}};
+  return {type, rows, columns, owner->data(), formats::stored_bytes(type, columns), false, owner};
 }
 
 inline models::Linear random_linear(std::mt19937& random, std::size_t rows, std::size_t columns, bool bias = false) {

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/norm.h"
 #include "backends/cpu/projection.h"
+#include "backends/shared/fault.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -39,8 +40,11 @@ void remember(Machine& machine, const AttentionLayer& layer) {
       place_head(machine.rows, layer, settings.key_norm, index, keys + head * width);
       if (settings.value_norm)
         normalize(machine.rows, *settings.value_norm, values + head * width, values + head * width);
-      machine.attention.remember(keys + head * width, values + head * width, width, slot.position % page_tokens,
-                                 slot.sequence->head_page(layer.index, head, slot.position / page_tokens));
+      Half* page = slot.sequence->head_page(layer.index, head, slot.position / page_tokens);
+      if (!machine.attention.remember(keys + head * width, values + head * width, width, slot.position % page_tokens,
+                                      page)) {
+        backends::report({backends::Fault::Kind::outside_f16, static_cast<backends::Part>(layer.index)});
+      }
     }
   });
 }

@@ -10,7 +10,7 @@ namespace dunnock::cpu {
 
 using backends::Options;
 
-/// Packs the weights and starts the threads. Embeddings are read in place, so data that no `Matrix::file` keeps alive
+/// Packs the weights and starts the threads. Embeddings are read in place, so data that no `Matrix::owner` keeps alive
 /// must outlive the executor.
 std::unique_ptr<Executor> make_executor(const models::Description& model, const Options& options);
 

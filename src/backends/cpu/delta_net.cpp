@@ -62,9 +62,11 @@ class HeadWork {
     float& step = layer_.projected[slot][steps_ + head];
     float& strength = layer_.projected[slot][strengths_ + head];
     const double exponent = mixer_.rates[head] * softplus(step + mixer_.step_bias[head]);
+    // An infinity would pass as a fade or a share of 0 or 1.
+    const bool sound = std::isfinite(step + mixer_.step_bias[head] + mixer_.rates[head] + strength);
     // A smaller fade would fill the matrix with denormals, which are slow.
     step = exponent < -40 ? 0 : static_cast<float>(base::exp(exponent));
-    strength = static_cast<float>(1 / (1 + base::exp(-strength)));
+    strength = sound ? static_cast<float>(1 / (1 + base::exp(-strength))) : std::nanf("");
   }
 
   void apply(Span slots, std::size_t head) const {

@@ -67,8 +67,9 @@ struct LimitKernels {
 
 /// Operations on one row of `count` floats. The result may replace an input.
 struct RowKernels {
-  /// `bias` may be null.
-  void (*normalize)(const float* x, std::size_t count, bool centre, float epsilon, const float* weight,
+  bool (*all_finite)(const float* x, std::size_t count);
+  /// `bias` may be null. Returns false, with NaNs as the result, if the mean square of x is not finite.
+  bool (*normalize)(const float* x, std::size_t count, bool centre, float epsilon, const float* weight,
                     const float* bias, float* result);
   /// x += scale * y
   void (*add)(float* x, const float* y, float scale, std::size_t count);
@@ -125,8 +126,8 @@ struct Segment {
 };
 
 struct AttentionKernels {
-  /// Writes one position of a head's part of a page.
-  void (*remember)(const float* key, const float* value, std::size_t width, std::size_t position, Half* page);
+  /// Writes one position of a head's part of a page. Returns false if a value is not finite in F16.
+  bool (*remember)(const float* key, const float* value, std::size_t width, std::size_t position, Half* page);
   void (*attend)(const Segment& segment);
   /// Adds each row of `parts` to that row of `sums`, which covers earlier positions.
   void (*merge)(float* sums, const float* parts, std::size_t rows, std::size_t padded_width);

@@ -5,9 +5,9 @@
 
 namespace dunnock::cpu {
 
-inline void normalize(const RowKernels& kernels, const models::Norm& norm, const float* x, float* result) {
-  kernels.normalize(x, norm.weight.size(), norm.kind == models::Norm::Kind::layer, norm.epsilon, norm.weight.data(),
-                    norm.bias.empty() ? nullptr : norm.bias.data(), result);
+inline bool normalize(const RowKernels& kernels, const models::Norm& norm, const float* x, float* result) {
+  return kernels.normalize(x, norm.weight.size(), norm.kind == models::Norm::Kind::layer, norm.epsilon,
+                           norm.weight.data(), norm.bias.empty() ? nullptr : norm.bias.data(), result);
 }
 
 }  // namespace dunnock::cpu

@@ -215,21 +215,11 @@ void put(const FourRows& rows, PackedIQ4_XS& to, const formats::BlockIQ4_XS& fro
   rows.copy_codes(to.codes, from.qs);
 }
 
-/// Asks for `bytes` of the next group, from `offset` on. Sixteen rows at once are more than the processor foresees.
-void fetch_next(const std::byte* stored, std::size_t stride, std::size_t offset, std::size_t bytes) {
-  const std::uintptr_t first = reinterpret_cast<std::uintptr_t>(stored) + group_rows * stride + offset;
-  for (std::size_t i = 0; i < bytes; i += 64) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of the file.
-    __builtin_prefetch(reinterpret_cast<const void*>(first + i), 0, 2);
-  }
-}
-
 template <class Packed>
 [[gnu::flatten]] void pack_rows(const std::byte* stored, std::size_t stride, std::size_t blocks, Packed* packed) {
   using Stored = typename Packed::Stored;
   static_assert(sizeof(Packed) == group_rows * sizeof(Stored));
   for (std::size_t block = 0; block < blocks; ++block) {
-    fetch_next(stored, stride, block * sizeof(Packed), sizeof(Packed));
     for (std::size_t row = 0; row < group_rows; row += 4) {
       put({stride, row}, packed[block], reinterpret_cast<const Stored*>(stored + row * stride)[block]);
     }
@@ -243,7 +233,6 @@ template <class Value>
   constexpr std::size_t size = sizeof(Vector) / sizeof(Value);
   std::size_t column = 0;
   for (; column + size <= columns; column += size) {
-    fetch_next(stored, stride, column * sizeof *packed, size * sizeof *packed);
     for (std::size_t row = 0; row < group_rows; row += size) {
       const auto vectors = transposed<Vector>(stored + row * stride + column * sizeof(Value), stride);
 #pragma GCC unroll 8

@@ -67,6 +67,7 @@ void Pass::embed() {
   const PackedMatrix& tied = weights_.head;
   stream_.reset(slots_.size(), width_);
   branch_pending_ = false;
+  last_writer_ = backends::embedding_part;
   machine_.each_token(slots_.size(), [&](std::size_t index, std::size_t thread) {
     const Slot& slot = slots_[index];
     const auto row = static_cast<std::size_t>(slot.token);
@@ -120,7 +121,9 @@ void Pass::prepare_input(const models::Norm* norm, Matrices readers, std::size_t
       if (stream_scale_ != 1) machine_.rows.scale(x, stream_scale_, width_);
     }
     float* normalized = norm != nullptr ? machine_.scratch(thread, width_) : x;
-    if (norm != nullptr) normalize(machine_.rows, *norm, x, normalized);
+    if (norm != nullptr && !normalize(machine_.rows, *norm, x, normalized)) {
+      backends::report({backends::Fault::Kind::not_finite, last_writer_});
+    }
     input_.set(machine_.rows, token, 0, width_, normalized);
   });
 }
@@ -156,6 +159,7 @@ void Pass::mix(std::size_t layer) {
   });
   project(machine_, output, hidden_, branch_);
   branch_pending_ = true;
+  last_writer_ = static_cast<backends::Part>(layer);
   branch_norm_ = pointer_to(settings.after_mixer);
   branch_scale_ = settings.residual_scale;
   stream_scale_ = 1;
@@ -214,6 +218,9 @@ void Pass::answer_queries() {
       for (Query& query : slots_[live_[first + row]].queries) questions_.emplace_back(&query, logits_[row]);
     }
     machine_.pool.run(questions_.size(), [&](std::size_t i, std::size_t /*thread*/) {
+      if (!machine_.rows.all_finite(questions_[i].second, vocabulary)) {
+        backends::report({backends::Fault::Kind::not_finite, backends::head_part});
+      }
       sampling::answer(*questions_[i].first, std::span(questions_[i].second, vocabulary));
     });
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/attention.h"
+#include "backends/shared/fault.h"
 
 namespace dunnock::cpu {
 
@@ -48,6 +49,7 @@ class Pass {
   // The last branch's output. It joins the stream when the next norm reads it, which saves a pass and a barrier.
   Rows<float> branch_;
   bool branch_pending_ = false;
+  backends::Part last_writer_ = backends::embedding_part;  // To blame if the stream is not finite.
   const models::Norm* branch_norm_ = nullptr;
   float branch_scale_ = 1;
   float stream_scale_ = 1;  // Applies once the branch has joined.

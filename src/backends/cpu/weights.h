@@ -36,8 +36,8 @@ struct PackedLayer {
   const PackedMatrix* own_output = nullptr;
 };
 
-/// A model with its matrices packed. Embeddings that are not also the head stay mapped, since few of their rows are
-/// read.
+/// A model with its matrices packed. Embeddings that are not also the head stay in the file, since few of their rows
+/// are read.
 class Weights {
  public:
   Weights(models::Description description, const backends::Options& options, base::ThreadPool& pool);
@@ -56,7 +56,8 @@ class Weights {
 };
 
 /// Packs `source` as `target.type` into `target.data`, which is zeroed. Covers `groups` groups from `first` on.
-void pack(const formats::Matrix& source, const PackedMatrix& target, std::size_t first, std::size_t groups);
+/// Returns false if a weight that it has to quantize does not fit.
+bool pack(const formats::Matrix& source, const PackedMatrix& target, std::size_t first, std::size_t groups);
 
 /// The shape of `source` once packed as `type`, with no data yet.
 PackedMatrix packed_shape(const formats::Matrix& source, formats::TensorType type);

@@ -95,7 +95,7 @@ class CudaExecutor final : public backends::PagedExecutor {
       pass_.finish();
       throw;
     }
-    pass_.finish();
+    if (const backends::Fault fault = pass_.finish(); fault.kind != backends::Fault::Kind::none) report(fault);
   }
 
   Weights weights_;

@@ -5,11 +5,22 @@
 
 #include "backends/cuda/device.h"
 #include "backends/cuda/layout.h"
+#include "backends/shared/fault.h"
 #include "dunnock/token.h"
 #include "sampling/kernels.h"
 
 // Each kernel's work, as a struct. All pointers are the device's.
 namespace dunnock::cuda {
+
+/// Where a kernel notes that its numbers have gone wrong. Kernels run in order, so the first fault is the one kept.
+struct Alarm {
+  backends::Fault* first = nullptr;  ///< Null to note nothing.
+  backends::Part part = 0;
+
+  constexpr void raise(backends::Fault::Kind kind) const {
+    if (first != nullptr && first->kind == backends::Fault::Kind::none) *first = {kind, part};
+  }
+};
 
 struct Matrix {
   Format format = Format::bf16;
@@ -38,6 +49,7 @@ struct Product {
   float scale = 1;
   Bfloat* hidden = nullptr;
   bool gelu = false;  ///< Or else SiLU.
+  Alarm alarm = {};   ///< For floats that are not finite.
 };
 
 struct Norm {
@@ -59,6 +71,7 @@ struct Normalization {
   Norm norm = {};
   Bfloat* input = nullptr;
   const int* rows = nullptr;  ///< If given, token i is row `rows[i]`, and x is left as it was.
+  Alarm alarm = {};           ///< For an x that is not finite.
 };
 
 /// One token on its way through the model. A sequence's slots stand together, in ascending order of position.
@@ -106,6 +119,7 @@ struct Placement {
   Norm query_norm = {};
   Norm key_norm = {};
   Rope rope = {};
+  Alarm alarm = {};  ///< For results that are not finite in F16.
 };
 
 /// Up to 16 queries of one sequence that share keys and values. Its slots' queries are counted head by head.

@@ -106,21 +106,18 @@ Packer packer_of(TensorType type) {
 
 Format format_of(TensorType type) { return packer_of(type).format; }
 
-void pack_row(const formats::Matrix& source, std::size_t source_row, TensorType type, int row, std::byte* group) {
+bool pack_row(const formats::Matrix& source, std::size_t source_row, TensorType type, int row, std::byte* group) {
   const auto [format, pack] = packer_of(type);
-  if (pack != nullptr && type == source.type) {
-    pack(source.data + source_row * source.stride, source.columns, coding_of(format), row, group);
-    return;
-  }
-  std::vector<float> values(source.columns);
-  source.read_rows(source_row, 1, values.data());
   if (pack == nullptr) {
+    std::vector<float> values(source.columns);
+    source.read_rows(source_row, 1, values.data());
     pack_floats(values, row, group);
-    return;
+    return true;
   }
-  std::vector<std::byte> converted(stored_bytes(type, values.size()));
-  quantize(type, values.data(), values.size(), converted.data());
-  pack(converted.data(), source.columns, coding_of(format), row, group);
+  std::vector<std::byte> stored(stored_bytes(type, source.columns));
+  source.slice(source_row, 1).encode(type, stored.data());
+  pack(stored.data(), source.columns, coding_of(format), row, group);
+  return type == source.type || all_finite(type, stored.data(), source.columns);
 }
 
 }  // namespace dunnock::cuda

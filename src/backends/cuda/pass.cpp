@@ -13,6 +13,8 @@ namespace {
 constexpr int max_graph_slots = 64;
 constexpr std::size_t max_graphs = 256;
 
+constexpr backends::Fault no_fault;
+
 const models::Attention& attention_of(const models::Layer& layer) { return std::get<models::Attention>(layer.mixer); }
 
 }  // namespace
@@ -26,6 +28,7 @@ Pass::Pass(const Weights& weights, const backends::KvStore& store)
                                 attention_of(weights.model.layers[0]).kv_heads)),
       answerer_(stream_, weights.model.head.value_or(weights.model.embedding).rows) {
   static_assert(max_slots % product_tokens == 0 && Answerer::max_queries <= max_slots);
+  stream_.upload(fault_.data(), &no_fault, sizeof no_fault);
   slots_.device.reserve(max_slots);
   tiles_.device.reserve(max_slots * base::divide_up(sharing_, group_rows));
   x_.device.reserve(max_slots * width_);
@@ -99,9 +102,12 @@ void Pass::run() {
   clear();
 }
 
-void Pass::finish() {
+backends::Fault Pass::finish() {
   clear();
-  stream_.wait();
+  backends::Fault fault;
+  stream_.download(&fault, fault_.data(), sizeof fault);
+  if (fault.kind != backends::Fault::Kind::none) stream_.upload(fault_.data(), &no_fault, sizeof no_fault);
+  return fault;
 }
 
 void Pass::clear() {
@@ -140,11 +146,17 @@ void Pass::queue_layers_as_graph() {
 }
 
 Normalization Pass::normalization(const Norm& norm) const {
-  return {.tokens = slots_.size(), .width = width_, .x = x_.device.data(), .norm = norm, .input = input_.data()};
+  return {.tokens = slots_.size(),
+          .width = width_,
+          .x = x_.device.data(),
+          .norm = norm,
+          .input = input_.data(),
+          .alarm = {fault_.data(), backends::embedding_part}};
 }
 
 Normalization Pass::after_layer(std::size_t layer, const Norm& norm) const {
   Normalization work = normalization(norm);
+  work.alarm.part = static_cast<backends::Part>(layer);
   work.branch = branch_.data();
   work.branch_stride = branch_stride_;
   work.branch_norm = weights_.layers[layer].after_feed_forward;
@@ -177,8 +189,16 @@ void Pass::attend(std::size_t layer) {
       .slots = slots_.device.data(),
       .queries = head_queries_.data(),
   };
-  launch(stream_, Placement{slots_.size(), heads, projected_.data(), own.projected_rows, own.first_key, own.first_value,
-                            own.query_norm, own.key_norm, own.rope});
+  launch(stream_, Placement{slots_.size(),
+                            heads,
+                            projected_.data(),
+                            own.projected_rows,
+                            own.first_key,
+                            own.first_value,
+                            own.query_norm,
+                            own.key_norm,
+                            own.rope,
+                            {fault_.data(), static_cast<backends::Part>(layer)}});
   const auto window = static_cast<int>(std::min<std::size_t>(settings.window, std::numeric_limits<int>::max()));
   launch(stream_, Attention{heads, tiles_.device.data(), tiles_.size(), settings.scale, window, hidden_.data()});
   project(own.mixer_output, hidden_.data(), branch_.data(), branch_stride_);
@@ -215,7 +235,8 @@ void Pass::answer_queries() {
                             .tokens = last.tokens,
                             .floats = logits,
                             .stride = stride,
-                            .scale = weights_.model.logit_scale});
+                            .scale = weights_.model.logit_scale,
+                            .alarm = {fault_.data(), backends::head_part}});
     answerer_.answer(std::span(queries_).subspan(first, count), logits, stride);
   }
 }

@@ -28,8 +28,8 @@ class Pass {
   /// Queues what has been added, answers its queries, and starts afresh.
   void run();
 
-  /// Waits for the device, and forgets what has not been run.
-  void finish();
+  /// Waits for the device, and forgets what has not been run. Returns the first fault since the last call.
+  backends::Fault finish();
 
  private:
   void embed(const Run& run, std::size_t index, std::size_t position);
@@ -55,6 +55,7 @@ class Pass {
   Mirror<Slot> slots_;
   Mirror<QueryTile> tiles_;
   Mirror<float> x_;
+  Array<backends::Fault> fault_{1};
   Array<float> branch_;
   Array<float> projected_;
   Array<Half> head_queries_;

@@ -1,6 +1,7 @@
 #include "backends/cuda/weights.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -69,6 +70,8 @@ class Uploader {
     return matrix(rows);
   }
 
+  backends::Part part = 0;
+
  private:
   TensorType type_of(const models::Linear& linear) const { return options_.layer_type(linear.weight); }
 
@@ -106,13 +109,21 @@ class Uploader {
     std::byte* target = weights_.memory.emplace_back(allocate(groups * group_bytes)).get();
     weights_.bytes += groups * group_bytes;
 
+    // Each row of a transposed matrix is spread over all of its bytes, so those are read once.
+    std::map<const models::Linear*, formats::Matrix> sources;
+    for (const auto& [linear, index, type] : rows) {
+      if (linear == nullptr || index != 0) continue;
+      sources[linear] = linear->weight.transposed ? linear->weight.in_memory() : linear->weight;
+    }
     const std::size_t slab_groups = base::divide_up(slab_bytes, group_bytes);
     for (std::size_t first = 0; first < groups; first += slab_groups) {
       slab_.assign(std::min(slab_groups, groups - first) * group_bytes, {});
       pool_.run(slab_.size() / group_bytes, [&](std::size_t group, std::size_t /*thread*/) {
         for (int i = 0; i < group_rows; ++i) {
           const auto& [linear, index, type] = rows[(first + group) * group_rows + i];
-          if (linear != nullptr) pack_row(linear->weight, index, type, i, &slab_[group * group_bytes]);
+          if (linear != nullptr && !pack_row(sources.at(linear), index, type, i, &slab_[group * group_bytes])) {
+            backends::report_unfit_weight(part, type);
+          }
         }
       });
       transfer(target + first * group_bytes, slab_.data(), slab_.size());
@@ -121,9 +132,7 @@ class Uploader {
     std::vector<float> bias;
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const models::Linear* linear = rows[i].linear;
-      if (linear == nullptr) continue;
-      if (rows[i].index == 0) linear->weight.release_rows(0, linear->weight.rows);
-      if (linear->bias.empty()) continue;
+      if (linear == nullptr || linear->bias.empty()) continue;
       bias.resize(rows.size());
       bias[i] = linear->bias[rows[i].index];
     }
@@ -147,7 +156,11 @@ class Uploader {
 
 Weights::Weights(models::Description description, const backends::Options& options) : model(std::move(description)) {
   Uploader uploader(*this, options);
-  for (const models::Layer& layer : model.layers) layers.push_back(uploader.layer(layer));
+  for (const models::Layer& layer : model.layers) {
+    layers.push_back(uploader.layer(layer));
+    ++uploader.part;
+  }
+  uploader.part = backends::head_part;
   final_norm = uploader.norm(model.final_norm);
   const models::Linear stored_head = {model.head.value_or(model.embedding)};
   head = uploader.matrix(stored_head, options.head_type(stored_head.weight));

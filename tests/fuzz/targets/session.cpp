@@ -5,7 +5,7 @@
 
 #include "backends/cpu/cpu.h"
 #include "base/checksum.h"
-#include "base/mapped_file.h"
+#include "base/text_file.h"
 #include "dunnock/error.h"
 #include "dunnock/model.h"
 #include "fuzz/fuzz.h"
@@ -30,7 +30,7 @@ const std::array<Model, 3>& tiny_models() {
 
 std::string saved(const Session& session) {
   session.save(scratch_folder() / "saved");
-  return std::string(base::MappedFile(scratch_folder() / "saved").text());
+  return base::read_file(scratch_folder() / "saved");
 }
 
 void use(Session& session) {

@@ -10,19 +10,20 @@ constexpr float infinity = __builtin_inff();
 constexpr std::size_t scores_stride = segment_tokens + lanes;  // So that rows fall in different cache sets.
 using Scores = float[scores_stride];
 
-[[gnu::flatten]] void remember(const float* key, const float* value, std::size_t width, std::size_t position,
+[[gnu::flatten]] bool remember(const float* key, const float* value, std::size_t width, std::size_t position,
                                Half* page) {
   const std::size_t padded_width = parts_of(width, lanes) * lanes;
   Half* keys = page + position / lanes * lanes * padded_width + position % lanes;
   Half* values = page + page_tokens * padded_width + position * lanes;
-  // Masked positions are multiplied by zero, so everything stored has to be finite.
-  const auto finite = [](const F32& x) { return min(max(x, splat(-65504.0F)), splat(65504.0F)); };
+  F32 zero_if_finite = splat(0.0F);
   each_vector(width, [&](std::size_t i, std::size_t n) {
     Half halves[lanes];
-    store(halves, finite(load(key + i, n)));
+    store(halves, load(key + i, n));
     DUNNOCK_UNROLLED (lane, lanes) keys[(i + lane) * lanes] = halves[lane];
-    store(values + i * page_tokens, finite(load(value + i, n)));
+    store(values + i * page_tokens, load(value + i, n));
+    zero_if_finite = fma(load(halves) + load(values + i * page_tokens), splat(0.0F), zero_if_finite);
   });
+  return sum(zero_if_finite) == 0;
 }
 
 /// The part of a row's visible positions that lies in the segment, counted from the segment's start.

@@ -3,7 +3,18 @@
 namespace dunnock::cpu::inline DUNNOCK_SET {
 namespace {
 
-[[gnu::flatten]] void normalize(const float* x, std::size_t count, bool centre, float epsilon, const float* weight,
+[[gnu::flatten]] bool all_finite(const float* x, std::size_t count) {
+  I32 zero_if_finite = splat(0);
+  each_vector(count, [&](std::size_t i, std::size_t n) {
+    zero_if_finite = zero_if_finite | bits_of(load(x + i, n) * splat(0.0F));
+  });
+  return sum(from_bits(zero_if_finite)) == 0;
+}
+
+/// An infinite square would otherwise give a factor of 0, and so a row that looks sound.
+inline float nan_if_infinite(float square) { return square + square * 0; }
+
+[[gnu::flatten]] bool normalize(const float* x, std::size_t count, bool centre, float epsilon, const float* weight,
                                 const float* bias, float* result) {
   const auto size = static_cast<float>(count);
   F32 mean = splat(0.0F);
@@ -17,11 +28,13 @@ namespace {
     if (n < lanes) deviation = select(simd::lane_numbers() < splat(static_cast<float>(n)), deviation, splat(0.0F));
     squares = fma(deviation, deviation, squares);
   });
-  const F32 factor = splat(1 / __builtin_sqrtf(sum(squares) / size + epsilon));
+  const float mean_square = nan_if_infinite(sum(squares) / size);
+  const F32 factor = splat(1 / __builtin_sqrtf(mean_square + epsilon));
   each_vector(count, [&](std::size_t i, std::size_t n) {
     const F32 scaled = (load(x + i, n) - mean) * factor * load(weight + i, n);
     store(result + i, bias != nullptr ? scaled + load(bias + i, n) : scaled, n);
   });
+  return mean_square >= 0;
 }
 
 [[gnu::flatten]] void add(float* x, const float* y, float scale, std::size_t count) {
@@ -40,14 +53,16 @@ namespace {
 [[gnu::flatten]] void set_length(float* x, std::size_t count, float epsilon, float factor) {
   F32 squares = splat(0.0F);
   each_vector(count, [&](std::size_t i, std::size_t n) { squares = fma(load(x + i, n), load(x + i, n), squares); });
-  scale(x, factor / __builtin_sqrtf(sum(squares) + epsilon), count);
+  scale(x, factor / __builtin_sqrtf(nan_if_infinite(sum(squares)) + epsilon), count);
 }
 
 inline F32 one_plus_exp(const F32& x) { return splat(1.0F) + exp(min(x, splat(80.0F))); }
 
 [[gnu::flatten]] void gate(float* x, const float* gates, std::size_t count) {
   each_vector(count, [&](std::size_t i, std::size_t n) {
-    store(x + i, load(x + i, n) / one_plus_exp(splat(0.0F) - load(gates + i, n)), n);
+    const F32 value = load(gates + i, n);
+    // Adding value * 0 keeps a NaN or an infinity from passing as a gate that is shut or open.
+    store(x + i, load(x + i, n) / fma(value, splat(0.0F), one_plus_exp(splat(0.0F) - value)), n);
   });
 }
 
@@ -143,8 +158,9 @@ inline void activate(float* x, const float* factors, std::size_t count, Exponent
 
 template <>
 const dunnock::cpu::RowKernels& dunnock::base::kernels_of<dunnock::cpu::RowKernels, dunnock::simd::isa>() {
-  static constexpr cpu::RowKernels table = {cpu::normalize, cpu::add,           cpu::scale,           cpu::multiply,
-                                            cpu::gate,      cpu::soft_cap,      cpu::set_length,      cpu::silu,
-                                            cpu::gelu_tanh, cpu::rotate_halves, cpu::rotate_adjacent, cpu::quantize};
+  static constexpr cpu::RowKernels table = {cpu::all_finite, cpu::normalize, cpu::add,           cpu::scale,
+                                            cpu::multiply,   cpu::gate,      cpu::soft_cap,      cpu::set_length,
+                                            cpu::silu,       cpu::gelu_tanh, cpu::rotate_halves, cpu::rotate_adjacent,
+                                            cpu::quantize};
   return table;
 }

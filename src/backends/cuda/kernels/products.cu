@@ -134,6 +134,9 @@ __device__ void finish(const Product& work, int group, int token, float upper, f
     float* floats = work.floats + static_cast<std::size_t>(token) * work.stride + row;
     floats[0] = upper * work.scale;
     floats[8] = lower * work.scale;
+    if (!std::isfinite(upper * work.scale) || !std::isfinite(lower * work.scale)) {
+      work.alarm.raise(backends::Fault::Kind::not_finite);
+    }
   } else if (work.result == Product::Result::gated) {
     work.hidden[input_index(token, group * 8 + lane() / 4, steps / 2)] = to_bfloat(activate(work, upper) * lower);
   } else {

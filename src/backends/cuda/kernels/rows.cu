@@ -35,7 +35,8 @@ __device__ __forceinline__ Normalizer fit(const Norm& norm, int size, Value valu
   if (norm.weight == nullptr) return {norm};
   const float mean = norm.centred ? mean_of<warps>(size, value) : 0;
   const float variance = mean_of<warps>(size, [&](int i) { return (value(i) - mean) * (value(i) - mean); });
-  return {norm, mean, 1 / sqrtf(variance + norm.epsilon)};
+  // An infinite variance would give a factor of 0, and so a row that looks sound.
+  return {norm, mean, std::isfinite(variance) ? 1 / sqrtf(variance + norm.epsilon) : NAN};
 }
 
 __global__ void __launch_bounds__(row_warps* lanes) normalize(const Normalization work) {
@@ -48,6 +49,7 @@ __global__ void __launch_bounds__(row_warps* lanes) normalize(const Normalizatio
     return work.branch != nullptr ? fmaf(branch_norm(branch(i), i), work.branch_scale, x[i]) : x[i];
   };
   const Normalizer norm = fit<row_warps>(work.norm, work.width, sum);
+  if (std::isnan(norm.factor)) work.alarm.raise(backends::Fault::Kind::not_finite);
 
   const int steps = divide_up(work.width, step_columns);
   for (int i = thread(); i < steps * step_columns; i += row_warps * lanes) {
@@ -59,12 +61,6 @@ __global__ void __launch_bounds__(row_warps* lanes) normalize(const Normalizatio
     }
     work.input[input_index(token, i, steps)] = to_bfloat(normalized);
   }
-}
-
-/// A value that is too large becomes the largest there is. A NaN stays one.
-__device__ __forceinline__ Half to_finite_half(float value) {
-  constexpr float largest = 65504;
-  return {static_cast<std::uint16_t>(half_pair(fabsf(value) > largest ? copysignf(largest, value) : value, 0))};
 }
 
 template <class Value>
@@ -89,8 +85,7 @@ __global__ void __launch_bounds__(placement_warps* lanes) place(const Placement 
   const bool is_value = index >= heads.count + heads.kv_count;
   const int head = is_query ? index : (index - heads.count) % heads.kv_count;
   const float* own = work.projected + slot * work.stride + head * heads.width;
-  const float* values = own + work.first_value;
-  const float* source = is_query ? own : is_value ? values : own + work.first_key;
+  const float* source = own + (is_query ? 0 : is_value ? work.first_value : work.first_key);
 
   const Normalizer norm = fit<1>(is_query   ? work.query_norm
                                  : is_value ? Norm{}
@@ -100,12 +95,12 @@ __global__ void __launch_bounds__(placement_warps* lanes) place(const Placement 
   const int position = heads.slots[slot].position;
   Half* target = is_query ? heads.query(slot, head) : heads.page(slot, position, head);
   for (int i = lane(); i < heads.padded_width; i += lanes) {
-    float value = i >= heads.width ? 0 : is_value ? source[i] : rotated(work.rope, position, i, normalized);
-    // A NaN among the values would reach earlier queries too, as 0 * NaN. So it moves to the key, which they skip.
-    if (!is_query && i < heads.width && std::isnan(values[i])) value = is_value ? 0 : values[i];
+    const float value = i >= heads.width ? 0 : is_value ? source[i] : rotated(work.rope, position, i, normalized);
+    const Half half = {static_cast<std::uint16_t>(half_pair(value, 0))};
+    if (!std::isfinite(half_to_float(half.bits))) work.alarm.raise(backends::Fault::Kind::outside_f16);
     const int in_page = is_value ? value_index(position % page_tokens, i, heads.padded_width)
                                  : key_index(position % page_tokens, i, heads.padded_width);
-    target[is_query ? i : in_page] = to_finite_half(value);
+    target[is_query ? i : in_page] = half;
   }
 }
 
