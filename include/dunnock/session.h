@@ -101,7 +101,6 @@ class Session {
   void save(const std::filesystem::path& path) const;
 
  private:
-  friend class ChatTurn;
   friend class Model;
   struct State;
 

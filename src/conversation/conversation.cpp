@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "conversation/reply_stream.h"
 
 namespace dunnock {
 namespace {
@@ -79,20 +80,25 @@ Reply Conversation::send(std::string text, const DecodeOptions& options, const R
 }
 
 Reply Conversation::reply(const DecodeOptions& options, const ReplyCallback& on_piece) {
+  return stream(options).finish(on_piece);
+}
+
+ReplyStream Conversation::stream(const DecodeOptions& options) {
   // Older messages may yet be dropped, and a template may leave out what the assistant has said.
   if (!messages_.empty() && messages_.back().role != "assistant") {
     session_.model().refuse_if_far_too_long(messages_.back().content, "the last message");
   }
   const std::size_t start = options_.drop_old_turns ? first_to_keep(options.max_tokens) : 0;
   std::vector<Message> kept = start > 0 ? keep_from(messages_, start) : std::vector<Message>();
-  Reply reply = ChatTurn(session_.model(), current_template(), start > 0 ? kept : messages_, options_.chat)
-                    .generate(session_, options, on_piece, options_.progress);
-  if (start > 0) {
-    reply.dropped_messages = messages_.size() - kept.size();
-    messages_ = std::move(kept);
-  }
-  messages_.push_back(reply.message());
-  return reply;
+  ChatTurn turn(session_.model(), current_template(), start > 0 ? kept : messages_, options_.chat);
+  auto append = [this, start, kept = std::move(kept)](Reply& reply) mutable {
+    if (start > 0) {
+      reply.dropped_messages = messages_.size() - kept.size();
+      messages_ = std::move(kept);
+    }
+    messages_.push_back(reply.message());
+  };
+  return conversation::reply_stream(std::move(turn), session_, options, options_.progress, std::move(append));
 }
 
 std::size_t Conversation::first_to_keep(std::size_t max_tokens) {

@@ -1,59 +1,105 @@
-#include <algorithm>
+#include "conversation/reply_stream.h"
+
+#include <utility>
 
 #include "base/fail.h"
-#include "dunnock/conversation.h"
-#include "session/state.h"
+#include "tasks/context.h"
 
 namespace dunnock {
 namespace {
 
-/// A copy that holds no KV past the first `cached` tokens, and would compute the rest again.
-tasks::Context light_copy(const tasks::Context& context, std::size_t cached) {
-  tasks::Context copy = context.fork();
-  if (copy.sequence->size() > cached) copy.sequence->truncate(cached);
-  return copy;
-}
+/// Puts a session back as it was, unless it is released first.
+class Rollback {
+ public:
+  Rollback(Session& session, std::size_t cached) : session_(session), checkpoint_(session.checkpoint(cached)) {}
+  Rollback(const Rollback&) = delete;
+  Rollback& operator=(const Rollback&) = delete;
+
+  ~Rollback() {
+    try {
+      if (checkpoint_) session_.restore(*checkpoint_);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it still holds a start of its tokens.
+    }
+  }
+
+  void release() { checkpoint_.reset(); }
+
+ private:
+  Session& session_;
+  std::optional<Session::Checkpoint> checkpoint_;
+};
+
+class Replying final : public ReplyStream::Source {
+ public:
+  Replying(ChatTurn turn, Session& session, DecodeOptions options, const Progress& progress,
+           std::function<void(Reply&)> on_end)
+      : turn_(std::move(turn)),
+        options_(std::move(options)),
+        on_end_(std::move(on_end)),
+        reply_{.reused_tokens = tasks::common_prefix(turn_.tokens(), session.tokens())},
+        rollback_(session, reply_.reused_tokens),
+        stream_(start(session, progress)) {}
+
+  std::optional<ReplyPiece> poll() override {
+    if (done_) return std::nullopt;
+    if (cancelled()) stream_.cancel();
+    if (const std::optional<Piece> piece = stream_.poll()) {
+      while (parsers_.size() <= piece->candidate) parsers_.push_back(turn_.parser(options_, parsers_.size()));
+      return parsers_[piece->candidate].push(*piece);
+    }
+    if (stream_.done()) end();
+    return std::nullopt;
+  }
+
+  void step() override { stream_.step(); }
+  bool done() const override { return done_; }
+  Reply result() override { return std::move(reply_); }
+
+ private:
+  DecodeStream start(Session& session, const Progress& progress) const {
+    const DecodeOptions constrained = turn_.constrain(options_);
+    const std::span<const Token> rest = std::span(turn_.tokens()).subspan(reply_.reused_tokens);
+    session.rewind(reply_.reused_tokens);
+    if (rest.empty()) return session.stream(constrained);
+    return session.stream(std::vector(rest.begin(), rest.end()), constrained, {.progress = progress});
+  }
+
+  void end() {
+    reply_.generation = stream_.finish();
+    for (const ReplyParser& parser : parsers_) reply_.candidates.push_back(parser.message());
+    if (on_end_) on_end_(reply_);
+    rollback_.release();
+    done_ = true;
+  }
+
+  ChatTurn turn_;
+  DecodeOptions options_;
+  std::function<void(Reply&)> on_end_;
+  Reply reply_;
+  Rollback rollback_;
+  DecodeStream stream_;  ///< After `rollback_`, since a session with an open stream cannot be restored.
+  std::vector<ReplyParser> parsers_;
+  bool done_ = false;
+};
 
 }  // namespace
 
+ReplyStream conversation::reply_stream(ChatTurn turn, Session& session, const DecodeOptions& options,
+                                       const Progress& progress, std::function<void(Reply&)> on_end) {
+  if (turn.tokens().size() >= session.context_limit()) {
+    fail(ErrorKind::context_overflow, "the conversation has {} tokens, which leaves no room in a context of {}",
+         turn.tokens().size(), session.context_limit());
+  }
+  return ReplyStream(std::make_unique<Replying>(std::move(turn), session, options, progress, std::move(on_end)));
+}
+
+ReplyStream ChatTurn::stream(Session& session, const DecodeOptions& options, const Progress& progress) const {
+  return conversation::reply_stream(*this, session, options, progress, {});
+}
+
 Reply ChatTurn::generate(Session& session, const DecodeOptions& options, const ReplyCallback& on_piece,
                          const Progress& progress) const {
-  if (tokens_.size() >= session.context_limit()) {
-    fail(ErrorKind::context_overflow, "the conversation has {} tokens, which leaves no room in a context of {}",
-         tokens_.size(), session.context_limit());
-  }
-  const DecodeOptions constrained = constrain(options);
-
-  const std::vector<Token>& held = session.tokens();
-  const auto rest = std::mismatch(tokens_.begin(), tokens_.end(), held.begin(), held.end()).first;
-  Reply reply{.reused_tokens = static_cast<std::size_t>(rest - tokens_.begin())};
-
-  // The session is put back in place, not replaced by a fork, since another thread may be cancelling it.
-  Session::State& state = *session.state_;
-  tasks::Context context = light_copy(state.context, reply.reused_tokens);
-  std::vector<tasks::Context> endings;
-  endings.reserve(state.endings.size());
-  for (const tasks::Context& ending : state.endings) endings.push_back(light_copy(ending, reply.reused_tokens));
-  const Timing prefilled = state.prefilled;
-  try {
-    session.rewind(reply.reused_tokens);
-    if (rest != tokens_.end()) {
-      session.prefill(std::span<const Token>(rest, tokens_.end()), {.progress = progress, .cancel = options.cancel});
-    }
-    std::vector<ReplyParser> parsers;
-    reply.generation = session.decode(constrained, [&](const Piece& piece) {
-      while (parsers.size() <= piece.candidate) parsers.push_back(parser(options, parsers.size()));
-      const ReplyPiece parsed = parsers[piece.candidate].push(piece);
-      if (on_piece) on_piece(parsed);
-    });
-    for (const ReplyParser& one : parsers) reply.candidates.push_back(one.message());
-  } catch (...) {
-    state.context = std::move(context);
-    state.endings = std::move(endings);
-    state.prefilled = prefilled;
-    throw;
-  }
-  return reply;
+  return stream(session, options, progress).finish(on_piece);
 }
 
 }  // namespace dunnock

@@ -25,7 +25,7 @@ bool adjusts(const SamplingOptions& options, const Draw& draw) {
 void Adjuster::apply(const SamplingOptions& options, const Draw& draw, std::span<float> logits) {
   for (const auto& [token, bias] : options.logit_bias) logits[token] += bias;
   if (penalizes(options)) penalize(options, draw, logits);
-  for_each_repeat(options.no_repeat_ngram, draw.history, [&](Token token) {
+  for_each_repeat(options.no_repeat_ngram, draw, [&](Token token) {
     if (has_logit(token, logits)) logits[token] = banned;
   });
   if (!draw.allowed.empty()) mask(draw.allowed, logits);
@@ -33,17 +33,16 @@ void Adjuster::apply(const SamplingOptions& options, const Draw& draw, std::span
 
 void Adjuster::penalize(const SamplingOptions& options, const Draw& draw, std::span<float> logits) {
   if (tallies_.size() < logits.size()) tallies_.resize(logits.size());
-  for (std::size_t at = 0; at < draw.history.size(); ++at) {
-    const Token token = draw.history[at];
-    if (has_logit(token, logits)) tallies_[token] = std::max(tallies_[token], 1U) + (at >= draw.prompt_size ? 1 : 0);
-  }
-  for (const Token token : draw.history) {
-    if (!has_logit(token, logits) || tallies_[token] == 0) continue;
+  for_each_count(draw, [&](Token token, std::uint32_t generated) {
+    if (has_logit(token, logits)) tallies_[token] = std::max(tallies_[token], 1U) + generated;
+  });
+  for_each_count(draw, [&](Token token, std::uint32_t /*count*/) {
+    if (!has_logit(token, logits) || tallies_[token] == 0) return;
     const std::uint32_t generated = std::exchange(tallies_[token], 0) - 1;
     float& logit = logits[token];
     logit = logit > 0 ? logit / options.repetition_penalty : logit * options.repetition_penalty;
     if (generated > 0) logit -= options.presence_penalty + options.frequency_penalty * static_cast<float>(generated);
-  }
+  });
 }
 
 void Adjuster::mask(std::span<const std::uint32_t> allowed, std::span<float> logits) const {

@@ -15,7 +15,12 @@ bool penalizes(const SamplingOptions& options);
 
 /// Calls `ban` with each token that would complete an n-gram of this length which the history already holds.
 template <class Ban>
-void for_each_repeat(std::size_t length, std::span<const Token> history, const Ban& ban) {
+void for_each_repeat(std::size_t length, const Draw& draw, const Ban& ban) {
+  if (draw.summary != nullptr) {
+    for (const Token token : draw.summary->banned) ban(token);
+    return;
+  }
+  const std::span<const Token> history = draw.history;
   if (length == 0 || history.size() < length) return;
   const std::span<const Token> start = history.last(length - 1);
   for (std::size_t at = 0; at + length <= history.size(); ++at) {
@@ -23,6 +28,17 @@ void for_each_repeat(std::size_t length, std::span<const Token> history, const B
       ban(history[at + start.size()]);
     }
   }
+}
+
+/// Calls `add` with each token of the history and a count. A token's counts add up to how often it was generated.
+template <class Add>
+void for_each_count(const Draw& draw, const Add& add) {
+  std::size_t at = 0;
+  if (draw.summary != nullptr) {
+    for (const auto& [token, generated] : draw.summary->counts) add(token, generated);
+    at = draw.history.size() - draw.summary->guesses.size();
+  }
+  for (; at < draw.history.size(); ++at) add(draw.history[at], at >= draw.prompt_size ? 1U : 0U);
 }
 
 /// Whether `Adjuster::apply` could change a logit.

@@ -6,78 +6,95 @@
 namespace dunnock::serving {
 namespace {
 
-/// How many of `tokens` the entry could let a request skip. The last that they share has to stay pending.
-std::size_t shared_tokens(const Prefix& entry, std::span<const Token> tokens, std::optional<std::size_t> top) {
-  const std::vector<Token>& held = entry.context.tokens;
-  const auto end = std::mismatch(tokens.begin(), tokens.end(), held.begin(), held.end()).first;
-  const auto common = static_cast<std::size_t>(end - tokens.begin());
-  if (common == 0) return 0;
-  // A score needs the logits before its token, so the token before the first unscored one runs again.
-  if (top) return *top > entry.top ? 0 : std::min(common - 1, entry.scores.size());
-  return std::min(common, tokens.size() - 1);
-}
+constexpr std::size_t block_tokens = 64;
 
 /// It may be shorter than `size`, where a sliding window or a recurrent state has moved on.
-std::unique_ptr<Sequence> cut(const Prefix& entry, std::size_t size) {
-  std::unique_ptr<Sequence> sequence = entry.context.sequence->fork();
+std::unique_ptr<Sequence> cut(const tasks::Prompt& prompt, std::size_t size) {
+  std::unique_ptr<Sequence> sequence = prompt.context.sequence->fork();
   if (sequence->size() > size) sequence->truncate(size);
   return sequence;
 }
 
-/// Whether `wide` serves every request as well as `narrow` does.
-bool covers(const Prefix& wide, const Prefix& narrow) {
-  const std::size_t computed = narrow.context.sequence->size();
-  return shared_tokens(wide, narrow.context.tokens, {}) == computed &&
-         shared_tokens(wide, narrow.context.tokens, narrow.top) >= narrow.scores.size() &&
-         cut(wide, computed)->size() == computed;
-}
-
-std::size_t bytes_beside_kv(const Prefix& entry) {
-  return entry.context.size() * sizeof(Token) +
-         entry.scores.size() * (sizeof(PromptScore) + entry.top * sizeof(TokenLogprob));
-}
-
 }  // namespace
 
-Prefix PrefixCache::find(std::span<const Token> tokens, std::optional<std::size_t> top) {
-  Prefix found = {.context = {{tokens.begin(), tokens.end()}, executor_.new_sequence()}, .top = top.value_or(0)};
+/// How many of `tokens` this entry could let a request skip. The request's last token has to stay pending.
+std::size_t PrefixCache::Entry::reusable(std::span<const Token> tokens, std::optional<std::size_t> top,
+                                         const CacheScope& scope) const {
+  if (scope.partition != partition) return 0;
+  const std::size_t common = tasks::common_prefix(tokens, prompt.context.tokens);
+  std::size_t allowed = common - common % block_tokens;
+  for (const auto& [end, group] : ends) {
+    if (end <= common || (group != 0 && group == scope.group)) allowed = std::max(allowed, std::min(end, common));
+  }
+  if (allowed == 0) return 0;
+  // A score needs the logits before its token, so the token before the first unscored one runs again.
+  if (top) return top > prompt.top ? 0 : std::min(allowed - 1, prompt.scores.size());
+  return std::min(allowed, tokens.size() - 1);
+}
+
+/// Whether this entry, given the ends of `narrow`, would serve every request as well as that does.
+bool PrefixCache::Entry::covers(const Entry& narrow) const {
+  const std::size_t computed = narrow.prompt.context.sequence->size();
+  return partition == narrow.partition &&
+         tasks::common_prefix(prompt.context.tokens, narrow.prompt.context.tokens) >= narrow.ends.rbegin()->first &&
+         prompt.top >= narrow.prompt.top && prompt.scores.size() >= narrow.prompt.scores.size() &&
+         cut(prompt, computed)->size() == computed;
+}
+
+std::size_t PrefixCache::Entry::bytes_beside_kv() const {
+  return partition.size() + prompt.context.size() * sizeof(Token) +
+         prompt.scores.size() * (sizeof(PromptScore) + prompt.top.value_or(0) * sizeof(TokenLogprob));
+}
+
+PrefixCache::Hit PrefixCache::find(std::span<const Token> tokens, std::optional<std::size_t> top,
+                                   const CacheScope& scope) {
+  Hit hit = {{.context = {{tokens.begin(), tokens.end()}, executor_.new_sequence()}, .top = top}};
+  std::unique_ptr<Sequence>& found = hit.prompt.context.sequence;
   const std::lock_guard lock(mutex_);
   auto best = entries_.end();
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    const std::size_t shared = shared_tokens(*entry, tokens, top);
-    found.shared = std::max(found.shared, shared);
-    if (shared <= found.context.sequence->size()) continue;
-    std::unique_ptr<Sequence> sequence = cut(*entry, shared);
-    if (sequence->size() <= found.context.sequence->size()) continue;
-    found.context.sequence = std::move(sequence);
+    const std::size_t reusable = entry->reusable(tokens, top, scope);
+    hit.shared = std::max(hit.shared, reusable);
+    if (reusable <= found->size()) continue;
+    std::unique_ptr<Sequence> sequence = cut(entry->prompt, reusable);
+    if (sequence->size() <= found->size()) continue;
+    found = std::move(sequence);
     best = entry;
   }
-  if (best == entries_.end()) return found;
+  if (best == entries_.end()) return hit;
   entries_.splice(entries_.begin(), entries_, best);
-  if (top) {
-    for (const PromptScore& score : std::span(best->scores).first(found.context.sequence->size())) {
-      const auto listed = std::span(score.top).first(std::min(*top, score.top.size()));
-      found.scores.push_back({score.logprob, {listed.begin(), listed.end()}});
-    }
+  for (std::size_t i = 0; top && i < found->size(); ++i) {
+    const PromptScore& score = best->prompt.scores[i];
+    const auto listed = std::span(score.top).first(std::min(*top, score.top.size()));
+    hit.prompt.scores.push_back({score.logprob, {listed.begin(), listed.end()}});
   }
-  return found;
+  return hit;
 }
 
-void PrefixCache::keep(const Prefix& prefix) {
-  const std::size_t computed = prefix.context.sequence->size();
-  if (most_entries_ == 0 || computed == 0) return;
-  Prefix added = {prefix.context.fork(), prefix.scores, prefix.top};
-  added.context.truncate(computed + 1);
+void PrefixCache::keep(const tasks::Prompt& prompt, std::span<const std::size_t> ends, const CacheScope& scope) {
+  if (most_entries_ == 0 || prompt.context.sequence->size() == 0) return;
+  Entry added = {{prompt.context.fork(), prompt.top, prompt.scores}, scope.partition};
+  for (const std::size_t end : ends) added.ends[end] = scope.group;
 
   const std::lock_guard lock(mutex_);
-  if (std::ranges::any_of(entries_, [&](const Prefix& entry) { return covers(entry, added); })) return;
-  entries_.remove_if([&](const Prefix& entry) { return covers(added, entry); });
+  for (Entry& entry : entries_) {
+    // A mere start of another's text is kept apart. Else the number of entries would confirm a guess at that text.
+    const auto is_known = [&](std::size_t end) { return entry.ends.contains(end); };
+    if (!std::ranges::all_of(ends, is_known) || !entry.covers(added)) continue;
+    for (const std::size_t end : ends) entry.ends[end] = scope.group;
+    return;
+  }
+  entries_.remove_if([&](const Entry& entry) {
+    if (!added.covers(entry)) return false;
+    added.ends.insert(entry.ends.begin(), entry.ends.end());
+    return true;
+  });
   entries_.push_front(std::move(added));
 
   std::size_t beside = 0;
-  for (const Prefix& entry : entries_) beside += bytes_beside_kv(entry);
+  for (const Entry& entry : entries_) beside += entry.bytes_beside_kv();
   while (entries_.size() > most_entries_ || (!entries_.empty() && executor_.state_bytes() + beside > most_bytes_)) {
-    beside -= bytes_beside_kv(entries_.back());
+    beside -= entries_.back().bytes_beside_kv();
     entries_.pop_back();
   }
 }

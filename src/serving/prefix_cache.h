@@ -1,39 +1,41 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <list>
-#include <memory>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <span>
-#include <vector>
+#include <string>
 
 #include "dunnock/scheduler.h"
-#include "tasks/context.h"
+#include "tasks/prefill.h"
 
 namespace dunnock::serving {
 
-/// Tokens with their KV, and the scores of a start of them.
-struct Prefix {
-  tasks::Context context = {};
-  std::vector<PromptScore> scores = {};  ///< From the second token on.
-  std::size_t top = 0;                   ///< How many of the most probable tokens each score lists.
-  /// The most tokens that it had in common with an entry, which may be more than that entry could give.
-  std::size_t shared = 0;
-};
-
 /// What earlier requests computed. Entries are forks, so they share pages with each other and with running requests.
 /// Safe from any thread.
+///
+/// Neither what it gives nor what it keeps depends on a match that CacheScope does not allow. So counts of tokens, of
+/// entries and of bytes tell a client nothing more.
 class PrefixCache {
  public:
+  struct Hit {
+    tasks::Prompt prompt = {};  ///< With as many tokens computed as an entry could give.
+    /// How many it shares with an entry. A window or a recurrent state may have moved on, and given fewer.
+    std::size_t shared = 0;
+  };
+
   PrefixCache(Executor& executor, std::size_t most_entries, std::size_t most_bytes)
       : executor_(executor), most_entries_(most_entries), most_bytes_(most_bytes) {}
 
-  /// `tokens`, with as many computed as an entry has. With `top`, only tokens that come with such scores count.
-  Prefix find(std::span<const Token> tokens, std::optional<std::size_t> top);
+  /// With `top`, only tokens that come with such scores count.
+  Hit find(std::span<const Token> tokens, std::optional<std::size_t> top, const CacheScope& scope);
 
-  /// Adds what is computed of `prefix`, in place of any entry that it makes needless.
-  void keep(const Prefix& prefix);
+  /// Adds what is computed of `prompt`, in place of any entry that it makes needless. `ends` are the positions at which
+  /// the request's prompt and its reply end.
+  void keep(const tasks::Prompt& prompt, std::span<const std::size_t> ends, const CacheScope& scope);
 
   /// Drops the least recently used entry. Returns false if there is none.
   bool drop_oldest();
@@ -41,11 +43,21 @@ class PrefixCache {
   std::size_t size() const;
 
  private:
+  struct Entry {
+    tasks::Prompt prompt = {};
+    std::string partition = {};
+    std::map<std::size_t, std::uint64_t> ends = {};  ///< Each with the group of the request that last ended there.
+
+    std::size_t reusable(std::span<const Token> tokens, std::optional<std::size_t> top, const CacheScope& scope) const;
+    bool covers(const Entry& narrow) const;
+    std::size_t bytes_beside_kv() const;
+  };
+
   Executor& executor_;
   std::size_t most_entries_;
   std::size_t most_bytes_;
   mutable std::mutex mutex_;
-  std::list<Prefix> entries_;  ///< The most recently used first.
+  std::list<Entry> entries_;  ///< The most recently used first.
 };
 
 }  // namespace dunnock::serving

@@ -3,67 +3,109 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "serving/job.h"
+#include "serving/served_task.h"
 #include "session/state.h"
 #include "tasks/decode.h"
 #include "tasks/score.h"
-#include "tasks/stopwatch.h"
 
 namespace dunnock {
 namespace {
 
-tasks::Cancelled either(const CancelCheck& check, CancelFlag flag) {
-  return [&check, flag] { return (flag != nullptr && flag->load()) || (check && check()); };
+bool has_given_up(CancelFlag flag, const CancelCheck& check) {
+  return (flag != nullptr && flag->load()) || (check && check());
 }
 
-/// Passes a request's output on once, however often the request starts again. With one seed, every attempt makes the
-/// same pieces.
-class Delivery {
- public:
-  explicit Delivery(const GenerateRequest& request) : request_(request), delivered_(request.decode.candidates) {}
+/// The scheduler cancels a request as a whole, so its task never sees that.
+bool never() { return false; }
 
-  void begin_attempt(std::span<const PromptScore> scores) {
-    const bool first = made_.empty();
-    made_.assign(delivered_.size(), 0);
-    if (first && request_.on_prompt) request_.on_prompt(scores);
+class Generating final : public GenerateStream::Source {
+ public:
+  Generating(serving::Batcher& batcher, serving::PrefixCache& cache, GenerateRequest request,
+             std::unique_ptr<tasks::DraftModel> draft)
+      : runtime_(batcher.runtime()),
+        request_(std::move(request)),
+        draft_(std::move(draft)),
+        decode_(runtime_, request_.prompt.size(), request_.decode, never, draft_.get()),
+        served_(batcher, cache, std::move(request_.prompt), request_.score_prompt, request_.cache,
+                [this](tasks::Prompt& prompt) -> tasks::Task& { return start(prompt); }) {}
+
+  std::optional<Piece> poll() override {
+    if (done()) return std::nullopt;
+    std::optional<Piece> piece = served_.poll(cancelled() || has_given_up(request_.decode.cancel, request_.cancelled));
+    if (done()) keep_reply();
+    if (piece && request_.on_piece) request_.on_piece(*piece);
+    return piece;
   }
 
-  void deliver(const Piece& piece) {
-    if (piece.finish_reason == FinishReason::cancelled || ++made_[piece.candidate] <= delivered_[piece.candidate])
-      return;
-    ++delivered_[piece.candidate];
-    if (request_.on_piece) request_.on_piece(piece);
+  void step() override { served_.step(); }
+  bool done() const override { return served_.done(); }
+
+  Served<Generation> result() override {
+    Timing prefilled;
+    served_.prefill().add_to(prefilled);
+    return {decode_.result(prefilled), served_.cached_tokens()};
   }
 
  private:
-  const GenerateRequest& request_;
-  std::vector<std::size_t> delivered_;
-  std::vector<std::size_t> made_;
+  tasks::Task& start(const tasks::Prompt& prompt) {
+    if (request_.on_prompt) request_.on_prompt(prompt.scores);
+    decode_.start(prompt.context);
+    return decode_;
+  }
+
+  void keep_reply() {
+    tasks::Context first = std::move(decode_.take_contexts().front());
+    // The next turn holds the reply's text, and perhaps another token to end it.
+    const std::size_t reply_end = first.size() - (runtime_.is_end(first.tokens.back()) ? 1 : 0);
+    served_.keep_reply(std::move(first), reply_end);
+  }
+
+  const tasks::Runtime& runtime_;
+  GenerateRequest request_;
+  std::unique_ptr<tasks::DraftModel> draft_;
+  tasks::Decode decode_;
+  serving::ServedTask served_;
+};
+
+class ScoringTargets final : public ScoreStream::Source {
+ public:
+  ScoringTargets(serving::Batcher& batcher, serving::PrefixCache& cache, ScoreRequest request)
+      : request_(std::move(request)),
+        scoring_(batcher.runtime(), request_.prompt.size(), request_.targets, request_.score, never),
+        served_(batcher, cache, std::move(request_.prompt), std::nullopt, request_.cache,
+                [this](tasks::Prompt& prompt) -> tasks::Task& {
+                  scoring_.start(std::move(prompt.context));
+                  return scoring_;
+                }) {}
+
+  std::optional<Piece> poll() override {
+    if (done()) return std::nullopt;
+    served_.poll(cancelled() || has_given_up(request_.score.cancel, request_.cancelled));
+    if (done()) scoring_.evict();
+    return std::nullopt;
+  }
+
+  void step() override { served_.step(); }
+  bool done() const override { return served_.done(); }
+  Served<std::vector<Score>> result() override { return {scoring_.result(), served_.cached_tokens()}; }
+
+ private:
+  ScoreRequest request_;
+  tasks::Scoring scoring_;
+  serving::ServedTask served_;
 };
 
 }  // namespace
 
 struct Scheduler::State {
   State(Model served, const SchedulerOptions& options)
-      : model(std::move(served)), floor(model.state_->runtime, options) {}
-
-  /// Gives `work` a job, and another for each time that it has to give way.
-  template <class Work>
-  auto run(const tasks::Cancelled& cancelled, bool repeatable, const Work& work) {
-    const serving::Places::Ticket ticket = tickets++;
-    for (;;) {
-      try {
-        serving::Job job(floor, ticket, cancelled);
-        return work(job);
-      } catch (const serving::GiveWay&) {
-        if (!repeatable) fail(ErrorKind::out_of_memory, "older requests hold all of the KV cache's budget");
-      }
-    }
-  }
+      : model(std::move(served)),
+        cache(*model.state_->runtime.executor, options.cache_entries, options.cache_bytes),
+        batcher(model.state_->runtime, cache, options) {}
 
   Model model;
-  serving::Floor floor;
-  std::atomic<serving::Places::Ticket> tickets = 0;
+  serving::PrefixCache cache;
+  serving::Batcher batcher;
 };
 
 Scheduler::Scheduler(const Model& model, const SchedulerOptions& options)
@@ -76,7 +118,7 @@ Scheduler::Scheduler(const Model& model, const SchedulerOptions& options)
 Scheduler::~Scheduler() = default;
 
 void Scheduler::check(std::span<const Token> prompt) const {
-  const tasks::Runtime& runtime = state_->floor.runtime;
+  const tasks::Runtime& runtime = state_->batcher.runtime();
   if (prompt.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
   if (prompt.size() >= runtime.context_limit) {
     fail(ErrorKind::context_overflow, "the prompt has {} tokens, which leaves no room in the context limit of {}",
@@ -85,59 +127,33 @@ void Scheduler::check(std::span<const Token> prompt) const {
   runtime.check_tokens(prompt, "the prompt");
 }
 
-Served<Generation> Scheduler::generate(const GenerateRequest& request) {
+GenerateStream Scheduler::submit(GenerateRequest request) {
   check(request.prompt);
-  const tasks::Runtime& runtime = state_->floor.runtime;
-  const tasks::Cancelled cancelled = either(request.cancelled, request.decode.cancel);
-  DecodeOptions options = request.decode;
-  // This also refuses bad options before any wait or work.
-  options.seed = tasks::Turn(runtime, options, request.prompt.size(), {}, {}).seed;
-  std::optional<tasks::DraftModel> draft;
-  if (options.draft != nullptr) draft.emplace(options.draft->state_->runtime, runtime);
-  Delivery delivery(request);
-
-  return state_->run(cancelled, options.sampler == nullptr, [&](serving::Job& job) {
-    const tasks::Stopwatch watch;
-    serving::Prefix prefix = job.read(request.prompt, request.score_prompt);
-    const double prefill_seconds = watch.seconds();
-    delivery.begin_attempt(prefix.scores);
-
-    job.start_decoding();
-    // In a shared step the weights are read once for all, so a guess costs about as much as another request's token.
-    if (!job.alone()) options.speculate = Speculation::off;
-    tasks::Decode decode(
-        job.runtime(), prefix.context, options, [&](const Piece& piece) { delivery.deliver(piece); }, cancelled,
-        draft && job.alone() ? &*draft : nullptr);
-    prefix.context = {};  // Frees the last page, once the candidates have their own.
-    auto [generation, endings] = decode.run();
-    prefix.context = std::move(endings.front());
-    state_->floor.cache.keep(prefix);
-
-    for (const Candidate& candidate : generation.candidates) {
-      if (candidate.finish_reason == FinishReason::cancelled) fail(ErrorKind::cancelled, "the request was cancelled");
-    }
-    generation.timing.prefill_tokens = request.prompt.size() - job.cached_tokens();
-    generation.timing.prefill_seconds = prefill_seconds;
-    if (generation.timing.decode_tokens > 0) generation.timing.first_token_seconds += prefill_seconds;
-    return Served<Generation>{std::move(generation), job.cached_tokens()};
-  });
+  std::unique_ptr<tasks::DraftModel> draft;
+  if (const Model* model = request.decode.draft) {
+    draft = std::make_unique<tasks::DraftModel>(model->state_->runtime, state_->batcher.runtime());
+  }
+  return GenerateStream(
+      std::make_unique<Generating>(state_->batcher, state_->cache, std::move(request), std::move(draft)));
 }
+
+ScoreStream Scheduler::submit_score(ScoreRequest request) {
+  if (!request.prompt.empty()) check(request.prompt);
+  return ScoreStream(std::make_unique<ScoringTargets>(state_->batcher, state_->cache, std::move(request)));
+}
+
+bool Scheduler::step() { return state_->batcher.step(); }
+
+Served<Generation> Scheduler::generate(const GenerateRequest& request) { return submit(request).finish(); }
 
 Served<std::vector<Score>> Scheduler::score(std::span<const Token> prompt, const std::vector<Input>& targets,
                                             const ScoreOptions& options, const CancelCheck& cancelled) {
-  if (!prompt.empty()) check(prompt);
-  const tasks::Cancelled given_up = either(cancelled, options.cancel);
-  return state_->run(given_up, true, [&](serving::Job& job) {
-    serving::Prefix prefix = job.read(prompt, {});
-    return Served<std::vector<Score>>{tasks::score(job.runtime(), prefix.context, targets, options, given_up),
-                                      job.cached_tokens()};
-  });
+  return submit_score({{prompt.begin(), prompt.end()}, targets, options, cancelled}).finish();
 }
 
 SchedulerStats Scheduler::stats() const {
-  SchedulerStats stats = state_->floor.places.stats();
-  stats.cache_entries = state_->floor.cache.size();
-  stats.computed_tokens = state_->floor.computed_tokens;
+  SchedulerStats stats = state_->batcher.stats();
+  stats.cache_entries = state_->cache.size();
   return stats;
 }
 

@@ -27,8 +27,7 @@ Model::State::State(ModelParts model_parts) : parts(std::move(model_parts)), que
   if (parts.fingerprint.empty()) parts.fingerprint = parts.name;
   runtime = {.executor = &queue,
              .tokenizer = parts.tokenizer,
-             .sampling = parts.generation.sampling,
-             .states_temperature_or_min_p = parts.generation.states_temperature_or_min_p,
+             .defaults = parts.generation,
              .context_limit = context_limit_of(parts),
              .chunk = parts.prefill_chunk == 0 ? default_prefill_chunk : parts.prefill_chunk};
 
@@ -54,9 +53,7 @@ Session Model::load_session(const std::filesystem::path& path, const SessionOpti
 }
 
 Generation Model::generate(std::string_view prompt, const DecodeOptions& options, const PieceCallback& on_piece) const {
-  Session fresh = session();
-  fresh.prefill(prompt, {.cancel = options.cancel});
-  return fresh.decode(options, on_piece);
+  return session().stream(std::string(prompt), options).finish(on_piece);
 }
 
 std::vector<Token> Model::tokenize(std::string_view text, const EncodeOptions& options) const {

@@ -6,10 +6,7 @@
 #include "base/fail.h"
 #include "session/session_file.h"
 #include "session/state.h"
-#include "tasks/decode.h"
-#include "tasks/prefill.h"
 #include "tasks/score.h"
-#include "tasks/stopwatch.h"
 
 namespace dunnock {
 
@@ -30,23 +27,42 @@ void Session::State::wait() {
 tasks::Cancelled Session::State::begin_call(CancelFlag flag) {
   // Counting, in place of a flag to clear, loses no cancel that comes during the wait and keeps none for a later call.
   const std::uint32_t count = cancel_count;
-  wait();
+  begin_change();
   return [this, count, flag] { return cancel_count != count || (flag != nullptr && flag->load()); };
 }
 
-void Session::State::prefill(const Input& input, const PrefillOptions& options, const tasks::Cancelled& cancelled) {
-  const tasks::Stopwatch watch;
+void Session::State::begin_change() {
+  wait();
+  if (streaming) fail(ErrorKind::invalid_argument, "the session has an open stream: finish or destroy that first");
+}
+
+std::unique_ptr<tasks::Prefill> Session::State::start_prefill(const Input& input, const PrefillOptions& options,
+                                                              tasks::Cancelled cancelled) const {
   const auto* text = std::get_if<std::string>(&input);
   if (text != nullptr) runtime.refuse_if_far_too_long(*text, "the prompt", context.size());
   const std::vector<Token> tokens =
       text ? runtime.encode_prompt(*text, {.control_tokens = options.control_tokens, .at_start = context.size() == 0})
            : std::get<std::vector<Token>>(input);
-  // More than the pending token waits after a rewind past a window, or into a recurrent state.
-  const std::size_t replayed = std::max<std::size_t>(context.backlog().size(), 1) - 1;
-  context = tasks::prefill(runtime, context, tokens, options.progress, cancelled);
+  if (tokens.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
+  if (context.size() + tokens.size() >= runtime.context_limit) {
+    fail(ErrorKind::context_overflow,
+         "the prompt's {} tokens and the {} already in the session leave no room in the context limit of {}",
+         tokens.size(), context.size(), runtime.context_limit);
+  }
+  runtime.check_tokens(tokens, "the prompt");
+
+  tasks::Prompt longer = {context.fork()};
+  longer.context.append(tokens);
+  return std::make_unique<tasks::Prefill>(runtime, std::move(longer), std::move(cancelled), options.progress,
+                                          tokens.size());
+}
+
+void Session::State::prefill(const Input& input, const PrefillOptions& options, const tasks::Cancelled& cancelled) {
+  const std::unique_ptr<tasks::Prefill> task = start_prefill(input, options, cancelled);
+  tasks::run(runtime, *task);
+  context = std::move(task->prompt().context);
   endings.clear();
-  prefilled.prefill_tokens += replayed + tokens.size();
-  prefilled.prefill_seconds += watch.seconds();
+  task->add_to(prefilled);
 }
 
 tasks::DraftModel* Session::State::follower_of(const Model* draft_model) {
@@ -83,22 +99,11 @@ void Session::prefill_async(Input input, PrefillOptions options) {
 void Session::wait() const { state_->wait(); }
 
 Generation Session::decode(const DecodeOptions& options, const PieceCallback& on_piece) {
-  State& state = *state_;
-  const tasks::Cancelled cancelled = state.begin_call(options.cancel);
-  auto [generation, endings] =
-      tasks::Decode(state.runtime, state.context, options, on_piece, cancelled, state.follower_of(options.draft)).run();
-  state.context = endings.front().fork();
-  state.endings = std::move(endings);
-
-  const Timing prefilled = std::exchange(state.prefilled, {});
-  generation.timing.prefill_tokens = prefilled.prefill_tokens;
-  generation.timing.prefill_seconds = prefilled.prefill_seconds;
-  if (generation.timing.decode_tokens > 0) generation.timing.first_token_seconds += prefilled.prefill_seconds;
-  return std::move(generation);
+  return stream(options).finish(on_piece);
 }
 
 void Session::choose(std::size_t candidate) {
-  wait();
+  state_->begin_change();
   if (candidate >= state_->endings.size()) {
     fail(ErrorKind::invalid_argument,
          "there is no candidate {} to go on from: the session has {} since it last changed", candidate,
@@ -109,7 +114,17 @@ void Session::choose(std::size_t candidate) {
 
 std::vector<Score> Session::score(const std::vector<Input>& targets, const ScoreOptions& options) const {
   const tasks::Cancelled cancelled = state_->begin_call(options.cancel);
-  return tasks::score(state_->runtime, state_->context, targets, options, cancelled);
+  tasks::Scoring scoring(state_->runtime, state_->context.size(), targets, options, cancelled);
+  if (scoring.done()) return scoring.result();
+  if (state_->context.backlog().size() > 1) {
+    // What a load or a deep rewind left to compute serves later calls too.
+    tasks::Prefill prefill(state_->runtime, {state_->context.fork()}, cancelled);
+    tasks::run(state_->runtime, prefill);
+    state_->context = std::move(prefill.prompt().context);
+  }
+  scoring.start(state_->context.fork());
+  tasks::run(state_->runtime, scoring);
+  return scoring.result();
 }
 
 std::vector<Score> Session::score(std::span<const std::string> targets, const ScoreOptions& options) const {
@@ -134,6 +149,7 @@ std::size_t Session::context_limit() const { return state_->runtime.context_limi
 const Model& Session::model() const { return state_->model; }
 
 void Session::rewind(std::size_t position) {
+  state_->begin_change();
   if (position > this->position()) {
     fail(ErrorKind::invalid_argument, "cannot rewind to position {}: the session has {} tokens", position,
          this->position());
@@ -148,6 +164,41 @@ Session Session::fork() const {
   copy.state_->context = state_->context.fork();
   if (state_->draft) copy.state_->draft.emplace(*state_->draft);
   return copy;
+}
+
+struct Session::Checkpoint::Saved {
+  std::weak_ptr<State> owner = {};
+  tasks::Context context = {};
+  std::vector<tasks::Context> endings = {};
+  Timing prefilled = {};
+};
+
+Session::Checkpoint Session::checkpoint(std::size_t cached) const {
+  wait();
+  const auto copy_of = [cached](const tasks::Context& context) {
+    tasks::Context copy = context.fork();
+    if (copy.sequence->size() > cached) copy.sequence->truncate(cached);
+    return copy;
+  };
+  Checkpoint::Saved saved = {.owner = state_, .context = copy_of(state_->context), .prefilled = state_->prefilled};
+  for (const tasks::Context& ending : state_->endings) saved.endings.push_back(copy_of(ending));
+  Checkpoint checkpoint;
+  checkpoint.saved_ = std::make_shared<Checkpoint::Saved>(std::move(saved));
+  return checkpoint;
+}
+
+void Session::restore(const Checkpoint& checkpoint) {
+  state_->begin_change();
+  const Checkpoint::Saved* saved = checkpoint.saved_.get();
+  if (saved == nullptr || saved->owner.lock() != state_) {
+    fail(ErrorKind::invalid_argument, "the checkpoint is not one of this session");
+  }
+  std::vector<tasks::Context> endings;
+  endings.reserve(saved->endings.size());
+  for (const tasks::Context& ending : saved->endings) endings.push_back(ending.fork());
+  state_->context = saved->context.fork();
+  state_->endings = std::move(endings);
+  state_->prefilled = saved->prefilled;
 }
 
 void Session::save(const std::filesystem::path& path) const {

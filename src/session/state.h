@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <future>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "session/queue.h"
 #include "tasks/context.h"
 #include "tasks/draft_model.h"
+#include "tasks/prefill.h"
 #include "tasks/runtime.h"
 
 namespace dunnock {
@@ -31,6 +33,8 @@ struct Session::State {
     tasks::DraftModel follower;
   };
 
+  class Decoding;
+
   State(Model owner, const SessionOptions& options);
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -42,6 +46,12 @@ struct Session::State {
   /// Starts a call: waits, and returns the test of whether the call has been cancelled since.
   tasks::Cancelled begin_call(CancelFlag flag);
 
+  /// Waits, and throws if a stream is open.
+  void begin_change();
+
+  /// A prefill of `input` on a fork of the context.
+  std::unique_ptr<tasks::Prefill> start_prefill(const Input& input, const PrefillOptions& options,
+                                                tasks::Cancelled cancelled) const;
   void prefill(const Input& input, const PrefillOptions& options, const tasks::Cancelled& cancelled);
   tasks::DraftModel* follower_of(const Model* draft_model);
 
@@ -53,6 +63,7 @@ struct Session::State {
   Timing prefilled;  ///< Since the last decode.
   std::atomic<std::uint32_t> cancel_count = 0;
   std::future<void> prefilling;
+  bool streaming = false;
 };
 
 }  // namespace dunnock

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -9,6 +10,11 @@
 #include "dunnock/token.h"
 
 namespace dunnock::tasks {
+
+/// How many tokens the two start with alike.
+inline std::size_t common_prefix(std::span<const Token> a, std::span<const Token> b) {
+  return static_cast<std::size_t>(std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin());
+}
 
 /// Tokens, and what an executor has computed for a start of them.
 ///
@@ -26,6 +32,13 @@ struct Context {
   Context fork() const { return {tokens, sequence->fork()}; }
 
   void append(std::span<const Token> more) { tokens.insert(tokens.end(), more.begin(), more.end()); }
+
+  /// Frees the KV, and returns how many tokens it held.
+  std::size_t evict() {
+    const std::size_t computed = sequence->size();
+    sequence->truncate(0);
+    return computed;
+  }
 
   /// Keeps the first `size` tokens, the last of them pending.
   void truncate(std::size_t size) {

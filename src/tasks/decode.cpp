@@ -3,126 +3,138 @@
 #include <algorithm>
 #include <utility>
 
-#include "dunnock/error.h"
-
 namespace dunnock::tasks {
 
-Decode::Decode(const Runtime& runtime, const Context& prompt, const DecodeOptions& options, PieceCallback on_piece,
-               Cancelled cancelled, DraftModel* draft_model)
-    : turn_(runtime, options, prompt.size(), std::move(on_piece), std::move(cancelled)),
-      together_(options.candidates > 1) {
-  if (draft_model != nullptr) {
-    const Timed timed(turn_.timing.draft_seconds);
-    if (!draft_model->follow(prompt.tokens, turn_.cancelled)) draft_model = nullptr;
-  }
-  for (std::size_t i = 0; i < options.candidates; ++i) {
-    branches_.push_back(std::make_unique<Branch>(turn_, i, prompt.fork(), draft_model));
-    live_.push_back(branches_.back().get());
-  }
+Decode::Decode(const Runtime& runtime, std::size_t prompt_size, const DecodeOptions& options, Cancelled cancelled,
+               DraftModel* draft_model)
+    : state_(runtime, options, prompt_size, std::move(cancelled)) {
+  state_.draft_model = draft_model;
 }
 
-std::span<Run> Decode::plan() {
-  runs_.clear();
-  queries_.clear();
+void Decode::start(const Context& prompt) {
+  state_.watch = {};
+  for (std::size_t i = 0; i < state_.options.candidates; ++i) {
+    live_.push_back(&candidates_.emplace_back(state_, i, prompt.fork()));
+  }
+  awaiting_prompt_ = live_.size() > 1;
+}
+
+std::optional<Piece> Decode::poll(bool may_speculate) {
+  for (; taken_ < asked_.size(); ++taken_) {
+    if (std::optional<Piece> piece = asked_[taken_]->take_answers()) return piece;
+  }
+  measures_cost_ = may_speculate && !short_of_memory_ && !awaiting_prompt_;
+  for (; prepared_ < live_.size(); ++prepared_) {
+    if (std::optional<Piece> piece = live_[prepared_]->prepare(measures_cost_)) return piece;
+  }
+  prepared_ = 0;
+  std::erase_if(live_, [](const CandidateDecoder* candidate) { return candidate->ended(); });
+  state_.timing.decode_seconds = state_.watch.seconds();
+  return std::nullopt;
+}
+
+bool Decode::prefilling() const {
+  return std::ranges::any_of(live_, [](const CandidateDecoder* candidate) { return candidate->behind() > 0; });
+}
+
+std::size_t Decode::plan(std::size_t budget, std::vector<Run>& batch) {
   asked_.clear();
-  for (Branch* branch : live_) branch->begin_step();
-  std::erase_if(live_, [](const Branch* branch) { return branch->ended(); });
-  if (live_.empty()) return {};
-  if (together_) {
-    plan_together();
-  } else {
-    plan_apart();
+  taken_ = 0;
+  if (awaiting_prompt_) return plan_shared_prompt(budget, batch);
+
+  std::size_t used = 0;
+  for (CandidateDecoder* candidate : live_) {
+    const Context& context = candidate->context();
+    // After a load, a deep rewind or an eviction, there may be more to compute than the budget allows.
+    const std::size_t count = std::min(candidate->behind(), budget - used);
+    used += count;
+    if (candidate->behind() == 0 || used < budget) {
+      batch.push_back({context.sequence.get(), context.backlog(), candidate->ask()});
+      asked_.push_back(candidate);
+    } else if (count > 0) {
+      batch.push_back({context.sequence.get(), context.backlog().first(count)});
+    }
   }
-  return runs_;
+  if (used > 0) measures_cost_ = false;
+  return used;
 }
 
-/// One run, on the first candidate's sequence, carries the queries of all.
-void Decode::plan_together() {
-  Context& context = live_.front()->context();
-  if (plan_catching_up(context)) return;
-  for (Branch* branch : live_) ask(*branch);
-  for (Query& query : queries_) query.index = context.backlog().size() - 1;
-  runs_.push_back({context.sequence.get(), context.backlog(), queries_});
+/// The run that ends the prompt carries the queries of all candidates, if they are still waiting for their first token.
+std::size_t Decode::plan_shared_prompt(std::size_t budget, std::vector<Run>& batch) {
+  const Context& context = live_.front()->context();
+  const std::size_t left = state_.prompt_size - context.sequence->size();
+  const std::size_t count = std::min(left, std::max<std::size_t>(budget, 1));
+  shared_queries_.clear();
+  if (count == left && state_.timing.decode_tokens == 0) {
+    asked_ = live_;
+    for (CandidateDecoder* candidate : live_) {
+      shared_queries_.push_back(candidate->ask().front());
+      shared_queries_.back().index = count - 1;
+    }
+  }
+  batch.push_back({context.sequence.get(), context.backlog().first(count), shared_queries_});
+  return std::min(count, budget);
 }
 
-void Decode::plan_apart() {
-  for (Branch* branch : live_) {
-    if (plan_catching_up(branch->context())) continue;
-    if (drafting_) branch->draft();
-    ask(*branch);
+void Decode::computed(double seconds) {
+  std::size_t queries = 0;
+  double sampling_seconds = 0;
+  for (CandidateDecoder* candidate : asked_) {
+    for (Query& query : candidate->answered()) {
+      if (awaiting_prompt_) query.answer = std::move(shared_queries_[queries].answer);
+      sampling_seconds += query.answer.sampling_seconds;
+      ++queries;
+    }
   }
-  for (const Asked& asked : asked_) {
-    const Context& context = asked.branch->context();
-    runs_.push_back({context.sequence.get(), context.backlog(), queries_of(asked)});
-  }
+  // An executor may sample several rows side by side.
+  sampling_seconds = std::min(sampling_seconds, seconds);
+  state_.timing.sampling_seconds += sampling_seconds;
+  state_.timing.model_seconds += seconds - sampling_seconds;
+  if (measures_cost_ && !asked_.empty()) state_.draft_cost.record(asked_.size(), queries - asked_.size(), seconds);
+
+  if (!awaiting_prompt_ || live_.front()->context().sequence->size() < state_.prompt_size) return;
+  const Sequence& prompt = *live_.front()->context().sequence;
+  for (CandidateDecoder* other : std::span(live_).subspan(1)) other->context().sequence = prompt.fork();
+  awaiting_prompt_ = false;
 }
 
-/// After a load or a deep rewind, more than a chunk may be left to compute. Then that is all this step does.
-bool Decode::plan_catching_up(Context& context) {
-  if (context.backlog().size() <= turn_.runtime.chunk) return false;
-  runs_.push_back({context.sequence.get(), context.backlog().first(turn_.runtime.chunk)});
+bool Decode::economize() {
+  bool had_draft = false;
+  for (CandidateDecoder* candidate : live_) had_draft |= candidate->drop_draft();
+  if (!had_draft) return false;
+  short_of_memory_ = true;
+  measures_cost_ = false;
   return true;
 }
 
-void Decode::ask(Branch& branch) {
-  const std::size_t first = queries_.size();
-  branch.ask(queries_);
-  asked_.push_back({&branch, first, queries_.size() - first});
-}
-
-void Decode::take(double forward_seconds) {
-  record_time(forward_seconds);
-  if (together_ && !asked_.empty()) {
-    const Sequence& prompt = *live_.front()->context().sequence;
-    for (Branch* branch : std::span(live_).subspan(1)) branch->context().sequence = prompt.fork();
-    together_ = false;
+std::size_t Decode::evict() {
+  std::size_t of_prompt = 0;
+  std::size_t generated = 0;
+  for (CandidateDecoder& candidate : candidates_) {
+    const std::size_t computed = candidate.context().evict();
+    of_prompt = std::max(of_prompt, std::min(computed, state_.prompt_size));
+    generated += computed - std::min(computed, state_.prompt_size);
   }
-  for (const Asked& asked : asked_) asked.branch->take(queries_of(asked));
+  awaiting_prompt_ = live_.size() > 1;
+  measures_cost_ = false;
+  return of_prompt + generated;
 }
 
-bool Decode::give_up_drafting() {
-  drafting_ = false;
-  bool any = false;
-  for (Branch* branch : live_) any |= branch->drop_draft();
-  return any;
+std::vector<Context> Decode::take_contexts() {
+  std::vector<Context> contexts;
+  contexts.reserve(candidates_.size());
+  for (CandidateDecoder& candidate : candidates_) contexts.push_back(std::move(candidate.context()));
+  return contexts;
 }
 
-void Decode::record_time(double forward_seconds) {
-  double sampling_seconds = 0;
-  for (const Query& query : queries_) sampling_seconds += query.answer.sampling_seconds;
-  // An executor may sample several rows side by side.
-  sampling_seconds = std::min(sampling_seconds, forward_seconds);
-  turn_.timing.sampling_seconds += sampling_seconds;
-  turn_.timing.model_seconds += forward_seconds - sampling_seconds;
-
-  const bool only_decoded =
-      std::all_of(runs_.begin(), runs_.end(), [](const Run& run) { return run.tokens.size() == run.queries.size(); });
-  if (only_decoded && !together_) turn_.pace.record(runs_.size(), queries_.size() - runs_.size(), forward_seconds);
-}
-
-Decode::Result Decode::finish() {
-  Result result = {.generation = {.prompt_tokens = turn_.prompt_size, .seed = turn_.seed, .timing = turn_.timing}};
-  result.generation.sampling = turn_.sampling;
-  result.generation.timing.decode_seconds = turn_.watch.seconds();
-  for (const auto& branch : branches_) {
-    result.generation.candidates.push_back(std::move(branch->candidate()));
-    result.contexts.push_back(std::move(branch->context()));
-  }
-  return result;
-}
-
-Decode::Result Decode::run() {
-  for (std::span<Run> runs = plan(); !runs.empty(); runs = plan()) {
-    const Stopwatch watch;
-    try {
-      turn_.runtime.executor->forward(runs);
-    } catch (const Error& error) {
-      if (error.kind() == ErrorKind::out_of_memory && give_up_drafting()) continue;
-      throw;
-    }
-    take(watch.seconds());
-  }
-  return finish();
+Generation Decode::result(const Timing& prefilled) {
+  Generation generation = {
+      .prompt_tokens = state_.prompt_size, .seed = state_.seed, .timing = state_.timing, .sampling = state_.sampling};
+  for (CandidateDecoder& candidate : candidates_) generation.candidates.push_back(std::move(candidate.candidate()));
+  generation.timing.prefill_tokens = prefilled.prefill_tokens;
+  generation.timing.prefill_seconds = prefilled.prefill_seconds;
+  if (generation.timing.decode_tokens > 0) generation.timing.first_token_seconds += prefilled.prefill_seconds;
+  return generation;
 }
 
 }  // namespace dunnock::tasks

@@ -1,84 +1,60 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
-#include <span>
+#include <deque>
+#include <optional>
 #include <vector>
 
 #include "dunnock/options.h"
 #include "dunnock/results.h"
-#include "tasks/branch.h"
+#include "tasks/candidate_decoder.h"
 #include "tasks/context.h"
-#include "tasks/draft_model.h"
-#include "tasks/runtime.h"
-#include "tasks/turn.h"
+#include "tasks/decode_state.h"
+#include "tasks/task.h"
 
 namespace dunnock::tasks {
 
-/// A decode in progress. It says which runs it wants and takes their results, so that whoever drives it can put other
-/// work in the same batch:
-///
-///     for (auto runs = decode.plan(); !runs.empty(); runs = decode.plan()) {
-///       executor.forward(runs);
-///       decode.take(seconds_that_took);
-///     }
-///     Decode::Result result = decode.finish();
-///
-/// It works on forks of the prompt. After an exception, drop it, and nothing has changed.
-class Decode {
+/// Generates candidates after one prompt, which is computed and stored once.
+class Decode final : public Task {
  public:
-  struct Result {
-    Generation generation = {};
-    std::vector<Context> contexts = {};  ///< For each candidate, the prompt and its tokens.
-  };
+  /// Checks the options. `options.draft` and `options.cancel` are not read: `draft_model`, which may be null, and
+  /// `cancelled` stand for them.
+  Decode(const Runtime& runtime, std::size_t prompt_size, const DecodeOptions& options, Cancelled cancelled,
+         DraftModel* draft_model = nullptr);
 
-  /// `options.draft` and `options.cancel` are not read: `draft_model`, which may be null, and `cancelled` stand for
-  /// them.
-  Decode(const Runtime& runtime, const Context& prompt, const DecodeOptions& options, PieceCallback on_piece,
-         Cancelled cancelled, DraftModel* draft_model = nullptr);
-  Decode(const Decode&) = delete;
-  Decode& operator=(const Decode&) = delete;
+  /// Takes the prompt, which need not be computed yet.
+  void start(const Context& prompt);
 
-  /// The runs of the next step. None once every candidate has ended.
-  std::span<Run> plan();
+  /// Once it is done. `prefilled` has the tokens and seconds of the prefills before it.
+  Generation result(const Timing& prefilled);
 
-  /// Takes the answers that `forward` left in those runs.
-  void take(double forward_seconds);
+  /// Once it is done: for each candidate, the prompt and its tokens.
+  std::vector<Context> take_contexts();
 
-  /// In place of `take`, after `forward` ran out of memory: forgets the step, and drafts no more. Returns false if the
-  /// step held no draft, so that planning it again would not help.
-  bool give_up_drafting();
-
-  Result finish();
-
-  /// Drives it to the end, alone in its batches.
-  Result run();
+  std::optional<Piece> poll(bool may_speculate) override;
+  bool done() const override { return live_.empty(); }
+  bool prefilling() const override;
+  std::size_t plan(std::size_t budget, std::vector<Run>& batch) override;
+  void computed(double seconds) override;
+  bool economize() override;
+  std::size_t evict() override;
 
  private:
-  /// A branch's share of `queries_`.
-  struct Asked {
-    Branch* branch = nullptr;
-    std::size_t first = 0;
-    std::size_t count = 0;
-  };
+  std::size_t plan_shared_prompt(std::size_t budget, std::vector<Run>& batch);
 
-  void plan_together();
-  void plan_apart();
-  bool plan_catching_up(Context& context);
-  void ask(Branch& branch);
-  std::span<Query> queries_of(const Asked& asked) { return std::span(queries_).subspan(asked.first, asked.count); }
-  void record_time(double forward_seconds);
-
-  Turn turn_;
-  std::vector<std::unique_ptr<Branch>> branches_;
-  std::vector<Branch*> live_;
-  bool drafting_ = true;
-  bool together_;  ///< Whether several candidates still wait for the prompt's last logits, which are computed once.
+  DecodeState state_;
+  std::deque<CandidateDecoder> candidates_;
+  std::vector<CandidateDecoder*> live_;
+  /// Whether several candidates wait for the prompt, which the first of them computes for all.
+  bool awaiting_prompt_ = false;
+  bool short_of_memory_ = false;
 
   // The current step.
-  std::vector<Run> runs_;
-  std::vector<Query> queries_;
-  std::vector<Asked> asked_;
+  std::vector<CandidateDecoder*> asked_;
+  std::vector<Query> shared_queries_;  ///< Those of all candidates, while they wait for the prompt.
+  std::size_t taken_ = 0;              ///< How many of `asked_` have taken their answers.
+  std::size_t prepared_ = 0;           ///< How many of `live_` are prepared.
+  bool measures_cost_ = false;         ///< Whether its time tells what a draft costs.
 };
 
 }  // namespace dunnock::tasks

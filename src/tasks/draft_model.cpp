@@ -6,8 +6,7 @@
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "tasks/answers.h"
-#include "tasks/pace.h"
-#include "tasks/prefill.h"
+#include "tasks/draft_cost.h"
 #include "tasks/stopwatch.h"
 
 namespace dunnock::tasks {
@@ -41,19 +40,22 @@ DraftModel::DraftModel(Runtime draft, const Runtime& target)
 DraftModel::DraftModel(const DraftModel& other)
     : runtime_(other.runtime_), context_(other.context_.fork()), seconds_per_guess_(other.seconds_per_guess_) {}
 
-bool DraftModel::follow(std::span<const Token> tokens, const Cancelled& cancelled) {
-  if (tokens.empty() || tokens.size() > runtime_.context_limit) return false;
-  const auto differing = std::mismatch(tokens.begin(), tokens.end(), context_.tokens.begin(), context_.tokens.end());
-  const auto common = static_cast<std::size_t>(differing.first - tokens.begin());
+DraftModel::Status DraftModel::follow(std::span<const Token> tokens) {
+  if (tokens.empty() || tokens.size() > runtime_.context_limit) return Status::failed;
+  const std::size_t common = common_prefix(tokens, context_.tokens);
   try {
     runtime_.check_tokens(tokens.subspan(common), "the draft model's input");
     context_.sequence->truncate(common);
     context_.tokens.assign(tokens.begin(), tokens.end());
     context_.truncate(tokens.size());
     // A few tokens ride along with the next guess, which saves a pass over the weights.
-    return context_.backlog().size() <= 4 || catch_up(runtime_, context_, cancelled);
+    const std::span<const Token> backlog = context_.backlog();
+    if (backlog.size() <= 4) return Status::ready;
+    Run run = {context_.sequence.get(), backlog.first(std::min(backlog.size() - 1, runtime_.chunk))};
+    runtime_.executor->forward({&run, 1});
+    return context_.backlog().size() <= 4 ? Status::ready : Status::behind;
   } catch (const Error&) {
-    return false;
+    return Status::failed;
   }
 }
 

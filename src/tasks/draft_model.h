@@ -15,8 +15,10 @@ class DraftModel {
   DraftModel(Runtime draft, const Runtime& target);
   DraftModel(const DraftModel& other);
 
-  /// Computes `tokens`, keeping what it has of their start. Returns whether it is ready to guess what follows them.
-  bool follow(std::span<const Token> tokens, const Cancelled& cancelled);
+  enum class Status { ready, behind, failed };
+
+  /// Keeps what it has of the start of `tokens`, and computes up to a chunk more, so that a step stays short.
+  Status follow(std::span<const Token> tokens);
 
   /// Makes `draw`, for the tokens last followed, on its own logits. With the same random number as the larger model it
   /// agrees far more often than by an independent draw.

@@ -6,7 +6,6 @@
 
 #include "base/utf8.h"
 #include "tasks/answers.h"
-#include "tasks/lookup.h"
 
 namespace dunnock::tasks {
 namespace {
@@ -18,91 +17,102 @@ constexpr std::size_t most_forced_bytes = 512;
 
 }  // namespace
 
-Drafter::Drafter(Turn& turn, std::size_t candidate, Guide& guide, const DraftModel* model)
-    : turn_(turn), candidate_(candidate), guide_(guide) {
-  if (model != nullptr) model_.emplace(*model);
-}
+Drafter::Drafter(DecodeState& decode, std::size_t candidate, ConstraintCursor& constraint)
+    : decode_(decode), candidate_(candidate), constraint_(constraint) {}
 
 void Drafter::draft(std::vector<Token>& tokens, std::size_t room) {
   guesses_.clear();
   forced_.clear();
-  if (turn_.pace.wants_plain_step()) return;
+  if (decode_.draft_cost.wants_plain_step()) return;
 
-  Wager wager;
+  DraftPlan plan;
   while (guesses_.size() < std::min(room, longest_draft)) {
-    const std::optional<Guess> guess = next_guess(tokens, wager);
+    const std::optional<Guess> guess = next_guess(tokens, plan);
     if (!guess) return;
     guesses_.push_back(*guess);
     // No logits are ever wanted after an end token.
-    if (turn_.runtime.is_end(guess->token) || !wager.gains_by(guess->odds->chance(), guess->cost)) return;
-    if (!guide_.suppose(guess->token)) return;
-    wager.add(guess->odds->chance(), guess->cost);
+    if (decode_.runtime.is_end(guess->token) || !plan.gains_by(guess->rate->chance(), guess->cost)) return;
+    if (!constraint_.advance_draft(guess->token)) return;
+    plan.add(guess->rate->chance(), guess->cost);
     tokens.push_back(guess->token);
   }
 }
 
-void Drafter::learn(std::size_t place, Token token) {
-  if (place < guesses_.size()) guesses_[place].odds->record(guesses_[place].token == token);
+void Drafter::learn(std::size_t index, Token token) {
+  if (index < guesses_.size()) guesses_[index].rate->record(guesses_[index].token == token);
 }
 
-std::optional<Drafter::Guess> Drafter::next_guess(std::span<const Token> tokens, const Wager& wager) {
+std::optional<Drafter::Guess> Drafter::next_guess(std::span<const Token> tokens, const DraftPlan& plan) {
   std::optional<Guess> guess;
-  if (turn_.options.speculate == Speculation::lookup) {
+  if (decode_.options.speculate == Speculation::lookup) {
     guess = forced_guess();
     if (guess) return guess;
     guess = lookup_guess(tokens);
   }
-  const std::optional<Guess> better = model_guess(tokens, wager, guess ? guess->odds->chance() : 0);
+  const std::optional<Guess> better = model_guess(tokens, plan, guess ? guess->rate->chance() : 0);
   return better ? better : guess;
 }
 
 std::optional<Drafter::Guess> Drafter::forced_guess() {
   if (forced_.empty()) {
-    std::string text = guide_.forced_text().substr(0, most_forced_bytes);
+    std::string text = constraint_.forced_text().substr(0, most_forced_bytes);
     // The bytes may begin or end inside a character, and a tokenizer takes only whole ones.
     text.resize(base::valid_utf8_prefix(text));
     if (text.empty()) return std::nullopt;
-    const Timed timed(turn_.timing.draft_seconds);
-    forced_ = turn_.runtime.tokenizer->encode(text, {.control_tokens = false, .at_start = false});
+    const Timed timed(decode_.timing.draft_seconds);
+    forced_ = decode_.runtime.tokenizer->encode(text, {.control_tokens = false, .at_start = false});
     if (forced_.empty()) return std::nullopt;
     std::reverse(forced_.begin(), forced_.end());
   }
   const Token token = forced_.back();
   forced_.pop_back();
   const auto guess =
-      if_permitted({token, forced_.empty() ? &last_forced_odds_ : &forced_odds_, turn_.pace.check_cost()});
+      if_permitted({token, forced_.empty() ? &last_forced_rate_ : &forced_rate_, decode_.draft_cost.check_cost()});
   if (!guess) forced_.clear();
   return guess;
 }
 
 std::optional<Drafter::Guess> Drafter::lookup_guess(std::span<const Token> tokens) {
-  const Timed timed(turn_.timing.draft_seconds);
-  const std::optional<Repeat> repeat = find_repeat(tokens);
+  const Timed timed(decode_.timing.draft_seconds);
+  if (guesses_.empty()) repeats_.extend(tokens);
+  const std::optional<Repeat> repeat = find_repeat(repeats_, tokens);
   if (!repeat) return std::nullopt;
-  return if_permitted({repeat->next, &lookup_odds_.at(std::bit_width(repeat->length - 1)), turn_.pace.check_cost()});
+  return if_permitted(
+      {repeat->next, &lookup_rate_.at(std::bit_width(repeat->length - 1)), decode_.draft_cost.check_cost()});
 }
 
-std::optional<Drafter::Guess> Drafter::model_guess(std::span<const Token> tokens, const Wager& wager,
+std::optional<Drafter::Guess> Drafter::model_guess(std::span<const Token> tokens, const DraftPlan& plan,
                                                    double chance_to_beat) {
-  if (!model_) return std::nullopt;
-  const double cost = turn_.pace.check_cost() + turn_.pace.cost_of(model_->seconds_per_guess());
-  if (model_odds_.chance() <= chance_to_beat || !wager.gains_by(model_odds_.chance(), cost)) {
+  if (decode_.draft_model == nullptr || model_failed_) return std::nullopt;
+  const double seconds = (model_ ? *model_ : *decode_.draft_model).seconds_per_guess();
+  const double cost = decode_.draft_cost.check_cost() + decode_.draft_cost.cost_of(seconds);
+  if (model_rate_.chance() <= chance_to_beat || !plan.gains_by(model_rate_.chance(), cost)) {
     // A model that is left out learns nothing, so a bad run is forgiven in time.
-    if (guesses_.empty()) model_odds_.fade();
+    if (guesses_.empty()) model_rate_.fade();
     return std::nullopt;
   }
-  const Timed timed(turn_.timing.draft_seconds);
-  const std::optional<Token> token =
-      model_->follow(tokens, turn_.cancelled) ? model_->guess(turn_.draw(candidate_, tokens, mask())) : std::nullopt;
-  if (!token) {
-    model_.reset();
-    return std::nullopt;
+  const Timed timed(decode_.timing.draft_seconds);
+  if (!model_follows(tokens)) return std::nullopt;
+  const std::optional<Token> token = model_->guess(decode_.draw(candidate_, tokens, mask()));
+  model_failed_ = !token;
+  return token ? if_permitted({*token, &model_rate_, cost}) : std::nullopt;
+}
+
+/// The prompt is computed once, before any candidate takes its copy of the draft model.
+bool Drafter::model_follows(std::span<const Token> tokens) {
+  using enum DraftModel::Status;
+  DraftModel::Status status = model_ ? ready : decode_.draft_model->follow(tokens.first(decode_.prompt_size));
+  if (status == ready) {
+    if (!model_) model_.emplace(*decode_.draft_model);
+    status = model_->follow(tokens);
   }
-  return if_permitted({*token, &model_odds_, cost});
+  model_failed_ = status == failed;
+  return status == ready;
 }
 
 std::optional<Drafter::Guess> Drafter::if_permitted(Guess guess) const {
-  return turn_.runtime.in_vocabulary(guess.token) && permits(mask(), guess.token) ? std::optional(guess) : std::nullopt;
+  return decode_.runtime.in_vocabulary(guess.token) && permits(mask(), guess.token) ? std::optional(guess)
+                                                                                    : std::nullopt;
 }
 
 }  // namespace dunnock::tasks

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "base/fail.h"
@@ -26,7 +27,9 @@ class Benchmark {
     // The last token drawn is never computed, so it needs no place in the context.
     ++runtime_.context_limit;
     append_arbitrary(start_, options.depth + 1, 0);
-    if (!catch_up(runtime_, start_, cancelled_)) fail_cancelled();
+    Prefill prefill(runtime_, {std::move(start_)}, cancelled_);
+    run(runtime_, prefill);
+    start_ = std::move(prefill.prompt().context);
   }
 
   /// The seconds for `sequences` to compute `given` tokens each, in the same batches, and to draw `drawn` tokens.
@@ -43,18 +46,17 @@ class Benchmark {
       Context context = start_.fork();
       context.tokens.pop_back();
       append_arbitrary(context, given, i);
-      decodes.push_back(std::make_unique<Decode>(runtime_, context, options, nullptr, cancelled_));
+      decodes.push_back(std::make_unique<Decode>(runtime_, context.size(), options, cancelled_));
+      decodes.back()->start(context);
     }
     const Stopwatch watch;
     while (step(decodes)) {
     }
-    if (cancelled_()) fail_cancelled();
+    if (cancelled_()) fail(ErrorKind::cancelled, "the benchmark was cancelled");
     return watch.seconds();
   }
 
  private:
-  [[noreturn]] static void fail_cancelled() { fail(ErrorKind::cancelled, "the benchmark was cancelled"); }
-
   void append_arbitrary(Context& context, std::size_t count, std::size_t salt) const {
     for (std::size_t i = 0; i < count; ++i) {
       context.tokens.push_back(
@@ -65,12 +67,14 @@ class Benchmark {
   bool step(std::span<const std::unique_ptr<Decode>> decodes) const {
     std::vector<Run> batch;
     for (const auto& decode : decodes) {
-      for (const Run& run : decode->plan()) batch.push_back(run);
+      while (decode->poll(false)) {
+      }
+      if (!decode->done()) decode->plan(runtime_.chunk, batch);
     }
     if (batch.empty()) return false;
     const Stopwatch watch;
     runtime_.executor->forward(batch);
-    for (const auto& decode : decodes) decode->take(watch.seconds());
+    for (const auto& decode : decodes) decode->computed(watch.seconds());
     return true;
   }
 
@@ -115,7 +119,10 @@ Perplexity perplexity(const Runtime& runtime, std::span<const Token> tokens, con
       if (options.progress) options.progress(done + of_window, tokens.size());
     };
     const std::vector<Input> targets = {std::vector(rest.begin(), rest.end())};
-    logprob += score(runtime, context, targets, {.progress = report}, when_set(options.cancel)).front().logprob;
+    Scoring scoring(runtime, context.size(), targets, {.progress = report}, when_set(options.cancel));
+    scoring.start(std::move(context));
+    run(runtime, scoring);
+    logprob += scoring.result().front().logprob;
     if (rest.empty()) report(0, 0);
     scored += rest.size();
     done += rest.size();
@@ -128,7 +135,7 @@ Perplexity perplexity(const Runtime& runtime, std::span<const Token> tokens, con
 BenchmarkResult benchmark(const Runtime& runtime, const BenchmarkOptions& options) {
   check(runtime, options);
   Runtime plain = runtime;
-  plain.sampling = {};
+  plain.defaults = {};
   const Benchmark benchmark(plain, options);
   const auto tokens_per_s = [&](std::size_t sequences, std::size_t given, std::size_t drawn) {
     if (given == 0 || drawn == 0) return 0.0;

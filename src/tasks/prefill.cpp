@@ -1,42 +1,67 @@
 #include "tasks/prefill.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.h"
+#include "tasks/answers.h"
 
 namespace dunnock::tasks {
 
-bool catch_up(const Runtime& runtime, Context& context, const Cancelled& cancelled,
-              const std::function<void()>& after_chunk) {
-  while (!cancelled()) {
-    const std::span<const Token> backlog = context.backlog();
-    if (backlog.size() <= 1) return true;
-    Run run = {context.sequence.get(), backlog.first(std::min(backlog.size() - 1, runtime.chunk))};
-    runtime.executor->forward({&run, 1});
-    if (after_chunk) after_chunk();
-  }
-  return false;
+Prefill::Prefill(const Runtime& runtime, Prompt prompt, Cancelled cancelled, Progress progress, std::size_t appended)
+    : runtime_(runtime),
+      prompt_(std::move(prompt)),
+      cancelled_(std::move(cancelled)),
+      progress_(std::move(progress)),
+      appended_(appended),
+      tokens_(prompt_.context.backlog().size()) {
+  // The token that was pending has been counted before. More than that waits after a rewind past a window.
+  if (appended_ > 0 && tokens_ > appended_) --tokens_;
 }
 
-Context prefill(const Runtime& runtime, const Context& context, std::span<const Token> tokens, const Progress& progress,
-                const Cancelled& cancelled) {
-  if (tokens.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
-  if (context.size() + tokens.size() >= runtime.context_limit) {
-    fail(ErrorKind::context_overflow,
-         "the prompt's {} tokens and the {} already in the session leave no room in the context limit of {}",
-         tokens.size(), context.size(), runtime.context_limit);
-  }
-  runtime.check_tokens(tokens, "the prompt");
+void Prefill::resume(Prompt prompt, std::size_t chunk_end) {
+  prompt_ = std::move(prompt);
+  tokens_ = prompt_.context.backlog().size();
+  chunk_end_ = chunk_end;
+  watch_ = {};
+}
 
-  Context longer = context.fork();
-  longer.append(tokens);
-  const auto report = [&] {
-    const std::size_t left = longer.backlog().size();
-    if (progress && left > 1) progress(tokens.size() - std::min(left, tokens.size()), tokens.size());
-  };
-  if (!catch_up(runtime, longer, cancelled, report)) fail(ErrorKind::cancelled, "the prefill was cancelled");
-  if (progress) progress(tokens.size(), tokens.size());
-  return longer;
+void Prefill::add_to(Timing& timing) const {
+  timing.prefill_tokens += tokens_;
+  timing.prefill_seconds += seconds_;
+}
+
+std::optional<Piece> Prefill::poll(bool /*may_speculate*/) {
+  if (done_) return std::nullopt;
+  const std::size_t left = prompt_.context.backlog().size();
+  if (std::exchange(answered_, false)) {
+    for (Query& query : queries_) {
+      Answer& answer = checked_answer(runtime_, query);
+      prompt_.scores.push_back({answer.target_logprobs.front(), std::move(answer.top)});
+    }
+    if (progress_ && left > 1) progress_(appended_ - std::min(left, appended_), appended_);
+  }
+  if (cancelled_ && cancelled_()) fail(ErrorKind::cancelled, "the prefill was cancelled");
+  if (left > 1) return std::nullopt;
+  if (progress_) progress_(appended_, appended_);
+  seconds_ = watch_.seconds();
+  done_ = true;
+  return std::nullopt;
+}
+
+std::size_t Prefill::plan(std::size_t budget, std::vector<Run>& batch) {
+  const std::span<const Token> backlog = prompt_.context.backlog();
+  const std::size_t begin = prompt_.context.sequence->size();
+  std::size_t count = std::min(backlog.size() - 1, budget);
+  if (begin < chunk_end_) count = std::min(count, chunk_end_ - begin);
+
+  queries_.clear();
+  for (std::size_t i = 0; prompt_.top && i < count; ++i) {
+    if (begin + i < prompt_.scores.size()) continue;  // It was scored before an eviction.
+    queries_.push_back({.index = i, .logprobs = true, .targets = backlog.subspan(i + 1, 1), .top = *prompt_.top});
+  }
+  if (count > 0) batch.push_back({prompt_.context.sequence.get(), backlog.first(count), queries_});
+  return count;
 }
 
 }  // namespace dunnock::tasks

@@ -9,13 +9,13 @@
 #include <vector>
 
 #include "dunnock/executor.h"
-#include "dunnock/sampling.h"
+#include "dunnock/model.h"
 #include "dunnock/token.h"
 #include "dunnock/tokenizer.h"
 
 namespace dunnock::tasks {
 
-/// Asked between steps whether the caller has given up.
+/// Asked between steps whether the caller has given up. Prefill and score take an empty one too.
 using Cancelled = std::function<bool()>;
 
 /// All that the tasks know of a model.
@@ -23,8 +23,7 @@ struct Runtime {
   Executor* executor = nullptr;
   std::shared_ptr<const Tokenizer> tokenizer = {};  ///< May be null.
   std::vector<Token> end_tokens = {};
-  SamplingOptions sampling = {};  ///< The model's own settings.
-  bool states_temperature_or_min_p = false;
+  GenerationDefaults defaults = {};
   std::size_t context_limit = 0;
   std::size_t chunk = 0;  ///< The most tokens of one sequence to run at once.
 

@@ -2,13 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <memory>
 #include <string>
 
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "tasks/answers.h"
-#include "tasks/prefill.h"
 
 namespace dunnock::tasks {
 namespace {
@@ -18,8 +16,6 @@ std::size_t most_targets_in_batch(const Executor& executor) {
   constexpr std::size_t bytes = std::size_t{128} << 20;
   return std::clamp<std::size_t>(bytes / std::max<std::size_t>(executor.info().fork_bytes, 1), 4, 64);
 }
-
-[[noreturn]] void fail_cancelled() { fail(ErrorKind::cancelled, "the scoring was cancelled"); }
 
 /// What an empty session's targets follow.
 Token start_token(const Runtime& runtime) {
@@ -46,130 +42,124 @@ std::vector<Token> target_tokens(const Runtime& runtime, const Input& target, st
   return tokens;
 }
 
-/// Fills in scores whose tokens are known.
-class Scorer {
- public:
-  Scorer(const Runtime& runtime, std::span<Score> scores, const ScoreOptions& options, const Cancelled& cancelled)
-      : runtime_(runtime), scores_(scores), options_(options), cancelled_(cancelled) {
-    for (const Score& score : scores) total_ += score.tokens.size();
-  }
-
-  bool has_work() const { return total_ != 0; }
-
-  /// One row of logits, that of the prefix's pending token, serves the first token of every target.
-  void score_first_tokens(const Context& prefix) {
-    std::vector<Token> firsts;
-    for (const Score& score : scores_) {
-      if (!score.tokens.empty()) firsts.push_back(score.tokens.front());
-    }
-    Query query = query_about(firsts, prefix.backlog().size() - 1);
-    Run run = {prefix.sequence.get(), prefix.backlog(), {&query, 1}};
-    forward({&run, 1});
-    const Answer& answer = checked_answer(runtime_, query);
-    auto logprob = answer.target_logprobs.begin();
-    for (Score& score : scores_) {
-      if (!score.tokens.empty()) record(score, *logprob++, answer.greedy);
-    }
-    report();
-  }
-
-  /// Packs the targets end to end into batches. A target's last token is never run, since nothing follows it.
-  void score_other_tokens(const Sequence& prefix) {
-    for (Score& score : scores_) {
-      if (score.tokens.size() < 2) continue;
-      const std::shared_ptr<Sequence> sequence = prefix.fork();
-      for (std::size_t begin = 0; begin + 1 < score.tokens.size();) {
-        const std::size_t size = std::min(score.tokens.size() - 1 - begin, runtime_.chunk - batch_tokens_);
-        batch_.push_back({&score, sequence, begin, size});
-        batch_tokens_ += size;
-        begin += size;
-        if (batch_tokens_ == runtime_.chunk || batch_.size() == most_targets_in_batch(*runtime_.executor)) run_batch();
-      }
-    }
-    if (!batch_.empty()) run_batch();
-  }
-
- private:
-  /// The tokens of one target that are in the batch.
-  struct Part {
-    Score* score = nullptr;
-    std::shared_ptr<Sequence> sequence = {};
-    std::size_t begin = 0;
-    std::size_t size = 0;
-  };
-
-  Query query_about(std::span<const Token> tokens, std::size_t index) const {
-    return {.index = index, .logprobs = true, .targets = tokens, .temperature = options_.temperature};
-  }
-
-  void run_batch() {
-    std::vector<Query> queries;
-    queries.reserve(batch_tokens_);  // The runs point into it.
-    std::vector<Run> runs;
-    for (const Part& part : batch_) {
-      const std::span<const Token> tokens = std::span(part.score->tokens).subspan(part.begin);
-      for (std::size_t i = 0; i < part.size; ++i) queries.push_back(query_about(tokens.subspan(i + 1, 1), i));
-      runs.push_back({part.sequence.get(), tokens.first(part.size), std::span(queries).last(part.size)});
-    }
-    forward(runs);
-    for (std::size_t i = 0; i < runs.size(); ++i) {
-      for (Query& query : runs[i].queries) {
-        const Answer& answer = checked_answer(runtime_, query);
-        record(*batch_[i].score, answer.target_logprobs.front(), answer.greedy);
-      }
-    }
-    batch_.clear();
-    batch_tokens_ = 0;
-    report();
-  }
-
-  void forward(std::span<Run> runs) const {
-    if (cancelled_()) fail_cancelled();
-    runtime_.executor->forward(runs);
-  }
-
-  void record(Score& score, float logprob, Token greedy) {
-    score.greedy = score.greedy && greedy == score.tokens[score.logprobs.size()];
-    score.logprobs.push_back(logprob);
-    score.logprob += logprob;
-    ++done_;
-  }
-
-  void report() const {
-    if (options_.progress) options_.progress(done_, total_);
-  }
-
-  const Runtime& runtime_;
-  std::span<Score> scores_;
-  const ScoreOptions& options_;
-  const Cancelled& cancelled_;
-  std::vector<Part> batch_;
-  std::size_t batch_tokens_ = 0;
-  std::size_t done_ = 0;
-  std::size_t total_ = 0;
-};
-
 }  // namespace
 
-std::vector<Score> score(const Runtime& runtime, Context& context, const std::vector<Input>& targets,
-                         const ScoreOptions& options, const Cancelled& cancelled) {
-  if (!std::isfinite(options.temperature) || options.temperature <= 0) {
-    fail(ErrorKind::invalid_argument, "the temperature of a score must be above 0, not {}", options.temperature);
+Scoring::Scoring(const Runtime& runtime, std::size_t prompt_size, const std::vector<Input>& targets,
+                 ScoreOptions options, Cancelled cancelled)
+    : runtime_(runtime),
+      options_(std::move(options)),
+      cancelled_(std::move(cancelled)),
+      scores_(targets.size()),
+      most_parts_(most_targets_in_batch(*runtime.executor)) {
+  if (!std::isfinite(options_.temperature) || options_.temperature <= 0) {
+    fail(ErrorKind::invalid_argument, "the temperature of a score must be above 0, not {}", options_.temperature);
   }
-  const std::size_t position = std::max<std::size_t>(context.size(), 1);
-  std::vector<Score> scores(targets.size());
   for (std::size_t i = 0; i < targets.size(); ++i) {
-    scores[i].tokens = target_tokens(runtime, targets[i], i, position, options);
+    scores_[i].tokens = target_tokens(runtime, targets[i], i, std::max<std::size_t>(prompt_size, 1), options_);
+    total_ += scores_[i].tokens.size();
+    if (!scores_[i].tokens.empty()) first_tokens_.push_back(scores_[i].tokens.front());
   }
+}
 
-  Scorer scorer(runtime, scores, options, cancelled);
-  if (!scorer.has_work()) return scores;
-  if (!catch_up(runtime, context, cancelled)) fail_cancelled();
-  Context prefix = context.fork();
-  if (prefix.tokens.empty()) prefix.tokens.push_back(start_token(runtime));
-  scorer.score_first_tokens(prefix);
-  scorer.score_other_tokens(*prefix.sequence);
-  return scores;
+void Scoring::start(Context prompt) {
+  prompt_ = std::move(prompt);
+  if (prompt_.tokens.empty() && !done()) prompt_.tokens.push_back(start_token(runtime_));
+}
+
+std::optional<Piece> Scoring::poll(bool /*may_speculate*/) {
+  if (std::exchange(answered_, false) && !queries_.empty()) record_answers();
+  if (!done() && cancelled_ && cancelled_()) fail(ErrorKind::cancelled, "the scoring was cancelled");
+  return std::nullopt;
+}
+
+std::size_t Scoring::plan(std::size_t budget, std::vector<Run>& batch) {
+  queries_.clear();
+  asked_.clear();
+  return prompt_.backlog().empty() ? plan_targets(budget, batch) : plan_prompt(budget, batch);
+}
+
+/// One row of logits, that of the prompt's last token, serves the first token of every target.
+std::size_t Scoring::plan_prompt(std::size_t budget, std::vector<Run>& batch) {
+  const std::span<const Token> backlog = prompt_.backlog();
+  const std::size_t count = std::min(backlog.size(), budget);
+  if (count == backlog.size() && scored_ == 0) {
+    ask(first_tokens_, count - 1);
+    for (Score& score : scores_) {
+      if (!score.tokens.empty()) asked_.push_back(&score);
+    }
+  }
+  batch.push_back({prompt_.sequence.get(), backlog.first(count), queries_});
+  return count;
+}
+
+/// Packs the targets end to end.
+std::size_t Scoring::plan_targets(std::size_t budget, std::vector<Run>& batch) {
+  std::erase_if(parts_, [&](const Part& part) { return part.target != next_target_; });
+  queries_.reserve(std::min(budget, total_));  // The runs point into it.
+  std::size_t used = 0;
+  std::size_t planned = 0;
+  for (std::size_t target = next_target_; target < scores_.size() && used < budget && planned < most_parts_; ++target) {
+    Score& score = scores_[target];
+    if (score.tokens.size() < 2) continue;
+    if (planned == parts_.size()) parts_.push_back({target, prompt_.sequence->fork()});
+    const Part& part = parts_[planned++];
+    const std::span<const Token> backlog = backlog_of(part);
+    const std::size_t count = std::min(backlog.size() - 1, budget - used);
+    const std::size_t begin = score.tokens.size() - backlog.size();
+    const std::size_t first_query = queries_.size();
+    // After an eviction, some of these tokens have their scores already.
+    for (std::size_t i = score.logprobs.size() - 1 - begin; i < count; ++i) {
+      ask(backlog.subspan(i + 1, 1), i);
+      asked_.push_back(&score);
+    }
+    batch.push_back({part.sequence.get(), backlog.first(count), std::span(queries_).subspan(first_query)});
+    used += count;
+  }
+  return used;
+}
+
+/// The target's tokens that are not computed. Its last one never is, since nothing follows it.
+std::span<const Token> Scoring::backlog_of(const Part& part) const {
+  return std::span(scores_[part.target].tokens).subspan(part.sequence->size() - prompt_.size());
+}
+
+void Scoring::ask(std::span<const Token> tokens, std::size_t index) {
+  queries_.push_back({.index = index, .logprobs = true, .targets = tokens, .temperature = options_.temperature});
+}
+
+void Scoring::computed(double /*seconds*/) {
+  answered_ = true;
+  if (parts_.empty()) return;
+  next_target_ = parts_.back().target + (backlog_of(parts_.back()).size() == 1 ? 1 : 0);
+  std::erase_if(parts_, [&](const Part& part) { return part.target != next_target_; });
+}
+
+void Scoring::record_answers() {
+  auto asked = asked_.begin();
+  for (Query& query : queries_) {
+    const Answer& answer = checked_answer(runtime_, query);
+    for (const float logprob : answer.target_logprobs) {
+      Score& score = **asked++;
+      score.greedy = score.greedy && answer.greedy == score.tokens[score.logprobs.size()];
+      score.logprobs.push_back(logprob);
+      score.logprob += logprob;
+    }
+  }
+  scored_ += asked_.size();
+  if (options_.progress) options_.progress(scored_, total_);
+}
+
+bool Scoring::economize() {
+  if (parts_.size() < 2) return false;
+  most_parts_ = parts_.size() / 2;
+  parts_.resize(1);
+  return true;
+}
+
+std::size_t Scoring::evict() {
+  const std::size_t of_target = parts_.empty() ? 0 : parts_.front().sequence->size() - prompt_.size();
+  parts_.clear();
+  return prompt_.evict() + of_target;
 }
 
 }  // namespace dunnock::tasks

@@ -2,7 +2,6 @@
 
 #include <cstring>
 #include <optional>
-#include <utility>
 
 #include "tasks/decode.h"
 
@@ -34,22 +33,24 @@ Driven drive(const Scripted& model, const Tokens& prompt, const DecodeOptions& o
   std::optional<tasks::DraftModel> draft;
   if (driving.draft != nullptr) draft.emplace(runtime_of(*driving.draft), runtime);
   Driven driven;
-  tasks::Decode decode(
-      runtime, {prompt, model.executor->new_sequence()}, options,
-      [&](const Piece& piece) { driven.pieces.push_back(piece); }, [] { return false; }, draft ? &*draft : nullptr);
+  tasks::Decode decode(runtime, prompt.size(), options, [] { return false; }, draft ? &*draft : nullptr);
+  decode.start({prompt, model.executor->new_sequence()});
 
-  for (std::span<Run> runs = decode.plan(); !runs.empty(); runs = decode.plan()) {
+  for (;;) {
+    while (const std::optional<Piece> piece = decode.poll(true)) driven.pieces.push_back(*piece);
+    if (decode.done()) break;
+    std::vector<Run> runs;
+    decode.plan(runtime.chunk, runs);
     std::size_t drafted = 0;
     for (const Run& run : runs) drafted += run.queries.back().index - run.queries.front().index;
     driven.drafts.push_back(drafted);
     model.executor->forward(runs);
-    decode.take(seconds_per_step *
-                (static_cast<double>(runs.size()) + driving.check_cost * static_cast<double>(drafted)));
+    decode.computed(seconds_per_step *
+                    (static_cast<double>(runs.size()) + driving.check_cost * static_cast<double>(drafted)));
   }
 
-  tasks::Decode::Result result = decode.finish();
-  static_cast<Generation&>(driven) = std::move(result.generation);
-  for (const tasks::Context& context : result.contexts) {
+  static_cast<Generation&>(driven) = decode.result({});
+  for (const tasks::Context& context : decode.take_contexts()) {
     driven.endings.push_back(context.tokens);
     EXPECT_EQ(joined(computed_tokens(*context.sequence), {context.tokens.back()}), context.tokens);
   }

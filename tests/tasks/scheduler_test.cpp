@@ -33,6 +33,7 @@ Echoed echo(Scheduler& scheduler, Tokens prompt, std::size_t top) {
   Echoed echoed = {};
   GenerateRequest request = request_for(std::move(prompt), 1);
   request.score_prompt = top;
+  request.cache.group = 1;
   request.on_prompt = [&](std::span<const PromptScore> scores) { echoed.scores.assign(scores.begin(), scores.end()); };
   echoed.cached_tokens = scheduler.generate(request).cached_tokens;
   return echoed;
@@ -69,9 +70,9 @@ TEST(Scheduler, StartsFromTheLongestOfManyPrefixes) {
   EXPECT_EQ(scheduler.stats().cache_entries, 20);
 
   const std::size_t computed = babbler.executor->tokens_computed();
-  const GenerateRequest branching = request_for(joined(joined({7}, some_tokens(30)), {255, 254}), 1);
+  const GenerateRequest branching = request_for(joined(prompt, {255, 254}), 1);
   const Served<Generation> branched = scheduler.generate(branching);
-  EXPECT_EQ(branched.cached_tokens, 31);
+  EXPECT_EQ(branched.cached_tokens, 51);
   EXPECT_EQ(babbler.executor->tokens_computed() - computed, 2);
   EXPECT_EQ(branched.result.candidates, in_new_session(babbler.model, branching));
 }
@@ -82,7 +83,7 @@ TEST(Scheduler, LearnsASharedStartOnARecurrentModel) {
   for (Token own = 0; own < 4; ++own) {
     const GenerateRequest request = request_for(joined(some_tokens(100), Tokens(30, own)));
     const Served<Generation> served = scheduler.generate(request);
-    EXPECT_EQ(served.cached_tokens, own < 2 ? 0 : 100);
+    EXPECT_EQ(served.cached_tokens, own < 2 ? 0 : 64);
     EXPECT_EQ(served.result.candidates, in_new_session(model, request));
   }
 }
@@ -211,7 +212,8 @@ TEST(Scheduler, ALongPromptSharesSmallStepsWithADecodeAndOthersWait) {
   wait_until([&] { return scheduler.stats().running == 2; });
   GenerateRequest impatient = request_for({2});
   impatient.cancelled = [&] { return scheduler.stats().waiting == 1; };
-  EXPECT_ERROR(scheduler.generate(impatient), cancelled, "while it waited");
+  EXPECT_ERROR(scheduler.generate(impatient), cancelled, "cancelled");
+  EXPECT_EQ(scheduler.generate(request_for({2})).result.candidates[0].tokens.size(), 4) << "it gets its turn";
   stop = true;
   EXPECT_ERROR(first.get(), cancelled, "cancelled");
   EXPECT_ERROR(second.get(), cancelled, "cancelled");
@@ -228,6 +230,23 @@ TEST(Scheduler, CancellingAPrefillStopsAfterOneChunkAndKeepsIt) {
   EXPECT_ERROR(scheduler.generate(request), cancelled, "cancelled");
   EXPECT_EQ(scheduler.stats().computed_tokens, 10);
   EXPECT_EQ(scheduler.generate(request_for(some_tokens(100))).cached_tokens, 10);
+}
+
+TEST(Scheduler, RunsASamplerOnItsReadersThreadWhereItMayUseTheScheduler) {
+  const Scripted babbler = scripted(babble_letters());
+  Scheduler scheduler(babbler.model);
+  const auto sample_twice = [&] {
+    GenerateRequest request = request_for({1, 2}, 2);
+    request.decode.sampler = sampler_from([&, reader = std::this_thread::get_id()](auto /*logits*/, auto& /*draw*/) {
+      EXPECT_EQ(std::this_thread::get_id(), reader);
+      scheduler.generate(request_for({3, 4}));
+      return 'a';
+    });
+    return scheduler.generate(request).result.text();
+  };
+  auto other = std::async(std::launch::async, sample_twice);
+  EXPECT_EQ(sample_twice(), "aa");
+  EXPECT_EQ(other.get(), "aa");
 }
 
 TEST(Scheduler, ADraftModelChangesNothing) {

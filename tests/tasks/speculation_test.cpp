@@ -3,7 +3,7 @@
 #include <random>
 
 #include "tasks/driver.h"
-#include "tasks/lookup.h"
+#include "tasks/ngram_index.h"
 
 namespace dunnock::test {
 namespace {
@@ -46,7 +46,7 @@ Driven speculate(const Scripted& model, const Tokens& prompt, DecodeOptions opti
 DecodeOptions random_options(std::mt19937& random) {
   const auto sometimes = [&] { return random() % 3 == 0; };
   DecodeOptions options = {.max_tokens = 1 + random() % 40, .candidates = 1 + random() % 3, .seed = random()};
-  if (sometimes()) options.temperature = static_cast<float>(random() % 4) / 2;
+  options.temperature = sometimes() ? static_cast<float>(random() % 4) / 2 : 1;
   if (sometimes()) options.top_k = 3;
   if (sometimes()) options.top_p = 0.97;
   if (sometimes()) options.repetition_penalty = 1.2F;
@@ -153,7 +153,9 @@ TEST(Speculation, StopsWhereADraftAloneExceedsTheMemory) {
 
 TEST(Lookup, FindsTheLongestRepeatAndThenTheLatest) {
   const auto next_after = [](const Tokens& tokens) {
-    const auto repeat = tasks::find_repeat(tokens);
+    tasks::NgramIndex index(1);
+    index.extend(std::span(tokens).first(tokens.size() - tokens.size() / 3));
+    const auto repeat = tasks::find_repeat(index, tokens);
     return repeat ? Tokens{static_cast<Token>(repeat->length), repeat->next} : Tokens{};
   };
   EXPECT_EQ(next_after({}), Tokens{});

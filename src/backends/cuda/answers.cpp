@@ -88,7 +88,7 @@ void Answerer::ask_for_draw(const Draw& draw, Question& question) {
   const int first = edits_.size();
   for (const auto& [token, bias] : options.logit_bias) edits_.host.push_back({.token = token, .addend = bias});
   if (sampling::penalizes(options)) add_penalties(options, draw);
-  sampling::for_each_repeat(options.no_repeat_ngram, draw.history, [&](Token token) {
+  sampling::for_each_repeat(options.no_repeat_ngram, draw, [&](Token token) {
     if (has_logit(token)) edits_.host.push_back({.token = token, .addend = sampling::banned});
   });
   std::ranges::stable_sort(edits_.host.begin() + first, edits_.host.end(), {}, &Edit::token);
@@ -106,9 +106,9 @@ void Answerer::ask_for_draw(const Draw& draw, Question& question) {
 
 void Answerer::add_penalties(const SamplingOptions& options, const Draw& draw) {
   std::unordered_map<Token, int> generated;
-  for (std::size_t at = 0; at < draw.history.size(); ++at) {
-    if (has_logit(draw.history[at])) generated[draw.history[at]] += at >= draw.prompt_size ? 1 : 0;
-  }
+  sampling::for_each_count(draw, [&](Token token, std::uint32_t count) {
+    if (has_logit(token)) generated[token] += static_cast<int>(count);
+  });
   for (const auto& [token, count] : generated) {
     const float penalty = options.presence_penalty + options.frequency_penalty * static_cast<float>(count);
     edits_.host.push_back({token, options.repetition_penalty, count > 0 ? -penalty : 0});

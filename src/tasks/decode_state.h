@@ -6,7 +6,8 @@
 
 #include "dunnock/options.h"
 #include "dunnock/results.h"
-#include "tasks/pace.h"
+#include "tasks/draft_cost.h"
+#include "tasks/draft_model.h"
 #include "tasks/runtime.h"
 #include "tasks/stopwatch.h"
 #include "tasks/transcript.h"
@@ -14,9 +15,9 @@
 namespace dunnock::tasks {
 
 /// What the candidates of one decode share.
-struct Turn {
+struct DecodeState {
   /// Checks the options, and fills in what they leave unset.
-  Turn(Runtime runtime, DecodeOptions options, std::size_t prompt_size, PieceCallback on_piece, Cancelled cancelled);
+  DecodeState(const Runtime& runtime, DecodeOptions options, std::size_t prompt_size, Cancelled cancelled);
 
   /// What decides a candidate's token after `history`, beside the logits.
   Draw draw(std::size_t candidate, std::span<const Token> history, std::span<const std::uint32_t> mask) const {
@@ -25,18 +26,18 @@ struct Turn {
 
   bool wants_logprobs() const { return options.logprobs || options.top_logprobs > 0; }
 
-  const Stopwatch watch;
-  const Runtime runtime;
+  const Runtime& runtime;
   const DecodeOptions options;
   const std::size_t prompt_size;
   const SamplingOptions sampling;
   const std::uint64_t seed;
   const Stops stops;
-  const PieceCallback on_piece;
   const Cancelled cancelled;
 
+  Stopwatch watch;
   Timing timing;
-  Pace pace;
+  DraftCost draft_cost;
+  DraftModel* draft_model = nullptr;  ///< Follows the prompt, for the candidates to copy.
 };
 
 }  // namespace dunnock::tasks

@@ -1,4 +1,4 @@
-#include "tasks/guide.h"
+#include "tasks/constraint_cursor.h"
 
 #include <algorithm>
 
@@ -16,7 +16,7 @@ bool permits_any(std::span<const std::uint32_t> mask) {
 
 }  // namespace
 
-Guide::Guide(const Runtime& runtime, const Constraint* constraint, double& seconds)
+ConstraintCursor::ConstraintCursor(const Runtime& runtime, const Constraint* constraint, double& seconds)
     : runtime_(runtime), seconds_(seconds) {
   if (constraint == nullptr) return;
   runtime.require_tokenizer();
@@ -25,24 +25,24 @@ Guide::Guide(const Runtime& runtime, const Constraint* constraint, double& secon
   if (!state_) fail(ErrorKind::bad_output, "the constraint gave no state to start from");
 }
 
-void Guide::begin_step() {
+void ConstraintCursor::begin_step() {
   if (!state_) return;
   const Timed timed(seconds_);
-  ahead_.reset();
+  drafted_.reset();
   masks_.clear();
   masks_.push_back(mask_of(*state_));
 }
 
-bool Guide::exhausted() { return state_ && !permits_any(masks_.front()) && state_->complete(); }
+bool ConstraintCursor::exhausted() { return state_ && !permits_any(masks_.front()) && state_->complete(); }
 
-bool Guide::suppose(Token token) {
+bool ConstraintCursor::advance_draft(Token token) {
   if (!state_) return true;
   const Timed timed(seconds_);
   try {
-    if (!ahead_) ahead_ = state_->clone();
-    if (!ahead_) return false;
-    ahead_->advance(token);
-    masks_.push_back(mask_of(*ahead_));
+    if (!drafted_) drafted_ = state_->clone();
+    if (!drafted_) return false;
+    drafted_->advance(token);
+    masks_.push_back(mask_of(*drafted_));
   } catch (const std::exception&) {
     // A mere guess must not fail the call. If the token is really generated, the error comes again.
     return false;
@@ -50,23 +50,23 @@ bool Guide::suppose(Token token) {
   return permits_any(masks_.back());
 }
 
-std::span<const std::uint32_t> Guide::mask(std::size_t supposed) const {
-  return state_ ? masks_[supposed] : std::span<const std::uint32_t>();
+std::span<const std::uint32_t> ConstraintCursor::mask(std::size_t drafted) const {
+  return state_ ? masks_[drafted] : std::span<const std::uint32_t>();
 }
 
-std::string Guide::forced_text() {
+std::string ConstraintCursor::forced_text() {
   if (!state_) return {};
   const Timed timed(seconds_);
-  return (ahead_ ? ahead_ : state_)->forced_text();
+  return (drafted_ ? drafted_ : state_)->forced_text();
 }
 
-void Guide::advance(Token token) {
+void ConstraintCursor::advance(Token token) {
   if (!state_ || runtime_.is_end(token)) return;
   const Timed timed(seconds_);
   state_->advance(token);
 }
 
-Guide::Mask Guide::mask_of(ConstraintState& state) const {
+ConstraintCursor::Mask ConstraintCursor::mask_of(ConstraintState& state) const {
   const std::size_t vocabulary = runtime_.vocabulary_size();
   Mask mask(words_for(std::max(vocabulary, runtime_.tokenizer->size())));
   state.allow(mask);

@@ -6,9 +6,9 @@
 namespace dunnock::tasks {
 
 /// How often one kind of guess has lately been right.
-class Odds {
+class AcceptanceRate {
  public:
-  explicit Odds(double prior) : prior_(prior) {}
+  explicit AcceptanceRate(double prior) : prior_(prior) {}
 
   double chance() const { return (hits_ + prior_ * prior_weight) / (tries_ + prior_weight); }
 
@@ -36,7 +36,7 @@ class Odds {
 
 /// What it costs to check a drafted token, learned from the time that steps take. The unit of cost is one candidate's
 /// share of a step without drafts.
-class Pace {
+class DraftCost {
  public:
   /// Takes the time of a step in which `candidates` ran their pending tokens, and `drafted` more between them.
   void record(std::size_t candidates, std::size_t drafted, double seconds);
@@ -58,7 +58,7 @@ class Pace {
 };
 
 /// The tokens that one candidate can expect of a step, and their cost, as its draft grows.
-class Wager {
+class DraftPlan {
  public:
   /// Whether one more drafted token, right with this chance if those before it are, raises the tokens per cost.
   bool gains_by(double chance, double cost) const { return all_right_ * chance * cost_ > cost * tokens_; }

@@ -1,4 +1,4 @@
-#include "tasks/pace.h"
+#include "tasks/draft_cost.h"
 
 #include <algorithm>
 
@@ -14,7 +14,7 @@ double settle_seconds(double estimate, double sample) {
   return sample < estimate ? toward(estimate, sample, 0.5) : toward(estimate, std::min(sample, 2 * estimate), 0.25);
 }
 
-void Pace::record(std::size_t candidates, std::size_t drafted, double seconds) {
+void DraftCost::record(std::size_t candidates, std::size_t drafted, double seconds) {
   if (candidates != candidates_) unit_seconds_ = 0;
   candidates_ = candidates;
   const auto shares = static_cast<double>(candidates);

@@ -15,24 +15,24 @@ namespace dunnock::tasks {
 /// One candidate's constraint, and its masks for the positions of one step. With no constraint it permits everything.
 ///
 /// Drafted tokens go into a copy of the state, so the candidate's own is advanced only by generated tokens.
-class Guide {
+class ConstraintCursor {
  public:
   /// `constraint` may be null. The time spent in it is added to `seconds`.
-  Guide(const Runtime& runtime, const Constraint* constraint, double& seconds);
+  ConstraintCursor(const Runtime& runtime, const Constraint* constraint, double& seconds);
 
-  /// Computes the mask of the next token, and forgets all that was supposed.
+  /// Computes the mask of the next token, and forgets the last draft.
   void begin_step();
 
   /// Whether the text is complete and nothing may follow, not even an end token, since the model has none.
   bool exhausted();
 
-  /// Goes on as if `token` had been generated. Returns false, and ends the supposing, if no token could follow it.
-  bool suppose(Token token);
+  /// Goes on as if `token` had been generated. Returns false, which ends the draft, if no token could follow it.
+  bool advance_draft(Token token);
 
-  /// The mask of the token that follows the first `supposed` tokens. Valid until the next step.
-  std::span<const std::uint32_t> mask(std::size_t supposed) const;
+  /// The mask of the token that follows the first `drafted` tokens. Valid until the next step.
+  std::span<const std::uint32_t> mask(std::size_t drafted) const;
 
-  /// The text that is forced after all that was supposed.
+  /// The text that is forced after the draft.
   std::string forced_text();
 
   /// Takes a generated token.
@@ -46,7 +46,7 @@ class Guide {
   const Runtime& runtime_;
   double& seconds_;
   std::unique_ptr<ConstraintState> state_;
-  std::unique_ptr<ConstraintState> ahead_;
+  std::unique_ptr<ConstraintState> drafted_;
   std::vector<Mask> masks_;
 };
 
