@@ -1,12 +1,11 @@
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <cstdint>
-#include <fstream>
 #include <string>
 #include <vector>
 
 #include "base/json_writer.h"
+#include "base/os/memory.h"
 #include "commands.h"
 #include "dunnock/limits.h"
 #include "inputs.h"
@@ -14,22 +13,6 @@
 
 namespace dunnock::cli {
 namespace {
-
-std::uint64_t peak_resident_bytes() {
-  // On Linux, getrusage also counts the peak of whichever process started this one.
-  std::ifstream status("/proc/self/status");
-  std::uint64_t kilobytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:" && status >> kilobytes) return kilobytes * 1024;
-  }
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-  return static_cast<std::uint64_t>(usage.ru_maxrss);
-#else
-  return static_cast<std::uint64_t>(usage.ru_maxrss) * 1024;
-#endif
-}
 
 void print_limits(const BenchCommand& command) {
   const auto limits = measure_limits(command.model.load.threads);
@@ -47,7 +30,7 @@ void print_json(const BenchmarkResult& result, const ExecutorInfo& info) {
   base::JsonWriter out;
   out.begin_object().field("prefill_tokens_per_s", result.prefill_tokens_per_s);
   out.field("decode_tokens_per_s", result.decode_tokens_per_s).field("weight_bytes", info.weight_bytes);
-  out.field("peak_rss_bytes", peak_resident_bytes()).field("isa", info.isa).field("threads", info.threads);
+  out.field("peak_rss_bytes", base::peak_resident_memory()).field("isa", info.isa).field("threads", info.threads);
   print_line(out.end_object().text());
 }
 
@@ -67,7 +50,7 @@ void print_report(const BenchmarkOptions& options, const BenchmarkResult& result
                                 steps_per_s * static_cast<double>(info.weight_bytes) / 1e9)});
   }
   rows.push_back({"weights", format_bytes(info.weight_bytes)});
-  rows.push_back({"peak memory", format_bytes(peak_resident_bytes())});
+  rows.push_back({"peak memory", format_bytes(base::peak_resident_memory())});
   rows.push_back({"kernels", info.isa});
   rows.push_back({"threads", std::to_string(info.threads)});
   print_table("<<", rows);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -9,6 +8,7 @@
 #include "base/atomic_file.h"
 #include "base/fail.h"
 #include "base/json.h"
+#include "base/os/home.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "chat_common.h"
@@ -37,8 +37,7 @@ fs::path typed_path(std::string_view text) {
     text = text.substr(1, text.size() - 2);
   }
   if (text.empty()) fail(ErrorKind::invalid_argument, "the name of a file is missing");
-  const char* home = std::getenv("HOME");
-  if (text.starts_with("~/") && home != nullptr) return fs::path(home) / text.substr(2);
+  if (text.starts_with("~/") && !base::home_folder().empty()) return base::home_folder() / text.substr(2);
   return text == "-" ? "./-" : text;
 }
 

@@ -1,12 +1,10 @@
 #include "chat_editor.h"
 
-#include <langinfo.h>
-
-#include <clocale>
 #include <cstdio>
 #include <cstdlib>
 #include <new>
 
+#include "base/os/terminal.h"
 #include "base/utf8.h"
 
 namespace dunnock::cli {
@@ -16,9 +14,7 @@ constexpr int history_size = 1000;
 
 /// In the "C" locale, which containers often have, libedit would drop every character outside ASCII.
 EditLine* open_editor() {
-  for (const char* locale : {"", "C.UTF-8", "en_US.UTF-8"}) {
-    if (std::setlocale(LC_CTYPE, locale) != nullptr && std::string_view(nl_langinfo(CODESET)) == "UTF-8") break;
-  }
+  base::use_utf8_locale();
   return el_init("dunnock", stdin, stderr, stderr);
 }
 

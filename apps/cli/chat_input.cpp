@@ -1,12 +1,10 @@
 #include "chat_input.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cstdio>
 #include <string_view>
 
 #include "base/fail.h"
+#include "base/os/terminal.h"
 #include "base/text_file.h"
 #include "chat_editor.h"
 
@@ -17,11 +15,6 @@ constexpr std::string_view quotes = R"(""")";
 
 [[noreturn]] void reject_size(std::string_view what) {
   fail(ErrorKind::invalid_argument, "{} is larger than the limit of {} bytes", what, base::max_text_file_bytes);
-}
-
-bool stdin_is_file() {
-  struct stat status = {};
-  return ::fstat(STDIN_FILENO, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 /// The text between the quotes, less the line breaks next to them.
@@ -36,9 +29,9 @@ std::string unquote(std::string_view text) {
 }  // namespace
 
 ChatInput::ChatInput() {
-  if (::isatty(STDIN_FILENO) && ::isatty(STDERR_FILENO)) {
+  if (base::is_terminal(base::Stream::input) && base::is_terminal(base::Stream::error)) {
     editor_ = std::make_unique<LineEditor>();
-  } else if (stdin_is_file()) {
+  } else if (base::input_is_file()) {
     file_ = base::read_text_file("-");
   }
 }

@@ -1,7 +1,5 @@
 #include "inputs.h"
 
-#include <unistd.h>
-
 #include <cstdint>
 #include <string_view>
 
@@ -24,7 +22,7 @@ struct Download {
     if (!bar || name != file) {
       file = name;
       bar.emplace(name.empty() ? "Waiting for the Hub" : base::printable(name), ProgressBar::Unit::bytes);
-      announced = ::isatty(STDERR_FILENO);
+      announced = base::is_terminal(base::Stream::error);
     }
     if (!announced && done < total) {
       note_line("Downloading " + base::printable(name) + " (" + format_bytes(total) + ")");

@@ -1,9 +1,9 @@
 #include "interrupt.h"
 
-#include <unistd.h>
-
 #include <atomic>
-#include <csignal>
+#include <cstdlib>
+
+#include "base/os/signals.h"
 
 namespace dunnock::cli {
 namespace {
@@ -13,19 +13,15 @@ std::atomic<bool> cancel_requested = false;
 std::atomic<bool> interrupt_seen = false;
 
 void on_interrupt(int /*signal*/) {
-  if (cancellable_depth == 0 || interrupt_seen.exchange(true)) _exit(interrupted_status);
+  if (cancellable_depth == 0 || interrupt_seen.exchange(true)) std::_Exit(interrupted_status);
   cancel_requested = true;
 }
 
 }  // namespace
 
 void handle_signals() {
-  struct sigaction action = {};
-  action.sa_handler = on_interrupt;
-  action.sa_flags = SA_RESTART;
-  sigaction(SIGINT, &action, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  base::on_interrupt(on_interrupt);
+  base::ignore_write_signals();
 }
 
 Cancellable::Cancellable() { ++cancellable_depth; }

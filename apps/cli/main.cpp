@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/os/terminal.h"
 #include "dunnock/error.h"
 #include "interrupt.h"
 #include "parse.h"
@@ -13,7 +14,7 @@ int main(int argc, char** argv) {
   constexpr int failed_status = 1;
   constexpr int usage_status = 2;
 
-  reserve_standard_streams();
+  dunnock::base::reserve_standard_streams();
   handle_signals();
   try {
     const Action action = parse(std::vector<std::string>(argv + 1, argv + argc));

@@ -1,41 +1,23 @@
 #include "terminal.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
 #include <system_error>
 #include <utility>
 
 #include "base/fail.h"
+#include "base/os/terminal.h"
 #include "base/utf8.h"
 #include "interrupt.h"
 
 namespace dunnock::cli {
 namespace {
 
-bool progress_on_screen = false;
+using base::Stream;
 
-/// Returns 0, or the error's number.
-int write_all(int descriptor, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = ::write(descriptor, text.data(), text.size());
-    if (written >= 0) {
-      text.remove_prefix(static_cast<std::size_t>(written));
-    } else if (errno == EAGAIN) {
-      pollfd writable{descriptor, POLLOUT, 0};
-      ::poll(&writable, 1, -1);
-    } else if (errno != EINTR) {
-      return errno;
-    }
-  }
-  return 0;
-}
+bool progress_on_screen = false;
 
 /// A terminal would obey the control characters in a model's or a file's text. The escapes are JSON's, which stays
 /// valid.
@@ -56,7 +38,7 @@ std::string defused(std::string_view text) {
 
 bool stderr_is_terminal() {
   const char* terminal = std::getenv("TERM");
-  return ::isatty(STDERR_FILENO) && (terminal == nullptr || std::string_view(terminal) != "dumb");
+  return base::is_terminal(Stream::error) && (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
 bool use_colour() {
@@ -64,13 +46,8 @@ bool use_colour() {
   return stderr_is_terminal() && (no_colour == nullptr || *no_colour == '\0');
 }
 
-std::size_t terminal_width() {
-  winsize size{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
 void erase_progress() {
-  if (std::exchange(progress_on_screen, false)) write_all(STDERR_FILENO, "\r\x1b[K");
+  if (std::exchange(progress_on_screen, false)) base::write_to(Stream::error, "\r\x1b[K");
 }
 
 std::string format_duration(double seconds) {
@@ -80,21 +57,14 @@ std::string format_duration(double seconds) {
 
 }  // namespace
 
-void reserve_standard_streams() {
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    // It takes the lowest free number. It is open the wrong way round, so that using it still fails.
-    if (::fcntl(stream, F_GETFD) == -1) ::open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
-  }
-}
-
 void print(std::string_view text) {
   erase_progress();
-  static const bool on_terminal = ::isatty(STDOUT_FILENO);
-  const int error = on_terminal ? write_all(STDOUT_FILENO, defused(text)) : write_all(STDOUT_FILENO, text);
-  if (error == EPIPE) {
+  static const bool on_terminal = base::is_terminal(Stream::output);
+  const std::error_code error = base::write_to(Stream::output, on_terminal ? defused(text) : text);
+  if (error == std::errc::broken_pipe) {
     request_cancel();
-  } else if (error != 0) {
-    fail(ErrorKind::io, "cannot write the output: {}", std::generic_category().message(error));
+  } else if (error) {
+    fail(ErrorKind::io, "cannot write the output: {}", error.message());
   }
 }
 
@@ -121,8 +91,8 @@ void print_table(std::string_view alignment, const std::vector<std::vector<std::
 
 void note(std::string_view text) {
   erase_progress();
-  const std::string shown = ::isatty(STDERR_FILENO) ? defused(text) : std::string(text);
-  write_all(STDERR_FILENO, use_colour() ? fmt::format("\x1b[2m{}\x1b[0m", shown) : shown);
+  const std::string shown = base::is_terminal(Stream::error) ? defused(text) : std::string(text);
+  base::write_to(Stream::error, use_colour() ? fmt::format("\x1b[2m{}\x1b[0m", shown) : shown);
 }
 
 void note_line(std::string_view text) { note(std::string(text) + '\n'); }
@@ -130,7 +100,7 @@ void note_line(std::string_view text) { note(std::string(text) + '\n'); }
 void report_error(std::string_view message) {
   constexpr std::size_t longest_message = 2000;
   erase_progress();
-  write_all(STDERR_FILENO, fmt::format("dunnock: error: {}\n", base::printable(message, longest_message)));
+  base::write_to(Stream::error, fmt::format("dunnock: error: {}\n", base::printable(message, longest_message)));
 }
 
 std::string format_bytes(std::uint64_t bytes) {
@@ -164,8 +134,8 @@ void ProgressBar::update(std::uint64_t done, std::uint64_t total) {
   drawn_ = now;
   // A line that wraps could not be erased.
   std::string line = label_ + status(done, total);
-  line.resize(base::valid_utf8_prefix(std::string_view(line).substr(0, terminal_width() - 1)));
-  write_all(STDERR_FILENO, fmt::format("\r{}\x1b[K", line));
+  line.resize(base::valid_utf8_prefix(std::string_view(line).substr(0, base::terminal_width() - 1)));
+  base::write_to(Stream::error, fmt::format("\r{}\x1b[K", line));
   progress_on_screen = true;
 }
 

@@ -11,10 +11,6 @@
 
 namespace dunnock::cli {
 
-/// Keeps a file that is opened later from taking the place of a closed stdin, stdout or stderr, and so getting its
-/// text.
-void reserve_standard_streams();
-
 /// Writes results to stdout at once. Throws if that fails, except that a closed pipe only cancels the work.
 /// On a terminal, this and `note` show control characters as escapes.
 void print(std::string_view text);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -19,6 +20,22 @@ void fail_system(std::string_view action, const std::filesystem::path& path) {
     fail(ErrorKind::not_found, "cannot {} {}: no such file or folder", action, path.string());
   }
   fail(ErrorKind::io, "cannot {} {}: {}", action, path.string(), std::generic_category().message(code));
+}
+
+std::error_code write_all(int descriptor, std::string_view bytes) {
+  constexpr std::size_t largest_write = std::size_t{1} << 30;  // macOS refuses more than 2 GiB.
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor, bytes.data(), std::min(bytes.size(), largest_write));
+    if (count >= 0) {
+      bytes.remove_prefix(static_cast<std::size_t>(count));
+    } else if (errno == EAGAIN) {
+      pollfd writable = {.fd = descriptor, .events = POLLOUT, .revents = 0};
+      poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      return {errno, std::generic_category()};
+    }
+  }
+  return {};
 }
 
 File::File(std::filesystem::path path, int flags)
@@ -55,15 +72,7 @@ std::size_t File::read(std::span<char> buffer) const {
 }
 
 void File::write(std::string_view bytes) const {
-  constexpr std::size_t largest_write = std::size_t{1} << 30;  // macOS refuses more than 2 GiB.
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), std::min(bytes.size(), largest_write));
-    if (count >= 0) {
-      bytes.remove_prefix(static_cast<std::size_t>(count));
-    } else if (errno != EINTR) {
-      fail_system("write", path_);
-    }
-  }
+  if (write_all(descriptor_, bytes)) fail_system("write", path_);
 }
 
 void File::truncate() const {

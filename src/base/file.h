@@ -6,11 +6,15 @@
 #include <filesystem>
 #include <span>
 #include <string_view>
+#include <system_error>
 
 namespace dunnock::base {
 
 /// Throws "cannot ACTION PATH: reason" for the current `errno`.
 [[noreturn]] void fail_system(std::string_view action, const std::filesystem::path& path);
+
+/// Writes all the bytes, and waits for room if need be.
+std::error_code write_all(int descriptor, std::string_view bytes);
 
 /// An open file descriptor. Every failure is an error that names the file.
 class File {

@@ -1,10 +1,9 @@
 #include "base/isa.h"
 
-#include <strings.h>
-
 #include <cstdlib>
 #include <string>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 
 namespace dunnock::base {
@@ -21,7 +20,7 @@ Isa selected_isa() {
   std::string names;
   for (const Isa isa : sets) {
     const std::string name(isa_name(isa));
-    if (strcasecmp(name.c_str(), forced) == 0) return isa;
+    if (name == lower_case(forced)) return isa;
     names += (names.empty() ? "" : ", ") + name;
   }
   fail(ErrorKind::unsupported, "DUNNOCK_ISA asks for '{}', but this processor runs only {}", forced, names);

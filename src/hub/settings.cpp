@@ -1,15 +1,12 @@
 #include "hub/settings.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <initializer_list>
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/os/home.h"
 #include "base/text_file.h"
 
 namespace dunnock::hub {
@@ -39,13 +36,9 @@ long seconds(const char* name) {
 }
 
 fs::path user_home() {
-  if (std::string home = variable({"HOME"}); !home.empty()) return home;
-  passwd entry = {};
-  passwd* found = nullptr;
-  std::array<char, 4096> buffer = {};
-  getpwuid_r(getuid(), &entry, buffer.data(), buffer.size(), &found);
-  if (found == nullptr) fail(ErrorKind::io, "there is no home folder for the model cache: set HF_HOME");
-  return found->pw_dir;
+  fs::path home = base::home_folder();
+  if (home.empty()) fail(ErrorKind::io, "there is no home folder for the model cache: set HF_HOME");
+  return home;
 }
 
 /// Replaces ~, $NAME and ${NAME}, which no shell has touched if the value comes from a .env file or a service's unit.

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <string>
 
-#include "base/cores.h"
+#include "base/os/cores.h"
 #include "base/thread_pool.h"
 #include "support/errors.h"
 #include "support/files.h"

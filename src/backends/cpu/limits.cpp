@@ -8,9 +8,9 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/streaming.h"
-#include "base/cores.h"
 #include "base/isa.h"
 #include "base/memory.h"
+#include "base/os/cores.h"
 #include "base/thread_pool.h"
 
 namespace dunnock {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels.h"
-#include "base/cores.h"
+#include "base/os/processor.h"
 
 namespace dunnock::cpu {
 

@@ -1,6 +1,6 @@
 #include "backends/shared/options.h"
 
-#include "base/cores.h"
+#include "base/os/cores.h"
 
 namespace dunnock::backends {
 namespace {

@@ -1,10 +1,9 @@
-#include "base/memory.h"
-
 #include <sys/mman.h>
 
 #include <cstdint>
 
 #include "base/fail.h"
+#include "base/memory.h"
 
 namespace dunnock::base {
 

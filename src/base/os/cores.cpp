@@ -1,4 +1,4 @@
-#include "base/cores.h"
+#include "base/os/cores.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -14,9 +14,7 @@
 #include <sys/sysctl.h>
 #endif
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
+#include "base/os/cgroup.h"
 
 namespace dunnock::base {
 namespace {
@@ -78,28 +76,13 @@ std::size_t quota_of(const fs::path& group) {
   return quota > 0 && period > 0 ? static_cast<std::size_t>(std::max(1L, quota / period)) : unlimited;
 }
 
-/// The lowest quota on the way from the root of the control groups down to this process's own.
-std::size_t container_quota(const fs::path& root) {
-  std::size_t cores = unlimited;
-  std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const std::size_t first = line.find(':');
-    const std::size_t second = line.find(':', first + 1);
-    if (second == std::string::npos) continue;
-    fs::path group = root / "sys/fs/cgroup" / line.substr(first + 1, second - first - 1);
-    cores = std::min(cores, quota_of(group));
-    for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path()) {
-      group /= part;
-      cores = std::min(cores, quota_of(group));
-    }
-  }
-  return cores;
-}
-
 }  // namespace
 
 std::size_t usable_cores(const std::vector<int>& processors, const fs::path& root) {
-  return processors.empty() ? 1 : std::min(fast_physical_cores(processors, root), container_quota(root));
+  if (processors.empty()) return 1;
+  std::size_t cores = fast_physical_cores(processors, root);
+  for (const fs::path& group : control_groups(root)) cores = std::min(cores, quota_of(group));
+  return cores;
 }
 
 std::size_t usable_cores() {
@@ -120,21 +103,6 @@ std::size_t usable_cores() {
   }
 #endif
   return std::max(1U, std::thread::hardware_concurrency());
-}
-
-unsigned amd_family() {
-#if defined(__x86_64__)
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-  __get_cpuid(0, &eax, &ebx, &ecx, &edx);
-  if (ebx != signature_AMD_ebx) return 0;
-  __get_cpuid(1, &eax, &ebx, &ecx, &edx);
-  return ((eax >> 8) & 0xF) + ((eax >> 20) & 0xFF);
-#else
-  return 0;
-#endif
 }
 
 }  // namespace dunnock::base

@@ -1,5 +1,7 @@
 // Asks the processor and the operating system which kernel sets they can run.
 
+#include "base/os/processor.h"
+
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -96,6 +98,14 @@ std::vector<Isa> supported_isas() {
   std::vector<Isa> sets = {Isa::scalar};
   add_vector_sets(sets);
   return sets;
+}
+
+unsigned amd_family() {
+#if defined(__x86_64__)
+  const unsigned signature = cpuid(1, 0).eax;
+  if (cpuid(0, 0).ebx == signature_AMD_ebx) return ((signature >> 8) & 0xF) + ((signature >> 20) & 0xFF);
+#endif
+  return 0;
 }
 
 }  // namespace dunnock::base

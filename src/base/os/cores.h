@@ -13,7 +13,4 @@ std::size_t usable_cores();
 /// The same for the given Linux processors, reading /sys and /proc under `root`.
 std::size_t usable_cores(const std::vector<int>& processors, const std::filesystem::path& root);
 
-/// The processor's family if it is AMD's, and otherwise 0.
-unsigned amd_family();
-
 }  // namespace dunnock::base
