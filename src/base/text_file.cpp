@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <unistd.h>
+#include <utf8cpp/utf8.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstring>
+#include <iterator>
 #include <utility>
 
 #include "base/ascii.h"
@@ -20,23 +23,17 @@ constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
 
 std::string from_utf16(std::string_view bytes, std::string_view name) {
   if (bytes.size() % 2 != 0) fail(ErrorKind::bad_file, "{} ends in the middle of a UTF-16 character", name);
-  const std::size_t high = bytes[0] == '\xFE' ? 0 : 1;
-  const auto unit = [&](std::size_t at) {
-    return (char32_t{static_cast<unsigned char>(bytes[at + high])} << 8) |
-           static_cast<unsigned char>(bytes[at + 1 - high]);
-  };
+  std::u16string units(bytes.size() / 2, 0);
+  std::memcpy(units.data(), bytes.data(), bytes.size());
+  if (units[0] != u'\uFEFF') {  // The byte order mark shows that the order is not this processor's.
+    for (char16_t& unit : units) unit = static_cast<char16_t>(unit << 8 | unit >> 8);
+  }
   std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (code >> 10 == 0x36 && at + 2 < bytes.size() && unit(at + 2) >> 10 == 0x37) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FFU) << 10) + (unit(at) & 0x3FFU);
-    }
-    if (code >= 0xD800 && code <= 0xDFFF) {
-      fail(ErrorKind::bad_file, "{} is not valid UTF-16 (line {} has half a character): save it as UTF-8", name,
-           1 + std::count(text.begin(), text.end(), '\n'));
-    }
-    append_utf8(text, code);
+  try {
+    utf8::utf16to8(units.begin(), units.end(), std::back_inserter(text));
+  } catch (const utf8::exception&) {
+    fail(ErrorKind::bad_file, "{} is not valid UTF-16 (line {} has half a character): save it as UTF-8", name,
+         1 + std::count(text.begin(), text.end(), '\n'));
   }
   return text;
 }

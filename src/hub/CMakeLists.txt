@@ -1,2 +1,2 @@
-dunnock_library(hub USES dunnock_formats CURL::libcurl)
+dunnock_library(hub USES dunnock_formats CURL::libcurl PkgConfig::crypto)
 target_compile_definitions(dunnock_hub PRIVATE DUNNOCK_USER_AGENT="dunnock/${PROJECT_VERSION}")

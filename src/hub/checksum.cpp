@@ -3,11 +3,8 @@
 #include <fcntl.h>
 
 #include <array>
-#include <bit>
 #include <cstddef>
-#include <cstdint>
 
-#include "base/checksum.h"
 #include "base/fail.h"
 #include "base/file.h"
 #include "base/text_file.h"
@@ -15,41 +12,34 @@
 namespace dunnock::hub {
 namespace {
 
-using Sha1State = std::array<std::uint32_t, 5>;
-
-void add_block(Sha1State& state, const char* block) {
-  std::array<std::uint32_t, 80> words = {};
-  for (std::size_t i = 0; i < 64; ++i) words[i / 4] = words[i / 4] << 8 | static_cast<std::uint8_t>(block[i]);
-  for (std::size_t i = 16; i < 80; ++i) {
-    words[i] = std::rotl(words[i - 3] ^ words[i - 8] ^ words[i - 14] ^ words[i - 16], 1);
-  }
-  Sha1State next = state;
-  for (std::size_t i = 0; i < 80; ++i) {
-    const auto [a, b, c, d, e] = next;
-    const std::array<std::uint32_t, 4> mixed = {((b & c) | (~b & d)) + 0x5A827999U, (b ^ c ^ d) + 0x6ED9EBA1U,
-                                                ((b & c) | (b & d) | (c & d)) + 0x8F1BBCDCU, (b ^ c ^ d) + 0xCA62C1D6U};
-    next = {std::rotl(a, 5) + mixed[i / 20] + e + words[i], a, std::rotl(b, 30), c, d};
-  }
-  for (std::size_t i = 0; i < state.size(); ++i) state[i] += next[i];
-}
-
-std::string sha1(std::string message) {
-  const std::uint64_t bits = message.size() * 8;
-  message += '\x80';
-  while (message.size() % 64 != 56) message += '\0';
-  for (int shift = 56; shift >= 0; shift -= 8) message += static_cast<char>(bits >> shift);
-  Sha1State state = {0x67452301, 0xEFCDAB89, 0x98BADCFE, 0x10325476, 0xC3D2E1F0};
-  for (std::size_t at = 0; at < message.size(); at += 64) add_block(state, message.data() + at);
-  std::string hex;
-  for (const std::uint32_t word : state) hex += fmt::format("{:08x}", word);
-  return hex;
+void require(bool succeeded) {
+  if (!succeeded) fail(ErrorKind::unsupported, "OpenSSL cannot compute the checksum of a download");
 }
 
 }  // namespace
 
+Digest::Digest(const EVP_MD* algorithm) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  require(context_ && EVP_DigestInit_ex(context_.get(), algorithm, nullptr) == 1);
+}
+
+void Digest::update(std::string_view bytes) {
+  require(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
+}
+
+std::string Digest::hex() const {
+  const Context copy(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest = {};
+  unsigned size = 0;
+  require(copy && EVP_MD_CTX_copy_ex(copy.get(), context_.get()) == 1);
+  require(EVP_DigestFinal_ex(copy.get(), digest.data(), &size) == 1);
+  std::string hex;
+  for (unsigned i = 0; i < size; ++i) hex += fmt::format("{:02x}", digest[i]);
+  return hex;
+}
+
 std::string sha256_of(const std::filesystem::path& file, Progress& progress) {
   const base::File in(file, O_RDONLY);
-  base::Sha256 hash;
+  Digest hash;
   std::string buffer(1 << 20, '\0');
   while (const std::size_t length = in.read(buffer)) {
     hash.update({buffer.data(), length});
@@ -60,7 +50,10 @@ std::string sha256_of(const std::filesystem::path& file, Progress& progress) {
 
 std::string git_id_of(const std::filesystem::path& file) {
   const std::string content = base::read_file(file);
-  return sha1(fmt::format("blob {}", content.size()) + '\0' + content);
+  Digest hash(EVP_sha1());
+  hash.update(fmt::format("blob {}", content.size()) + '\0');
+  hash.update(content);
+  return hash.hex();
 }
 
 }  // namespace dunnock::hub

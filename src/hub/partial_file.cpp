@@ -43,7 +43,7 @@ void PartialFile::count(std::string_view bytes) {
 
 void PartialFile::clear() {
   file_.truncate();
-  hash_ = {};
+  hash_ = Digest();
   size_ = 0;
 }
 

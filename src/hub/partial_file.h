@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <string_view>
 
-#include "base/checksum.h"
 #include "base/file.h"
+#include "hub/checksum.h"
 #include "hub/progress.h"
 
 namespace dunnock::hub {
@@ -31,7 +31,7 @@ class PartialFile {
   std::filesystem::path target_;
   base::File file_;
   Progress* progress_;
-  base::Sha256 hash_;
+  Digest hash_;
   std::uint64_t size_ = 0;
 };
 

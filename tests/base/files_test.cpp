@@ -74,6 +74,8 @@ TEST(TextFile, NamesWhatIsWrong) {
   EXPECT_ERROR(decode_text("a\0b\0"s, "wide"), bad_file, "0x00");
   EXPECT_ERROR(decode_text("\xFF\xFEx", "odd"), bad_file, "middle of a UTF-16 character");
   EXPECT_ERROR(decode_text("\xFF\xFE\n\0\x3D\xD8x\0"s, "half"), bad_file, "line 2 has half a character");
+  EXPECT_ERROR(decode_text("\xFE\xFF\0a\xD8\x3D"s, "cut"), bad_file, "line 1 has half a character");
+  EXPECT_ERROR(decode_text("\xFE\xFF\xDE\0\0a"s, "second half"), bad_file, "line 1 has half a character");
   EXPECT_ERROR(read_file(folder / "a\nb\x1B[2J\xC2\x9B"), not_found, R"(a\nb\x1b[2J\x9b: no such file)");
 }
 
@@ -254,35 +256,27 @@ TEST(AtomicFile, AFullDiskLosesNothing) {
   EXPECT_EQ(entries(folder), 1);
 }
 
-TEST(Checksum, EqualsHashlibAndLibxxhashInAnyPieces) {
+TEST(Checksum, IsXxh64InAnyPieces) {
   struct Case {
     std::size_t size;
-    const char* sha256;
     std::uint64_t plain;
     std::uint64_t seeded;
   };
   const Case cases[] = {
-      {0, "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855", 0xEF46DB3751D8E999, 0x4BD2F5DA96D170FA},
-      {15, "ff2d70d52fdf789804aca62f3e11ee56e15f2f4e8d0b4a155b4ae8616c431868", 0x514C6F58D37CE6F1, 0x0F65B059351BC504},
-      {32, "8c731c199b130cb096cae9129de0680c61e60606ed5c3ba72ebac58ad6af6df3", 0x5A0756FBE9ECD3D1, 0x3F507F6A64B32F03},
-      {55, "16fa57a0a3423a715d594516339f36189d6b5f93754a9714fef202616a9fabfe", 0x14D336135EF6949D, 0xFD2D80DECF28109F},
-      {56, "c37b44e5f1b18554b36966f4f8e08bfbf3164c4b6c10374d12d89850892073c5", 0xF82C99F5332BA97D, 0x6D9922404906BCAA},
-      {64, "66bd4633ed6f71c4ecfa4763bf7ba1c8ec7612de9aa6c0578a7b675207c71e0b", 0x90083DA9CDB9D795, 0x947AD370AE088A5F},
-      {1000, "095ecb62e30793ab4b954cd6a0586d0cc91f7ea5b1332694d8da780e98676d78", 0x6BE03ACBF959C413,
-       0x60FB4437D26120A9},
+      {0, 0xEF46DB3751D8E999, 0x4BD2F5DA96D170FA},    {15, 0x514C6F58D37CE6F1, 0x0F65B059351BC504},
+      {32, 0x5A0756FBE9ECD3D1, 0x3F507F6A64B32F03},   {55, 0x14D336135EF6949D, 0xFD2D80DECF28109F},
+      {56, 0xF82C99F5332BA97D, 0x6D9922404906BCAA},   {64, 0x90083DA9CDB9D795, 0x947AD370AE088A5F},
+      {1000, 0x6BE03ACBF959C413, 0x60FB4437D26120A9},
   };
   for (const Case& each : cases) {
     std::string bytes;
     for (std::size_t i = 0; i < each.size; ++i) bytes += static_cast<char>(i * 7 + 1);
     EXPECT_EQ(hash64(bytes, 99), each.seeded);
     for (const std::size_t piece : {1, 7, 100, 1000}) {
-      Sha256 sha;
       Hash64 hash;
       for (std::size_t at = 0; at < bytes.size(); at += piece) {
-        sha.update(bytes.substr(at, piece));
         hash.update(bytes.substr(at, piece));
       }
-      EXPECT_EQ(sha.hex(), each.sha256);
       EXPECT_EQ(hash.digest(), each.plain);
     }
   }
