@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "base/atomic_file.h"
 #include "base/fail.h"
 #include "base/json.h"
+#include "base/os/atomic_file.h"
 #include "base/os/home.h"
 #include "base/text_file.h"
 #include "base/utf8.h"

@@ -2,8 +2,8 @@
 #include <filesystem>
 #include <system_error>
 
-#include "base/atomic_file.h"
 #include "base/fail.h"
+#include "base/os/atomic_file.h"
 #include "commands.h"
 #include "dunnock/convert.h"
 #include "inputs.h"

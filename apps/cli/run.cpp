@@ -1,8 +1,8 @@
 #include <string>
 #include <utility>
 
-#include "base/atomic_file.h"
 #include "base/fail.h"
+#include "base/os/atomic_file.h"
 #include "chat_common.h"
 #include "commands.h"
 #include "generation_json.h"

@@ -1,10 +1,8 @@
 #include "base/file_kind.h"
 
-#include <fcntl.h>
-
 #include <string>
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 namespace dunnock::base {
 namespace {
@@ -12,7 +10,7 @@ namespace {
 /// Both formats go on with a small binary number, their version, which a text that starts with the same word lacks.
 bool has_magic(const std::filesystem::path& path, std::string_view magic) {
   std::string start(magic.size() + 4, '\0');
-  start.resize(File(path, O_RDONLY).read(start));
+  start.resize(File::for_reading(path).read(start));
   return start.starts_with(magic) && start.ends_with('\0');
 }
 

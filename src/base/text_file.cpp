@@ -1,7 +1,5 @@
 #include "base/text_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
 #include <utf8cpp/utf8.h>
 
 #include <algorithm>
@@ -13,7 +11,7 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
-#include "base/file.h"
+#include "base/os/file.h"
 #include "base/utf8.h"
 
 namespace dunnock::base {
@@ -60,7 +58,7 @@ std::string opening_of(std::string_view start) {
 std::string read_file(const std::filesystem::path& path, std::size_t max_bytes, std::function<void()> on_wait) {
   // Linux cannot open /dev/stdin where it is a socket, as it is under Node.js.
   const bool standard_input = path == "-" || path == "/dev/stdin" || path == "/dev/fd/0";
-  const File file = standard_input ? File(dup(STDIN_FILENO), "standard input") : File(path, O_RDONLY);
+  const File file = standard_input ? File::standard_input() : File::for_reading(path);
   const auto check_size = [&](std::uint64_t size) {
     if (size <= max_bytes) return;
     fail(ErrorKind::bad_file, "{} is larger than the limit of {} bytes", file.path().string(), max_bytes);

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/atomic_file.h"
 #include "base/fail.h"
 #include "base/memory.h"
+#include "base/os/atomic_file.h"
 #include "formats/gguf_cursor.h"
 
 namespace dunnock::formats {

@@ -1,18 +1,14 @@
 #include "hub/cache.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
+#include <fstream>
 #include <set>
 
 #include "base/ascii.h"
-#include "base/atomic_file.h"
 #include "base/fail.h"
 #include "base/json.h"
+#include "base/os/atomic_file.h"
+#include "base/os/file_lock.h"
 #include "base/text_file.h"
 #include "hub/names.h"
 #include "hub/settings.h"
@@ -26,14 +22,6 @@ constexpr std::string_view folder_prefix = "models--";
 
 std::string folder_name(std::string repository) {
   return std::string(folder_prefix) + repository.replace(repository.find('/'), 1, "--");
-}
-
-/// Whether `path` still names the open file. Python's filelock may remove a lock's file as it lets go.
-bool is_current(const base::File& file) {
-  struct stat opened = {};
-  struct stat named = {};
-  return fstat(file.descriptor(), &opened) == 0 && stat(file.path().c_str(), &named) == 0 &&
-         opened.st_ino == named.st_ino;
 }
 
 }  // namespace
@@ -106,12 +94,7 @@ std::unique_ptr<base::File> Cache::lock(const std::string& etag, Progress& progr
   const fs::path path = folder_.parent_path() / ".locks" / folder_.filename() / (etag + ".lock");
   fs::create_directories(path.parent_path());
   while (true) {
-    auto file = std::make_unique<base::File>(path, O_RDWR | O_CREAT);
-    if (flock(file->descriptor(), LOCK_EX | LOCK_NB) != 0) {
-      if (errno != EWOULDBLOCK && errno != EINTR) base::fail_system("lock", path);
-    } else if (is_current(*file)) {
-      return file;
-    }
+    if (auto file = base::try_lock(path)) return file;
     std::error_code absent;
     const std::uintmax_t others_bytes = fs::file_size(blob(etag + ".incomplete"), absent);
     if (!absent) progress.set(others_bytes);
@@ -139,8 +122,7 @@ void Cache::mark_absent(const std::string& commit, const std::string& file) cons
   // Without the mark the Hub is only asked again, so a cache that cannot be written to stays usable.
   std::error_code ignored;
   fs::create_directories(mark.parent_path(), ignored);
-  if (const int descriptor = open(mark.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666); descriptor >= 0)
-    close(descriptor);
+  const std::ofstream empty(mark, std::ios::app);
 }
 
 void Cache::set_commit(const std::string& revision, const std::string& commit) const {

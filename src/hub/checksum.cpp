@@ -1,12 +1,10 @@
 #include "hub/checksum.h"
 
-#include <fcntl.h>
-
 #include <array>
 #include <cstddef>
 
 #include "base/fail.h"
-#include "base/file.h"
+#include "base/os/file.h"
 #include "base/text_file.h"
 
 namespace dunnock::hub {
@@ -38,7 +36,7 @@ std::string Digest::hex() const {
 }
 
 std::string sha256_of(const std::filesystem::path& file, Progress& progress) {
-  const base::File in(file, O_RDONLY);
+  const auto in = base::File::for_reading(file);
   Digest hash;
   std::string buffer(1 << 20, '\0');
   while (const std::size_t length = in.read(buffer)) {

@@ -1,7 +1,5 @@
 #include "hub/partial_file.h"
 
-#include <fcntl.h>
-
 #include <string>
 
 #include "base/fail.h"
@@ -11,7 +9,7 @@
 namespace dunnock::hub {
 
 PartialFile::PartialFile(const std::filesystem::path& target, std::uint64_t total, Progress& progress)
-    : target_(target), file_(target.string() + ".incomplete", O_RDWR | O_CREAT | O_APPEND), progress_(&progress) {
+    : target_(target), file_(base::File::for_appending(target.string() + ".incomplete")), progress_(&progress) {
   if (file_.size() > total) clear();
 
   // Network and user-space file systems may report no capacity at all.

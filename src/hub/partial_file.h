@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "hub/checksum.h"
 #include "hub/progress.h"
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "base/atomic_file.h"
 #include "base/checksum.h"
 #include "base/fail.h"
+#include "base/os/atomic_file.h"
 #include "base/os/input_file.h"
 #include "base/utf8.h"
 

@@ -11,9 +11,9 @@
 #include <iterator>
 #include <thread>
 
-#include "base/atomic_file.h"
 #include "base/checksum.h"
-#include "base/mapped_file.h"
+#include "base/os/atomic_file.h"
+#include "base/os/input_file.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "support/errors.h"
@@ -83,7 +83,7 @@ TEST(TextFile, ReadsANamedPipe) {
   const test::TempDir folder;
   const fs::path path = folder / "pipe";
   ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
-  EXPECT_ERROR(MappedFile(path), bad_file, "not a regular file");
+  EXPECT_ERROR(InputFile(path), bad_file, "not a regular file");
   const std::string text(200'000, 'x');
   std::thread writer([&] { std::ofstream(path) << text << "\r\n"; });
   EXPECT_EQ(read_text_file(path), text + '\n');
@@ -118,15 +118,13 @@ TEST(TextFile, NamesWhatADownloadLeftInPlaceOfAModel) {
   EXPECT_NO_THROW(reject_placeholder(R"({"errors": "replace"})", "m"));
 }
 
-TEST(MappedFile, ReleasedBytesCanStillBeRead) {
+TEST(InputFile, ReadsPartsOfARegularFile) {
   const test::TempDir folder;
-  const std::string content(300'000, 'x');
-  const MappedFile file(folder.write("data", content));
-  EXPECT_EQ(file.text(), content);
-  file.release(file.bytes().subspan(70'001, 200'000));
-  EXPECT_EQ(file.text(), content);
-  EXPECT_EQ(MappedFile(folder.write("empty", "")).size(), 0U);
-  EXPECT_ERROR(MappedFile(folder.path()), bad_file, "not a regular file");
+  const InputFile file(folder.write("data", "abcdef"));
+  EXPECT_EQ(file.text(1, 3), "bcd");
+  EXPECT_EQ(file.text(4, 100), "ef");
+  EXPECT_EQ(InputFile(folder.write("empty", "")).size(), 0U);
+  EXPECT_ERROR(InputFile(folder.path()), bad_file, "not a regular file");
 }
 
 TEST(AtomicFile, ReplacesAFileOnlyOnCommit) {

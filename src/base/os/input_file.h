@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 namespace dunnock::base {
 

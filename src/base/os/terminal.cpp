@@ -8,7 +8,7 @@
 
 #include <clocale>
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 namespace dunnock::base {
 namespace {

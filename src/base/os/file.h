@@ -19,6 +19,11 @@ std::error_code write_all(int descriptor, std::string_view bytes);
 /// An open file descriptor. Every failure is an error that names the file.
 class File {
  public:
+  static File for_reading(std::filesystem::path path);
+  /// Makes the file if need be. Reading starts at its beginning, and every write goes to its end.
+  static File for_appending(std::filesystem::path path);
+  static File standard_input();
+
   /// `flags` are those of open(2).
   File(std::filesystem::path path, int flags);
   /// Takes over `descriptor`.

@@ -1,4 +1,4 @@
-#include "base/file.h"
+#include "base/os/file.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -37,6 +37,10 @@ std::error_code write_all(int descriptor, std::string_view bytes) {
   }
   return {};
 }
+
+File File::for_reading(std::filesystem::path path) { return {std::move(path), O_RDONLY}; }
+File File::for_appending(std::filesystem::path path) { return {std::move(path), O_RDWR | O_CREAT | O_APPEND}; }
+File File::standard_input() { return {dup(STDIN_FILENO), "standard input"}; }
 
 File::File(std::filesystem::path path, int flags)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {

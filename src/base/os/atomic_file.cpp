@@ -1,4 +1,4 @@
-#include "base/atomic_file.h"
+#include "base/os/atomic_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "base/file.h"
+#include "base/os/file.h"
 
 namespace dunnock::base {
 namespace {
