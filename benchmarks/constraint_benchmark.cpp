@@ -50,7 +50,8 @@ std::string time_case(const std::shared_ptr<const Tokenizer>& tokenizer, const b
   std::unique_ptr<ConstraintState> first;
   const auto start = Clock::now();
   try {
-    first = json_schema_constraint(request.at("schema").as_string())->start(tokenizer);
+    // The instances are valid ones, not all of them tidy.
+    first = json_schema_constraint(request.at("schema").as_string(), {.tidy = false})->start(tokenizer);
   } catch (const Error&) {
     return "{}";
   }

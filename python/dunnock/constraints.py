@@ -76,12 +76,16 @@ def grammar(source: str) -> CompiledConstraint:
     return CompiledConstraint(_core.grammar, native_text(source, "the grammar"))
 
 
-def json_schema(schema: str | bool | Mapping[str, Any] | type, *, max_whitespace: int = 40) -> CompiledConstraint:
+def json_schema(
+    schema: str | bool | Mapping[str, Any] | type, *, max_whitespace: int = 40, tidy: bool = True
+) -> CompiledConstraint:
     """The text is one JSON value that is valid under `schema`: a dict, JSON text, or a Pydantic model's class.
 
     Between two JSON tokens there may be one line break and then `max_whitespace` spaces. With 0 there is neither.
+    With `tidy`, objects get no keys that the schema does not name, numbers are short, and a misspelt keyword is an
+    error. Without, the language is all that the standard calls valid.
     """
     if hasattr(schema, "model_json_schema"):
         schema = schema.model_json_schema()
     text = schema if isinstance(schema, str) else native_json(schema)
-    return CompiledConstraint(_core.json_schema, native_text(text), max_whitespace)
+    return CompiledConstraint(_core.json_schema, native_text(text), max_whitespace, tidy)

@@ -206,9 +206,9 @@ void bind_conversation(nb::module_& module) {
   module.def("converse", &converse, "session"_a, "template"_a.none(), "drop_old_turns"_a);
 }
 
-ConstraintHandle json_schema(const nb::bytes& bytes, nb::handle max_whitespace) {
+ConstraintHandle json_schema(const nb::bytes& bytes, nb::handle max_whitespace, nb::handle tidy) {
   const std::string schema = string_of(bytes);
-  const JsonSchemaOptions options{convert<int>(max_whitespace, "max_whitespace")};
+  const JsonSchemaOptions options{convert<int>(max_whitespace, "max_whitespace"), convert<bool>(tidy, "tidy")};
   return {unlocked([&] { return json_schema_constraint(schema, options); })};
 }
 
@@ -226,7 +226,7 @@ void bind_constraints(nb::module_& module) {
     const std::string grammar = string_of(bytes);
     return ConstraintHandle{unlocked([&] { return grammar_constraint(grammar); })};
   });
-  module.def("json_schema", &json_schema, "schema"_a, "max_whitespace"_a.none());
+  module.def("json_schema", &json_schema, "schema"_a, "max_whitespace"_a.none(), "tidy"_a.none());
 }
 
 /// The package passes rows of float32 or float16, and outputs of the right size.

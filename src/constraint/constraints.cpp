@@ -116,9 +116,9 @@ std::shared_ptr<const Constraint> json_schema_constraint(std::string_view schema
     fail(ErrorKind::invalid_argument, "max_whitespace must be from 0 to {}, not {}", max_whitespace_limit,
          options.max_whitespace);
   }
-  return compile({"JSON Schema", schema, options.max_whitespace, true}, [&](Grammar& grammar) {
-    return add_json_schema(grammar, schema, static_cast<std::uint32_t>(options.max_whitespace));
-  });
+  const int variant = 2 * options.max_whitespace + (options.tidy ? 1 : 0);
+  return compile({"JSON Schema", schema, variant, true},
+                 [&](Grammar& grammar) { return add_json_schema(grammar, schema, options); });
 }
 
 }  // namespace dunnock

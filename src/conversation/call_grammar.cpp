@@ -76,7 +76,7 @@ class CallWriter {
         terms_(pool_.budget()),
         prover_(pool_, terms_, document_, nullptr),
         normalizer_(pool_, terms_, document_, &prover_),
-        json_(grammar, terms_, normalizer_, static_cast<std::uint32_t>(JsonSchemaOptions().max_whitespace)),
+        json_(grammar, terms_, normalizer_, JsonSchemaOptions()),
         term_(terms_.schema(document_.root())) {}
 
   void write(Place from, Place to) {
@@ -87,7 +87,7 @@ class CallWriter {
       grammar_.link(grammar_.extend(named, framed("", pool_.optional(id), chat::arguments_marker)), json_.value(term_),
                     to);
     } else {
-      for (const auto& shape : normalizer_.shapes_of(term_).list) {
+      for (const auto& shape : json_.shapes_of(term_)) {
         if (const auto* object = std::get_if<ObjectShape>(&shape)) write_members(*object, named, to);
       }
     }
@@ -139,7 +139,7 @@ class CallWriter {
     const Place end = grammar_.add_place(start);
     grammar_.set_final(end);
     const bool own = notation_ == Notation::gemma;
-    for (const constraint::Shape& shape : normalizer_.shapes_of(term_).list) {
+    for (const constraint::Shape& shape : json_.shapes_of(term_)) {
       if (const auto* array = std::get_if<ArrayShape>(&shape)) {
         own ? write_items(*array, start, end) : write_array(json_, *array, start, end);
       } else if (const auto* object = std::get_if<ObjectShape>(&shape)) {

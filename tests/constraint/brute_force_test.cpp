@@ -277,7 +277,8 @@ std::vector<Token> checked_mask(constraint::Automaton& automaton, constraint::Au
 
 constraint::Grammar schema_or_gbnf(const std::string& source) {
   constraint::Grammar grammar;
-  EXPECT_TRUE(grammar.finish(source[0] == '{' ? add_json_schema(grammar, source, 4) : add_gbnf(grammar, source)));
+  EXPECT_TRUE(grammar.finish(source[0] == '{' ? add_json_schema(grammar, source, {.max_whitespace = 4})
+                                              : add_gbnf(grammar, source)));
   return grammar;
 }
 

@@ -4,23 +4,12 @@
 #include <random>
 #include <thread>
 
+#include "constraint/languages.h"
 #include "constraint/walker.h"
 #include "support/errors.h"
 
 namespace dunnock::test {
 namespace {
-
-using Texts = std::vector<std::string>;
-
-void expect_language(const std::shared_ptr<const Constraint>& constraint, const Texts& valid, const Texts& invalid) {
-  for (const std::string& text : valid) EXPECT_TRUE(accepts(constraint, text)) << text.substr(0, 200);
-  for (const std::string& text : invalid) EXPECT_FALSE(accepts(constraint, text)) << text.substr(0, 200);
-}
-
-void expect_schema(const std::string& schema, const Texts& valid, const Texts& invalid) {
-  SCOPED_TRACE(schema);
-  expect_language(json_schema_constraint(schema), valid, invalid);
-}
 
 std::string forced_after(const std::shared_ptr<const Constraint>& constraint, std::string_view text) {
   Walker walker(constraint);
@@ -109,6 +98,8 @@ TEST(Cache, TellsKindsAndOptionsApart) {
   EXPECT_TRUE(accepts(regex_constraint("true"), "true"));
   EXPECT_TRUE(accepts(json_schema_constraint("true"), "[ 1]"));
   EXPECT_FALSE(accepts(json_schema_constraint("true", {.max_whitespace = 0}), "[ 1]"));
+  EXPECT_TRUE(accepts(json_schema_constraint("true", {.tidy = false}), "1e0001"));
+  EXPECT_FALSE(accepts(json_schema_constraint("true"), "1e0001"));
   EXPECT_TRUE(accepts(choice_constraint({"a", "b"}), "a"));
   EXPECT_FALSE(accepts(choice_constraint({"ab"}), "a"));
 }
@@ -132,7 +123,7 @@ TEST(Regex, ErrorsNameTheColumn) {
   EXPECT_ERROR(regex_constraint("a\\"), invalid_argument, "ends too early");
   EXPECT_ERROR(regex_constraint("a\xFF"), invalid_argument, "column 2: invalid UTF-8");
   EXPECT_ERROR(regex_constraint("a^b"), invalid_argument, "no text can satisfy");
-  for (const char* pattern : {R"((a)\1)", R"(\bx)", "(?<=a)b", "(?i)a", R"(\p{Script=Han})"}) {
+  for (const char* pattern : {R"((a)\1)", R"(\bx)", "(?<=a)b", "(?i)a", R"(\p{Script=Han})", "[_[:digit:]]"}) {
     EXPECT_ERROR(regex_constraint(pattern), unsupported, "column");
   }
 }
@@ -217,7 +208,7 @@ TEST(Schema, WhitespaceIsBounded) {
 }
 
 TEST(Schema, NoSpellingOfANameEscapesItsSchema) {
-  expect_schema(R"({"properties": {"a": {"type": "null"}, "é": {"type": "null"}}})",
+  expect_schema(R"({"properties": {"a": {"type": "null"}, "é": {"type": "null"}}, "additionalProperties": true})",
                 {R"({"a":null,"\u00e9":null,"b":1})"}, {R"({"\u0061":1})", R"({"\u00E9":1})", R"({"a":null,"a":1})"});
 }
 
@@ -255,8 +246,9 @@ TEST(Schema, LongRunsOfOptionalPropertiesKeepTheirRules) {
 }
 
 TEST(Schema, NumbersHoldAsDoublesToo) {
-  expect_schema(R"({"exclusiveMinimum": 0, "exclusiveMaximum": 1})", {"0.5", "1e-7", "0.9999999999999999"},
+  expect_schema(R"({"exclusiveMinimum": 0, "exclusiveMaximum": 1})", {"0.5", "0.9999999999999999"},
                 {"0", "-0.0", "1.0", "10e-1", "1e-999", "0.99999999999999999999"});
+  expect_tidied(R"({"exclusiveMinimum": 0, "exclusiveMaximum": 1})", {}, {"1e-7"});
   expect_schema(R"({"type": "integer", "minimum": -12.5, "maximum": 18446744073709551617})",
                 {"-12", "0", "18446744073709551617"}, {"-13", "01", "1.5", "18446744073709551618"});
   expect_schema(R"({"multipleOf": 0.01})", {"0.07", "-3", "1.10"}, {"0.075"});

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import operator
 import random
 import re
 from fractions import Fraction
@@ -19,9 +20,10 @@ def run(driver, shared_data):
     """Answers a list of (schema, instances), with `walks` random walks for each."""
     program = driver("tests/constraint/constraint_driver")
 
-    def answers(cases, walks=0, vocabulary="gpt-2"):
+    def answers(cases, walks=0, vocabulary="gpt-2", **options):
         requests = [
             {"schema": json.dumps(schema), "texts": [json.dumps(i, ensure_ascii=False) for i in items], "walks": walks}
+            | options
             for schema, items in cases
         ]
         path = shared_data / "vocabularies" / f"ggml-vocab-{vocabulary}.gguf"
@@ -79,15 +81,42 @@ def check_walks(schema, walks):
     return len(walks)
 
 
-def test_real_schemas(run, sample):
+@pytest.fixture(scope="module")
+def sample_answers(run, sample):
+    """By whether the language is the tidy one."""
+    return {tidy: run(cases_of(sample), tidy=tidy) for tidy in (False, True)}
+
+
+@pytest.mark.parametrize(("tidy", "least"), [(False, 581), (True, 552)])
+def test_real_schemas(sample, sample_answers, tidy, least):
     passed = 0
-    for group, answer in zip(sample, run(cases_of(sample)), strict=True):
+    for group, answer in zip(sample, sample_answers[tidy], strict=True):
         if "error" in answer:
             continue
         verdicts = [(test["valid"], taken) for test, taken in zip(group["tests"], answer["accepted"], strict=True)]
         assert (False, True) not in verdicts, group["name"]
         passed += (True, False) not in verdicts
-    assert passed >= 580
+    print(
+        f"{passed} of {len(sample)} pass, and {sum('error' in answer for answer in sample_answers[tidy])} are refused"
+    )
+    assert passed >= least
+
+
+# What the standard would ignore, though it was meant to restrict values.
+MISTAKES = re.compile(r"is no keyword|is for another type|is unknown and cannot be enforced|has only definitions")
+
+
+def test_tidying_only_narrows_real_schemas_and_empties_none(sample, sample_answers):
+    mistakes = 0
+    for group, full, tidy in zip(sample, sample_answers[False], sample_answers[True], strict=True):
+        if "error" in full:
+            continue
+        if "error" in tidy:
+            assert MISTAKES.search(tidy["error"]), group["name"]
+            mistakes += 1
+        else:
+            assert all(map(operator.le, tidy["accepted"], full["accepted"])), group["name"]
+    assert mistakes <= 15
 
 
 # Why a group of the suite may be refused, by the words of the error.
@@ -100,7 +129,7 @@ REFUSALS = re.compile(
 def test_official_suite(run, suite):
     cases = [(g["schema"], [s for t in g["tests"] for s in [t["data"], *spellings(t["data"])]]) for g in suite]
     compiled = 0
-    for group, answer in zip(suite, run(cases), strict=True):
+    for group, answer in zip(suite, run(cases, tidy=False), strict=True):
         name = f"{group['file']}: {group['description']}"
         if "error" in answer:
             if "no text can satisfy" in answer["error"]:
@@ -117,15 +146,59 @@ def test_official_suite(run, suite):
                 assert not accepted, f"{name}: {test['description']}"
             else:
                 assert accepted == test["valid"], f"{name}: {test['description']}"
+    print(f"{compiled} of {len(suite)} compile")
     assert compiled >= 290
 
 
-@pytest.mark.parametrize(("vocabulary", "start"), [("gpt-2", 0), ("llama-spm", 1)])
-def test_walks_through_real_schemas(run, sample, suite, vocabulary, start):
+def test_tidying_only_narrows_the_official_suite_and_empties_nothing(run, suite):
+    cases = cases_of(suite)
+    for group, full, tidy in zip(suite, run(cases, tidy=False), run(cases), strict=True):
+        if "error" in full or MISTAKES.search(tidy.get("error", "")):
+            continue
+        assert "error" not in tidy, group["description"]
+        assert all(map(operator.le, tidy["accepted"], full["accepted"])), group["description"]
+
+
+@pytest.mark.parametrize(("vocabulary", "start", "tidy"), [("gpt-2", 0, True), ("llama-spm", 1, False)])
+def test_walks_through_real_schemas(run, sample, suite, vocabulary, start, tidy):
     # Python's re lacks \p.
     schemas = [group["schema"] for group in (sample + suite)[start::2] if "\\\\p{" not in json.dumps(group["schema"])]
-    answers = run([(schema, []) for schema in schemas], walks=4, vocabulary=vocabulary)
+    answers = run([(schema, []) for schema in schemas], walks=4, vocabulary=vocabulary, tidy=tidy)
     assert sum(check_walks(s, a.get("walks", [])) for s, a in zip(schemas, answers, strict=True)) > 1500
+
+
+def number_schemas():
+    bounds = [None, 0, 1, -1, 0.5, 100, 1e-25, -1e-25, 1e30, -1e30, 10**25 + 1, 1e300]
+    for kind, low, high in itertools.product(["number", "integer"], bounds, bounds):
+        for keywords in [("minimum", "maximum"), ("exclusiveMinimum", "exclusiveMaximum")]:
+            yield {"type": kind} | {k: v for k, v in zip(keywords, (low, high), strict=True) if v is not None}
+    for step in [3, 0.01, 1e-25]:
+        yield from ({"type": "number", "multipleOf": step, "minimum": low} for low in [-1, 10**25])
+
+
+def test_a_walk_that_favours_digits_ends_every_number(run):
+    schemas = list(number_schemas())
+    cases = [(schema, []) for schema in schemas]
+    ended = 0
+    for schema, full, tidy in zip(schemas, run(cases, tidy=False), run(cases, walks=4, digits=True), strict=True):
+        assert tidy.get("error") == full.get("error"), schema
+        if "error" not in tidy:
+            assert len(tidy["walks"]) == 4, schema
+            # The bounds are decimals, which an integer can pass without passing the nearest double.
+            exact = json.loads(json.dumps(schema), parse_float=Fraction)
+            for text in tidy["walks"]:
+                value = Fraction(text) if schema["type"] == "number" else int(text)
+                assert jsonschema.Draft202012Validator(exact).is_valid(value), f"{text} under {schema}"
+            ended += 1
+    assert ended > 250
+    assert "endless number" in run([({"type": "number"}, [])], walks=4, digits=True, tidy=False)[0]["error"]
+
+
+def test_a_walk_that_favours_digits_ends_the_numbers_of_real_schemas(run, sample):
+    schemas = [group["schema"] for group in sample if re.search('"(number|integer)"', json.dumps(group["schema"]))]
+    answers = run([(schema, []) for schema in schemas], walks=1, digits=True)
+    assert not [answer for answer in answers if "endless number" in answer.get("error", "")]
+    assert sum(len(answer.get("walks", [])) for answer in answers) > 200
 
 
 def test_walks_through_formats(run):
@@ -202,7 +275,7 @@ def test_random_schemas(run):
     rng = random.Random(1)
     schemas = [random_schema(rng) for _ in range(600)]
     values = [[spellings(random_value(rng)) for _ in range(30)] for _ in schemas]
-    answers = run([(s, list(itertools.chain(*v))) for s, v in zip(schemas, values, strict=True)], walks=5)
+    answers = run([(s, list(itertools.chain(*v))) for s, v in zip(schemas, values, strict=True)], walks=5, tidy=False)
     valid = accepted = walks = 0
     for schema, instances, answer in zip(schemas, values, answers, strict=True):
         if "error" in answer and "no text can satisfy" not in answer["error"]:
@@ -216,3 +289,21 @@ def test_random_schemas(run):
     assert walks > 2000
     # Negations of containers may be narrowed, so a few valid values cannot be written.
     assert accepted > 0.99 * valid > 8000
+
+
+def test_tidying_random_schemas_keeps_them_valid_and_empties_none(run):
+    rng = random.Random(2)
+    schemas = [random_schema(rng) for _ in range(300)]
+    for _ in range(300):  # An object has no other type to fall back on.
+        members = {name: random_schema(rng, 1, True) for name in rng.sample(NAMES, 2)}
+        base = {"type": "object", "properties": members, "minProperties": rng.randrange(4)}
+        schemas.append(base | {"allOf": [random_schema(rng, 2)]})
+    cases = [(schema, [random_value(rng) for _ in range(10)]) for schema in schemas]
+    walks = 0
+    for schema, full, tidy in zip(schemas, run(cases, tidy=False), run(cases, walks=3), strict=True):
+        if "error" in full or MISTAKES.search(tidy.get("error", "")):
+            continue
+        assert "error" not in tidy, json.dumps(schema)
+        assert all(map(operator.le, tidy["accepted"], full["accepted"])), json.dumps(schema)
+        walks += check_walks(schema, tidy["walks"])
+    assert walks > 1000

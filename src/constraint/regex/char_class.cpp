@@ -28,6 +28,7 @@ class ClassReader {
     while (!scanner_.take("]")) {
       if (scanner_.done()) scanner_.reject_at(start, "this [ is never closed");
       budget_.spend(2);
+      refuse_posix_class();
       if (const auto set = named_class()) {
         ranges.insert(ranges.end(), set->ranges().begin(), set->ranges().end());
       } else {
@@ -37,6 +38,15 @@ class ClassReader {
     }
     const CharSet set(std::move(ranges));
     return negated ? ~set : set;
+  }
+
+  /// ECMAScript would read `[[:digit:]]` as one of a few letters and then a bracket, which nobody means.
+  void refuse_posix_class() {
+    const std::size_t start = scanner_.position();
+    if (scanner_.take("[:") && !scanner_.take_while(is_letter).empty() && scanner_.take(":]")) {
+      scanner_.reject_at(start, "POSIX classes are not supported; write a range, as in [0-9]", ErrorKind::unsupported);
+    }
+    scanner_.seek(start);
   }
 
   /// A dash before the bracket or before a named class is just a dash.

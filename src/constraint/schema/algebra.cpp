@@ -30,7 +30,7 @@ std::size_t list_steps(const Shape& shape) {
   if (const auto* array = std::get_if<ArrayShape>(&shape)) return array->prefix.size() + 2 * array->contains.size();
   const auto* object = std::get_if<ObjectShape>(&shape);
   if (object == nullptr) return 0;
-  std::size_t steps = 2 * (object->rules.size() + object->witnesses.size());
+  std::size_t steps = 2 * (object->rules.size() + object->witnesses.size() + object->mentioned.size());
   for (const ObjectShape::Property& property : object->properties) steps += 1 + comparing_steps(property.name);
   return steps;
 }
@@ -71,6 +71,8 @@ NumberShape meet_numbers(NumberShape a, const NumberShape& b, Budget& budget) {
   sort_unique(a.multiple_of);
   sort_unique(a.not_multiple_of);
   if (!a.step_keyword) a.step_keyword = b.step_keyword;
+  if (a.storage.bits == 0 || (b.storage.bits != 0 && b.storage.bits < a.storage.bits)) a.storage.bits = b.storage.bits;
+  a.storage.is_signed &= b.storage.is_signed;
   a.values = common_values(a.values, b.values, budget);
   return a;
 }
@@ -199,6 +201,8 @@ ObjectShape ShapeAlgebra::meet_objects(const ObjectShape& a, const ObjectShape& 
   std::stable_partition(result.properties.begin(), result.properties.end(), [](const auto& p) { return p.listed; });
   append(result.rules, b.rules);
   append(result.witnesses, b.witnesses);
+  append(result.mentioned, b.mentioned);
+  result.speaks_of_others |= b.speaks_of_others;
   if (b.min > a.min) result.min_keyword = b.min_keyword;
   result.min = std::max(a.min, b.min);
   result.max = std::min(a.max, b.max);

@@ -106,7 +106,7 @@ class ArrayWriter {
     std::vector<Regex> values;
     bool listed = shape_.prefix.empty() && shape_.contains.empty();
     bool has_numbers = false;
-    for (const Shape& shape : writer_.normalizer.shapes_of(shape_.rest).list) {
+    for (const Shape& shape : writer_.shapes_of(shape_.rest)) {
       const auto lexemes = listed_lexemes(writer_.pool, shape);
       // Two shapes might spell the same number differently.
       listed &= lexemes && !(std::holds_alternative<NumberShape>(shape) && std::exchange(has_numbers, true));

@@ -7,6 +7,7 @@
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "constraint/schema/mistakes.h"
 
 namespace dunnock::constraint {
 namespace {
@@ -82,12 +83,15 @@ std::optional<std::string_view> string_member(const Json& schema, std::string_vi
 
 }  // namespace
 
-SchemaDocument::SchemaDocument(std::string_view text, Budget& budget)
+SchemaDocument::SchemaDocument(std::string_view text, Budget& budget, bool tidy)
     : budget_(budget),
-      root_(
-          Json::parse(text, {.name = "JSON Schema", .error = ErrorKind::invalid_argument, .max_depth = max_nesting})) {
+      root_(unwrapped(
+          Json::parse(text, {.name = "JSON Schema", .error = ErrorKind::invalid_argument, .max_depth = max_nesting}))),
+      is_tidy_(tidy) {
+  if (tidy) check_is_schema(root_);
   const std::string_view dialect = root_.is_object() ? string_member(root_, "$schema").value_or("") : "";
   const auto is_draft = [&](std::string_view number) { return dialect.find(number) != std::string_view::npos; };
+  names_draft_ = is_draft("draft");
   ignores_beside_ref_ = is_draft("draft-04") || is_draft("draft-06") || is_draft("draft-07");
   if (is_draft("draft-04")) id_keyword_ = "id";
   if (is_draft("draft-0") && !ignores_beside_ref_ && !is_draft("draft-05")) {

@@ -13,9 +13,12 @@ namespace dunnock::constraint {
 /// A schema's JSON, with its draft and the targets of its references.
 class SchemaDocument {
  public:
-  SchemaDocument(std::string_view text, Budget& budget);
+  /// With `tidy`, what the standard would ignore is used or refused, if it looks as if it was meant to restrict values.
+  SchemaDocument(std::string_view text, Budget& budget, bool tidy = true);
 
   const base::Json& root() const { return root_; }
+  bool is_tidy() const { return is_tidy_; }
+  bool names_draft() const { return names_draft_; }
   /// Up to draft 7, the keywords beside a `$ref` mean nothing.
   bool ignores_beside_ref() const { return ignores_beside_ref_; }
 
@@ -28,6 +31,8 @@ class SchemaDocument {
 
   Budget& budget_;
   base::Json root_;
+  bool is_tidy_;
+  bool names_draft_ = false;
   bool ignores_beside_ref_ = false;
   std::string_view id_keyword_ = "$id";
   std::unordered_map<std::string, base::Json> named_;   ///< By URI, with the fragment for an anchor.

@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <cstdint>
 #include <map>
 #include <string>
 
 #include "constraint/regex/pattern.h"
+#include "constraint/schema/keyword_table.h"
 
 namespace dunnock::constraint {
 namespace {
@@ -58,7 +60,9 @@ std::string uri(std::string_view extra, bool may_be_relative) {
                      may_be_relative ? "?" : "", authority, segments, path, relative, run(":@/?"));
 }
 
-std::map<std::string_view, Format> all_formats() {
+using Formats = std::map<std::string_view, Format>;
+
+Formats make_formats() {
   const std::string time = R"((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:[Zz]|[+-](?:[01]\d|2[0-3]):[0-5]\d))";
   const std::string any_time = R"(\d\d:\d\d:\d\d[^]*)";
   const std::string label = R"([a-zA-Z\d](?:[a-zA-Z\d-]{0,61}[a-zA-Z\d])?)";
@@ -96,10 +100,63 @@ std::map<std::string_view, Format> all_formats() {
   };
 }
 
+const Formats& standard_formats() {
+  static const Formats formats = make_formats();
+  return formats;
+}
+
+/// Patterns by folded name.
+std::map<std::string, std::string> make_customary_formats() {
+  std::map<std::string, std::string> patterns = {
+      {"byte", R"((?:[A-Za-z\d+/]{4})*(?:[A-Za-z\d+/]{2}==|[A-Za-z\d+/]{3}=)?)"},
+      {"base64url", R"((?:[\w-]{4})*(?:[\w-]{2}==|[\w-]{3}=)?)"},
+      {"color", R"(#[\da-fA-F]{6})"},
+      {"decimal", R"(-?(?:0|[1-9]\d{0,19})(?:\.\d{1,20})?)"},
+      {"int32", R"(0|-?[1-9]\d{0,8})"},
+      {"int64", R"(0|-?[1-9]\d{0,17})"},
+      {"uint32", R"(0|[1-9]\d{0,8})"},
+      {"uint64", R"(0|[1-9]\d{0,18})"},
+      {"ip", ipv4() + "|" + ipv6()},
+      {"year", R"(\d{4})"},
+      {"yearmonth", R"(\d{4}-(?:0[1-9]|1[0-2]))"}};
+  for (const auto& [name, format] : standard_formats()) patterns[folded(name)] = format.surely;
+  for (const char version : std::string_view("1345678")) {
+    patterns[fmt::format("uuid{}", version)] =
+        fmt::format("{0}{{8}}-{0}{{4}}-{1}{0}{{3}}-[89abAB]{0}{{3}}-{0}{{12}}", R"([\da-fA-F])", version);
+  }
+  constexpr const char* synonyms[][2] = {
+      {"base64", "byte"},     {"double", "decimal"},   {"float", "decimal"},       {"guid", "uuid"},
+      {"ipaddress", "ipv4"},  {"ipvanyaddress", "ip"}, {"iso8601", "datetime"},    {"multihosturi", "uri"},
+      {"nameemail", "email"}, {"url", "uri"},          {"uriref", "urireference"}, {"timedelta", "duration"}};
+  for (const auto& [name, same] : synonyms) patterns[name] = patterns.at(same);
+  // These tell how to show or use a string, and any string will do.
+  for (const char* name : {"", "string", "text", "textarea", "multiline", "markdown", "html", "password", "binary",
+                           "path", "filepath", "directorypath", "7bit", "8bit", "utf8"}) {
+    patterns[name] = "[^]*";
+  }
+  return patterns;
+}
+
 }  // namespace
 
+std::optional<StringShape> customary_format_shape(RegexPool& pool, std::string_view name) {
+  static const auto patterns = make_customary_formats();
+  const auto entry = patterns.find(folded(name));
+  if (entry == patterns.end()) return {};
+  return StringShape{{whole_match(pool, entry->second), any_text}};
+}
+
+NumberShape::Storage storage_of(std::string_view format) {
+  const bool is_signed = !format.starts_with('u');
+  for (const int bits : {8, 16, 32, 64}) {
+    if (format.substr(is_signed ? 0 : 1) != fmt::format("int{}", bits)) continue;
+    return {static_cast<std::uint8_t>(is_signed ? bits - 1 : bits), is_signed};
+  }
+  return {};
+}
+
 std::optional<StringShape> format_shape(RegexPool& pool, std::string_view name) {
-  static const auto formats = all_formats();
+  const Formats& formats = standard_formats();
   const auto entry = formats.find(name);
   if (entry == formats.end()) return {};
   const Format& format = entry->second;

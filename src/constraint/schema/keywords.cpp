@@ -8,6 +8,7 @@
 #include "base/utf8.h"
 #include "constraint/regex/pattern.h"
 #include "constraint/schema/formats.h"
+#include "constraint/schema/keyword_table.h"
 #include "constraint/schema/scalars.h"
 
 namespace dunnock::constraint {
@@ -96,6 +97,9 @@ NumberShape number_shape(const Json& schema) {
     shape.multiple_of.push_back(step);
     shape.step_keyword = place;
   }
+  if (const auto format = schema.find("format"); format && format->is_string()) {
+    shape.storage = storage_of(format->as_string());
+  }
   return shape;
 }
 
@@ -117,6 +121,11 @@ std::optional<Json> keyword_for_rest(const Json& schema, std::string_view plain,
   return place;
 }
 
+bool is_true(const Json& schema, std::string_view keyword) {
+  const auto flag = schema.is_object() ? schema.find(keyword) : std::nullopt;
+  return flag && flag->is_bool() && flag->as_bool();
+}
+
 template <class T>
 ValueList<T> value_list(std::vector<T> values) {
   sort_unique(values);
@@ -133,6 +142,10 @@ bool has_type(const Shapes& shapes) {
 
 Shapes KeywordReader::read(const Json& schema) {
   Shapes shapes = shapes_of_type(schema, pool_.budget());
+  // OpenAPI's schemas name no draft.
+  if (!document_.names_draft() && is_true(schema, "nullable") && !has_type<NullShape>(shapes)) {
+    shapes.list.emplace_back(NullShape());
+  }
   if (has_type<NumberShape>(shapes)) algebra_.restrict(shapes, number_shape(schema));
   if (has_type<StringShape>(shapes)) restrict_strings(shapes, schema);
   if (has_type<ArrayShape>(shapes)) algebra_.restrict(shapes, array_shape(schema));
@@ -162,11 +175,28 @@ void KeywordReader::restrict_strings(Shapes& shapes, const Json& schema) {
   StringShape shape = {.min = count_in(schema, "minLength", 0), .max = count_in(schema, "maxLength", unbounded)};
   if (const auto place = schema.find("pattern")) shape.language = pattern(place->as_string(), *place);
   algebra_.restrict(shapes, shape);
-  if (const auto place = schema.find("format")) {
-    const auto [format, is_new] = formats_.try_emplace(place->as_string());
-    if (is_new) format->second = format_shape(pool_, format->first);
-    if (format->second) algebra_.restrict(shapes, *format->second);
+  if (const auto place = schema.find("format")) restrict_to_format(shapes, schema, *place);
+  if (const auto place = schema.find("contentEncoding"); place && place->is_string() && document_.is_tidy()) {
+    restrict_to_format(shapes, schema, *place);
   }
+}
+
+void KeywordReader::restrict_to_format(Shapes& shapes, const Json& schema, const Json& place) {
+  const std::string_view name = place.as_string();
+  const auto restrict_by = [&](auto& known, auto shape_of) {
+    const auto [format, is_new] = known.try_emplace(name);
+    if (is_new) format->second = shape_of(pool_, name);
+    if (format->second) algebra_.restrict(shapes, *format->second);
+    return format->second.has_value();
+  };
+  if (restrict_by(formats_, format_shape) || !document_.is_tidy()) return;
+  // Beside these, a format only names what they spell out.
+  if (has_any(schema, {"pattern", "enum", "const"}) || restrict_by(customary_formats_, customary_format_shape)) return;
+  // Editors of forms use the keyword for the layout of arrays and objects.
+  if (has_any(schema, {"properties", "items", "$ref"})) return;
+  place.reject(fmt::format(R"("{}" is unknown and cannot be enforced; give a pattern beside it, or leave it out)",
+                           base::printable(name)),
+               ErrorKind::unsupported);
 }
 
 ArrayShape KeywordReader::array_shape(const Json& schema) {
@@ -202,6 +232,8 @@ ObjectShape KeywordReader::object_shape(const Json& schema, bool& inexact) {
   ObjectShape shape = {.min = count_in(schema, "minProperties", 0),
                        .max = count_in(schema, "maxProperties", unbounded),
                        .min_keyword = schema.find("minProperties")};
+  shape.speaks_of_others =
+      has_any(schema, {"additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames"});
   Language patterned = {no_text, no_text};
   if (const auto patterns = schema.find("patternProperties")) {
     for (const auto& [text, value] : patterns->members()) {
@@ -217,14 +249,15 @@ ObjectShape KeywordReader::object_shape(const Json& schema, bool& inexact) {
     for (const auto& [name, value] : properties->members()) {
       places.emplace(name, shape.properties.size());
       const Term term = terms_.both(terms_.schema(value), algebra_.rule_term(shape, name, inexact));
-      shape.properties.push_back({.name = name, .term = term, .listed = true});
+      // Draft 3 has `required` as a flag in the property's own schema, and people still write that.
+      shape.properties.push_back({.name = name, .term = term, .required = is_true(value, "required"), .listed = true});
     }
   }
   const auto rest =
       keyword_for_rest(schema, "additionalProperties", "unevaluatedProperties", {"dependentSchemas", "dependencies"});
   if (rest) shape.rules.push_back({complement(pool_, patterned), terms_.schema(*rest)});
   std::erase_if(shape.rules, [](const auto& rule) { return rule.term == any_value || rule.names.maybe == no_text; });
-  if (const auto required = schema.find("required")) {
+  if (const auto required = schema.find("required"); required && !required->is_bool()) {
     for (const Json& item : required->items()) {
       const std::string_view name = item.as_string();
       const auto [place, is_new] = places.try_emplace(name, shape.properties.size());

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "constraint/schema/mistakes.h"
 
 namespace dunnock::constraint {
 namespace {
@@ -49,7 +50,7 @@ Normalizer::Normalizer(RegexPool& pool, TermPool& terms, SchemaDocument& documen
                [prover](Term term) {
                  return term == no_value || (prover != nullptr && prover->proves_empty(term, proof_depth));
                }),
-      keywords_(pool, terms, algebra_, [this](Term term) -> const Shapes& { return shapes_of(term); }) {}
+      keywords_(pool, terms, document, algebra_, [this](Term term) -> const Shapes& { return shapes_of(term); }) {}
 
 bool Normalizer::proves_empty(Term term, int depth) {
   if (term == no_value) return true;
@@ -100,6 +101,7 @@ Shapes Normalizer::normalize_schema(const Json& schema) {
     const Shapes& target = shapes_at(document_.resolve(*reference));
     return algebra_.intersect(all_shapes(), target);
   }
+  if (document_.is_tidy()) check_members(schema, pool_.budget());
   Shapes shapes = keywords_.read(schema);
   // Properties come in the order of the text, so the keywords before `properties` put theirs in front.
   std::size_t own = 0;
@@ -190,15 +192,17 @@ Shapes Normalizer::conditional(Shapes shapes, const Json& schema) {
 Shapes Normalizer::dependent(Shapes shapes, const Json& dependencies) {
   for (const auto& [name, demand] : dependencies.members()) {
     Shapes present = algebra_.intersect(shapes, {{ObjectShape{.properties = {{name, any_value, true}}}}});
+    ObjectShape without = {.properties = {{name, no_value}}, .mentioned = {name}};
     if (demand.is_array()) {
       for (const Json& other : demand.items()) {
+        without.mentioned.push_back(other.as_string());
         present = algebra_.intersect(present, {{ObjectShape{.properties = {{other.as_string(), any_value, true}}}}});
       }
     } else {
       present = algebra_.intersect(present, shapes_at(demand));
     }
     Shapes absent = all_shapes();
-    algebra_.restrict(absent, ObjectShape{.properties = {{name, no_value}}});
+    algebra_.restrict(absent, without);
     shapes = algebra_.intersect(shapes, absent);
     algebra_.unite(shapes, std::move(present));
   }

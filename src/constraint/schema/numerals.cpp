@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace dunnock::constraint {
@@ -11,6 +13,15 @@ namespace {
 
 /// A numeral with a point and no more characters than this reads back from a double unchanged.
 constexpr std::uint32_t exact_length = 16;
+constexpr std::uint32_t tidy_digits = 20;
+constexpr std::uint32_t tidy_exponent_digits = 3;
+
+/// Which of a number's spellings may be written.
+struct Spelling {
+  std::uint32_t digits = unbounded;  ///< On either side of the point.
+  /// Whether an exponent may bring a part that is out of bounds back in, as in 9.5e-1 for a number up to 1.
+  bool any_mantissa = true;
+};
 
 /// Languages of well-formed numerals without a sign, in plain or scientific notation.
 class Magnitudes {
@@ -29,6 +40,16 @@ class Magnitudes {
   /// With one digit, not 0, before the point: only then does comparing take no arithmetic.
   Regex scientific() { return pool_.sequence({any_mantissa(), exponent_mark_, any_exponent()}); }
 
+  Regex short_plain(std::uint32_t digits) {
+    const Regex whole = pool_.concat(pool_.range('1', '9'), pool_.repeat(digit_, 0, digits - 1));
+    return pool_.concat(pool_.any_of({pool_.literal("0"), whole}),
+                        pool_.optional(pool_.concat(point_, pool_.repeat(digit_, 1, digits))));
+  }
+  Regex with_short_exponent(Regex mantissa) {
+    const Regex exponent = pool_.sequence({exponent_mark_, any_sign(), pool_.repeat(digit_, 1, tidy_exponent_digits)});
+    return pool_.concat(mantissa, pool_.optional(exponent));
+  }
+
   /// Those of `plain`, and if asked of `scientific`, that are above `limit`, or with `or_equal` at least that.
   Regex above(const Decimal& limit, bool or_equal, bool with_scientific) {
     const Regex in_plain = plain_above(limit, or_equal);
@@ -42,9 +63,8 @@ class Magnitudes {
 
  private:
   Regex any_mantissa() { return pool_.concat(pool_.range('1', '9'), any_fraction_); }
-  Regex any_exponent() {
-    return pool_.sequence({pool_.optional(pool_.one_of(CharSet{{'+', '+'}, {'-', '-'}})), digit_, digits_});
-  }
+  Regex any_sign() { return pool_.optional(pool_.one_of(CharSet{{'+', '+'}, {'-', '-'}})); }
+  Regex any_exponent() { return pool_.sequence({any_sign(), digit_, digits_}); }
 
   Regex integers_above(const std::string& limit) {
     const auto length = static_cast<std::uint32_t>(limit.size());
@@ -92,6 +112,56 @@ NumberShape::Bound tightened(NumberShape::Bound bound, bool is_low, bool integer
   return {bound.value.next_double(is_low), false};
 }
 
+bool is_tiny(const std::optional<NumberShape::Bound>& bound) {
+  return bound && (bound->value.is_zero() || std::cmp_greater_equal(-bound->value.point, tidy_digits));
+}
+
+Regex spelled_numerals(RegexPool& pool, const NumberShape& shape, Spelling spelling) {
+  Magnitudes magnitudes(pool);
+  const bool integer = wants_integer(shape);
+  std::vector<Regex> conditions;
+  for (const Decimal& step : shape.multiple_of) {
+    if (step != Decimal{false, "1", 1}) conditions.push_back(multiples(pool, step));
+  }
+  for (const Decimal& step : shape.not_multiple_of) conditions.push_back(pool.complement(multiples(pool, step)));
+  const bool scientific = !integer && conditions.empty();
+  if (integer) {
+    conditions.push_back(magnitudes.integers());
+  } else if (!scientific) {
+    conditions.push_back(magnitudes.plain());
+    conditions.push_back(pool.any_of({magnitudes.integers(), pool.repeat(any_char, 0, exact_length)}));
+  } else if (shape.low || shape.high) {
+    conditions.push_back(pool.any_of({magnitudes.plain(), magnitudes.scientific()}));
+  } else if (spelling.digits == unbounded) {
+    conditions.push_back(magnitudes.all());
+  }
+
+  using Bound = std::optional<NumberShape::Bound>;
+  const auto between = [&](const Bound& low, const Bound& high) {
+    if (high && high->value.negative) return no_text;
+    const auto within_bounds = [&](std::vector<Regex> all, bool with_scientific) {
+      if (low && !low->value.negative && (low->exclusive || !low->value.is_zero())) {
+        all.push_back(magnitudes.above(low->value, !low->exclusive, with_scientific));
+      }
+      if (high) all.push_back(pool.complement(magnitudes.above(high->value, high->exclusive, with_scientific)));
+      return pool.all_of(std::move(all));
+    };
+    const Regex valid = within_bounds(conditions, scientific);
+    // Without an exponent, a numeral that has a point is short already.
+    if (!scientific || spelling.digits == unbounded) return pool.trim(valid, 0, spelling.digits);
+    const Regex plain = magnitudes.short_plain(spelling.digits);
+    const Regex mantissa = spelling.any_mantissa ? plain : within_bounds({plain}, false);
+    return pool.trim(pool.all_of({valid, magnitudes.with_short_exponent(mantissa)}));
+  };
+  const auto mirrored = [](const Bound& bound) { return bound ? Bound({-bound->value, bound->exclusive}) : Bound(); };
+  const Bound low = shape.low ? Bound(tightened(*shape.low, true, integer)) : Bound();
+  const Bound high = shape.high ? Bound(tightened(*shape.high, false, integer)) : Bound();
+  // Zero may have a sign only where negative numbers may follow.
+  const bool has_negatives = !low || low->value.negative;
+  const Regex negatives = has_negatives ? between(mirrored(high), mirrored(low)) : no_text;
+  return pool.any_of({between(low, high), pool.concat(pool.literal("-"), negatives)});
+}
+
 }  // namespace
 
 bool wants_integer(const NumberShape& shape) {
@@ -118,41 +188,15 @@ Regex spellings_of(RegexPool& pool, const Decimal& value, bool as_integer) {
 }
 
 Regex numerals_of(RegexPool& pool, const NumberShape& shape) {
-  Magnitudes magnitudes(pool);
-  const bool integer = wants_integer(shape);
-  std::vector<Regex> conditions;
-  for (const Decimal& step : shape.multiple_of) {
-    if (step != Decimal{false, "1", 1}) conditions.push_back(multiples(pool, step));
+  if (!shape.tidy) return spelled_numerals(pool, shape, {});
+  // Between such bounds, nothing but 0 can be spelled without an exponent.
+  const bool any_mantissa = is_tiny(shape.low) && is_tiny(shape.high);
+  Regex numerals = spelled_numerals(pool, shape, {tidy_digits, any_mantissa});
+  if (numerals != no_text || spelled_numerals(pool, shape, {}) == no_text) return numerals;
+  for (std::uint32_t digits = tidy_digits; numerals == no_text; digits *= 2) {
+    numerals = spelled_numerals(pool, shape, {digits});
   }
-  for (const Decimal& step : shape.not_multiple_of) conditions.push_back(pool.complement(multiples(pool, step)));
-  const bool scientific = !integer && conditions.empty();
-  if (integer) {
-    conditions.push_back(magnitudes.integers());
-  } else if (!scientific) {
-    conditions.push_back(magnitudes.plain());
-    conditions.push_back(pool.any_of({magnitudes.integers(), pool.repeat(any_char, 0, exact_length)}));
-  } else {
-    const bool bounded = shape.low || shape.high;
-    conditions.push_back(bounded ? pool.any_of({magnitudes.plain(), magnitudes.scientific()}) : magnitudes.all());
-  }
-
-  using Bound = std::optional<NumberShape::Bound>;
-  const auto between = [&](const Bound& low, const Bound& high) {
-    if (high && high->value.negative) return no_text;
-    std::vector<Regex> all = conditions;
-    if (low && !low->value.negative && (low->exclusive || !low->value.is_zero())) {
-      all.push_back(magnitudes.above(low->value, !low->exclusive, scientific));
-    }
-    if (high) all.push_back(pool.complement(magnitudes.above(high->value, high->exclusive, scientific)));
-    return pool.trim(pool.all_of(std::move(all)));
-  };
-  const auto mirrored = [](const Bound& bound) { return bound ? Bound({-bound->value, bound->exclusive}) : Bound(); };
-  const Bound low = shape.low ? Bound(tightened(*shape.low, true, integer)) : Bound();
-  const Bound high = shape.high ? Bound(tightened(*shape.high, false, integer)) : Bound();
-  // Zero may have a sign only where negative numbers may follow.
-  const bool has_negatives = !low || low->value.negative;
-  const Regex negatives = has_negatives ? between(mirrored(high), mirrored(low)) : no_text;
-  return pool.any_of({between(low, high), pool.concat(pool.literal("-"), negatives)});
+  return numerals;
 }
 
 }  // namespace dunnock::constraint

@@ -16,6 +16,7 @@ Regex multiples(RegexPool& pool, const Decimal& step);
 Regex spellings_of(RegexPool& pool, const Decimal& value, bool as_integer);
 
 /// The JSON numerals within a shape's bounds and multiples. They stay within the bounds when read as doubles.
+/// Those of a tidy shape are finitely many.
 Regex numerals_of(RegexPool& pool, const NumberShape& shape);
 
 }  // namespace dunnock::constraint

@@ -61,12 +61,20 @@ struct NumberShape {
     bool exclusive = false;
   };
 
+  /// The machine integer that a format such as int32 names. It is no part of validity, so only tidying reads it.
+  struct Storage {
+    std::uint8_t bits = 0;  ///< Without the sign. 0 if no format names one.
+    bool is_signed = true;
+  };
+
   std::optional<Bound> low = {};
   std::optional<Bound> high = {};
   std::vector<Decimal> multiple_of = {};      ///< An integer is a multiple of 1.
   std::vector<Decimal> not_multiple_of = {};  ///< Ascending.
   ValueList<Decimal> values = {};
   std::optional<base::Json> step_keyword = {};  ///< A `multipleOf` that applies.
+  Storage storage = {};
+  bool tidy = false;  ///< Whether its numerals are kept short.
 };
 
 struct StringShape {
@@ -114,6 +122,8 @@ struct ObjectShape {
   std::uint32_t min = 0;
   std::uint32_t max = unbounded;
   std::optional<base::Json> min_keyword = {};
+  bool speaks_of_others = false;                 ///< Whether any keyword does, be it only to allow them all.
+  std::vector<std::string_view> mentioned = {};  ///< By dependencies, where those ask nothing of them.
 };
 
 using Shape = std::variant<NullShape, BooleanShape, NumberShape, StringShape, ArrayShape, ObjectShape>;

@@ -22,12 +22,21 @@ Punctuation::Punctuation(RegexPool& pool, std::uint32_t max_whitespace) {
   colon = pool.sequence({space, pool.literal(":"), gap});
 }
 
-ValueWriter::ValueWriter(Grammar& grammar, TermPool& terms, Normalizer& normalizer, std::uint32_t max_whitespace)
+ValueWriter::ValueWriter(Grammar& grammar, TermPool& terms, Normalizer& normalizer, const JsonSchemaOptions& options)
     : grammar(grammar),
       pool(grammar.regexes()),
       terms(terms),
-      normalizer(normalizer),
-      punctuation(pool, max_whitespace) {}
+      punctuation(pool, static_cast<std::uint32_t>(options.max_whitespace)),
+      normalizer_(normalizer) {
+  if (options.tidy) tidier_.emplace(pool, normalizer);
+}
+
+std::vector<Shape> ValueWriter::shapes_of(Term term) {
+  std::vector<Shape> shapes = normalizer_.shapes_of(term).list;
+  if (!tidier_) return shapes;
+  for (Shape& shape : shapes) tidier_->tidy(shape);
+  return shapes;
+}
 
 Symbol ValueWriter::value(Term term) {
   if (term == no_value) return no_text;
@@ -49,7 +58,7 @@ void ValueWriter::write_rule(Term term, Symbol rule) {
   const Place end = grammar.add_place(start);
   grammar.set_final(end);
   std::vector<Regex> scalars;
-  for (const Shape& shape : normalizer.shapes_of(term).list) {
+  for (const Shape& shape : shapes_of(term)) {
     if (const auto* array = std::get_if<ArrayShape>(&shape)) {
       write_array(*this, *array, start, end);
     } else if (const auto* object = std::get_if<ObjectShape>(&shape)) {

@@ -2,12 +2,15 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "constraint/grammar.h"
 #include "constraint/schema/normalizer.h"
+#include "constraint/schema/tidier.h"
+#include "dunnock/constraints.h"
 
 namespace dunnock::constraint {
 
@@ -30,8 +33,10 @@ struct Punctuation {
 /// Writes the rules for the values of terms.
 class ValueWriter {
  public:
-  ValueWriter(Grammar& grammar, TermPool& terms, Normalizer& normalizer, std::uint32_t max_whitespace);
+  ValueWriter(Grammar& grammar, TermPool& terms, Normalizer& normalizer, const JsonSchemaOptions& options);
 
+  /// The values of a term that may be written.
+  std::vector<Shape> shapes_of(Term term);
   /// The symbol for a term's values. Its rules are written by `finish`.
   Symbol value(Term term);
   void finish();
@@ -39,12 +44,13 @@ class ValueWriter {
   Grammar& grammar;
   RegexPool& pool;
   TermPool& terms;
-  Normalizer& normalizer;
   const Punctuation punctuation;
 
  private:
   void write_rule(Term term, Symbol rule);
 
+  Normalizer& normalizer_;
+  std::optional<Tidier> tidier_;
   std::unordered_map<Term, Symbol> symbols_;
   std::vector<std::pair<Term, Symbol>> unwritten_;
 };

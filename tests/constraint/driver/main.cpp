@@ -2,7 +2,8 @@
 //
 // Each line of input is {"schema": TEXT, "texts": [TEXT...], "walks": N}, or has "regex", "grammar" or "choices" in
 // place of "schema". Its answer is {"error": MESSAGE} or {"accepted": [BOOL...], "walks": [TEXT...], "seconds": N},
-// with the walks that came to an end and the processor time. A dead end is fatal.
+// with the walks that came to an end and the processor time. A dead end is fatal. A request may also have "tidy":
+// false, and "digits": true for walks that take a digit wherever they may, and give an error if a number does not end.
 
 #include <bit>
 #include <ctime>
@@ -13,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "base/fail.h"
 #include "base/json.h"
 #include "base/json_writer.h"
 #include "base/utf8.h"
@@ -24,12 +26,20 @@ namespace dunnock {
 namespace {
 
 std::shared_ptr<const Constraint> compile(const base::Json& request) {
-  if (const auto schema = request.find("schema")) return json_schema_constraint(schema->as_string());
+  if (const auto schema = request.find("schema")) {
+    return json_schema_constraint(schema->as_string(), {.tidy = request.get("tidy", true)});
+  }
   if (const auto pattern = request.find("regex")) return regex_constraint(pattern->as_string());
   if (const auto grammar = request.find("grammar")) return grammar_constraint(grammar->as_string());
   std::vector<std::string> choices;
   for (const base::Json& choice : request.at("choices").items()) choices.emplace_back(choice.as_string());
   return choice_constraint(choices);
+}
+
+bool in_string(std::string_view json) {
+  bool inside = false;
+  for (std::size_t i = 0; i < json.size(); i += json[i] == '\\' ? 2 : 1) inside ^= json[i] == '"';
+  return inside;
 }
 
 class Driver {
@@ -38,6 +48,7 @@ class Driver {
       : tokenizer_(std::move(tokenizer)), mask_((tokenizer_->size() + 31) / 32) {
     for (Token token = 0; std::cmp_less(token, tokenizer_->size()); ++token) {
       const std::string_view bytes = tokenizer_->bytes(token);
+      if (!bytes.empty() && bytes.find_first_not_of("0123456789") == std::string_view::npos) digits_.push_back(token);
       if (bytes.size() != 1) continue;
       single_bytes_.push_back(token);
       if (std::string_view("\"}],@").find(bytes) != std::string_view::npos) closers_.push_back(token);
@@ -61,7 +72,7 @@ class Driver {
     for (const base::Json& text : request.at("texts").items()) out.value(accepts(*constraint, text.as_string()));
     out.end_array().key("walks").begin_array();
     for (int i = request.get("walks", 0); i > 0; --i) {
-      if (const auto text = walk(*constraint)) out.value(*text);
+      if (const auto text = walk(*constraint, request.get("digits", false))) out.value(*text);
     }
     const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
     return out.end_array().field("seconds", seconds).end_object().text();
@@ -105,15 +116,20 @@ class Driver {
   }
 
   /// Takes closing punctuation ever more often, so that most walks end.
-  std::optional<std::string> walk(const Constraint& constraint) {
+  std::optional<std::string> walk(const Constraint& constraint, bool favours_digits) {
     const auto state = constraint.start(tokenizer_);
     std::string text;
+    int digits_in_a_row = 0;
     for (unsigned step = 0; step < 1500; ++step) {
       compute_mask(*state);
-      std::optional<Token> token = random_() % 400 < 40 + step ? pick_from(closers_) : std::nullopt;
+      std::optional<Token> token = favours_digits && !in_string(text) ? pick_from(digits_) : std::nullopt;
+      const bool goes_on = token.has_value();
+      digits_in_a_row = goes_on ? digits_in_a_row + 1 : 0;
+      if (digits_in_a_row > 500) fail(ErrorKind::unsupported, "endless number: {}", base::printable(text));
+      if (!token && random_() % 400 < 40 + step) token = pick_from(closers_);
       if (!token && random_() % 3 != 0) token = pick_from(single_bytes_);
       if (!token) token = pick_any();
-      if (state->complete() && (!token || random_() % 4 == 0)) {
+      if (state->complete() && !goes_on && (!token || random_() % 4 == 0)) {
         if (!base::is_valid_utf8(text)) throw std::runtime_error("invalid UTF-8: " + base::printable(text, 2000));
         return text;
       }
@@ -128,6 +144,7 @@ class Driver {
   std::vector<std::uint32_t> mask_;
   std::vector<Token> single_bytes_;
   std::vector<Token> closers_;
+  std::vector<Token> digits_;
   std::mt19937 random_{1};
 };
 

@@ -20,6 +20,8 @@ bool is_json(std::string_view text) {
 std::vector<std::string> seeds() {
   return {
       "{}",
+      R"({"name":"a","strict":true,"schema":{"properties":{"a":{"type":"integer","format":"uint8","nullable":true,"required":true}}}})",
+      R"({"properties":{"a":{"minimum":1e30},"b":{"format":"url","x-note":1,"label":"b"}},"minProperties":2})",
       R"({"type":"object","properties":{"a":{"type":"integer"},"é":{"enum":["a b",1,null,[true],{"a":0.5}]}},"required":["a","b"]})",
       R"({"type":"array","items":{"type":"string","minLength":3,"maxLength":90,"pattern":"^[a-c]+\\d"},"minItems":2,"maxItems":9})",
       R"({"type":"number","exclusiveMinimum":-12.5,"maximum":1e9,"not":{"multipleOf":0.25}})",
@@ -36,8 +38,8 @@ std::vector<std::string> seeds() {
 }
 
 void run(std::string_view input) {
-  const std::uint32_t max_whitespace = input.size() % 2 == 0 ? 0 : 2;
-  const auto build = [&](constraint::Grammar& grammar) { return add_json_schema(grammar, input, max_whitespace); };
+  const JsonSchemaOptions options = {.max_whitespace = input.size() % 2 == 0 ? 0 : 2, .tidy = input.size() % 3 != 0};
+  const auto build = [&](constraint::Grammar& grammar) { return add_json_schema(grammar, input, options); };
   for (const std::string& text : sentences_of(input, true, build)) require(is_json(text), "a sentence is not JSON");
 }
 
