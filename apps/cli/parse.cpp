@@ -123,14 +123,14 @@ Syntax describe(ServeCommand& serve) {
   const FlagGroup limits{
       "Limits",
       {
-          {"--parallel", "N", count(options.scheduler.parallel, 1, most_sequences), "Prompts at once. Default: 16"},
-          {"--queue", "N", count(options.queue), "Requests that may wait. Default: 64"},
+          {"--parallel", "N", count(options.scheduler.parallel, 1, most_sequences), "Prompts in a step. Default: 16"},
+          {"--queue", "N", count(options.queue), "Requests beyond those. Default: 64"},
           {"--kv-memory", "MB", count(serve.kv_megabytes, 1), "For requests and cache. Default: a quarter of memory"},
           {"--cache-entries", "N", count(options.scheduler.cache_entries), "Prefixes to keep. Default: 256"},
-          {"--connections", "N", count(options.connections, 1), "Default: 256"},
-          {"--max-body", "BYTES", count(options.body_bytes, 1), "Default: 8000000"},
-          {"--timeout", "SECONDS", count(options.timeout_seconds, 1), "For slow and idle clients. Default: 30"},
-          {"--drain", "SECONDS", count(options.drain_seconds), "To finish requests after SIGTERM. Default: 30"},
+          {"--connections", "N", count(options.http.connections, 1), "Default: 256"},
+          {"--max-body", "BYTES", count(options.http.body_bytes, 1), "Default: 8000000"},
+          {"--timeout", "SECONDS", count(options.http.timeout_seconds, 1), "For slow and idle clients. Default: 30"},
+          {"--drain", "SECONDS", count(options.http.drain_seconds), "To finish requests after SIGTERM. Default: 30"},
       }};
   return {"serve",
           "Serve OpenAI's API, and a page to chat in",

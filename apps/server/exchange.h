@@ -2,83 +2,111 @@
 
 #include <atomic>
 #include <cstddef>
+#include <exception>
 #include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 
-#include "channel.h"
-#include "request.h"
+#include "dunnock/error.h"
 
 namespace dunnock::server {
 
-enum class Phase { serving, draining, stopping };
+/// A refusal with an HTTP status. `code` and `param` are those of OpenAI's errors, and may be empty.
+struct HttpError : std::runtime_error {
+  HttpError(int http_status, const std::string& message, std::string error_code = {}, std::string field = {})
+      : std::runtime_error(message), status(http_status), code(std::move(error_code)), param(std::move(field)) {}
 
-/// One client's channel, and what holds for all requests on it.
-struct Connection {
-  Channel& channel;
-  const std::atomic<Phase>& phase;
-  std::size_t most_body_bytes;
-  Clock::duration timeout;  ///< To send a whole request, to take one part of an answer, and to stay idle.
-  std::string input = {};   ///< Received, and not yet parsed.
+  int status;
+  std::string code;
+  std::string param;
 };
 
-/// The answer to a request that the end of the drain cuts short.
-inline HttpError shutting_down() { return {503, "the server is shutting down", "shutting_down"}; }
+/// An error of the library as an answer. `field` is the one at fault, if that is known.
+HttpError http_error(const Error& error, std::string_view field = {});
 
-/// One request and its answer. Writing never throws: if it fails, the client counts as gone.
-class Exchange {
+inline HttpError client_left() { return {499, "the client closed its side of the connection"}; }
+
+using Headers = std::map<std::string, std::string, std::less<>>;
+
+struct HttpRequest {
+  std::string method = {};
+  std::string path = {};  ///< Without the query.
+  Headers headers = {};   ///< Names are in lower case. Repeats are joined.
+  std::string body = {};
+  std::string api_key = {};  ///< Which of the server's keys it carries, if the server has any.
+
+  std::optional<std::string_view> header(std::string_view name) const {
+    const auto found = headers.find(name);
+    return found == headers.end() ? std::nullopt : std::optional<std::string_view>(found->second);
+  }
+};
+
+/// One request, and the buffer through which its answer reaches the connection. Every method is safe from any thread,
+/// and none waits for the client. Whatever is sent after the answer has ended is dropped.
+class Exchange : public std::enable_shared_from_this<Exchange> {
  public:
-  explicit Exchange(Connection& connection) : connection_(connection), parser_(connection.most_body_bytes) {}
+  /// An error as JSON, or as the last events of a stream that has begun. Each protocol has its own.
+  using ErrorFormat = std::string (*)(const HttpError& error, bool in_stream);
 
-  /// Reads up to the body. Returns false if no request came. Throws an HttpError for a bad or slow one.
-  bool read_head();
+  /// `on_output` is called when there is something for `take_output`.
+  Exchange(ErrorFormat format, std::function<void()> on_output)
+      : error_format(format), on_output_(std::move(on_output)) {}
 
-  /// Apart from the head, so that a request can be refused before its body is taken. `on_arrival` is told how many
-  /// bytes have come so far, and may throw.
-  void read_body(const std::function<void(std::size_t)>& on_arrival);
-
-  const Request& request() const { return request_; }
+  // The connection's thread sets these before another sees the exchange.
+  HttpRequest request;
+  ErrorFormat error_format;
 
   /// For whichever answer follows.
   void add_header(std::string_view name, std::string_view value);
 
-  void send(int status, std::string_view content_type, std::string_view body);
-  void send_json(std::string_view json) { send(200, "application/json", json); }
+  void send(std::string_view content_type, std::string body) { put(content_type, std::move(body), false, true); }
+  void send_json(std::string json) { send("application/json", std::move(json)); }
 
-  /// Sends a server-sent event, which must be one line. The first starts the answer.
-  void send_event(std::string_view data);
-  void end_events();
+  /// Sends a part of a streamed answer.
+  void send_part(std::string_view content_type, std::string part, bool last = false) {
+    put(content_type, std::move(part), true, last);
+  }
 
-  /// Answers in the shape of OpenAI's errors: as a last event if events have begun.
-  void send_error(const HttpError& error);
+  /// Ends the answer with the error that any exception stands for.
+  void fail(const std::exception_ptr& cause) noexcept;
 
-  /// Whether nobody will read the answer.
-  bool client_gone() const { return broken_ || connection_.channel.abandoned(); }
+  /// Whether the client has read enough of a stream for more to be worth making.
+  bool has_room() const;
+  bool client_gone() const { return client_gone_; }
+  bool ended() const { return ended_; }
+  int status() const { return status_; }  ///< After an error inside a stream, that error's.
 
-  /// Whether work on the answer should stop.
-  bool cancelled() const { return connection_.phase == Phase::stopping || client_gone(); }
+  /// `on_change` is called when there is room again, when the client goes, and when the answer fails.
+  void watch(std::function<void()> on_change);
 
-  /// 0 before any answer. After an error among events, that error's.
-  int status() const { return status_; }
+  // The connection's side.
 
-  /// Whether the connection can take another request.
-  bool reusable() const { return keep_alive_ && !broken_; }
+  struct Output {
+    Headers headers = {};  ///< In the first output only.
+    std::string bytes = {};
+    bool streamed = false;
+    bool last = false;
+  };
+
+  std::optional<Output> take_output();
+  void note_client_gone();
 
  private:
-  bool receive();
-  std::string head(int status, std::string_view content_type, std::string_view framing);
-  void write(std::string_view bytes);
+  void put(std::string_view content_type, std::string bytes, bool streamed, bool last);
 
-  Connection& connection_;
-  RequestParser parser_;
-  Request request_;
-  std::string headers_;
-  Clock::time_point deadline_ = Clock::now() + connection_.timeout;
-  int status_ = 0;
-  bool begun_ = false;  ///< Whether any byte of the request has come.
-  bool keep_alive_ = false;
-  bool sends_events_ = false;
-  std::atomic<bool> broken_ = false;  ///< Several threads may work on one answer.
+  mutable std::mutex mutex_;
+  std::function<void()> on_output_;
+  std::function<void()> on_change_;
+  Output output_;
+  std::atomic<int> status_ = 200;
+  std::atomic<bool> ended_ = false;
+  std::atomic<bool> client_gone_ = false;
 };
 
 }  // namespace dunnock::server

@@ -9,16 +9,15 @@
 
 #include "base/json.h"
 #include "dunnock/error.h"
-#include "dunnock/options.h"
+#include "dunnock/model.h"
+#include "dunnock/option_table.h"
+#include "exchange.h"
 #include "request.h"
 
 namespace dunnock::server {
 
 /// The most alternatives that a client may ask for at each token.
 inline constexpr std::size_t most_top_logprobs = 20;
-
-/// An error of the library as an answer. `field` is the one at fault, if that is known.
-HttpError http_error(const Error& error, std::string_view field = {});
 
 /// Calls `read`, and blames `field` for any error of the library.
 template <class Read>
@@ -34,7 +33,7 @@ auto reading(std::string_view field, const Read& read) {
 /// ignored. A null is as good as absent.
 class Fields {
  public:
-  explicit Fields(const Request& request);
+  explicit Fields(const HttpRequest& request);
 
   std::optional<base::Json> find(std::string_view name);
   base::Json require(std::string_view name);
@@ -55,8 +54,16 @@ class Fields {
     return result;
   }
 
-  std::optional<double> number(std::string_view name, double least, double most);
   std::optional<std::size_t> count(std::string_view name, std::size_t least, std::size_t most);
+
+  /// Gives the field's value, if it has one, to an option of the library's table. Errors name the field.
+  void read_option(std::string_view name, std::string_view option);
+
+  /// The same for a value that had to be translated.
+  void set_option(std::string_view name, std::string_view option, std::string_view json);
+
+  /// A request with the options that were set, within the server's limits. It has a seed, and no input yet.
+  Request request() const;
 
   /// For fields that cannot change the result.
   void ignore(std::initializer_list<std::string_view> names);
@@ -70,12 +77,25 @@ class Fields {
  private:
   base::Json body_;
   std::vector<std::string_view> known_;
+  OptionReader options_ = OptionReader({.logprobs = false});
 };
 
 /// Throws a 400 that names the field.
 [[noreturn]] void refuse(std::string_view field, const std::string& problem);
 
-/// The fields that completions and chat have in common. The seed is always set.
-DecodeOptions read_decode_options(Fields& fields, std::size_t default_max_tokens);
+/// The fields that completions and chat have in common.
+void read_common_options(Fields& fields);
+
+std::vector<Token> read_ids(const base::Json& list);
+
+/// A string, or a list of ids.
+Input read_input(const base::Json& value);
+
+/// Text gets the beginning-of-text token where the model asks for it. Ids stay as they are.
+std::vector<Token> prompt_tokens(const Model& model, const Input& prompt);
+
+/// A few digits can stand for a token of hundreds of bytes, so there is a limit on what the ids of one request spell.
+/// `spelled` counts those bytes.
+std::string text_of(const Model& model, const Input& input, std::size_t& spelled);
 
 }  // namespace dunnock::server

@@ -1,7 +1,5 @@
 #include "guard.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 
 #include "base/ascii.h"
@@ -26,19 +24,12 @@ bool same_secret(std::string_view given, std::string_view secret) {
 
 }  // namespace
 
-bool is_loopback(std::string_view host) {
-  const std::string name = without_port(host);
-  in_addr address = {};
-  if (::inet_pton(AF_INET, name.c_str(), &address) == 1) return name.starts_with("127.");
-  return name == "localhost" || name == "[::1]";
-}
-
-void Guard::check_site(Exchange& exchange) const {
-  const Request& request = exchange.request();
+void check_site(const Options& options, bool on_loopback, Exchange& exchange) {
+  const HttpRequest& request = exchange.request;
   const std::string host = base::lower_case(request.header("host").value_or(""));
   const auto is_host = [&](const std::string& name) { return without_port(name) == without_port(host); };
-  const bool checks_host = on_loopback_ || !options_.allowed_hosts.empty();
-  if (checks_host && !is_loopback(host) && std::ranges::none_of(options_.allowed_hosts, is_host)) {
+  const bool checks_host = on_loopback || !options.allowed_hosts.empty();
+  if (checks_host && !is_loopback(without_port(host)) && std::ranges::none_of(options.allowed_hosts, is_host)) {
     throw HttpError(403, "the host '" + base::printable(host) + "' is not allowed (see --allow-host)");
   }
 
@@ -48,7 +39,7 @@ void Guard::check_site(Exchange& exchange) const {
   const auto is_origin = [&](const std::string& allowed) {
     return allowed == "*" || base::lower_case(allowed) == origin || base::lower_case(allowed) == origin + "/";
   };
-  if (std::ranges::none_of(options_.allowed_origins, is_origin)) {
+  if (std::ranges::none_of(options.allowed_origins, is_origin)) {
     throw HttpError(403, "pages from '" + base::printable(origin) + "' are not allowed (see --allow-origin)");
   }
   exchange.add_header("Access-Control-Allow-Origin", origin);
@@ -57,13 +48,14 @@ void Guard::check_site(Exchange& exchange) const {
   }
 }
 
-void Guard::check_key(const Request& request) const {
-  if (!options_.api_key) return;
+std::string check_key(const Options& options, const HttpRequest& request) {
+  if (!options.api_key) return {};
   constexpr std::string_view scheme = "bearer ";
   const std::string_view given = request.header("authorization").value_or("");
-  if (!base::lower_case(given).starts_with(scheme) || !same_secret(given.substr(scheme.size()), *options_.api_key)) {
+  if (!base::lower_case(given).starts_with(scheme) || !same_secret(given.substr(scheme.size()), *options.api_key)) {
     throw HttpError(401, "the API key is missing or wrong: send 'Authorization: Bearer KEY'", "invalid_api_key");
   }
+  return *options.api_key;
 }
 
 }  // namespace dunnock::server

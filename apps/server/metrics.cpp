@@ -11,7 +11,8 @@ std::string heading(std::string_view name, std::string_view type, std::string_vi
 
 }  // namespace
 
-void Metrics::Histogram::add(double seconds) {
+void Metrics::Histogram::add(Clock::time_point start) {
+  const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
   for (std::size_t i = 0; i < bounds.size(); ++i) within[i] += seconds <= bounds[i] ? 1 : 0;
   ++count;
   sum += seconds;
@@ -31,22 +32,18 @@ void Metrics::count_request(std::string_view route, int status) {
   ++requests_[{route, status}];
 }
 
-void Metrics::count_usage(const Usage& usage) {
+void Metrics::time_first_piece(Clock::time_point start) {
+  const std::lock_guard lock(mutex_);
+  first_piece_.add(start);
+}
+
+void Metrics::count_prompt(const Usage& usage, Clock::time_point start) {
   const std::lock_guard lock(mutex_);
   usage_.add(usage);
+  request_.add(start);
 }
 
-void Metrics::time_first_piece(double seconds) {
-  const std::lock_guard lock(mutex_);
-  first_piece_.add(seconds);
-}
-
-void Metrics::time_request(double seconds) {
-  const std::lock_guard lock(mutex_);
-  request_.add(seconds);
-}
-
-std::string Metrics::report(const SchedulerStats& scheduler, const Memory& memory) const {
+std::string Metrics::report(const SchedulerStats& scheduler, std::size_t kv_bytes, std::size_t kv_budget) const {
   const std::lock_guard lock(mutex_);
   std::string text = heading("requests_total", "counter", "Answers. Status 499 is a client that left.");
   for (const auto& [key, count] : requests_) {
@@ -60,13 +57,13 @@ std::string Metrics::report(const SchedulerStats& scheduler, const Memory& memor
   add("cached_tokens_total", usage_.cached_tokens, "Those that came from the prefix cache.");
   add("completion_tokens_total", usage_.completion_tokens, "Generated tokens of finished requests.");
   add("computed_tokens_total", scheduler.computed_tokens, "Tokens that have been through the model.");
-  add("restarts_total", scheduler.restarts, "Times that a request gave its memory to older ones.");
+  add("restarts_total", scheduler.restarts, "Times that a request gave its KV memory to others.");
   add("requests_running", scheduler.running, "Prompts in the batch.");
-  add("requests_waiting", scheduler.waiting, "Prompts that wait for a place.");
+  add("requests_waiting", scheduler.waiting, "Prompts that wait for their turn or for memory.");
   add("cache_entries", scheduler.cache_entries, "Prefixes in the cache.");
-  add("kv_bytes", memory.kv_bytes, "KV memory of running requests and the cache.");
-  add("kv_budget_bytes", memory.kv_budget, "The limit on that memory.");
-  add("body_bytes", memory.body_bytes, "Bodies of the requests that arrive, wait or run.");
+  add("kv_bytes", kv_bytes, "KV memory of running requests and the cache.");
+  add("kv_budget_bytes", kv_budget, "The limit on that memory.");
+  add("body_bytes", body_bytes, "Bodies of the requests that arrive, wait or run.");
   return text + first_piece_.report("first_piece_seconds", "From joining the queue to the first text.") +
          request_.report("request_seconds", "From joining the queue to the end, of finished prompts.");
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <map>
 #include <mutex>
@@ -27,26 +29,23 @@ struct Usage {
 /// Counts what the server does. Safe from any thread.
 class Metrics {
  public:
+  using Clock = std::chrono::steady_clock;
+
   /// `route` must outlive this.
   void count_request(std::string_view route, int status);
-  void count_usage(const Usage& usage);
-  void time_first_piece(double seconds);
-  void time_request(double seconds);
-
-  struct Memory {
-    std::size_t kv_bytes = 0;
-    std::size_t kv_budget = 0;
-    std::size_t body_bytes = 0;
-  };
+  void time_first_piece(Clock::time_point start);
+  void count_prompt(const Usage& usage, Clock::time_point start);
 
   /// In Prometheus's text format.
-  std::string report(const SchedulerStats& scheduler, const Memory& memory) const;
+  std::string report(const SchedulerStats& scheduler, std::size_t kv_bytes, std::size_t kv_budget) const;
+
+  std::atomic<std::size_t> body_bytes = 0;
 
  private:
   struct Histogram {
     static constexpr std::array bounds = {0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0};
 
-    void add(double seconds);
+    void add(Clock::time_point start);
     std::string report(std::string_view name, std::string_view help) const;
 
     std::array<std::size_t, bounds.size()> within = {};

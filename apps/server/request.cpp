@@ -1,73 +1,117 @@
 #include "request.h"
 
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
+#include <algorithm>
+#include <list>
+#include <optional>
+#include <utility>
 
-#include "base/ascii.h"
+#include "dunnock/conversation.h"
+#include "fields.h"
 
 namespace dunnock::server {
 namespace {
 
-namespace http = boost::beast::http;
+constexpr std::size_t most_prompts_at_once = 8;
 
-constexpr std::uint32_t most_head_bytes = 32 << 10;
+ChatTurn render_chat(const Service& service, const Request& request) {
+  // A template may leave out what the assistant has said, such as its thinking.
+  std::string said;
+  for (const Message& message : request.messages) {
+    if (message.role != "assistant") said += message.content;
+  }
+  reading("messages", [&] { service.model.refuse_if_far_too_long(said, "the conversation"); });
+  ChatTurn turn(service.model, service.chat_template(!request.chat.tools.empty()), request.messages, request.chat);
+  reading("messages", [&] { service.scheduler.check(turn.tokens()); });
+  return turn;
+}
 
-std::string_view view(boost::beast::string_view text) { return {text.data(), text.size()}; }
+class GenerateTask final : public Task {
+ public:
+  GenerateTask(Service& service, Exchange& answer, Request request, std::unique_ptr<Responder> responder)
+      : Task(answer), service_(service), request_(std::move(request)), responder_(std::move(responder)) {
+    DecodeOptions& decode = request_.decode;
+    if (request_.prompts.empty()) {
+      const ChatTurn turn = render_chat(service, request_);
+      request_.prompts.push_back({turn.prompt().text, turn.tokens()});
+      for (std::size_t i = 0; i < decode.candidates; ++i) parsers_.push_back(turn.parser(decode, i));
+      decode = turn.constrain(decode);
+    }
+    // The draft model has to read the whole prompt, which one token cannot repay.
+    if (service.options.draft && decode.max_tokens > 1) decode.draft = &*service.options.draft;
+    submit_prompts();
+  }
+
+  bool poll() override {
+    for (auto run = running_.begin(); run != running_.end();) {
+      run = pass_on(*run) ? running_.erase(run) : std::next(run);
+    }
+    const bool submitted = submit_prompts();
+    if (running_.empty()) responder_->on_end(usage_);
+    return submitted;
+  }
+
+ private:
+  struct Running {
+    std::size_t prompt;
+    GenerateStream stream;
+    Metrics::Clock::time_point start = Metrics::Clock::now();
+    bool has_spoken = false;
+  };
+
+  /// Prompts that generate go side by side, to share steps. Those that are only scored go in order, so that each finds
+  /// the one before it in the cache.
+  bool submit_prompts() {
+    const std::size_t at_once = request_.decode.max_tokens > 1 ? most_prompts_at_once : 1;
+    const std::size_t first = next_prompt_;
+    for (; running_.size() < at_once && next_prompt_ < request_.prompts.size(); ++next_prompt_) {
+      GenerateRequest one = {.prompt = request_.prompts[next_prompt_].tokens, .decode = request_.decode};
+      if (request_.score_prompts) one.score_prompt = request_.decode.top_logprobs;
+      one.on_prompt = [this, index = next_prompt_](std::span<const PromptScore> scores) {
+        responder_->on_prompt(index, request_.prompts[index], scores);
+      };
+      running_.push_back({next_prompt_, service_.scheduler.submit(std::move(one))});
+    }
+    return next_prompt_ > first;
+  }
+
+  /// Returns whether the prompt is finished.
+  bool pass_on(Running& run) {
+    while (exchange->has_room()) {
+      const std::optional<Piece> piece = run.stream.poll();
+      if (!piece && !run.stream.done()) return false;
+      if (!piece) {
+        finish(run);
+        return true;
+      }
+      if (!std::exchange(run.has_spoken, true)) service_.metrics.time_first_piece(run.start);
+      responder_->on_piece(
+          run.prompt * request_.decode.candidates + piece->candidate,
+          parsers_.empty() ? ReplyPiece{.text = piece->text, .raw = *piece} : parsers_[piece->candidate].push(*piece));
+    }
+    return false;
+  }
+
+  void finish(Running& run) {
+    const Served<Generation> served = run.stream.finish();
+    const Usage usage = {request_.prompts[run.prompt].tokens.size(), served.cached_tokens,
+                         served.result.timing.decode_tokens};
+    service_.metrics.count_prompt(usage, run.start);
+    usage_.add(usage);
+  }
+
+  Service& service_;
+  Request request_;
+  std::unique_ptr<Responder> responder_;
+  std::vector<ReplyParser> parsers_;  ///< In a chat, one for each candidate.
+  std::list<Running> running_;
+  std::size_t next_prompt_ = 0;
+  Usage usage_;
+};
 
 }  // namespace
 
-struct RequestParser::Beast {
-  http::request_parser<http::string_body> parser;
-  std::size_t most_body_bytes = 0;
-};
-
-RequestParser::RequestParser(std::size_t most_body_bytes) : beast_(std::make_unique<Beast>()) {
-  beast_->most_body_bytes = most_body_bytes;
-  beast_->parser.header_limit(most_head_bytes);
-  beast_->parser.body_limit(most_body_bytes);
+void generate(Service& service, Exchange& exchange, Request request, std::unique_ptr<Responder> responder) {
+  service.engine.add(std::make_unique<GenerateTask>(service, exchange, std::move(request), std::move(responder)));
 }
-
-RequestParser::~RequestParser() = default;
-
-void RequestParser::take(std::string& input) {
-  const bool had_head = has_head();
-  boost::beast::error_code error;
-  std::size_t used = 0;
-  while (used < input.size() && !error && !done() && has_head() == had_head) {
-    used += beast_->parser.put(boost::asio::const_buffer(input.data() + used, input.size() - used), error);
-  }
-  input.erase(0, used);
-  if (error == http::error::body_limit) {
-    throw HttpError(413, "the body is over the limit of " + std::to_string(beast_->most_body_bytes) + " bytes");
-  }
-  // Beast sets no limit on the line that starts a chunk, nor on trailers.
-  if (error == http::error::header_limit || (error == http::error::need_more && input.size() > most_head_bytes)) {
-    throw HttpError(431, "the headers are over the limit of " + std::to_string(most_head_bytes) + " bytes");
-  }
-  if (error && error != http::error::need_more) throw HttpError(400, "the request is not HTTP: " + error.message());
-}
-
-bool RequestParser::has_head() const { return beast_->parser.is_header_done(); }
-
-bool RequestParser::done() const { return beast_->parser.is_done(); }
-
-Request RequestParser::head() const {
-  const auto& message = beast_->parser.get();
-  const std::string_view target = view(message.target());
-  const bool http_1_1 = message.version() >= 11;
-  Request request = {.method = std::string(view(message.method_string())),
-                     .path = std::string(target.substr(0, target.find('?'))),
-                     .http_1_1 = http_1_1,
-                     .keep_alive = http_1_1 && message.keep_alive()};
-  for (const auto& field : message) {
-    const auto [entry, added] = request.headers.try_emplace(base::lower_case(view(field.name_string())));
-    entry->second.append(added ? "" : ", ").append(view(field.value()));
-  }
-  return request;
-}
-
-std::string RequestParser::take_body() { return std::move(beast_->parser.get().body()); }
-
-std::string_view reason_phrase(int status) { return view(http::obsolete_reason(static_cast<http::status>(status))); }
 
 }  // namespace dunnock::server

@@ -1,62 +1,50 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
-#include <map>
 #include <memory>
-#include <optional>
-#include <stdexcept>
+#include <span>
 #include <string>
-#include <string_view>
-#include <utility>
+#include <vector>
 
+#include "dunnock/chat.h"
+#include "dunnock/options.h"
+#include "dunnock/sampling.h"
+#include "dunnock/scheduler.h"
+#include "exchange.h"
+#include "service.h"
+
+// A protocol is a translator. Its route reads the body into a Request, and its Responder writes the events back.
 namespace dunnock::server {
 
-/// A refusal with an HTTP status. `code` and `param` are those of OpenAI's errors, and may be empty.
-struct HttpError : std::runtime_error {
-  HttpError(int http_status, const std::string& message, std::string error_code = {}, std::string field = {})
-      : std::runtime_error(message), status(http_status), code(std::move(error_code)), param(std::move(field)) {}
-
-  int status;
-  std::string code;
-  std::string param;
+struct Prompt {
+  std::string text = {};
+  std::vector<Token> tokens = {};
 };
 
 struct Request {
-  std::string method = {};
-  std::string path = {};                                         ///< Without the query.
-  std::map<std::string, std::string, std::less<>> headers = {};  ///< Names are in lower case. Repeats are joined.
-  std::string body = {};
-  bool http_1_1 = true;
-  bool keep_alive = false;
-
-  std::optional<std::string_view> header(std::string_view name) const {
-    const auto found = headers.find(name);
-    return found == headers.end() ? std::nullopt : std::optional<std::string_view>(found->second);
-  }
+  std::vector<Prompt> prompts = {};  ///< Raw prompts. If there is none, `messages` go through the chat template.
+  std::vector<Message> messages = {};
+  ChatOptions chat = {};
+  DecodeOptions decode = {};
+  bool score_prompts = false;  ///< With `decode.top_logprobs` alternatives.
 };
 
-/// Parses one request as its bytes arrive. This is all that the server knows of Boost.Beast.
-class RequestParser {
+/// Takes the events of one request, on the engine's thread. Choices are numbered by prompt, and then by candidate.
+class Responder {
  public:
-  explicit RequestParser(std::size_t most_body_bytes);
-  ~RequestParser();
+  virtual ~Responder() = default;
 
-  /// Takes what it can from the front of `input`, and pauses where the head ends. Throws an HttpError.
-  void take(std::string& input);
+  /// Comes before the pieces of that prompt. With `score_prompts`, each token but the first has a score.
+  virtual void on_prompt(std::size_t /*index*/, const Prompt& /*prompt*/, std::span<const PromptScore> /*scores*/) {}
 
-  bool has_head() const;
-  bool done() const;
+  /// The last piece of a choice has a finish reason. The reply to a raw prompt is all text.
+  virtual void on_piece(std::size_t choice, const ReplyPiece& piece) = 0;
 
-  Request head() const;     ///< Once `has_head`.
-  std::string take_body();  ///< Once `done`.
-
- private:
-  struct Beast;
-  std::unique_ptr<Beast> beast_;
+  /// It must end the exchange. After an error it is not called, and the route's error format ends the answer.
+  virtual void on_end(const Usage& usage) = 0;
 };
 
-/// "Not Found"
-std::string_view reason_phrase(int status);
+/// Does the slow work before the model, throws if the request is bad, and leaves the rest to the engine.
+void generate(Service& service, Exchange& exchange, Request request, std::unique_ptr<Responder> responder);
 
 }  // namespace dunnock::server

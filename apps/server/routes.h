@@ -1,19 +1,32 @@
 #pragma once
 
+#include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "exchange.h"
-#include "guard.h"
 #include "service.h"
 
 namespace dunnock::server {
 
-/// What the metrics call any path that is no route. They must not grow with what clients send.
-inline constexpr std::string_view no_route = "other";
+enum class Access : std::uint8_t {
+  open,    ///< Needs no key. It is answered on the connections' thread, so it must take no time.
+  keyed,   ///< It is answered on a thread of the pool.
+  queued,  ///< Keyed, and counted against the queue.
+};
 
-/// Answers one request after another. Returns true if the server ends the connection after an answer, and false if no
-/// further request came.
-bool answer_requests(Service& service, const Guard& guard, Connection& connection);
+std::string openai_error(const HttpError& error, bool in_stream);
+
+struct Route {
+  std::string_view method;
+  std::string_view path;
+  Access access;
+  void (*answer)(Service&, Exchange&);  ///< Answers, throws, or leaves the answer to the engine.
+  Exchange::ErrorFormat error_format = openai_error;
+};
+
+/// Null if there is none.
+const Route* find_route(std::string_view path);
 
 void answer_completion(Service& service, Exchange& exchange);
 void answer_chat(Service& service, Exchange& exchange);

@@ -1,69 +1,95 @@
 #include "server.h"
 
-#include <future>
-#include <list>
-#include <system_error>
+#include <fmt/core.h>
 
+#include <map>
+#include <set>
+
+#include "base/utf8.h"
 #include "guard.h"
 #include "routes.h"
 
 namespace dunnock::server {
 namespace {
 
-constexpr std::chrono::milliseconds time_between_stop_checks{50};
-constexpr std::chrono::seconds time_to_linger{2};
+// Parsing and tokenizing a body can take forty times its size.
+constexpr std::size_t largest_bodies_at_once = 4;
 
-/// What all connections have in common.
-struct Reception {
-  Service service;
-  Guard guard;
-  std::atomic<Phase> phase = Phase::serving;
+void check_queue(std::size_t wanted, std::size_t most, std::string_view unit) {
+  if (wanted <= most) return;
+  throw HttpError(429, fmt::format("the queue is full: it holds at most {} {}", most, unit), "queue_full");
+}
 
-  void talk(Socket socket) {
-    const Options& options = service.options;
-    Connection connection = {socket, phase, options.body_bytes, std::chrono::seconds(options.timeout_seconds)};
-    if (answer_requests(service, guard, connection)) socket.linger(time_to_linger);
+/// Takes each request past the guard and the queue's limits to its route.
+class Router final : public HttpHandler {
+ public:
+  Router(HttpServer& http, Service& service) : http_(http), service_(service), options_(service.options) {}
+
+  void on_head(Exchange& exchange) override {
+    HttpRequest& request = exchange.request;
+    const Route* route = find_route(request.path);
+    if (route != nullptr) exchange.error_format = route->error_format;
+    check_site(options_, http_.on_loopback(), exchange);
+    if (route == nullptr) throw HttpError(404, "there is no route " + base::printable(request.path));
+    if (request.method != route->method && (request.method != "HEAD" || route->method != "GET")) {
+      exchange.add_header("Allow", route->method == "GET" ? "GET, HEAD" : route->method);
+      if (request.method != "OPTIONS") throw HttpError(405, fmt::format("{} takes {}", route->path, route->method));
+      exchange.send("text/plain", "");
+    } else if (route->access != Access::open) {
+      request.api_key = check_key(options_, request);
+    }
   }
 
-  /// On the accepting thread, so it waits for nothing.
-  void turn_away(Socket socket) {
-    Connection connection = {socket, phase, 0, {}};
-    Exchange(connection).send_error({503, "the server has too many connections", "too_many_connections"});
-    socket.linger(std::chrono::milliseconds(2));
-    service.metrics.count_request(no_route, 503);
+  void on_body_part(Exchange& exchange, std::size_t bytes_so_far) override {
+    const std::size_t more = bytes_so_far - body_bytes_[&exchange];
+    check_queue(service_.metrics.body_bytes + more, largest_bodies_at_once * options_.http.body_bytes, "bytes");
+    service_.metrics.body_bytes += more;
+    body_bytes_[&exchange] += more;
   }
+
+  void on_request(Exchange& exchange) override {
+    const Route& route = *find_route(exchange.request.path);
+    if (route.access == Access::open) {
+      route.answer(service_, exchange);
+      return;
+    }
+    if (route.access == Access::queued) {
+      check_queue(queued_.size() + 1, options_.scheduler.parallel + options_.queue, "requests");
+      queued_.insert(&exchange);
+    }
+    http_.run_in_pool([this, &route, held = exchange.shared_from_this()] {
+      try {
+        if (!held->ended()) route.answer(service_, *held);
+      } catch (...) {
+        held->fail(std::current_exception());
+      }
+    });
+  }
+
+  void on_end(const Exchange& exchange) override {
+    queued_.erase(&exchange);
+    if (const auto body = body_bytes_.extract(&exchange)) service_.metrics.body_bytes -= body.mapped();
+    // The metrics must not grow with the paths that clients send.
+    const Route* route = find_route(exchange.request.path);
+    service_.metrics.count_request(route != nullptr ? route->path : "other", exchange.status());
+  }
+
+ private:
+  HttpServer& http_;
+  Service& service_;
+  const Options& options_;
+  std::set<const Exchange*> queued_;
+  std::map<const Exchange*, std::size_t> body_bytes_;
 };
 
 }  // namespace
 
-void serve(Socket listener, const Model& model, const Options& options, CancelFlag stop,
+void serve(HttpServer& http, const Model& model, const Options& options, CancelFlag stop,
            const std::function<void()>& ready) {
-  Reception reception = {Service(model, options), Guard(options, listener.address())};
-  std::list<std::future<void>> clients;  // Last, since destroying one waits for its thread.
+  Service service(model, options);
+  Router router(http, service);
   ready();
-
-  while (!*stop) {
-    std::optional<Socket> socket = listener.accept(time_between_stop_checks);
-    clients.remove_if(
-        [](const auto& client) { return client.wait_for(Clock::duration()) == std::future_status::ready; });
-    if (!socket) continue;
-    if (clients.size() >= options.connections) {
-      reception.turn_away(std::move(*socket));
-      continue;
-    }
-    try {
-      clients.push_back(std::async(std::launch::async, &Reception::talk, &reception, std::move(*socket)));
-    } catch (const std::system_error&) {
-      // The system has no thread to give. That client's connection is closed, and the others go on.
-      reception.service.metrics.count_request(no_route, 503);
-    }
-  }
-
-  listener.close();
-  reception.phase = Phase::draining;
-  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(options.drain_seconds);
-  for (const std::future<void>& client : clients) client.wait_until(deadline);
-  reception.phase = Phase::stopping;
+  http.run(router, openai_error, options.http, stop);
 }
 
 }  // namespace dunnock::server

@@ -5,13 +5,12 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "dunnock/model.h"
 #include "dunnock/options.h"
 #include "dunnock/scheduler.h"
-#include "socket.h"
+#include "http.h"
 
 namespace dunnock::server {
 
@@ -25,19 +24,13 @@ struct Options {
   std::optional<std::string> template_source = {};
   std::optional<Model> draft = {};  ///< Guesses ahead for a request that runs alone.
   SchedulerOptions scheduler = {};
-  std::size_t queue = 64;  ///< How many requests may wait for a place.
-  std::size_t connections = 256;
-  std::size_t body_bytes = 8'000'000;
-  std::size_t timeout_seconds = 30;
-  std::size_t drain_seconds = 30;
+  std::size_t kv_budget = 0;  ///< That of the model, for the metrics.
+  std::size_t queue = 64;     ///< How many requests to take beyond `scheduler.parallel`.
+  HttpLimits http = {};
 };
 
-/// Whether a URL's host, with or without a port, can only mean this machine.
-bool is_loopback(std::string_view host);
-
-/// Answers the clients of `listener`, each on a thread of its own, until `stop` is set. Then it closes the listener,
-/// and gives the requests in progress `drain_seconds` to finish. `ready` is called once it accepts clients.
-void serve(Socket listener, const Model& model, const Options& options, CancelFlag stop,
+/// Answers the clients of `http` until `stop` is set. `ready` is called once it accepts them.
+void serve(HttpServer& http, const Model& model, const Options& options, CancelFlag stop,
            const std::function<void()>& ready);
 
 }  // namespace dunnock::server

@@ -1,17 +1,14 @@
 #pragma once
 
 #include <array>
-#include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
-#include <vector>
 
 #include "dunnock/chat.h"
 #include "dunnock/model.h"
 #include "dunnock/scheduler.h"
+#include "engine.h"
 #include "metrics.h"
 #include "server.h"
 
@@ -27,19 +24,13 @@ class Service {
   /// Throws if the model has none that works.
   ChatTemplate chat_template(bool with_tools) const;
 
-  // The scheduler's calls, counted in the metrics.
-  Usage generate(GenerateRequest request);
-  std::vector<Score> score(std::span<const Token> prompt, const std::vector<Input>& targets,
-                           const ScoreOptions& score_options, const CancelCheck& cancelled);
-
   const Model model;
   const Options& options;
   const std::string name;
   const std::int64_t started;
   Scheduler scheduler;
   Metrics metrics;
-  std::atomic<std::size_t> admitted = 0;        ///< Requests that run or wait.
-  std::atomic<std::size_t> admitted_bytes = 0;  ///< Of the bodies that arrive, wait or run.
+  Engine engine;
 
  private:
   std::array<std::optional<ChatTemplate>, 2> templates_;  ///< Without tools, and with them.

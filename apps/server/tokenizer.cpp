@@ -4,13 +4,12 @@
 
 #include "base/json_writer.h"
 #include "fields.h"
-#include "inputs.h"
 #include "routes.h"
 
 namespace dunnock::server {
 
 void answer_tokenize(Service& service, Exchange& exchange) {
-  Fields fields(exchange.request());
+  Fields fields(exchange.request);
   // `content` is llama.cpp's name for it.
   const std::optional<base::Json> content = fields.find("content");
   const base::Json text = content ? *content : fields.require("prompt");
@@ -27,7 +26,7 @@ void answer_tokenize(Service& service, Exchange& exchange) {
 }
 
 void answer_detokenize(Service& service, Exchange& exchange) {
-  Fields fields(exchange.request());
+  Fields fields(exchange.request);
   const std::vector<Token> tokens = reading("tokens", [&] { return read_ids(fields.require("tokens")); });
   fields.finish();
   const std::size_t vocabulary = service.model.info().vocabulary_size;
@@ -36,7 +35,8 @@ void answer_detokenize(Service& service, Exchange& exchange) {
       refuse("tokens", fmt::format("holds {}, but the model's ids run from 0 to {}", token, vocabulary - 1));
     }
   }
-  const std::string text = Speller(service.model).text_of(tokens);
+  std::size_t spelled = 0;
+  const std::string text = text_of(service.model, tokens, spelled);
   exchange.send_json(
       base::JsonWriter().begin_object().field("prompt", text).field("content", text).end_object().text());
 }

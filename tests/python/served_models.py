@@ -1,5 +1,6 @@
 """Tiny models for the server's tests, and the server on them."""
 
+import http.client
 import time
 from itertools import pairwise
 
@@ -68,6 +69,12 @@ def serve(dunnock, model, *flags):
 
 def client_of(server, key="none"):
     return openai.OpenAI(base_url=f"{server.url}/v1", api_key=key, max_retries=0)
+
+
+def response_on(connection):
+    response = http.client.HTTPResponse(connection)
+    response.begin()
+    return response
 
 
 def wait_until(ready):

@@ -146,7 +146,8 @@ def test_without_a_seed_answers_differ_and_report_theirs(client):
     first, second = (client.completions.create(model="any", prompt="Once") for _ in range(2))
     assert first.seed != second.seed
     assert complete(client, seed=first.seed).choices[0].text == first.choices[0].text
-    assert complete(client, seed=-1).seed == 2**64 - 1
+    assert complete(client, seed=-2).seed == 2**64 - 2
+    assert len({client.completions.create(model="any", prompt="Once", seed=-1).choices[0].text for _ in range(3)}) == 3
 
 
 @pytest.mark.parametrize("bias", [{}, {END_ID: 100}], ids=["goes on", "ends"])
@@ -331,23 +332,23 @@ def schema_format(schema):
         ("/v1/completions", {"prompt": ["a"] * 17, "n": 128}, "2048 choices"),
         ("/v1/completions", {"prompt": "a" * 2000, "n": 128, "logprobs": 20, "echo": True}, "'echo'"),
         ("/v1/completions", {"suffix": "end"}, "'suffix'"),
-        ("/v1/completions", {"choices": ["yes"], "ignore_eos": True}, "'ignore_eos'"),
+        ("/v1/completions", {"choices": ["yes"], "ignore_eos": True}, "ignore_eos cannot be combined with choices"),
         ("/v1/completions", {"best_of": 2}, "'best_of'"),
         ("/v1/completions", {"mirostat": 2}, "'mirostat' is not supported"),
         ("/v1/completions", {"n": 0}, "'n' must be from 1"),
         ("/v1/completions", {"n": 129}, "'n' must be from 1 to 128"),
         ("/v1/completions", {"logprobs": 21}, "'logprobs'"),
-        ("/v1/completions", {"max_tokens": -1}, "/max_tokens"),
-        ("/v1/completions", {"temperature": "hot"}, "/temperature"),
+        ("/v1/completions", {"max_tokens": -1}, "max_tokens must be a whole number"),
+        ("/v1/completions", {"temperature": "hot"}, "temperature must be a number"),
         ("/v1/completions", {"temperature": 1e300}, "temperature"),
         ("/v1/completions", {"top_k": -1, "stream": True}, "top_k"),
-        ("/v1/completions", {"top_p": 1.5}, "'top_p' must be from 0 to 1"),
-        ("/v1/completions", {"frequency_penalty": -3e38}, "'frequency_penalty'"),
-        ("/v1/completions", {"repetition_penalty": 1e-40}, "'repetition_penalty'"),
-        ("/v1/completions", {"stop": [""]}, "stop string is empty"),
+        ("/v1/completions", {"top_p": 1.5}, "top_p must be .* up to 1, not 1.5"),
+        ("/v1/completions", {"frequency_penalty": -3e38}, "frequency_penalty must be"),
+        ("/v1/completions", {"repetition_penalty": 1e-40}, "repetition_penalty must be"),
+        ("/v1/completions", {"stop": [""]}, "stop must be .* not empty"),
         ("/v1/completions", {"stop": ["a"] * 4097}, "at most 4096"),
         ("/v1/completions", {"stop": ["a" * 140_000] * 2}, "262144 bytes"),
-        ("/v1/completions", {"logit_bias": {"the": 1}}, "/logit_bias/the"),
+        ("/v1/completions", {"logit_bias": {"the": 1}}, "logit_bias must be token ids.*the"),
         ("/v1/completions", {"logit_bias": {"999": 1}}, "999"),
         ("/v1/completions", {"regex": "a", "choices": ["b"]}, "cannot be combined"),
         ("/v1/chat/completions", schema_format({"properties": {"a": {"pattern": "("}}}), "/properties/a/pattern"),
@@ -358,7 +359,7 @@ def schema_format(schema):
         ("/v1/chat/completions", {"tool_choice": "required"}, "no tool is declared"),
         ("/v1/chat/completions", {"tools": TOOLS[:1], "tool_choice": allowing("auto", "clock")}, "'clock'.* not decl"),
         ("/v1/chat/completions", {"verbosity": "low"}, "'verbosity'"),
-        ("/v1/chat/completions", {"tool_choice": "any"}, "'tool_choice'"),
+        ("/v1/chat/completions", {"tool_choice": "any"}, "tool_choice names 'any'"),
         ("/v1/chat/completions", {"tools": [{"function": {"name": "f", "strict": True}}]}, "strict"),
         ("/v1/chat/completions", {"tools": TOOLS} | schema_format(CITY), "tool_choice to be none"),
         ("/v1/chat/completions", {"logprobs": True, "top_logprobs": 21}, "'top_logprobs' must be from 0 to 20"),

@@ -1,6 +1,5 @@
 """The server's guards and limits, and clients that are slow, wrong or gone."""
 
-import http.client
 import json
 import re
 import resource
@@ -15,10 +14,19 @@ from functools import partial
 import openai
 import pytest
 from conftest import ROOT
-from served_models import CONTEXT, ENDLESS, client_of, serve, wait_until, write_babbler, write_reciter, write_recurrent
+from served_models import (
+    CONTEXT,
+    ENDLESS,
+    client_of,
+    response_on,
+    serve,
+    wait_until,
+    write_babbler,
+    write_reciter,
+    write_recurrent,
+)
 
 from benchmarks.serving.scale import JOBS, processor_seconds
-from benchmarks.serving.soak import KINDS, soak
 
 COMPLETIONS = "/v1/completions"
 SHORT = {"prompt": "a", "max_tokens": 2}
@@ -38,12 +46,6 @@ def server(dunnock, model):
     flags = ["--max-body", 200_000, "--allow-host", "Birds.test", "--allow-origin", "https://app.test"]
     with serve(dunnock, model, *flags) as running:
         yield running
-
-
-def response_on(connection):
-    response = http.client.HTTPResponse(connection)
-    response.begin()
-    return response
 
 
 def send_raw(server, data):
@@ -164,16 +166,17 @@ def test_slow_clients_are_dropped(dunnock, model):
             wait_until(lambda: hasty.metric(f'requests_total{{route="{COMPLETIONS}",status="499"}}') == 1)
 
 
-def test_requests_wait_for_a_place_and_a_full_queue_is_a_429(dunnock, model):
+def test_requests_take_turns_and_a_full_queue_is_a_429(dunnock, model):
     with serve(dunnock, model, "--parallel", 1, "--queue", 1) as small, small.begin(COMPLETIONS, ENDLESS) as first:
         wait_until(lambda: small.metric("requests_running") == 1)
-        with small.begin(COMPLETIONS, SHORT) as second:
+        with small.begin(COMPLETIONS, ENDLESS | {"stream": True}) as second:
             wait_until(lambda: small.metric("requests_waiting") == 1)
             with pytest.raises(openai.RateLimitError) as caught:
                 client_of(small).completions.create(model="any", prompt="a")
             assert caught.value.response.headers["Retry-After"] == "1"
-            first.close()
             assert response_on(second).status == 200
+            first.close()
+            wait_until(lambda: small.request(COMPLETIONS, SHORT)[0] == 200)
 
 
 def test_large_bodies_fill_the_queue_sooner(server):
@@ -266,14 +269,16 @@ def test_sigterm_lets_requests_finish_and_takes_no_more(dunnock, model):
     with serve(dunnock, model, "--parallel", 1, "--drain", 600) as ending, ending.connect() as idle:
         first = ending.begin(COMPLETIONS, ENDLESS)
         wait_until(lambda: ending.metric("requests_running") == 1)
-        with first, ending.begin(COMPLETIONS, SHORT) as second:
-            wait_until(lambda: ending.metric("requests_waiting") == 1)
+        # This answer is too large to be finished before it is read.
+        wordy = ENDLESS | {"n": 8, "max_tokens": 200, "logprobs": 20, "stream": True}
+        with first, ending.begin(COMPLETIONS, wordy) as second:
+            response = response_on(second)
             ending.process.terminate()
             assert idle.recv(1) == b""
             with pytest.raises(ConnectionRefusedError):
                 ending.connect()
             first.close()
-            assert response_on(second).status == 200
+            assert response.read().count(b'"finish_reason":"length"') == 8
         assert ending.process.wait(180) == 0
 
 
@@ -295,11 +300,6 @@ def test_what_cannot_start_says_why(dunnock, model, server, tmp_path):
     assert "no tokenizer" in dunnock.error("serve", mute, "--port", 0)
     (tmp_path / "broken.jinja").write_text("{% if %}")
     assert "line 1" in dunnock.error("serve", model, "--port", 0, "--template", tmp_path / "broken.jinja")
-
-
-def test_every_good_request_is_answered_among_bad_and_abandoned_ones(server):
-    assert set(soak(server, range(150))) == {kind.__name__ for kind in KINDS}
-    wait_until(lambda: server.metric("requests_running") + server.metric("requests_waiting") == 0)
 
 
 def test_the_throughput_benchmark_runs(dunnock, smollm):

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "base/json.h"
 #include "dunnock/testing.h"
 #include "fuzz/fuzz.h"
-#include "routes.h"
+#include "server/loopback.h"
 
 namespace dunnock::fuzz {
 namespace {
@@ -20,7 +21,7 @@ constexpr const char* chat_template = R"(
 {%- if enable_thinking is false %}<think></think>{% endif %}{{ opening }})";
 
 /// It mostly thinks, calls a tool and ends, and now and then says any token.
-Model scripted_model() {
+ModelParts scripted_parts() {
   const std::vector<std::string> reply = {
       "<think>", "é語", "</think>", "<tool_call>", R"({"name": "f", )", R"("arguments": {"a": 1}})", "</tool_call>"};
   ModelParts parts = testing::scripted_parts(reply, {.add_begin = true});
@@ -33,34 +34,8 @@ Model scripted_model() {
   const testing::ScriptedExecutor::Options shape = {.vocabulary_size = parts.tokenizer->size() + 2,
                                                     .trained_context = 400};
   parts.executor = std::make_shared<testing::ScriptedExecutor>(script, shape);
-  return Model(std::move(parts));
+  return parts;
 }
-
-/// Sends its bytes in small parts, keeps what comes back, and leaves if the work goes on for long.
-class Client final : public server::Channel {
- public:
-  explicit Client(std::string_view bytes) : unsent_(bytes) {}
-
-  std::optional<std::size_t> receive(std::span<char> buffer, server::Clock::duration /*patience*/) override {
-    const std::size_t count = unsent_.copy(buffer.data(), std::min<std::size_t>(buffer.size(), 199));
-    unsent_.remove_prefix(count);
-    return count;
-  }
-
-  std::optional<std::size_t> send(std::string_view bytes, server::Clock::duration /*patience*/) override {
-    received_ += bytes;
-    return bytes.size();
-  }
-
-  bool abandoned() const override { return ++checks_ > 250; }
-
-  std::string_view received() const { return received_; }
-
- private:
-  std::string_view unsent_;
-  std::string received_;
-  mutable std::atomic<int> checks_ = 0;
-};
 
 /// Takes the text up to `end` off the front, and `end` too.
 std::string_view take_until(std::string_view& text, std::string_view end) {
@@ -90,16 +65,23 @@ void check_json(std::string_view text, bool must_be_error) {
   require(error.contains("param") && error.contains("code"), "an error lacks a field");
 }
 
-void check_events(std::string_view& output, bool chunked) {
+std::string take_chunks(std::string_view& output) {
+  for (std::string body;;) {
+    const std::string_view chunk = take_counted(output, take_until(output, "\r\n"), 16);
+    require(take_until(output, "\r\n").empty(), "a chunk is longer than it says");
+    if (chunk.empty()) return body;
+    body += chunk;
+  }
+}
+
+void check_events(std::string_view events) {
   for (;;) {
-    std::string_view chunk = chunked ? take_counted(output, take_until(output, "\r\n"), 16) : std::string_view();
-    require(!chunked || take_until(output, "\r\n").empty(), "a chunk is longer than it says");
-    const std::string_view event = take_until(chunked ? chunk : output, "\n\n");
+    const std::string_view event = take_until(events, "\n\n");
     require(event.starts_with("data: ") && event.find('\n') == std::string_view::npos, "an event is not one line");
     if (event == "data: [DONE]") break;
     check_json(event.substr(6), false);
   }
-  require(!chunked || take_until(output, "\r\n\r\n") == "0", "events go on after the last");
+  require(events.empty(), "events go on after the last");
 }
 
 /// Takes one answer off the front, and returns whether it was a success.
@@ -109,23 +91,40 @@ bool check_answer(std::string_view& output, bool may_lack_body) {
   const bool success = head.starts_with("HTTP/1.1 200 ");
   if (head == "HTTP/1.1 100 Continue") return true;
   if (has("\nContent-Type: text/event-stream")) {
-    check_events(output, has("\nTransfer-Encoding: chunked"));
+    check_events(has("\nTransfer-Encoding: chunked") ? take_chunks(output) : std::string(std::exchange(output, {})));
   } else if (!may_lack_body || !(output.empty() || output.starts_with("HTTP/1.1 "))) {
     std::string_view length = head;
     take_until(length, "\nContent-Length: ");
     const std::string_view body = take_counted(output, length, 10);
     if (!success || has("\nContent-Type: application/json")) check_json(body, !success);
   }
+  require(!head.starts_with("HTTP/1.1 429"), "an earlier request still holds its place");
   require(success || head.starts_with("HTTP/1.1 4"), head);
   return success;
 }
 
-std::string as_http(std::string_view input) {
-  if (!input.starts_with('/')) return std::string(input);
+/// Sends the input to the real server, and returns all that comes back. The client leaves if the work goes on for long.
+std::string talk_to_server(std::string_view input) {
+  static const ModelParts parts = scripted_parts();
+  static const test::LoopbackServer server(Model(parts), {.allowed_origins = {"https://app.test"},
+                                                          .name = "scripted",
+                                                          .template_source = chat_template,
+                                                          .scheduler = {.parallel = 2, .cache_entries = 4},
+                                                          .queue = 0,
+                                                          .http = {.body_bytes = 4000, .timeout_seconds = 3600}});
+  if (!input.starts_with('/')) {
+    const test::Client client(server, input);
+    client.stop_sending();
+    return client.read_all();
+  }
   const std::string path(input.substr(0, input.find('\n')));
   const std::string body(input.substr(std::min(path.size() + 1, input.size())));
-  return (body.empty() ? "GET " : "POST ") + path +
-         " HTTP/1.1\r\nHost: localhost\r\nContent-Length: " + std::to_string(body.size()) + "\r\n\r\n" + body;
+  const auto& executor = dynamic_cast<const testing::ScriptedExecutor&>(*parts.executor);
+  const std::size_t last_step = executor.forward_calls() + 250;
+  const test::Client client(server, test::http_request(path, body, "1.1"));
+  return client.read_all([&] {
+    if (executor.forward_calls() > last_step) client.stop_sending();
+  });
 }
 
 }  // namespace
@@ -176,26 +175,12 @@ std::vector<std::string> seeds() {
 }
 
 void run(std::string_view input) {
-  static const server::Options options = {.allowed_origins = {"https://app.test"},
-                                          .name = "scripted",
-                                          .template_source = chat_template,
-                                          .scheduler = {.cache_entries = 4},
-                                          .body_bytes = 4000};
-  static server::Service service(scripted_model(), options);
-  static const server::Guard guard(options, "127.0.0.1:80");
-  static const std::atomic<server::Phase> phase = server::Phase::serving;
-
-  const std::string bytes = as_http(input);
-  Client client(bytes);
-  server::Connection connection = {client, phase, options.body_bytes, std::chrono::hours(1)};
-  server::answer_requests(service, guard, connection);
-  require(service.admitted + service.admitted_bytes + service.scheduler.stats().running == 0, "a place is still held");
-
-  std::string_view output = client.received();
-  require(bytes.empty() || !output.empty(), "there is no answer");
+  const std::string received = talk_to_server(input);
+  std::string_view output = received;
+  require(input.empty() || !output.empty(), "there is no answer");
   bool all_succeeded = true;
   try {
-    while (!output.empty()) all_succeeded &= check_answer(output, bytes.find("HEAD") != std::string::npos);
+    while (!output.empty()) all_succeeded &= check_answer(output, input.find("HEAD") != std::string::npos);
   } catch (const Error& error) {
     require(false, error.what());
   }

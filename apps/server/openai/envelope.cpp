@@ -1,0 +1,88 @@
+#include "openai/envelope.h"
+
+#include <fmt/core.h>
+
+#include <ctime>
+#include <random>
+#include <utility>
+
+#include "base/json_writer.h"
+#include "base/utf8.h"
+#include "routes.h"
+
+namespace dunnock::server {
+namespace {
+
+constexpr std::string_view event_stream = "text/event-stream";
+
+std::string event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
+
+std::string usage_json(const Usage& usage) {
+  base::JsonWriter out;
+  out.begin_object().field("prompt_tokens", usage.prompt_tokens).field("completion_tokens", usage.completion_tokens);
+  out.field("total_tokens", usage.prompt_tokens + usage.completion_tokens);
+  out.key("prompt_tokens_details").begin_object().field("cached_tokens", usage.cached_tokens).end_object();
+  return out.end_object().text();
+}
+
+}  // namespace
+
+Envelope::Envelope(const Service& service, Exchange& exchange, Fields& fields, const Kind& kind, const Request& request)
+    : exchange_(exchange), streaming_(fields.get<bool>("stream").value_or(false)) {
+  fields.read("stream_options",
+              [&](const base::Json& options) { streams_usage_ = options.get("include_usage", false); });
+  std::random_device random;
+  base::JsonWriter out;
+  out.begin_object().field("id", fmt::format("{}{:08x}{:08x}{:08x}", kind.id_prefix, random(), random(), random()));
+  out.field("object", streaming_ ? kind.streamed_object : kind.object).field("created", std::time(nullptr));
+  opening_ = out.field("model", service.name).field("seed", *request.decode.seed).key("choices").begin_array().text();
+}
+
+void Envelope::add(std::size_t index, std::string choice) {
+  if (streaming_) {
+    exchange_.send_part(event_stream, event(opening_ + choice + (streams_usage_ ? R"(],"usage":null})" : "]}")));
+  } else {
+    choices_[index] = std::move(choice);
+  }
+}
+
+void Envelope::on_end(const Usage& usage) {
+  std::string json = opening_;
+  // Each choice is freed as it is copied, since an answer can be large.
+  for (auto& [index, choice] : choices_) json.append(index > 0 ? "," : "").append(std::exchange(choice, {}));
+  json += fmt::format(R"(],"usage":{}}})", usage_json(usage));
+  if (streaming_) {
+    exchange_.send_part(event_stream, (streams_usage_ ? event(json) : "") + event("[DONE]"), true);
+  } else {
+    exchange_.send_json(std::move(json));
+  }
+}
+
+std::string openai_error(const HttpError& error, bool in_stream) {
+  base::JsonWriter out;
+  const auto text_or_null = [&](const char* key, const std::string& text) {
+    out.key(key).raw(text.empty() ? "null" : base::json_quote(text));
+  };
+  const char* client_type = error.status == 429 ? "rate_limit_error" : "invalid_request_error";
+  out.begin_object().key("error").begin_object().field("message", error.what());
+  out.field("type", error.status >= 500 ? "server_error" : client_type);
+  text_or_null("param", error.param);
+  text_or_null("code", error.code);
+  out.end_object().end_object();
+  return in_stream ? event(out.text()) + event("[DONE]") : out.text();
+}
+
+std::string_view finish_reason_json(std::optional<FinishReason> reason) {
+  if (!reason) return "null";
+  return reason == FinishReason::stop ? R"("stop")" : R"("length")";
+}
+
+std::string token_label(const Tokenizer& tokenizer, Token token) {
+  const std::string_view bytes = tokenizer.bytes(token);
+  if (base::is_valid_utf8(bytes)) return std::string(bytes);
+  std::string label = "bytes:";
+  for (const char byte : bytes) label += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+  return label;
+}
+
+}  // namespace dunnock::server

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <arpa/inet.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <utility>
+
+#include "server.h"
+
+namespace dunnock::test {
+
+/// The real server, on a free port of loopback and a thread of its own.
+class LoopbackServer {
+ public:
+  LoopbackServer(Model model, server::Options options)
+      : model_(std::move(model)),
+        options_(std::move(options)),
+        thread_([this] { server::serve(http_, model_, options_, &stop_, [] {}); }) {}
+
+  ~LoopbackServer() { stop(); }
+
+  std::uint16_t port() const {
+    const std::string address = http_.address();
+    return static_cast<std::uint16_t>(std::stoi(address.substr(address.rfind(':') + 1)));
+  }
+
+  /// Returns once the server has.
+  void stop() {
+    stop_ = true;
+    if (thread_.joinable()) thread_.join();
+  }
+
+ private:
+  Model model_;
+  server::Options options_;
+  server::HttpServer http_{"127.0.0.1", 0};
+  std::atomic<bool> stop_ = false;
+  std::thread thread_;
+};
+
+/// One connection to it, on blocking calls that share nothing with the server's code.
+class Client {
+ public:
+  Client(const LoopbackServer& server, std::string_view bytes) : socket_(::socket(AF_INET, SOCK_STREAM, 0)) {
+    sockaddr_in address = {};
+    address.sin_family = AF_INET;
+    address.sin_port = htons(server.port());
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    if (::connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+      ::close(socket_);
+      throw std::runtime_error("cannot connect");
+    }
+    ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  }
+
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client() { ::close(socket_); }
+
+  void stop_sending() const { ::shutdown(socket_, SHUT_WR); }
+
+  /// Whether anything has come, or comes within that time. It takes nothing.
+  bool has_input(int milliseconds = -1) const {
+    pollfd entry = {socket_, POLLIN, 0};
+    return ::poll(&entry, 1, milliseconds) > 0;
+  }
+
+  /// All that comes until the server closes. `meanwhile` is called every few milliseconds.
+  std::string read_all(const std::function<void()>& meanwhile = [] {}) const {
+    std::string received;
+    std::array<char, 1 << 14> buffer = {};
+    for (;; meanwhile()) {
+      if (!has_input(5)) continue;
+      const ssize_t count = ::recv(socket_, buffer.data(), buffer.size(), 0);
+      if (count <= 0) return received;
+      received.append(buffer.data(), static_cast<std::size_t>(count));
+    }
+  }
+
+ private:
+  int socket_;
+};
+
+/// A GET, or with a body a POST, after which the server closes.
+inline std::string http_request(const std::string& path, const std::string& body, const std::string& version = "1.0") {
+  return (body.empty() ? "GET " : "POST ") + path + " HTTP/" + version +
+         "\r\nHost: localhost\r\nConnection: close\r\nContent-Length: " + std::to_string(body.size()) + "\r\n\r\n" +
+         body;
+}
+
+}  // namespace dunnock::test
