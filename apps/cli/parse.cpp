@@ -113,7 +113,7 @@ Syntax describe(ServeCommand& serve) {
           model_argument(serve.model.source),
           {"--host", "ADDRESS", text(options.host), "Default: 127.0.0.1, which only this machine can reach"},
           {"--port", "N", count(options.port, 0, 65535), "Default: 8080. 0 is any free port"},
-          {"--api-key", "KEY", text(options.api_key), "Clients must send it. Default: $DUNNOCK_API_KEY, or none"},
+          {"--api-key", "KEY", texts(options.api_keys), "Clients must send one. Repeatable. Default: $DUNNOCK_API_KEY"},
           {"--allow-host", "NAME", texts(options.allowed_hosts), "A name by which clients reach it. Repeatable"},
           {"--allow-origin", "URL", texts(options.allowed_origins), "A site whose pages may call it. Repeatable"},
           {"--name", "NAME", text(options.name), "What answers call the model"},
@@ -139,7 +139,8 @@ Syntax describe(ServeCommand& serve) {
 }
 
 void check(const ServeCommand& serve) {
-  require(serve.server.api_key != "", "--api-key expects text that is not empty");
+  for (const std::string& key : serve.server.api_keys)
+    require(!key.empty(), "--api-key expects text that is not empty");
 }
 
 Syntax describe(ScoreCommand& score) {

@@ -18,7 +18,7 @@ namespace dunnock::cli {
 void execute(const ServeCommand& command) {
   server::Options options = command.server;
   const char* key = std::getenv("DUNNOCK_API_KEY");
-  if (!options.api_key && key != nullptr && *key != '\0') options.api_key = key;
+  if (options.api_keys.empty() && key != nullptr && *key != '\0') options.api_keys = {key};
   if (command.template_file) options.template_source = base::read_text_file(*command.template_file);
   ModelFlags flags = command.model;
   const std::size_t memory = base::available_memory();
@@ -37,7 +37,7 @@ void execute(const ServeCommand& command) {
   server::serve(http, model, options, cancel_flag(), [&] {
     note_line("Serving " + model.name() + " at http://" + http.address() + ", with up to " +
               format_bytes(flags.load.kv_budget) + " of KV memory");
-    if (!options.api_key && !http.on_loopback()) {
+    if (options.api_keys.empty() && !http.on_loopback()) {
       note_line("There is no --api-key, so anyone who can reach this address can use the model");
     }
   });

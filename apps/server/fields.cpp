@@ -91,8 +91,17 @@ void Fields::set_option(std::string_view name, std::string_view option, std::str
   options_.set(option, json);
 }
 
-Request Fields::request() const {
-  Request request = {.chat = options_.chat_options(), .decode = options_.decode_options()};
+CacheLabels Fields::cache_labels() {
+  CacheLabels labels;
+  for (const char* name : {"user", "safety_identifier", "prompt_cache_key", "cache_salt"}) {
+    if (auto label = get<std::string>(name)) labels[name] = std::move(*label);
+  }
+  return labels;
+}
+
+Request Fields::request() {
+  Request request = {
+      .chat = options_.chat_options(), .decode = options_.decode_options(), .cache_labels = cache_labels()};
   check_stops(request.decode);
   // An answer reports its seed, and JavaScript could not send all 64 bits back.
   if (!request.decode.seed) request.decode.seed = std::random_device()();
@@ -118,8 +127,7 @@ void refuse(std::string_view field, const std::string& problem) {
 }
 
 void read_common_options(Fields& fields) {
-  fields.ignore({"user", "metadata", "store", "service_tier", "safety_identifier", "prediction", "prompt_cache_key",
-                 "prompt_cache_retention", "prompt_cache_options"});
+  fields.ignore({"metadata", "store", "service_tier", "prediction", "prompt_cache_retention", "prompt_cache_options"});
   fields.count("n", 1, most_candidates);
   for (const char* name : {"n", "max_tokens", "seed", "regex", "grammar", "choices", "json_language"}) {
     fields.read_option(name, name);

@@ -63,7 +63,9 @@ class Fields {
   void set_option(std::string_view name, std::string_view option, std::string_view json);
 
   /// A request with the options that were set, within the server's limits. It has a seed, and no input yet.
-  Request request() const;
+  Request request();
+
+  CacheLabels cache_labels();
 
   /// For fields that cannot change the result.
   void ignore(std::initializer_list<std::string_view> names);

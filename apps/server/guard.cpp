@@ -49,13 +49,13 @@ void check_site(const Options& options, bool on_loopback, Exchange& exchange) {
 }
 
 std::string check_key(const Options& options, const HttpRequest& request) {
-  if (!options.api_key) return {};
+  if (options.api_keys.empty()) return {};
   constexpr std::string_view scheme = "bearer ";
   const std::string_view given = request.header("authorization").value_or("");
-  if (!base::lower_case(given).starts_with(scheme) || !same_secret(given.substr(scheme.size()), *options.api_key)) {
-    throw HttpError(401, "the API key is missing or wrong: send 'Authorization: Bearer KEY'", "invalid_api_key");
+  for (const std::string& key : options.api_keys) {
+    if (base::lower_case(given).starts_with(scheme) && same_secret(given.substr(scheme.size()), key)) return key;
   }
-  return *options.api_key;
+  throw HttpError(401, "the API key is missing or wrong: send 'Authorization: Bearer KEY'", "invalid_api_key");
 }
 
 }  // namespace dunnock::server

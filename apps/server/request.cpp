@@ -1,7 +1,14 @@
 #include "request.h"
 
+#include <fmt/core.h>
+#include <openssl/sha.h>
+
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
 #include <list>
+#include <new>
 #include <optional>
 #include <utility>
 
@@ -28,7 +35,11 @@ ChatTurn render_chat(const Service& service, const Request& request) {
 class GenerateTask final : public Task {
  public:
   GenerateTask(Service& service, Exchange& answer, Request request, std::unique_ptr<Responder> responder)
-      : Task(answer), service_(service), request_(std::move(request)), responder_(std::move(responder)) {
+      : Task(answer),
+        service_(service),
+        request_(std::move(request)),
+        responder_(std::move(responder)),
+        cache_(cache_scope(answer.request, request_.cache_labels)) {
     DecodeOptions& decode = request_.decode;
     if (request_.prompts.empty()) {
       const ChatTurn turn = render_chat(service, request_);
@@ -64,7 +75,8 @@ class GenerateTask final : public Task {
     const std::size_t at_once = request_.decode.max_tokens > 1 ? most_prompts_at_once : 1;
     const std::size_t first = next_prompt_;
     for (; running_.size() < at_once && next_prompt_ < request_.prompts.size(); ++next_prompt_) {
-      GenerateRequest one = {.prompt = request_.prompts[next_prompt_].tokens, .decode = request_.decode};
+      GenerateRequest one = {
+          .prompt = request_.prompts[next_prompt_].tokens, .decode = request_.decode, .cache = cache_};
       if (request_.score_prompts) one.score_prompt = request_.decode.top_logprobs;
       one.on_prompt = [this, index = next_prompt_](std::span<const PromptScore> scores) {
         responder_->on_prompt(index, request_.prompts[index], scores);
@@ -102,6 +114,7 @@ class GenerateTask final : public Task {
   Service& service_;
   Request request_;
   std::unique_ptr<Responder> responder_;
+  CacheScope cache_;
   std::vector<ReplyParser> parsers_;  ///< In a chat, one for each candidate.
   std::list<Running> running_;
   std::size_t next_prompt_ = 0;
@@ -109,6 +122,18 @@ class GenerateTask final : public Task {
 };
 
 }  // namespace
+
+CacheScope cache_scope(const HttpRequest& request, const CacheLabels& labels) {
+  static std::atomic<std::uint64_t> groups = 0;
+  // The lengths keep one text from posing as two.
+  std::string text = fmt::format("{}:{}", request.api_key.size(), request.api_key);
+  for (const auto& [name, label] : labels) text += fmt::format("{}:{}:{}", name, label.size(), label);
+  // Every prompt and cache entry holds its partition, and a label may be megabytes long.
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest = {};
+  if (SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data()) == nullptr)
+    throw std::bad_alloc();
+  return {{digest.begin(), digest.end()}, ++groups};
+}
 
 void generate(Service& service, Exchange& exchange, Request request, std::unique_ptr<Responder> responder) {
   service.engine.add(std::make_unique<GenerateTask>(service, exchange, std::move(request), std::move(responder)));

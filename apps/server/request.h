@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -21,12 +22,16 @@ struct Prompt {
   std::vector<Token> tokens = {};
 };
 
+/// What a client says to keep its prompts apart from others', by the name of OpenAI's or vLLM's field.
+using CacheLabels = std::map<std::string, std::string>;
+
 struct Request {
   std::vector<Prompt> prompts = {};  ///< Raw prompts. If there is none, `messages` go through the chat template.
   std::vector<Message> messages = {};
   ChatOptions chat = {};
   DecodeOptions decode = {};
   bool score_prompts = false;  ///< With `decode.top_logprobs` alternatives.
+  CacheLabels cache_labels = {};
 };
 
 /// Takes the events of one request, on the engine's thread. Choices are numbered by prompt, and then by candidate.
@@ -43,6 +48,9 @@ class Responder {
   /// It must end the exchange. After an error it is not called, and the route's error format ends the answer.
   virtual void on_end(const Usage& usage) = 0;
 };
+
+/// The partition of a request's API key and labels, with a new group for its prompts.
+CacheScope cache_scope(const HttpRequest& request, const CacheLabels& labels);
 
 /// Does the slow work before the model, throws if the request is bad, and leaves the rest to the engine.
 void generate(Service& service, Exchange& exchange, Request request, std::unique_ptr<Responder> responder);

@@ -49,7 +49,8 @@ void answer_score(Service& service, Exchange& exchange) {
   Fields fields(exchange.request);
   const std::optional<base::Json> prompt = fields.find("prompt");
   const base::Json listed = fields.require("targets");
-  ScoreRequest request = {.score = {.temperature = fields.get<float>("temperature").value_or(1)}};
+  ScoreRequest request = {.score = {.temperature = fields.get<float>("temperature").value_or(1)},
+                          .cache = cache_scope(exchange.request, fields.cache_labels())};
   fields.finish();
   if (!listed.is_array() || listed.size() > most_targets) {
     refuse("targets", "must be a list of at most " + std::to_string(most_targets));

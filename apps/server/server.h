@@ -17,7 +17,7 @@ namespace dunnock::server {
 struct Options {
   std::string host = "127.0.0.1";
   std::uint16_t port = 8080;
-  std::optional<std::string> api_key = {};
+  std::vector<std::string> api_keys = {};         ///< A client needs one of them, unless there is none.
   std::vector<std::string> allowed_hosts = {};    ///< Names that the Host header may give, beside loopback's.
   std::vector<std::string> allowed_origins = {};  ///< Other sites whose pages may call. "*" is any.
   std::optional<std::string> name = {};           ///< What answers call the model.

@@ -159,7 +159,7 @@ std::vector<std::string> seeds() {
           R"("seed":1,"max_tokens":9,"tool_choice":"none","messages":[{"role":"developer","content":[{"type":"text","text":"a"}]},)"
           R"({"role":"assistant","tool_calls":[{"id":"1","function":{"name":"f","arguments":"{}"}}]},)"
           R"({"role":"tool","tool_call_id":"1","content":"</s>"}]})",
-      "/v1/score\n" + std::string(R"({"prompt":"ab","targets":["cd","",[1,2,3]],"temperature":0.5})"),
+      "/v1/score\n" + std::string(R"({"prompt":"ab","targets":["cd","",[1,2,3]],"temperature":0.5,"cache_salt":"s"})"),
       "/tokenize\n" + std::string(R"({"content":"é<s>","add_special_tokens":true})"),
       "/detokenize\n" + std::string(R"({"tokens":[97,200,257]})"),
       "/tokenizer_info",
