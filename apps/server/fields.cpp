@@ -100,8 +100,10 @@ CacheLabels Fields::cache_labels() {
 }
 
 Request Fields::request() {
-  Request request = {
-      .chat = options_.chat_options(), .decode = options_.decode_options(), .cache_labels = cache_labels()};
+  Request request = {.chat = options_.chat_options(),
+                     .decode = options_.decode_options(),
+                     .stream = get<bool>("stream").value_or(false),
+                     .cache_labels = cache_labels()};
   check_stops(request.decode);
   // An answer reports its seed, and JavaScript could not send all 64 bits back.
   if (!request.decode.seed) request.decode.seed = std::random_device()();

@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <limits>
 #include <list>
 #include <new>
 #include <optional>
@@ -19,6 +20,10 @@ namespace dunnock::server {
 namespace {
 
 constexpr std::size_t most_prompts_at_once = 8;
+// Of generated tokens and their alternatives. A whole answer holds each as JSON, and a stream only as two numbers.
+constexpr std::size_t most_listed = std::size_t{1} << 20;
+constexpr std::size_t most_listed_in_a_stream = std::size_t{1} << 26;
+constexpr std::size_t least_default_max_tokens = 16384;
 
 ChatTurn render_chat(const Service& service, const Request& request) {
   // A template may leave out what the assistant has said, such as its thinking.
@@ -30,6 +35,22 @@ ChatTurn render_chat(const Service& service, const Request& request) {
   ChatTurn turn(service.model, service.chat_template(!request.chat.tools.empty()), request.messages, request.chat);
   reading("messages", [&] { service.scheduler.check(turn.tokens()); });
   return turn;
+}
+
+/// Where `max_tokens` is unset and the limit leaves room for any ordinary reply, the limit stands in for it.
+void limit_logprobs(Request& request, std::size_t context_limit) {
+  DecodeOptions& decode = request.decode;
+  if (!decode.logprobs) return;
+  const std::size_t most = request.stream ? most_listed_in_a_stream : most_listed;
+  const std::size_t allowed = most / (request.prompts.size() * decode.candidates * (decode.top_logprobs + 1));
+  const auto fits = [&](const Prompt& prompt) { return context_limit - prompt.tokens.size() <= allowed; };
+  if (decode.max_tokens <= allowed || std::ranges::all_of(request.prompts, fits)) return;
+  if (decode.max_tokens != std::numeric_limits<std::size_t>::max() || allowed < least_default_max_tokens) {
+    refuse("max_tokens",
+           fmt::format("must be at most {} with so many choices and logprobs: the limit is {} tokens and alternatives",
+                       allowed, most));
+  }
+  decode.max_tokens = allowed;
 }
 
 class GenerateTask final : public Task {
@@ -47,6 +68,7 @@ class GenerateTask final : public Task {
       for (std::size_t i = 0; i < decode.candidates; ++i) parsers_.push_back(turn.parser(decode, i));
       decode = turn.constrain(decode);
     }
+    limit_logprobs(request_, service.model.context_limit());
     // The draft model has to read the whole prompt, which one token cannot repay.
     if (service.options.draft && decode.max_tokens > 1) decode.draft = &*service.options.draft;
     submit_prompts();

@@ -31,6 +31,7 @@ struct Request {
   ChatOptions chat = {};
   DecodeOptions decode = {};
   bool score_prompts = false;  ///< With `decode.top_logprobs` alternatives.
+  bool stream = false;         ///< Whether the answer goes out as it is made, and so need not be held.
   CacheLabels cache_labels = {};
 };
 

@@ -241,6 +241,23 @@ def test_long_tokens_fit_the_context_but_ids_cannot_spell_without_end(dunnock, t
         assert (status, b"32000000 bytes" in answer) == (400, True)
 
 
+def test_alternatives_are_refused_before_any_work_if_they_would_not_fit(server):
+    chat = {"messages": [{"role": "user", "content": "Hi"}], "logprobs": True, "top_logprobs": 20}
+    before = server.metric("computed_tokens_total")
+    for path, body, allowed in [
+        ("/v1/chat/completions", chat | {"n": 128, "max_tokens": 1000}, 390),
+        ("/v1/chat/completions", chat | {"n": 128}, 390),
+        ("/v1/chat/completions", chat | {"n": 128, "stream": True, "max_tokens": CONTEXT}, 24966),
+        (COMPLETIONS, {"prompt": ["a"] * 2048, "logprobs": 0, "max_tokens": 513}, 512),
+    ]:
+        status, answer = server.request(path, body)
+        error = json.loads(answer)["error"]
+        assert (status, error["param"]) == (400, "max_tokens")
+        assert f"at most {allowed} " in error["message"]
+    assert server.metric("computed_tokens_total") == before
+    assert server.json("/v1/chat/completions", chat | {"regex": "ok"})["choices"][0]["message"]["content"] == "ok"
+
+
 def test_too_many_connections_are_a_503(dunnock, model):
     with serve(dunnock, model, "--connections", 3) as small:
         held = [small.connect() for _ in range(4)]

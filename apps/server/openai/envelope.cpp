@@ -28,7 +28,7 @@ std::string usage_json(const Usage& usage) {
 }  // namespace
 
 Envelope::Envelope(const Service& service, Exchange& exchange, Fields& fields, const Kind& kind, const Request& request)
-    : exchange_(exchange), streaming_(fields.get<bool>("stream").value_or(false)) {
+    : exchange_(exchange), streaming_(request.stream) {
   fields.read("stream_options",
               [&](const base::Json& options) { streams_usage_ = options.get("include_usage", false); });
   std::random_device random;

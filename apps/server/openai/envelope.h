@@ -22,7 +22,7 @@ class Envelope : public Responder {
     std::string_view streamed_object;
   };
 
-  /// Reads `stream` and `stream_options`.
+  /// Reads `stream_options`.
   Envelope(const Service& service, Exchange& exchange, Fields& fields, const Kind& kind, const Request& request);
 
   bool streaming() const { return streaming_; }
