@@ -18,6 +18,7 @@ constexpr std::size_t most_depth = 64;
 constexpr std::size_t most_candidates = 128;
 constexpr std::size_t most_stops = 4096;
 constexpr std::size_t most_stop_bytes = 256 << 10;  ///< Of all together.
+constexpr std::string_view format_shape = R"({"type": "json_schema", "json_schema": {"name": NAME, "schema": SCHEMA}})";
 constexpr std::string_view any_object = R"({"type": "object"})";
 
 void read_stops(Fields& fields) {
@@ -41,14 +42,30 @@ void check_stops(const DecodeOptions& options) {
   if (options.ignore_stops && count > 0) refuse("ignore_eos", "cannot be combined with stops");
 }
 
+/// A schema that lies where nobody looks for it would let any JSON pass, so no other key is allowed.
+void check_format_keys(const Json& object, std::initializer_list<std::string_view> keys) {
+  for (const auto& [key, value] : object.members()) {
+    if (value.is_null() || std::ranges::count(keys, key) > 0) continue;
+    refuse("response_format",
+           fmt::format("has no place for {}. The shape is {}", base::printable(value.path()), format_shape));
+  }
+}
+
 void read_response_format(Fields& fields, const Json& format) {
   const std::string_view type = format.at("type").as_string();
-  if (type == "text") return;
-  if (type != "json_object" && type != "json_schema") {
+  if (type != "text" && type != "json_object" && type != "json_schema") {
     refuse("response_format", "must have the type text, json_object or json_schema");
   }
-  const std::optional<Json> schema = (type == "json_schema" ? format.at("json_schema") : format).get("schema");
-  fields.set_option("response_format", "json_schema", schema ? schema->dump() : std::string(any_object));
+  const std::optional<Json> wrapper = format.get("json_schema");
+  if (wrapper) check_format_keys(format, {"type", "json_schema", "strict"});
+  if (wrapper) check_format_keys(*wrapper, {"name", "description", "strict", "schema"});
+  check_format_keys(format, {"type", "json_schema", "name", "description", "strict", "schema"});
+  const std::optional<Json> schema = wrapper.value_or(format).get("schema");
+  if (type == "text" ? schema.has_value() : type == "json_schema" && !wrapper && !schema) {
+    refuse("response_format", fmt::format("takes a schema in the shape {}", format_shape));
+  }
+  if (type != "text")
+    fields.set_option("response_format", "json_schema", schema ? schema->dump() : std::string(any_object));
 }
 
 }  // namespace

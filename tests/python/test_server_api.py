@@ -258,6 +258,36 @@ def test_response_formats(server, client):
         assert json.loads(chat(client, response_format=form, logit_bias=closing).choices[0].message.content) == {}
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"type": "json_schema", "schema": CITY, "name": "city", "strict": True},
+        {"type": "json_object", "schema": CITY},
+        {"type": "json_object", "json_schema": {"schema": CITY}},
+    ],
+)
+def test_a_schema_in_another_usual_place_is_enforced(client, form):
+    (choice,) = chat(client, response_format=form, max_completion_tokens=400).choices
+    jsonschema.validate(json.loads(choice.message.content), CITY)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"type": "json_schema", "json_schema": CITY},
+        {"type": "json_schema", "json_schema": {"name": "city", "parameters": CITY}},
+        {"type": "json_schema", "json_schema": {"name": "city"}, "schema": CITY},
+        {"type": "json_schema"},
+        {"type": "json_object", "properties": CITY["properties"]},
+        {"type": "text", "schema": CITY},
+    ],
+)
+def test_a_schema_in_the_wrong_place_is_told_the_shape(client, form):
+    with pytest.raises(openai.BadRequestError, match=r'"json_schema": \{"name": NAME, "schema": SCHEMA') as caught:
+        chat(client, response_format=form)
+    assert caught.value.param == "response_format"
+
+
 def test_a_required_call_fits_its_schema_and_can_be_answered(client):
     fields = {"tools": TOOLS, "max_completion_tokens": 400}
     (choice,) = chat(client, tool_choice={"type": "function", "function": {"name": "weather"}}, **fields).choices
