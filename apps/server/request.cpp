@@ -79,7 +79,7 @@ class GenerateTask final : public Task {
       run = pass_on(*run) ? running_.erase(run) : std::next(run);
     }
     const bool submitted = submit_prompts();
-    if (running_.empty()) responder_->on_end(usage_);
+    if (running_.empty()) responder_->on_end(usage_, sampling_);
     return submitted;
   }
 
@@ -131,6 +131,7 @@ class GenerateTask final : public Task {
                          served.result.timing.decode_tokens};
     service_.metrics.count_prompt(usage, run.start);
     usage_.add(usage);
+    sampling_ = served.result.sampling;
   }
 
   Service& service_;
@@ -141,6 +142,7 @@ class GenerateTask final : public Task {
   std::list<Running> running_;
   std::size_t next_prompt_ = 0;
   Usage usage_;
+  SamplingOptions sampling_;  ///< As they were used.
 };
 
 }  // namespace

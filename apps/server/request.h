@@ -47,7 +47,7 @@ class Responder {
   virtual void on_piece(std::size_t choice, const ReplyPiece& piece) = 0;
 
   /// It must end the exchange. After an error it is not called, and the route's error format ends the answer.
-  virtual void on_end(const Usage& usage) = 0;
+  virtual void on_end(const Usage& usage, const SamplingOptions& sampling) = 0;
 };
 
 /// The partition of a request's API key and labels, with a new group for its prompts.

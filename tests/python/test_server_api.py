@@ -150,6 +150,13 @@ def test_without_a_seed_answers_differ_and_report_theirs(client):
     assert len({client.completions.create(model="any", prompt="Once", seed=-1).choices[0].text for _ in range(3)}) == 3
 
 
+def test_an_answer_reports_how_it_was_sampled(client):
+    default, asked = complete(client), complete(client, top_p=0.5)
+    assert [default.sampling[name] for name in ("temperature", "top_p", "min_p")] == pytest.approx([0.7, 1, 0.05])
+    assert [asked.sampling[name] for name in ("temperature", "top_p", "min_p")] == [1, 0.5, 0]
+    assert complete(client, extra_body=default.sampling).choices == default.choices
+
+
 @pytest.mark.parametrize("bias", [{}, {END_ID: 100}], ids=["goes on", "ends"])
 def test_echo_as_an_evaluation_harness_asks_for_it(server, client, bias):
     prompts = [[40, 41, 42, 43, 44], [50], [40, 41, 42, 200]]

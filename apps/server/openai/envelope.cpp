@@ -46,11 +46,11 @@ void Envelope::add(std::size_t index, std::string choice) {
   }
 }
 
-void Envelope::on_end(const Usage& usage) {
+void Envelope::on_end(const Usage& usage, const SamplingOptions& sampling) {
   std::string json = opening_;
   // Each choice is freed as it is copied, since an answer can be large.
   for (auto& [index, choice] : choices_) json.append(index > 0 ? "," : "").append(std::exchange(choice, {}));
-  json += fmt::format(R"(],"usage":{}}})", usage_json(usage));
+  json += fmt::format(R"(],"usage":{},"sampling":{}}})", usage_json(usage), sampling_to_json(sampling));
   if (streaming_) {
     exchange_.send_part(event_stream, (streams_usage_ ? event(json) : "") + event("[DONE]"), true);
   } else {

@@ -27,7 +27,7 @@ class Envelope : public Responder {
 
   bool streaming() const { return streaming_; }
 
-  void on_end(const Usage& usage) override;
+  void on_end(const Usage& usage, const SamplingOptions& sampling) override;
 
  protected:
   /// Takes a whole choice as JSON, or when streaming a part of one, which is sent at once.
