@@ -1,6 +1,7 @@
 #include "models/decoder.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -23,7 +24,8 @@ Description read_decoder(Reader& reader, const DecoderStyle& style) {
   auto [rope, context] = read_rope(reader, {.head_width = heads.width,
                                             .trained_context = reader.size(context_name, 0),
                                             .partial = style.partial_rope,
-                                            .by_layer_type = style.rope_by_layer_type});
+                                            .by_layer_type = style.rope_by_layer_type,
+                                            .unstated_factor = style.unstated_rope_factor});
   if (style.interleaved_gguf && reader.is_gguf()) rope.pairing = Rope::Pairing::adjacent;
   for (Layer& layer : model.layers) attention(layer).rope = rope;
   model.trained_context = context;
@@ -31,16 +33,15 @@ Description read_decoder(Reader& reader, const DecoderStyle& style) {
 }
 
 void read_windows(Reader& reader, Description& model, const std::function<bool(std::size_t layer)>& slides) {
-  const Name list = {"layer_types", "attention.sliding_window_pattern"};
   const std::size_t count = model.layers.size();
   std::vector<bool> sliding(count);
   for (std::size_t i = 0; i < count; ++i) sliding[i] = slides(i);
-  sliding = reader.layer_flags(list, count, "full_attention", "sliding_attention").value_or(sliding);
+  sliding = reader.layer_flags(window_layers_name, count, "full_attention", "sliding_attention").value_or(sliding);
   if (std::find(sliding.begin(), sliding.end(), true) == sliding.end()) return;
 
-  const std::size_t window = reader.size({"sliding_window", "attention.sliding_window"}, 0);
+  const std::size_t window = reader.size(window_name, 0);
   if (window == 0) return;
-  reader.note_flags(list.gguf, sliding);
+  reader.note_flags(window_layers_name.gguf, sliding);
   for (std::size_t i = 0; i < count; ++i) attention(model.layers[i]).window = sliding[i] ? window : 0;
 }
 
@@ -49,6 +50,23 @@ void read_upper_windows(Reader& reader, Description& model) {
   const bool used = reader.flag({"use_sliding_window"}, false);
   const std::size_t first = reader.size({"max_window_layers"}, 0);
   read_windows(reader, model, [&](std::size_t layer) { return used && layer >= first; });
+  if (!reader.is_gguf()) return;
+
+  // llama.cpp's converter drops the windows. None of Qwen's own models has any, and their widths tell them.
+  constexpr auto published = std::to_array<std::size_t>({896, 1024, 1536, 2048, 2560, 3584, 4096, 5120, 8192});
+  const bool is_published = std::ranges::find(published, model.embedding.columns) != published.end();
+  if (is_published && reader.metadata("rope.freq_base") == nullptr) {
+    reader.reject({.gguf = "rope.freq_base"}, "is missing, and Qwen's models differ in it; convert the model again");
+  }
+  const auto* stated = reader.metadata(window_name.gguf);
+  if (stated == nullptr && !is_published) limit_to_lost_window(reader, model, 4096);
+  if (stated != nullptr && !reader.layer_flags(window_layers_name, model.layers.size())) {
+    limit_to_lost_window(reader, model, stated->as<std::size_t>());
+  }
+}
+
+void limit_to_lost_window(const Reader& reader, Description& model, std::size_t window) {
+  if (window != 0 && reader.context() <= window) model.trained_context = std::min(model.trained_context, window);
 }
 
 formats::Matrix read_embedding(Reader& reader, const char* name, std::size_t width) {

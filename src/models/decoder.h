@@ -22,6 +22,7 @@ struct DecoderStyle {
   Activation activation = Activation::silu;
   bool partial_rope = false;        ///< See RopeOptions.
   bool rope_by_layer_type = false;  ///< See RopeOptions.
+  float unstated_rope_factor = 1;   ///< See RopeOptions.
   bool interleaved_gguf = false;    ///< A GGUF reorders queries and keys so that rotated pairs are adjacent.
   const char* gguf_second_norm = "ffn_norm";
 };
@@ -34,6 +35,10 @@ void read_windows(Reader& reader, Description& model, const std::function<bool(s
 
 /// The windows of Qwen2 and Qwen3: off unless asked for, and then in the upper layers.
 void read_upper_windows(Reader& reader, Description& model);
+
+/// For a GGUF that may have lost its window. Within the shortest window that it can have had, results are the same
+/// with and without it, so that is the context unless the user asks for more.
+void limit_to_lost_window(const Reader& reader, Description& model, std::size_t window);
 
 /// The token embedding, [vocabulary, width].
 formats::Matrix read_embedding(Reader& reader, const char* name, std::size_t width);

@@ -64,8 +64,6 @@ void refuse_unimplemented(const Reader& reader) {
            {"num_local_experts", "expert_count"},
            {"attn_logit_softcapping", "attn_logit_softcapping"},
            {"clip_qkv", "attention.clamp_kqv"},
-           {.gguf = "attention.max_alibi_bias"},
-           {.gguf = "rope.scaling.alpha"},
        }) {
     reader.refuse(name);
   }
@@ -134,9 +132,10 @@ Reading describe(const Checkpoint& checkpoint, std::size_t context) {
   refuse_unimplemented(reader);
   Description model = architecture.read(reader);
   refuse_unaccepted(reader);
-  reader.check_all_read();
+  reader.check_tensors_read();
   drop_idle_windows(model);
   const std::size_t stated = reader.size(context_name, model.trained_context);
+  reader.check_settings_read();
   const std::size_t longest = std::max(stated, model.trained_context);
   Reading reading = {std::string(name), std::move(model), longest, reader.take_plan(), reader.tensors_read()};
   require_proportion(checkpoint, reading);

@@ -14,7 +14,7 @@ namespace dunnock::models {
 struct Reading {
   std::string architecture = {};  ///< As the checkpoint names it.
   Description description = {};
-  std::size_t longest_context = 0;  ///< The description's, unless that is of LongRoPE's short form.
+  std::size_t longest_context = 0;  ///< The description's, unless a longer one has to be asked for.
   GgufPlan plan = {};
   std::vector<const formats::Tensor*> tensors = {};  ///< Those in use.
 };

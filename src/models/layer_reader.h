@@ -15,6 +15,8 @@ inline const Name layers_name = {"num_hidden_layers", "block_count"};
 inline const Name heads_name = {"num_attention_heads", "attention.head_count"};
 inline const Name kv_heads_name = {"num_key_value_heads", "attention.head_count_kv"};
 inline const Name context_name = {"max_position_embeddings", "context_length"};
+inline const Name window_name = {"sliding_window", "attention.sliding_window"};
+inline const Name window_layers_name = {"layer_types", "attention.sliding_window_pattern"};
 
 // These are refused unless the architecture accepts them.
 inline const Name per_layer_name = {"per_layer_config"};

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <initializer_list>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -52,10 +54,14 @@ class Reader {
 
   /// The values, as a JSON object, that transformers takes where `config.json` leaves a key out.
   void assume(std::string_view defaults);
+  /// The number to take where a GGUF leaves `key` out.
+  void assume_in_gguf(const std::string& key, double value) { assumed_in_gguf_[key] = value; }
   /// A value of `config.json` as it is. Nothing if it is missing or null, or for a GGUF.
   std::optional<base::Json> config(std::string_view key) const;
   /// A GGUF's value as it is. Null if it is missing, or for a folder.
   const formats::GgufValue* metadata(std::string_view key) const;
+  /// Whether a GGUF gives the model, or one that it was made from, a name with `word` in it. `word` is in lower case.
+  bool is_named(std::string_view word) const;
 
   // Without a fallback, a setting is required.
   /// From 1 to `max_size`. It may be 0 if the fallback is.
@@ -76,7 +82,7 @@ class Reader {
   /// Throws if `config.json` sets `key` to anything but these.
   void require_one_of(std::string_view key, std::initializer_list<std::string_view> choices) const;
   /// Says that the architecture implements an option that others refuse.
-  void accept(const Name& name) { accepted_.push_back(name); }
+  void accept(const Name& name);
   /// Throws "FILE: KEY problem".
   [[noreturn]] void reject(const Name& name, std::string_view problem, ErrorKind kind = ErrorKind::bad_file) const;
 
@@ -103,11 +109,14 @@ class Reader {
   /// Says that text never reaches the tensors whose names start so.
   void skip(const Name& start);
   /// Throws if a tensor was left unread, since the model would then compute something else.
-  void check_all_read() const;
+  void check_tensors_read() const;
+  /// The same for a GGUF's settings. What transformers does not know in `config.json` cannot change the model.
+  void check_settings_read() const;
   const std::vector<const formats::Tensor*>& tensors_read() const { return read_; }
   GgufPlan take_plan() { return std::move(plan_); }
 
  private:
+  const formats::GgufValue* find_metadata(std::string_view key) const;
   std::optional<double> find_number(const Name& name) const;
   const formats::Tensor* find_tensor(const Name& name) const;
   const formats::Tensor& require_tensor(const Name& name) const;
@@ -116,6 +125,8 @@ class Reader {
   const Checkpoint& checkpoint_;
   std::size_t context_;
   std::vector<base::Json> configs_;  ///< Searched in order.
+  std::map<std::string, double, std::less<>> assumed_in_gguf_;
+  mutable std::set<const formats::GgufValue*> metadata_read_;
   std::vector<const formats::Tensor*> read_;
   std::set<const formats::Tensor*> skipped_;
   std::vector<Name> accepted_;

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "models/reader.h"
@@ -35,7 +37,24 @@ bool is_set(const base::Json& value) {
 
 bool is_set(const formats::GgufValue& value) {
   if (value.type() == formats::GgufType::boolean) return value.as_bool();
+  if (value.type() == formats::GgufType::string) return !value.as_string().empty();
   return value.is_array() ? value.size() != 0 : value.as_double() != 0;
+}
+
+/// Whether a GGUF's key changes no logit of a model whose architecture does not ask for it.
+bool is_harmless(std::string_view key) {
+  constexpr auto starts = std::to_array<std::string_view>(
+      {// Parts that would show as tensors, or that text never reaches.
+       "expert_", "ssm.", "shortconv.", "classifier.", "pooling_type", "vision.", "audio.", "mm.",
+       // Sizes that the tensors settle.
+       "vocab_size", "embedding_length_out", "attention.head_count_kv", "attention.key_length",
+       "attention.value_length",
+       // Parameters of what is switched off or absent.
+       "attention.layer_norm_epsilon", "rope.freq_base_swa", "rope.scaling.yarn_", "rope.scale_linear",
+       // Notes that converters have written into files of any architecture.
+       "tensor_data_layout", "use_parallel_residual", "rope.scaling.finetuned"});
+  return key.ends_with("_token_id") ||
+         std::ranges::any_of(starts, [&](std::string_view start) { return key.starts_with(start); });
 }
 
 bool to_flag(const base::Json& item, std::string_view no, std::string_view yes) {
@@ -69,6 +88,21 @@ std::optional<base::Json> Reader::config(std::string_view key) const {
 }
 
 const formats::GgufValue* Reader::metadata(std::string_view key) const {
+  const formats::GgufValue* value = find_metadata(key);
+  metadata_read_.insert(value);
+  return value;
+}
+
+bool Reader::is_named(std::string_view word) const {
+  if (!is_gguf()) return false;
+  return std::ranges::any_of(std::array{"general.name", "general.base_model.0.name"}, [&](const char* key) {
+    std::string name = base::lower_case(checkpoint_.gguf()->get(key, ""));
+    std::ranges::replace(name, ' ', '-');
+    return name.find(word) != std::string::npos;
+  });
+}
+
+const formats::GgufValue* Reader::find_metadata(std::string_view key) const {
   if (!is_gguf() || key.empty()) return nullptr;
   return checkpoint_.gguf()->find(fmt::format("{}.{}", plan_.architecture, key));
 }
@@ -76,6 +110,9 @@ const formats::GgufValue* Reader::metadata(std::string_view key) const {
 std::optional<double> Reader::find_number(const Name& name) const {
   if (const auto* value = metadata(name.gguf)) return uniform_number(*value);
   if (const auto value = config(name.hf)) return value->as_double();
+  if (const auto value = assumed_in_gguf_.find(name.gguf); is_gguf() && value != assumed_in_gguf_.end()) {
+    return value->second;
+  }
   return {};
 }
 
@@ -132,8 +169,8 @@ bool Reader::flag(const Name& name, bool fallback) const {
 std::optional<std::vector<bool>> Reader::layer_flags(const Name& name, std::size_t layers, std::string_view no,
                                                      std::string_view yes) const {
   std::vector<bool> flags;
-  if (const auto* value = metadata(name.gguf); value != nullptr && value->is_array()) {
-    for (const std::int64_t item : layer_list(*value)) flags.push_back(item != 0);
+  if (const auto* value = find_metadata(name.gguf); value != nullptr && value->is_array()) {
+    for (const std::int64_t item : layer_list(*metadata(name.gguf))) flags.push_back(item != 0);
   } else if (const auto list = config(name.hf)) {
     for (const base::Json& item : list->items()) flags.push_back(to_flag(item, no, yes));
   } else {
@@ -157,6 +194,11 @@ void Reader::refuse(const Name& name) const {
   }
 }
 
+void Reader::accept(const Name& name) {
+  accepted_.push_back(name);
+  metadata_read_.insert(find_metadata(name.gguf));
+}
+
 void Reader::refuse_null(const Name& name) const {
   const auto has_key = [&](const base::Json& config) { return config.contains(name.hf); };
   if (!name.hf.empty() && !config(name.hf) && std::any_of(configs_.begin(), configs_.end(), has_key)) {
@@ -170,6 +212,18 @@ void Reader::require_one_of(std::string_view key, std::initializer_list<std::str
   reject({std::string(key)},
          fmt::format("is \"{}\", but only \"{}\" is supported", base::printable(value->as_string()), *choices.begin()),
          ErrorKind::unsupported);
+}
+
+void Reader::check_settings_read() const {
+  if (!is_gguf()) return;
+  const std::string prefix = plan_.architecture + '.';
+  for (const formats::GgufValue& value : checkpoint_.gguf()->metadata()) {
+    if (!value.key().starts_with(prefix) || metadata_read_.contains(&value)) continue;
+    const std::string_view key = value.key().substr(prefix.size());
+    if (is_set(value) && !is_harmless(key)) {
+      reject({.gguf = base::printable(key)}, "is set, which is not supported", ErrorKind::unsupported);
+    }
+  }
 }
 
 void Reader::reject(const Name& name, std::string_view problem, ErrorKind kind) const {

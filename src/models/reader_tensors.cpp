@@ -16,6 +16,8 @@ constexpr std::array prefixes = {"model.",         "", "transformer.", "language
 
 /// Buffers that old versions of transformers saved, and the parts of a multimodal model that text never reaches.
 bool is_irrelevant(std::string_view name) {
+  // Ollama keeps the towers for pictures and sound in the model's own GGUF.
+  if (name.starts_with("v.") || name.starts_with("a.") || name.starts_with("mm.")) return true;
   if (name.starts_with("model.")) name.remove_prefix(6);
   return name.ends_with("rotary_emb.inv_freq") || name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
          name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector.");
@@ -135,7 +137,7 @@ void Reader::skip(const Name& start) {
   for (const char* prefix : prefixes) skip_all(prefix + start.hf);
 }
 
-void Reader::check_all_read() const {
+void Reader::check_tensors_read() const {
   const std::set<const formats::Tensor*> read(read_.begin(), read_.end());
   for (const formats::Tensor& tensor : checkpoint_.tensors().all()) {
     if (read.contains(&tensor) || skipped_.contains(&tensor) || is_irrelevant(tensor.name)) continue;

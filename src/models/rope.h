@@ -12,6 +12,7 @@ struct RopeOptions {
   std::size_t trained_context = 0;
   bool partial = false;        ///< Whether the architecture can rotate only a part of each head.
   bool by_layer_type = false;  ///< Whether `rope_parameters` may be split into full and sliding attention.
+  float unstated_factor = 1;   ///< The linear scaling of a GGUF that states none.
 };
 
 struct ScaledRope {

@@ -17,6 +17,8 @@ constexpr auto known_keys = std::to_array<std::string_view>(
     {"rope_type", "type", "rope_theta", "partial_rotary_factor", "factor", "original_max_position_embeddings",
      "low_freq_factor", "high_freq_factor", "attention_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim",
      "truncate", "finetuned", "short_factor", "long_factor",
+     // vLLM's own key, which transformers ignores.
+     "attn_factor",
      // These share out the frequencies among time, height and width, which are all the same for text.
      "mrope_section", "mrope_interleaved"});
 

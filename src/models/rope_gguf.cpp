@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstdint>
 
 #include "base/fail.h"
@@ -23,12 +24,12 @@ constexpr const char* long_divisors_name = "rope_factors_long.weight";
 Name named(const char* name) { return {.gguf = name}; }
 
 /// A factor of 0 stands for none.
-float read_factor(Reader& reader) {
+float read_factor(Reader& reader, float unstated) {
   for (const char* key : {factor_key, "rope.scale_linear"}) {
     const auto* value = reader.metadata(key);
     if (value != nullptr && value->as_double() != 0) return reader.number(named(key));
   }
-  return 1;
+  return unstated;
 }
 
 void read_yarn(Reader& reader, RopeSettings& rope) {
@@ -40,7 +41,11 @@ void read_yarn(Reader& reader, RopeSettings& rope) {
                .beta_fast = reader.number(named(beta_fast_key), 32),
                .beta_slow = reader.number(named(beta_slow_key), 1),
                .truncate = reader.flag(named(truncate_key), true)};
-  rope.scale *= reader.number(named("rope.scaling.yarn_attn_factor"), static_cast<float>(yarn_scale(rope.factor)));
+  // llama.cpp's converter puts two settings under this key: `attention_factor`, which replaces the usual scale, and
+  // `attn_factor`, which transformers ignores. Models that have the latter set it to the usual scale's inverse.
+  const auto usual = static_cast<float>(yarn_scale(rope.factor));
+  const float stated = reader.number(named("rope.scaling.yarn_attn_factor"), usual);
+  rope.scale *= std::abs(stated * usual - 1) < 1e-3F ? usual : stated;
 }
 
 }  // namespace
@@ -48,7 +53,7 @@ void read_yarn(Reader& reader, RopeSettings& rope) {
 RopeSettings rope_from_gguf(Reader& reader, const RopeOptions& options) {
   RopeSettings rope = {.width = reader.size(named(width_key), options.head_width),
                        .base = reader.number(named(base_key), 10000),
-                       .factor = read_factor(reader),
+                       .factor = read_factor(reader, options.unstated_factor),
                        .scale = reader.number(named(scale_key), 1),
                        .original_context = reader.size(named(original_context_key), options.trained_context)};
   if (rope.width % 2 != 0 || rope.width > options.head_width) {

@@ -2,6 +2,7 @@
 
 import json
 
+import gguf
 import numpy as np
 from safetensors.numpy import save_file
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
@@ -76,3 +77,27 @@ def write_llama(folder, width=32, hidden=64, layers=2):
     save_file(llama_tensors(width, hidden, layers), folder / "model.safetensors")
     write_tokenizer(folder)
     return folder
+
+
+def rewrite_gguf(path, settings=None, tensors=True, more_tensors=None):
+    """Writes a copy beside the file. A setting of None is left out."""
+    reader = gguf.GGUFReader(path)
+    output = path.with_name("changed.gguf")
+    values = {key: (field.contents(), *field.types) for key, field in reader.fields.items() if "." in key}
+    for key, value in (settings or {}).items():
+        values.pop(key, None)
+        if value is not None:
+            values[key] = value, gguf.GGUFValueType.get_type(value)
+    writer = gguf.GGUFWriter(output, values.pop("general.architecture")[0])
+    for key, value in values.items():
+        if not key.startswith("GGUF."):
+            writer.add_key_value(key, *value)
+    for tensor in reader.tensors if tensors else []:
+        writer.add_tensor(tensor.name, tensor.data)
+    for name, data in (more_tensors or {}).items():
+        writer.add_tensor(name, data)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return output

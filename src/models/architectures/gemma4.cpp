@@ -10,12 +10,11 @@ namespace dunnock::models {
 namespace {
 
 std::vector<bool> sliding_layers(Reader& reader, std::size_t count) {
-  const Name list = {"layer_types", "attention.sliding_window_pattern"};
   std::vector<bool> sliding(count);
   for (std::size_t i = 0; i < count; ++i) sliding[i] = (i + 1) % 6 != 0;
-  sliding = reader.layer_flags(list, count, "full_attention", "sliding_attention").value_or(sliding);
+  sliding = reader.layer_flags(window_layers_name, count, "full_attention", "sliding_attention").value_or(sliding);
   if (!reader.is_gguf()) sliding.back() = false;  // As transformers insists.
-  reader.note_flags(list.gguf, sliding);
+  reader.note_flags(window_layers_name.gguf, sliding);
   return sliding;
 }
 
@@ -83,6 +82,7 @@ Description gemma4(Reader& reader) {
   reader.assume(R"({"num_key_value_heads": 4, "head_dim": 256, "sliding_window": 512, "tie_word_embeddings": true,
                     "hidden_size_per_layer_input": 256, "max_position_embeddings": 131072, "rope_parameters": {
                     "full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6}}})");
+  reader.assume_in_gguf("rope.freq_base", 1e6);
   skip_all_but_text(reader);
   const bool bias = reader.flag({"attention_bias"}, false);
   const LayerReader layers(reader, {.qkv_bias = bias,
@@ -92,7 +92,7 @@ Description gemma4(Reader& reader) {
                                     .activation = Activation::gelu_tanh});
   const std::size_t count = read_layer_count(reader);
   const std::vector<bool> sliding = sliding_layers(reader, count);
-  const std::size_t window = reader.size({"sliding_window", "attention.sliding_window"});
+  const std::size_t window = reader.size(window_name);
   const Name shared_name = {"num_kv_shared_layers", "attention.shared_kv_layers"};
   const std::size_t shared = reader.size(shared_name, 0);
   const bool double_wide = reader.flag({"use_double_wide_mlp"}, false);

@@ -53,7 +53,7 @@ Description lfm2(Reader& reader) {
   reader.assume(R"({"num_key_value_heads": 8, "max_position_embeddings": 128000, "rope_theta": 1e6, "conv_L_cache": 3,
                     "block_auto_adjust_ff_dim": true, "block_ffn_dim_multiplier": 1, "block_multiple_of": 256})");
   reader.assume(reader.flag({"tie_embedding"}, true) ? R"({"tie_word_embeddings": true})" : "{}");
-  reader.refuse({.gguf = "attention.sliding_window"});
+  reader.assume_in_gguf("rope.freq_base", 1e6);
   const std::size_t width = reader.size(width_name);
   const std::size_t hidden = hidden_width(reader);
   const float epsilon = reader.number({"norm_eps", "attention.layer_norm_rms_epsilon"}, 1e-5F);

@@ -35,6 +35,8 @@ Description qwen3_5(Reader& reader) {
   reader.assume(R"({"num_key_value_heads": 4, "head_dim": 256, "partial_rotary_factor": 0.25,
                     "max_position_embeddings": 32768, "linear_conv_kernel_dim": 4, "linear_key_head_dim": 128,
                     "linear_value_head_dim": 128, "linear_num_key_heads": 16, "linear_num_value_heads": 32})");
+  reader.assume_in_gguf("rope.freq_base", 1e7);
+  reader.require_one_of("output_gate_type", {"swish", "silu"});
   const bool bias = reader.flag({"attention_bias"}, false);
   const LayerReader layers(reader, {.qkv_bias = bias,
                                     .output_bias = bias,

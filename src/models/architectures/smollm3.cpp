@@ -6,6 +6,7 @@ namespace dunnock::models {
 Description smollm3(Reader& reader) {
   reader.assume(R"({"num_key_value_heads": 4, "rope_theta": 2e6, "max_position_embeddings": 32768,
                     "tie_word_embeddings": true})");
+  reader.assume_in_gguf("rope.freq_base", 2e6);
   const bool bias = reader.flag({"attention_bias"}, false);
   Description model = read_decoder(reader, {.qkv_bias = bias,
                                             .output_bias = bias,
