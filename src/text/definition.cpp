@@ -20,6 +20,11 @@ bool Definition::has_prefix_space() const {
          std::any_of(pre_tokenizers.begin(), pre_tokenizers.end(), marks);
 }
 
+bool Definition::is_gemma4() const {
+  return model.vocabulary().spelling() == Spelling::sentencepiece &&
+         std::ranges::any_of(added, [](const AddedToken& token) { return token.content == "<turn|>"; });
+}
+
 void Definition::add_end_token(Token token) {
   const bool known = std::find(special.end.begin(), special.end.end(), token) != special.end.end();
   if (known || !model.vocabulary().contains(token)) return;

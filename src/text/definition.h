@@ -23,6 +23,8 @@ struct Definition {
 
   /// Whether a text gets a word marker in front.
   bool has_prefix_space() const;
+  /// Gemma 4 needs its start token, though not all of its files say so.
+  bool is_gemma4() const;
   /// Appends to the end tokens, unless `token` is among them or is not in the vocabulary.
   void add_end_token(Token token);
 };

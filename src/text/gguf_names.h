@@ -39,6 +39,11 @@ inline constexpr std::array<AddedTokenFlag, 4> added_token_flags = {{
     {"tokenizer.dunnock.normalized", &AddedToken::normalized},
 }};
 
+inline constexpr std::string_view ignore_merges_key = "tokenizer.dunnock.ignore_merges";
+inline constexpr std::string_view fuse_unknown_key = "tokenizer.dunnock.fuse_unk";
+inline constexpr std::string_view all_end_tokens_key = "tokenizer.dunnock.end_tokens";
+
+inline constexpr std::string_view nfc_key = "tokenizer.ggml.normalizer.nfc";
 inline constexpr std::array<std::string_view, 3> end_token_keys = {
     "tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"};
 

@@ -209,6 +209,19 @@ std::vector<Token> tokens_for(const std::string& role, const Settings& settings,
   return tokens;
 }
 
+/// One string or a list. Models list the markers that end a turn there.
+void add_stop_strings(const Json& stops, Definition& definition) {
+  if (stops.is_array()) {
+    for (const Json& stop : stops.items()) add_stop_strings(stop, definition);
+    return;
+  }
+  const auto token = std::ranges::find(definition.added, stops.as_string(), &AddedToken::content);
+  if (token == definition.added.end() || token->kind != TokenKind::control) {
+    stops.reject("only a control token is supported here; remove it, and pass it as a stop", ErrorKind::unsupported);
+  }
+  definition.add_end_token(token->id);
+}
+
 void read_special_tokens(const Json& root, const Settings& settings, Definition& definition) {
   const Vocabulary& vocabulary = definition.model.vocabulary();
   SpecialTokens& special = definition.special;
@@ -217,7 +230,9 @@ void read_special_tokens(const Json& root, const Settings& settings, Definition&
   if (const auto begin = tokens_for("bos", settings, vocabulary); !special.begin && !begin.empty()) {
     special.begin = begin.front();
   }
+  if (definition.is_gemma4()) special.add_begin = special.begin.has_value();
   for (const Token token : tokens_for("eos", settings, vocabulary)) definition.add_end_token(token);
+  if (const auto stops = settings.generation.get("stop_strings")) add_stop_strings(*stops, definition);
 }
 
 }  // namespace

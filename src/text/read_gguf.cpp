@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/fail.h"
@@ -96,17 +97,33 @@ Merges read_merges(const GgufValue& list, const Vocabulary& vocabulary) {
   return merges;
 }
 
+std::vector<Normalizer> read_normalizers(const Gguf& file) {
+  for (const char* key : {"remove_extra_whitespaces", "precompiled_charsmap", "normalizer.strip_accents"}) {
+    const GgufValue* value = file.find(fmt::format("tokenizer.ggml.{}", key));
+    if (value != nullptr && (value->is_array() ? value->size() != 0 : value->as_bool())) {
+      fail(ErrorKind::unsupported, "{}: {} is set, which is not supported", file.path().string(), value->key());
+    }
+  }
+  // Qwen's tokenizers have NFC, which older converters do not record.
+  const bool is_qwen = file.get("general.architecture", "").starts_with("qwen") &&
+                       file.get("tokenizer.ggml.pre", "").find("qwen") != std::string_view::npos;
+  std::vector<Normalizer> steps;
+  if (file.get(nfc_key, is_qwen)) steps.emplace_back(NormalForm::nfc);
+  if (file.get("tokenizer.ggml.normalizer.lowercase", false)) steps.emplace_back(Lowercase{});
+  return steps;
+}
+
 Definition read_byte_level(const Gguf& file) {
   const NamedPreTokenizer& named = find_pre_tokenizer(file);
-  Definition definition;
-  if (file.get("tokenizer.ggml.normalizer.nfc", false)) definition.normalizers.emplace_back(NormalForm::nfc);
+  Definition definition = {.normalizers = read_normalizers(file)};
   for (const std::string_view pattern : named.patterns) {
     definition.pre_tokenizers.emplace_back(Split{Pattern::linear_regex(std::string(pattern))});
   }
   definition.pre_tokenizers.emplace_back(ByteLevel{});
   Vocabulary vocabulary = read_vocabulary(file, Spelling::byte_level);
   Merges merges = read_merges(file.at("tokenizer.ggml.merges"), vocabulary);
-  definition.model = Bpe(std::move(vocabulary), std::move(merges), {.ignore_merges = named.ignore_merges});
+  const BpeOptions options = {.ignore_merges = file.get(ignore_merges_key, named.ignore_merges)};
+  definition.model = Bpe(std::move(vocabulary), std::move(merges), options);
   definition.special.add_begin = named.add_begin;
   return definition;
 }
@@ -131,14 +148,15 @@ Merges read_scores(const Gguf& file, const Vocabulary& vocabulary) {
 
 /// Gemma 4 spells its tokens as SentencePiece does, but lists its merges, and its scores mean nothing.
 Definition read_sentencepiece(const Gguf& file, bool is_gemma4) {
-  Definition definition;
+  Definition definition = {.normalizers = read_normalizers(file)};
   read_prefix_rule(file, !is_gemma4, definition);
   Vocabulary vocabulary = read_vocabulary(file, Spelling::sentencepiece);
   Merges merges = is_gemma4 ? read_merges(file.at("tokenizer.ggml.merges"), vocabulary) : read_scores(file, vocabulary);
   const BpeOptions options = {
+      .ignore_merges = file.get(ignore_merges_key, false),
       .byte_fallback = true,
       .unknown = read_id(file, "tokenizer.ggml.unknown_token_id", vocabulary, vocabulary.find("<unk>")),
-      .fuse_unknown = true};
+      .fuse_unknown = file.get(fuse_unknown_key, true)};
   definition.model = Bpe(std::move(vocabulary), std::move(merges), options);
   definition.special.add_begin = true;
   return definition;
@@ -184,6 +202,10 @@ void read_special_tokens(const Gguf& file, Definition& definition) {
   special.add_begin = begin != no_token && file.get("tokenizer.ggml.add_bos_token", special.add_begin);
   if (sentencepiece && !file.contains(end_token_keys.front())) definition.add_end_token(2);
   for (const std::string_view key : end_token_keys) definition.add_end_token(read_id(file, key, vocabulary));
+  if (const GgufValue* all = file.find(all_end_tokens_key)) {
+    for (const std::int64_t id : all->integers())
+      definition.add_end_token(std::in_range<Token>(id) ? static_cast<Token>(id) : no_token);
+  }
   for (const std::string_view spelling : end_spellings) {
     const Token token = vocabulary.find(spelling);
     if (token != no_token && vocabulary.kind(token) == TokenKind::control) definition.add_end_token(token);
@@ -197,11 +219,12 @@ std::shared_ptr<const Tokenizer> load_tokenizer(const Gguf& file) {
   const std::string_view model = file.get(key, "none");
   if (model == "none" || model == "no_vocab") return nullptr;
   if (model != "gpt2" && model != "llama" && model != "gemma4") refuse(file, key, "tokenizer model");
-  Definition definition = model == "gpt2" ? read_byte_level(file) : read_sentencepiece(file, model == "gemma4");
+  // Ollama's files of Gemma 4 say "llama", and have the true name under the other key.
+  const bool is_gemma4 = model == "gemma4" || file.get("tokenizer.ggml.pre", "") == "gemma4";
+  Definition definition = model == "gpt2" ? read_byte_level(file) : read_sentencepiece(file, is_gemma4);
   definition.added = read_added_tokens(file, definition.model.vocabulary());
   read_special_tokens(file, definition);
-  // Early conversions say otherwise, but the model needs it.
-  if (model == "gemma4") definition.special.add_begin = definition.special.begin.has_value();
+  if (is_gemma4 || definition.is_gemma4()) definition.special.add_begin = definition.special.begin.has_value();
   return make_tokenizer(std::move(definition));
 }
 

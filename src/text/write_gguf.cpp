@@ -47,8 +47,8 @@ void write_byte_level(const Definition& definition, GgufWriter& writer) {
   for (const Normalizer& step : definition.normalizers) {
     const auto* form = std::get_if<NormalForm>(&step);
     if (form == nullptr || *form != NormalForm::nfc) refuse("normalizer");
-    writer.set_bool("tokenizer.ggml.normalizer.nfc", true);
   }
+  writer.set_bool(nfc_key, !definition.normalizers.empty());
   writer.set_string("tokenizer.ggml.model", "gpt2");
   writer.set_string("tokenizer.ggml.pre", pre_tokenizer_name(definition));
   writer.set_strings("tokenizer.ggml.merges", definition.model.merges().spelled(definition.model.vocabulary()));
@@ -71,12 +71,6 @@ bool is_idle(const Split& split, const Vocabulary& vocabulary) {
   return true;
 }
 
-/// GGUF has a name for this one tokenizer, and only under that name are its merges kept in their order.
-bool is_gemma4(const Definition& definition) {
-  return std::any_of(definition.added.begin(), definition.added.end(),
-                     [](const AddedToken& token) { return token.content == "<turn|>"; });
-}
-
 void write_sentencepiece(const Definition& definition, std::size_t rows, GgufWriter& writer) {
   const auto& normalizers = definition.normalizers;
   if (!std::all_of(normalizers.begin(), normalizers.end(), only_marks_words)) refuse("normalizer");
@@ -91,7 +85,8 @@ void write_sentencepiece(const Definition& definition, std::size_t rows, GgufWri
   }
   std::vector<float> scores = definition.model.merges().scores();
   scores.resize(rows, -1e9F);
-  if (is_gemma4(definition)) {
+  // GGUF has a name for this one tokenizer, and only under that name are its merges kept in their order.
+  if (definition.is_gemma4()) {
     writer.set_string("tokenizer.ggml.model", "gemma4");
     writer.set_strings("tokenizer.ggml.merges", definition.model.merges().spelled(definition.model.vocabulary()));
   } else {
@@ -153,6 +148,7 @@ void write_special_tokens(const Definition& definition, std::size_t rows, GgufWr
   for (std::size_t i = 0; i < std::min(special.end.size(), end_token_keys.size()); ++i) {
     set_id(end_token_keys[i], special.end[i]);
   }
+  if (special.end.size() > end_token_keys.size()) writer.set_i32s(all_end_tokens_key, special.end);
   writer.set_bool("tokenizer.ggml.add_bos_token", special.add_begin);
 }
 
@@ -169,6 +165,8 @@ void write_tokenizer(const std::filesystem::path& folder, std::size_t rows, Gguf
   } else {
     write_sentencepiece(*definition, rows, writer);
   }
+  writer.set_bool(ignore_merges_key, definition->model.options().ignore_merges);
+  writer.set_bool(fuse_unknown_key, definition->model.options().fuse_unknown);
   write_tokens(*definition, rows, writer);
   write_flags(definition->added, writer);
   write_special_tokens(*definition, rows, writer);

@@ -8,6 +8,7 @@ import gguf
 import pytest
 from conftest import capped
 from huggingface_hub import hf_hub_download
+from tiny_models import rewrite_gguf, write_json
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -317,6 +318,36 @@ def test_a_gemma4_gguf_goes_by_its_merges_and_ends_at_a_turn(encode, tmp_path):
     writer.close()
     assert encode(tmp_path / "out.gguf", ["abc ab!"]) == [[8, 12, 7, 11, 6]]
     assert encode(tmp_path / "out.gguf", ["".join(pieces[:6])], "ends") == [[1, 3, 4]]
+
+
+@pytest.mark.parametrize(("name", "added"), [("gemma4", True), ("phi3", False)])
+def test_gemma4_gets_its_start_token_from_every_file(text_driver, encode, name, added, tmp_path):
+    reference = FAMILIES[name]()
+    write_json(tmp_path / "tokenizer_config.json", {"bos_token": "<s>"})
+    text_driver(saved(reference, tmp_path), reference.get_vocab_size(), tmp_path / "out.gguf")
+    for model in (tmp_path, rewrite_gguf(tmp_path / "out.gguf", {"tokenizer.ggml.add_bos_token": False})):
+        assert encode(model, ["a"], "adds_start") == [added]
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("gemma4", {"tokenizer.ggml.model": "llama", "tokenizer.ggml.pre": "gemma4", "tokenizer.ggml.scores": None}),
+        ("qwen", {"general.architecture": "qwen2", "tokenizer.ggml.normalizer.nfc": None}),
+    ],
+)
+def test_a_gguf_that_says_too_little_has_the_published_tokenizer(text_driver, check, name, keys, tmp_path):
+    reference = FAMILIES[name]()
+    text_driver(saved(reference, tmp_path), reference.get_vocab_size(), tmp_path / "out.gguf")
+    check(rewrite_gguf(tmp_path / "out.gguf", keys), reference)
+
+
+def test_a_written_gguf_keeps_an_option_that_its_name_does_not_imply(text_driver, check, tmp_path):
+    description = json.loads(byte_level(split(QWEN2), ignore_merges=True).to_str())
+    description["model"]["merges"] = description["model"]["merges"][:10]
+    reference = Tokenizer.from_str(json.dumps(description))
+    text_driver(saved(reference, tmp_path), reference.get_vocab_size(), tmp_path / "out.gguf")
+    check(tmp_path / "out.gguf", reference)
 
 
 def test_gemma4_is_written_under_its_own_name(text_driver, tmp_path):

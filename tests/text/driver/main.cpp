@@ -27,7 +27,7 @@ void answer(const Tokenizer& tokenizer, const base::Json& request, base::JsonWri
   for (const Token token : tokens) {
     if (std::count(ends.begin(), ends.end(), token) != 0) out.value(token);
   }
-  out.end_array();
+  out.end_array().field("adds_start", tokenizer.special().add_begin);
   out.field("text", text::detokenize(tokenizer, tokens, {.at_start = options.at_start})).end_object();
 }
 
