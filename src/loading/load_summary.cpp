@@ -3,6 +3,7 @@
 
 #include "base/fail.h"
 #include "dunnock/convert.h"
+#include "dunnock/option_table.h"
 #include "loading/load_source.h"
 
 namespace dunnock {
@@ -130,7 +131,7 @@ std::vector<std::pair<std::string, std::string>> ModelSummary::facts() const {
       {"context", context_text(*this)},
       {"KV cache", bytes_text(kv_bytes_per_token) + " a token"},
       {"chat template", chat.templates.empty() ? "no" : "yes"},
-      {"sampling", sampling_text(generation.sampling)},
+      {"sampling", sampling_text(resolve_sampling(generation))},
   };
 }
 
