@@ -55,7 +55,7 @@ Model Model::load(const std::string& source, const LoadOptions& options) {
   ModelSummary summary = loading::summarize(model);
   ModelParts parts;
   parts.name = model.name;
-  parts.fingerprint = loading::fingerprint(model.reading);
+  parts.fingerprint = loading::fingerprint(model);
   parts.revision = loading::revision(model.reading);
   parts.facts = summary.facts();
   parts.generation = std::move(summary.generation);

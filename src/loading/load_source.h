@@ -27,8 +27,8 @@ ModelSummary summarize(const ModelSource& source);
 GenerationDefaults read_generation_defaults(const models::Checkpoint& checkpoint, std::size_t vocabulary);
 ChatSources read_chat_sources(const models::Checkpoint& checkpoint);
 
-/// Equal for copies of a model, and different for another model. It reads only samples of the large tensors.
-std::string fingerprint(const models::Reading& reading);
+/// The text of a `session::Fingerprint`. It reads only samples of the large tensors.
+std::string fingerprint(const ModelSource& source);
 
 /// Changes whenever the weights' files do, and with the form of the rotation: where the fingerprint may not.
 std::string revision(const models::Reading& reading);

@@ -11,6 +11,7 @@
 #include "base/os/atomic_file.h"
 #include "base/os/input_file.h"
 #include "base/utf8.h"
+#include "session/fingerprint.h"
 
 namespace dunnock::session {
 namespace {
@@ -125,11 +126,15 @@ void write_session(const std::filesystem::path& path, const ModelParts& model, c
 tasks::Context read_session(const std::filesystem::path& path, const ModelParts& model, const tasks::Runtime& runtime) {
   Reader in(path);
   const auto name = in.counted<std::string>();
-  if (in.counted<std::string>() != model.fingerprint) {
+  const auto fingerprint = in.counted<std::string>();
+  const auto arithmetic = in.counted<std::string>();
+  const bool same_files = name == model.name && arithmetic.ends_with('\n' + model.revision);
+  const Kinship kin = kinship(fingerprint, model.fingerprint, same_files);
+  if (kin == Kinship::none) {
     fail(ErrorKind::bad_file, "the session {} belongs to another model: it was saved from {}, and this is {}",
          path.string(), base::printable(name), name == model.name ? "a different one of that name" : model.name);
   }
-  const bool same_arithmetic = in.counted<std::string>() == arithmetic_of(model);
+  const bool same_arithmetic = kin == Kinship::same_weights && arithmetic == arithmetic_of(model);
 
   tasks::Context context = {in.counted<std::vector<Token>>(), runtime.executor->new_sequence()};
   if (!std::all_of(context.tokens.begin(), context.tokens.end(), [&](Token id) { return runtime.in_vocabulary(id); })) {

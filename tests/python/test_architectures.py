@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from conftest import ROOT
 from safetensors.numpy import load_file, save_file
-from tiny_models import END_ID, VOCABULARY, edit_json, write_json, write_tokenizer
+from tiny_models import END_ID, VOCABULARY, edit_json, rewrite_gguf, write_json, write_tokenizer
 
 BOUND = 0.02
 TEXT = (
@@ -191,6 +191,18 @@ CASES = [
     ),
     Case("smollm3", "smollm3", SHAPE | {"num_hidden_layers": 5}, off={"plain layers": {"no_rope_layer_interval": 99}}),
     Case("qwen2-yarn", "qwen2", SHAPE | {"rope_theta": 900.0, "rope_scaling": YARN}, off={"scaling": NO_SCALING}),
+    Case(  # As DeepSeek-R1-0528-Qwen3-8B. The converter writes this key and the next case's under one name.
+        "qwen3-yarn-attn-factor",
+        "qwen3",
+        SHAPE | {"head_dim": 22, "rope_scaling": YARN | {"attn_factor": 0.8782488562869419}},
+        off={"key as a scale": {"rope_scaling": YARN | {"attention_factor": 0.8782488562869419}}},
+    ),
+    Case(
+        "yarn-attention-factor",
+        "llama",
+        SHAPE | {"rope_scaling": YARN | {"attention_factor": 0.8}},
+        off={"scale": {"rope_scaling": YARN}},
+    ),
     Case(
         "qwen2-window",
         "qwen2",
@@ -464,6 +476,27 @@ def test_gguf_from_quantize(dunnock, bench, distance, tmp_path, case):
     assert distance(tmp_path / "first.gguf", case) < BOUND
     dunnock("quantize", tmp_path / "first.gguf", tmp_path / "second.gguf", "--type", "f16")
     assert distance(tmp_path / "second.gguf", case) < BOUND
+
+
+def test_gemma_gguf_as_ollama_writes_it(converted, distance):
+    case = next(case for case in CASES if case.name == "gemma3")
+    keys = {
+        "gemma3.rope.freq_base": None,
+        "gemma3.rope.freq_base_swa": None,
+        "gemma3.rope.global.freq_base": 5000.0,
+        "gemma3.rope.local.freq_base": 70.0,
+        "gemma3.final_logit_softcapping": 30.0,
+        "gemma3.vision.block_count": 1,
+        "gemma3.mm.tokens_per_image": 256,
+    }
+    towers = {name: np.ones(2, np.float32) for name in ("v.post_layernorm.weight", "mm.mm_soft_emb_norm.weight")}
+    assert distance(rewrite_gguf(converted(case), keys, more_tensors=towers), case) < BOUND
+
+
+@each_of(CASES)
+def test_a_session_opens_in_every_file_of_its_model(dunnock, bench, converted, tmp_path, case):
+    dunnock("run", bench.folder(case), "Hi", "--raw", "--max-tokens", 1, "--save-session", tmp_path / "session")
+    dunnock("run", converted(case), "!", "--raw", "--max-tokens", 1, "--load-session", tmp_path / "session")
 
 
 def test_learned_positions_are_not_quantized(dunnock, bench, tmp_path):

@@ -3,12 +3,12 @@
 import json
 import shutil
 
-import gguf
 import numpy as np
 import pytest
 from conftest import capped
 from safetensors.numpy import save_file
-from tiny_models import edit_json, llama_tensors, write_json, write_llama
+from tiny_models import edit_json, llama_tensors, rewrite_gguf, write_json, write_llama
+from tokenizers import Tokenizer
 
 EMBEDDING = "model.embed_tokens.weight"
 INDEX = "model.safetensors.index.json"
@@ -79,6 +79,12 @@ def generate(dunnock, model, *flags):
         ({"model_type": "gpt2", "scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
         ({"model_type": "gpt2", "n_embd": 32, "n_head": 5}, "does not divide"),
         ({"top_p": 7}, "generation settings"),
+        ({"typical_p": 0.9}, "typical_p"),
+        ({"num_beams": 4}, "num_beams"),
+        ({"forced_bos_token_id": 0}, "forced_bos_token_id"),
+        ({"sequence_bias": [[[5], 2.0]]}, "sequence_bias"),
+        ({"bad_words_ids": [[5, 6]]}, "only single tokens"),
+        ({"model_type": "qwen3_5", "output_gate_type": "sigmoid"}, 'output_gate_type is "sigmoid"'),
     ],
     ids=lambda value: json.dumps(value) if isinstance(value, dict) else "",
 )
@@ -240,24 +246,6 @@ def test_too_many_shards_or_tensors(dunnock, model):
     assert "more shards than the limit of 4096" in dunnock.error("info", model, caps=capped(2, 200))
 
 
-def rewrite_gguf(path, settings=None, tensors=True):
-    reader = gguf.GGUFReader(path)
-    output = path.with_name("changed.gguf")
-    values = {key: (field.contents(), *field.types) for key, field in reader.fields.items() if "." in key}
-    values |= {key: (value, gguf.GGUFValueType.get_type(value)) for key, value in (settings or {}).items()}
-    writer = gguf.GGUFWriter(output, values.pop("general.architecture")[0])
-    for key, value in values.items():
-        if not key.startswith("GGUF."):
-            writer.add_key_value(key, *value)
-    for tensor in reader.tensors if tensors else []:
-        writer.add_tensor(tensor.name, tensor.data)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return output
-
-
 @pytest.fixture
 def model_gguf(dunnock, model):
     dunnock("quantize", model, model.with_suffix(".gguf"), "--type", "f16")
@@ -278,6 +266,15 @@ def model_gguf(dunnock, model):
         ({"llama.rope.dimension_count": 10}, "dimension_count is 10"),
         ({"llama.rope.scaling.type": "spi\nral"}, r"spi\nral"),
         ({"llama.attention.head_count_kv": [2] * 1025}, "more than the limit of 1024 layers"),
+        ({"llama.attention.scale": 0.5}, "llama.attention.scale is set"),
+        ({"llama.attention.max_alibi_bias": 8.0}, "max_alibi_bias is set"),
+        ({"llama.attention.sliding_window_pattern": 2}, "sliding_window_pattern is set"),
+        ({"llama.logit_scale": 2.0}, "llama.logit_scale is set"),
+        ({"llama.hidden_activation": "relu"}, "hidden_activation is set"),
+        ({"llama.rope.new\nkey": 3}, r"llama.rope.new\nkey is set"),
+        ({"general.sampling.mirostat": 2}, "general.sampling.mirostat"),
+        ({"general.sampling.penalty_repeat": 1.1, "general.sampling.penalty_last_n": 64}, "penalty_last_n"),
+        ({"tokenizer.ggml.remove_extra_whitespaces": True}, "remove_extra_whitespaces"),
         ({"general.type": "adapter"}, "is an adapter file"),
         ({"general.quantization_version": 3}, "quantization version 3"),
         ({"general.sampling.top_p": float("nan")}, "top_p must be"),
@@ -291,6 +288,16 @@ def test_bad_gguf_settings(dunnock, model_gguf, settings, cause):
 
 def test_neutral_gguf_settings_change_nothing(dunnock, model_gguf):
     settings = {"llama.expert_count": 0, "llama.attention.head_count_kv": [2, 2], "llama.rope.scaling.factor": 0.0}
+    settings |= {
+        "llama.tensor_data_layout": "Meta AI original pth",
+        "llama.use_parallel_residual": True,
+        "llama.ssm.conv_kernel": 4,
+        "llama.unheard_of": 0,
+        "general.sampling.mirostat": 0,
+        "general.sampling.mirostat_tau": 5.0,
+        "general.sampling.penalty_last_n": 64,
+        "tokenizer.ggml.remove_extra_whitespaces": False,
+    }
     assert logprobs(dunnock, rewrite_gguf(model_gguf, settings)) == logprobs(dunnock, model_gguf)
 
 
@@ -354,6 +361,52 @@ def test_generation_settings_are_defaults(dunnock, model):
     assert generate(dunnock, model, "--seed", 1, "--top-k", 0) != greedy
 
 
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, "temperature 0.7, min-p 0.05"),
+        ({"do_sample": True}, "temperature 0.7, min-p 0.05"),
+        ({"top_k": 0, "top_p": 1.0, "temperature": None}, "temperature 0.7, min-p 0.05"),
+        ({"typical_p": 1.0, "num_beams": 1, "min_length": 0, "bad_words_ids": None}, "temperature 0.7, min-p 0.05"),
+        ({"top_k": 5}, "temperature 1, top-k 5"),
+        ({"do_sample": False, "temperature": 0.6, "typical_p": 0.5}, "temperature 0"),
+    ],
+    ids=lambda value: json.dumps(value) if isinstance(value, dict) else "",
+)
+def test_the_default_sampling_serves_only_a_model_that_states_none(dunnock, model, settings, expected):
+    write_json(model / "generation_config.json", settings)
+    dunnock("quantize", model, model.with_suffix(".gguf"), "--type", "f16")
+    flags = expected.replace("temperature", "--temperature").replace(", ", " --").split()
+    for source in [model, model.with_suffix(".gguf")]:
+        assert any(line.endswith(expected) for line in dunnock("info", source).stdout.splitlines())
+        assert generate(dunnock, source, "--seed", 1) == generate(dunnock, source, "--seed", 1, *flags)
+
+
+def test_bad_words_are_banned(dunnock, model):
+    first = generate(dunnock, model, "--temperature", 0)["tokens"][0]
+    write_json(model / "generation_config.json", {"bad_words_ids": [[first]]})
+    assert first not in generate(dunnock, model, "--temperature", 0)["tokens"]
+
+
+def test_stop_strings_are_used_or_refused(dunnock, model):
+    tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
+    markers = [f"<end{i}>" for i in range(4)]
+    tokenizer.add_special_tokens(markers)
+    tokenizer.save(str(model / "tokenizer.json"))
+    tensors = llama_tensors()
+    save_file(
+        tensors | {EMBEDDING: np.vstack([tensors[EMBEDDING], tensors[EMBEDDING][:4]])}, model / "model.safetensors"
+    )
+    edit_json(model / "config.json", vocab_size=tokenizer.get_vocab_size())
+    last = tokenizer.token_to_id(markers[-1])
+    write_json(model / "generation_config.json", {"stop_strings": markers, "suppress_tokens": list(range(last))})
+    dunnock("quantize", model, model.with_suffix(".gguf"), "--type", "f16")
+    for source in [model, model.with_suffix(".gguf")]:
+        assert generate(dunnock, source)["tokens"] == [last]
+    write_json(model / "generation_config.json", {"stop_strings": "User:"})
+    assert "stop_strings" in dunnock.error("run", model, "Hi")
+
+
 def test_every_end_token_stops(dunnock, model):
     first = generate(dunnock, model, "--temperature", 0)["tokens"][0]
     write_json(model / "generation_config.json", {"eos_token_id": [258, 257, 256, first]})
@@ -397,3 +450,27 @@ def test_saved_session_follows_the_weights(dunnock, model, tmp_path):
     tensors["model.layers.0.self_attn.v_proj.weight"] *= 1.01
     save_file(tensors, copy / "model.safetensors")
     assert "model" in dunnock.error("run", copy, "Hi", *session)
+
+
+def test_a_session_moves_between_the_files_of_one_model_alone(dunnock, model, tmp_path):
+    def quantized(source, kind):
+        dunnock("quantize", source, tmp_path / f"{source.name}-{kind}.gguf", "--type", kind)
+        return tmp_path / f"{source.name}-{kind}.gguf"
+
+    def saved_by(source):
+        path = tmp_path / f"{source.name}.session"
+        dunnock("run", source, "xyzzy", "--max-tokens", 1, "--top-k", 1, "--save-session", path)
+        return "--load-session", path, "--temperature", 0
+
+    # With one token to choose from, every file saves the same tokens.
+    write_json(model / "generation_config.json", {"suppress_tokens": list(range(1, 259))})
+    files = [model, *(quantized(model, kind) for kind in ("f16", "q8_0", "q4_0"))]
+    sessions = [saved_by(source) for source in files]
+    for source, own in zip(files, sessions, strict=True):
+        assert all(generate(dunnock, source, *session) == generate(dunnock, source, *own) for session in sessions)
+
+    other = shutil.copytree(model, tmp_path / "other")
+    for changed in (EMBEDDING, "o_proj", "up_proj", "down_proj", "layers.1.input_layernorm"):
+        tensors = {name: values[::-1].copy() if changed in name else values for name, values in llama_tensors().items()}
+        save_file(tensors, other / "model.safetensors")
+        assert "another model" in dunnock.error("run", quantized(other, "q4_0"), "Hi", *sessions[2])
