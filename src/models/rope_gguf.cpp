@@ -44,8 +44,11 @@ void read_yarn(Reader& reader, RopeSettings& rope) {
   // llama.cpp's converter puts two settings under this key: `attention_factor`, which replaces the usual scale, and
   // `attn_factor`, which transformers ignores. Models that have the latter set it to the usual scale's inverse.
   const auto usual = static_cast<float>(yarn_scale(rope.factor));
-  const float stated = reader.number(named("rope.scaling.yarn_attn_factor"), usual);
-  rope.scale *= std::abs(stated * usual - 1) < 1e-3F ? usual : stated;
+  const Name scale_name = named("rope.scaling.yarn_attn_factor");
+  const float stated = reader.number(scale_name, usual);
+  const float scale = std::abs(stated * usual - 1) < 1e-3F ? usual : stated;
+  reader.note(scale_name.gguf, scale);
+  rope.scale *= scale;
 }
 
 }  // namespace
