@@ -1,1 +1,1 @@
-dunnock_test(models USES dunnock_models)
+dunnock_test(models USES dunnock_models dunnock_session)
