@@ -40,6 +40,9 @@ void write_settings(const GgufPlan& plan, GgufWriter& writer) {
     void operator()(const std::vector<std::int32_t>& values) const { writer.set_i32s(key, values); }
   };
   for (const auto& [key, value] : plan.settings) std::visit(Setter{writer, plan.architecture + "." + key}, value);
+  // A file that is silent about the window may have lost it.
+  constexpr const char* window = "attention.sliding_window";
+  if (!plan.settings.contains(window)) writer.set_u32(plan.architecture + "." + window, 0);
 }
 
 void write_generation_defaults(const GenerationDefaults& defaults, GgufWriter& writer) {
@@ -47,7 +50,8 @@ void write_generation_defaults(const GenerationDefaults& defaults, GgufWriter& w
   const auto set_unless = [&](std::string_view key, double value, double off) {
     if (value != off) writer.set_f32(fmt::format("general.sampling.{}", key), static_cast<float>(value));
   };
-  set_unless("temp", sampling.temperature, 1);
+  // Even a temperature of 1 is written, since it keeps dunnock's default away.
+  if (defaults.states_temperature_or_min_p) writer.set_f32("general.sampling.temp", sampling.temperature);
   set_unless("top_p", sampling.top_p, 1);
   set_unless("min_p", sampling.min_p, 0);
   set_unless("penalty_repeat", sampling.repetition_penalty, 1);

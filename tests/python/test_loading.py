@@ -368,6 +368,8 @@ def test_generation_settings_are_defaults(dunnock, model):
         ({"do_sample": True}, "temperature 0.7, min-p 0.05"),
         ({"top_k": 0, "top_p": 1.0, "temperature": None}, "temperature 0.7, min-p 0.05"),
         ({"typical_p": 1.0, "num_beams": 1, "min_length": 0, "bad_words_ids": None}, "temperature 0.7, min-p 0.05"),
+        ({"temperature": 1.0}, "temperature 1"),
+        ({"do_sample": True, "min_p": 0.0}, "temperature 1"),
         ({"top_k": 5}, "temperature 1, top-k 5"),
         ({"do_sample": False, "temperature": 0.6, "typical_p": 0.5}, "temperature 0"),
     ],
@@ -405,6 +407,15 @@ def test_stop_strings_are_used_or_refused(dunnock, model):
         assert generate(dunnock, source)["tokens"] == [last]
     write_json(model / "generation_config.json", {"stop_strings": "User:"})
     assert "stop_strings" in dunnock.error("run", model, "Hi")
+
+
+def test_quantize_says_that_a_model_has_no_window(dunnock, tmp_path):
+    model = write_llama(tmp_path / "Mistral-7B-v0.1")
+    edit_json(model / "config.json", max_position_embeddings=32768)
+    dunnock("quantize", model, tmp_path / "out.gguf", "--type", "f16")
+    assert "a window of" not in dunnock("info", tmp_path / "out.gguf").stdout
+    silent = rewrite_gguf(tmp_path / "out.gguf", {"llama.attention.sliding_window": None})
+    assert "a window of 4096 tokens in 2 layers" in dunnock("info", silent).stdout
 
 
 def test_every_end_token_stops(dunnock, model):
