@@ -54,6 +54,19 @@ class ForcedTokens {
   std::deque<Token> tokens_;
 };
 
+/// The constraint whose states `start` makes, given a tokenizer.
+template <class Start>
+std::shared_ptr<const Constraint> constraint_from(Start start) {
+  struct Made final : Constraint {
+    explicit Made(Start given) : make(std::move(given)) {}
+    std::unique_ptr<ConstraintState> start(const std::shared_ptr<const Tokenizer>& tokenizer) const override {
+      return make(tokenizer);
+    }
+    Start make;
+  };
+  return std::make_shared<Made>(std::move(start));
+}
+
 /// A constraint's state, or none, that is copied with its owner.
 class InnerState {
  public:

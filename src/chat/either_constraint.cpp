@@ -49,25 +49,13 @@ class EitherState final : public ConstraintState {
   std::size_t mask_words_;
 };
 
-class EitherConstraint final : public Constraint {
- public:
-  EitherConstraint(std::shared_ptr<const Constraint> first, std::shared_ptr<const Constraint> second)
-      : first_(std::move(first)), second_(std::move(second)) {}
-
-  std::unique_ptr<ConstraintState> start(const std::shared_ptr<const Tokenizer>& tokenizer) const override {
-    return std::make_unique<EitherState>(*first_, *second_, tokenizer);
-  }
-
- private:
-  std::shared_ptr<const Constraint> first_;
-  std::shared_ptr<const Constraint> second_;
-};
-
 }  // namespace
 
 std::shared_ptr<const Constraint> either_constraint(std::shared_ptr<const Constraint> first,
                                                     std::shared_ptr<const Constraint> second) {
-  return std::make_shared<EitherConstraint>(std::move(first), std::move(second));
+  return constraint_from([first = std::move(first), second = std::move(second)](const auto& tokenizer) {
+    return std::make_unique<EitherState>(*first, *second, tokenizer);
+  });
 }
 
 }  // namespace dunnock::chat

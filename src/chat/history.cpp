@@ -6,7 +6,9 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "chat/jinja/print.h"
 #include "chat/markers.h"
+#include "chat/variables.h"
 
 namespace dunnock::chat {
 namespace {
@@ -39,6 +41,39 @@ void adapt_roles(std::vector<Message>& messages, std::string_view source) {
            "assistant's can have",
            base::printable(message.role));
     }
+  }
+}
+
+void declare_in_system(std::vector<Message>& messages, std::span<const Tool> tools) {
+  if (tools.empty()) return;
+  if (messages.empty() || messages[0].role != "system") messages.insert(messages.begin(), {.role = "system"});
+  std::string& system = messages[0].content;
+  system += system.empty() ? "You can call these tools:\n" : "\n\nYou can call these tools:\n";
+  for (const Tool& tool : tools) system.append(jinja::to_json(declaration_of(tool)).view()) += '\n';
+  system += "\nTo call one, write:\n<tool_call>\n{\"name\": NAME, \"arguments\": ARGUMENTS}\n</tool_call>";
+}
+
+void move_results_to_user(std::vector<Message>& messages) {
+  bool after_result = false;
+  for (Message& message : std::exchange(messages, {})) {
+    const bool is_result = message.role == "tool";
+    if (is_result) {
+      // Many templates insist that user and assistant take turns.
+      if (!after_result) messages.emplace_back();
+      messages.back().content +=
+          fmt::format("{}<tool_response>\n{}\n</tool_response>", after_result ? "\n" : "", message.content);
+    } else {
+      messages.push_back(std::move(message));
+    }
+    after_result = is_result;
+  }
+}
+
+void move_calls_to_text(std::vector<Message>& messages, const Notation& notation) {
+  for (Message& message : messages) {
+    if (message.tool_calls.empty()) continue;
+    if (!message.content.empty()) message.content += '\n';
+    message.content += write_calls(notation, std::exchange(message.tool_calls, {}));
   }
 }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "chat/tools/notation.h"
 #include "dunnock/chat.h"
 
 // Adapts messages to a template, which would otherwise leave parts of them out and say nothing.
@@ -15,6 +16,11 @@ namespace dunnock::chat {
 /// Turns `developer` into `system` where the template's `source` lacks it. Throws for any other role that it lacks, and
 /// for calls or thinking that are not the assistant's.
 void adapt_roles(std::vector<Message>& messages, std::string_view source);
+
+/// For a template that knows no tools: declares them in the system message, with the Hermes notation.
+void declare_in_system(std::vector<Message>& messages, std::span<const Tool> tools);
+void move_results_to_user(std::vector<Message>& messages);
+void move_calls_to_text(std::vector<Message>& messages, const Notation& notation);
 
 using Renderer = std::function<std::string(std::span<const Message>)>;
 

@@ -14,15 +14,44 @@ inline constexpr std::string_view spaces = " \t\r\n";
 
 inline bool is_space(char byte) { return spaces.find(byte) != std::string_view::npos; }
 
-/// Adds `byte` to `held`, and keeps only its longest end that is a start of `marker`, or all of it. Returns the rest.
-inline std::string hold_back(std::string& held, char byte, std::string_view marker) {
-  held += byte;
-  std::size_t certain = 0;
-  while (!marker.starts_with(std::string_view(held).substr(certain))) ++certain;
-  std::string released = held.substr(0, certain);
-  held.erase(0, certain);
-  return released;
-}
+/// The end of a streamed text, held back while it may be a marker, or whitespace that a marker would remove.
+struct HeldText {
+  std::string space = {};  ///< It comes before `held`.
+  std::string held = {};
+  bool has_text = false;        ///< Whether anything has been released.
+  bool follows_marker = false;  ///< Whether nothing has been released since a marker, which trims the text's start.
+
+  /// Takes a byte where only whitespace may come before `marker`. Returns whether that still holds.
+  bool keeps_to(std::string_view marker, char byte) {
+    (held.empty() && is_space(byte) ? space : held) += byte;
+    return marker.starts_with(held);
+  }
+
+  /// Takes a byte, and releases all that cannot be a start of `marker`. Returns whether the marker is whole.
+  bool seek(std::string_view marker, char byte, std::string& out) {
+    held += byte;
+    std::size_t certain = 0;
+    while (!marker.starts_with(std::string_view(held).substr(certain))) ++certain;
+    release(std::string_view(held).substr(0, certain), out);
+    held.erase(0, certain);
+    return held == marker;
+  }
+
+  /// Appends `bytes` to `out`, except for the whitespace at their end.
+  void release(std::string_view bytes, std::string& out) {
+    for (const char byte : bytes) {
+      if (is_space(byte)) {
+        space += byte;
+        continue;
+      }
+      if (has_text || !follows_marker) out += space;
+      space.clear();
+      out += byte;
+      has_text = true;
+      follows_marker = false;
+    }
+  }
+};
 
 inline std::vector<Token> spell(const Tokenizer& tokenizer, std::string_view text) {
   return text.empty() ? std::vector<Token>() : tokenizer.encode(text, {.at_start = false});

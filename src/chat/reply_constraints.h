@@ -4,15 +4,11 @@
 #include <memory>
 #include <optional>
 
-#include "chat/call_syntax.h"
 #include "dunnock/chat.h"
 #include "dunnock/constraint.h"
 
-/// Constraints that put a reply's markers around another constraint.
+/// Constraints that are made of other constraints.
 namespace dunnock::chat {
-
-/// The text is the markers of `syntax` around a sentence of `call`. No such sentence may be the start of another.
-std::shared_ptr<const Constraint> call_constraint(const CallSyntax& syntax, std::shared_ptr<const Constraint> call);
 
 /// The text is a sentence of `first` or of `second`.
 std::shared_ptr<const Constraint> either_constraint(std::shared_ptr<const Constraint> first,

@@ -3,9 +3,9 @@
 #include <random>
 
 #include "base/utf8.h"
-#include "chat/call_splitter.h"
 #include "chat/markers.h"
 #include "chat/thinking_splitter.h"
+#include "chat/tools/parser.h"
 #include "dunnock/chat.h"
 #include "text/utf8_stream.h"
 
@@ -18,10 +18,7 @@ class MarkerRestorer {
   MarkerRestorer(const ReplyFormat& format, std::shared_ptr<const Tokenizer> tokenizer)
       : tokenizer_(std::move(tokenizer)) {
     if (!tokenizer_) return;
-    const chat::CallSyntax syntax = chat::syntax_of(format.tools);
-    for (const std::string_view marker :
-         {std::string_view(format.thinking.open), std::string_view(format.thinking.close), syntax.open, syntax.close,
-          syntax.inner[0], syntax.inner[1]}) {
+    for (const std::string_view marker : chat::reply_markers(format.thinking, chat::notation_of(format.tools))) {
       for (const Token token : chat::spell(*tokenizer_, marker)) {
         if (tokenizer_->is_control(token)) markers_.push_back(token);
       }
@@ -84,14 +81,14 @@ std::string draw_id(std::mt19937_64& random) {
 struct ReplyParser::State {
   MarkerRestorer markers;
   chat::ThinkingSplitter thinking;
-  chat::CallSplitter calls;
+  chat::ToolCallParser calls;
   std::mt19937_64 random;
   Message message = {.role = "assistant"};
 };
 
 ReplyParser::ReplyParser(const ReplyFormat& format, std::shared_ptr<const Tokenizer> tokenizer, std::uint64_t id_seed)
     : state_(std::make_unique<State>(State{MarkerRestorer(format, std::move(tokenizer)),
-                                           chat::ThinkingSplitter(format.thinking), chat::CallSplitter(format),
+                                           chat::ThinkingSplitter(format.thinking), chat::ToolCallParser(format),
                                            std::mt19937_64(id_seed)})) {}
 
 ReplyParser::ReplyParser(ReplyParser&& other) noexcept = default;

@@ -5,12 +5,12 @@
 #include "base/fail.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
-#include "chat/call_writer.h"
 #include "chat/history.h"
 #include "chat/jinja/syntax.h"
 #include "chat/markers.h"
 #include "chat/messages.h"
 #include "chat/settings.h"
+#include "chat/tools/notation.h"
 #include "chat/variables.h"
 #include "dunnock/chat.h"
 
@@ -92,21 +92,21 @@ struct ChatTemplate::Compiled {
   ThinkingFormat thinking = find_thinking_format(source);
   bool declares_tools = reads_variable(body, "tools");
   bool writes_calls = declares_tools && source.find("tool_calls") != std::string::npos;
-  ToolFormat tool_format = declares_tools ? chat::find_tool_format(source) : ToolFormat::hermes;
+  ToolFormat tool_format = declares_tools ? chat::detect_tool_format(source) : ToolFormat::hermes;
 
   const Compiled& pick(std::span<const Tool> tools) const { return tool_use && !tools.empty() ? *tool_use : *this; }
 
   /// Whether `tag` is, or starts, a marker of thinking or of calls.
   bool is_reply_marker(std::string_view tag) const {
     const ThinkingFormat thought = thinking.close.empty() ? think_tags() : thinking;
-    const chat::CallSyntax call = chat::syntax_of(written_format());
-    const std::string_view markers[] = {thought.open, thought.close, call.open,
-                                        call.close,   call.inner[0], call.inner[1]};
-    return std::any_of(std::begin(markers), std::end(markers), [&](auto marker) { return marker.starts_with(tag); });
+    return std::ranges::any_of(chat::reply_markers(thought, notation()),
+                               [&](auto marker) { return marker.starts_with(tag); });
   }
 
-  /// How calls are written that the template would leave out.
-  ToolFormat written_format() const { return tool_format == ToolFormat::none ? ToolFormat::hermes : tool_format; }
+  /// For the calls that the template would leave out.
+  const chat::Notation& notation() const {
+    return tool_format == ToolFormat::none ? chat::hermes : chat::notation_of(tool_format);
+  }
 
   /// What the template writes around the messages of each role.
   std::string turn_frames() const {
@@ -142,14 +142,11 @@ struct ChatTemplate::Compiled {
   }
 
   void spell_out_tools(std::vector<Message>& messages, std::span<const Tool> tools) const {
-    if (!declares_tools) messages = chat::declare_in_text(messages, tools);
-    if (writes_calls) return;
-    for (Message& message : messages) {
-      if (message.tool_calls.empty()) continue;
-      if (!message.content.empty()) message.content += '\n';
-      message.content += chat::write_calls(chat::syntax_of(written_format()), message.tool_calls);
-      message.tool_calls.clear();
+    if (!declares_tools) {
+      chat::move_results_to_user(messages);
+      chat::declare_in_system(messages, tools);
     }
+    if (!writes_calls) chat::move_calls_to_text(messages, notation());
   }
 };
 

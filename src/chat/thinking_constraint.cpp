@@ -138,24 +138,14 @@ class ThinkingState final : public ConstraintState {
   std::size_t spent_ = 0;
 };
 
-class ThinkingConstraint final : public Constraint {
- public:
-  explicit ThinkingConstraint(Rules rules) : rules_(std::move(rules)) {}
-
-  std::unique_ptr<ConstraintState> start(const std::shared_ptr<const Tokenizer>& tokenizer) const override {
-    return std::make_unique<ThinkingState>(std::make_shared<const Setting>(rules_, tokenizer));
-  }
-
- private:
-  Rules rules_;
-};
-
 }  // namespace
 
 std::shared_ptr<const Constraint> thinking_constraint(ThinkingFormat format, std::optional<std::size_t> budget,
                                                       std::shared_ptr<const Constraint> answer) {
   if (format.close.empty() || (!budget && !answer)) return answer;
-  return std::make_shared<ThinkingConstraint>(Rules{std::move(format), budget, std::move(answer)});
+  return constraint_from([rules = Rules{std::move(format), budget, std::move(answer)}](const auto& tokenizer) {
+    return std::make_unique<ThinkingState>(std::make_shared<const Setting>(rules, tokenizer));
+  });
 }
 
 }  // namespace dunnock::chat

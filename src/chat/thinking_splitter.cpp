@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "chat/markers.h"
-
 namespace dunnock::chat {
 
 ThinkingSplitter::ThinkingSplitter(ThinkingFormat format) : format_(std::move(format)) {
@@ -15,9 +13,9 @@ void ThinkingSplitter::push(std::string_view bytes, Parts& parts) {
     if (phase_ == Phase::undecided) {
       decide(byte, parts);
     } else if (phase_ == Phase::thinking) {
-      think(byte, parts);
+      if (text_.seek(format_.close, byte, parts.thinking)) enter(format_.gap.empty() ? Phase::answer : Phase::gap);
     } else if (phase_ == Phase::gap && byte == rest_of_gap().front()) {
-      held_ += byte;
+      text_.held += byte;
       if (rest_of_gap().empty()) enter(Phase::answer);
     } else {
       enter(Phase::answer);
@@ -27,40 +25,23 @@ void ThinkingSplitter::push(std::string_view bytes, Parts& parts) {
 }
 
 void ThinkingSplitter::finish(Parts& parts) {
-  if (phase_ == Phase::undecided) parts.answer += space_ + held_;
-  if (phase_ == Phase::thinking) release_thinking(held_, parts);
+  if (phase_ == Phase::undecided) parts.answer += text_.space + text_.held;
+  if (phase_ == Phase::thinking) text_.release(text_.held, parts.thinking);
   enter(Phase::answer);
 }
 
 void ThinkingSplitter::decide(char byte, Parts& parts) {
-  (held_.empty() && is_space(byte) ? space_ : held_) += byte;
-  if (!format_.open.starts_with(held_)) {
+  if (!text_.keeps_to(format_.open, byte)) {
     finish(parts);
-  } else if (held_ == format_.open) {
+  } else if (text_.held == format_.open) {
     enter(Phase::thinking);
-  }
-}
-
-void ThinkingSplitter::think(char byte, Parts& parts) {
-  release_thinking(hold_back(held_, byte, format_.close), parts);
-  if (held_ == format_.close) enter(format_.gap.empty() ? Phase::answer : Phase::gap);
-}
-
-void ThinkingSplitter::release_thinking(std::string_view bytes, Parts& parts) {
-  for (const char byte : bytes) {
-    if (!is_space(byte)) {
-      parts.thinking += std::exchange(space_, {}) + byte;
-      has_thought_ = true;
-    } else if (has_thought_) {
-      space_ += byte;
-    }
   }
 }
 
 void ThinkingSplitter::enter(Phase phase) {
   phase_ = phase;
-  space_.clear();
-  held_.clear();
+  text_.space.clear();
+  text_.held.clear();
 }
 
 }  // namespace dunnock::chat

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "chat/markers.h"
 #include "dunnock/chat.h"
 
 namespace dunnock::chat {
@@ -28,22 +29,18 @@ class ThinkingSplitter {
   Phase phase() const { return phase_; }
 
   /// Whether the thinking ends with a part of the closing marker.
-  bool may_be_closing() const { return !held_.empty(); }
+  bool may_be_closing() const { return !text_.held.empty(); }
 
   /// In the gap, what is left of it.
-  std::string_view rest_of_gap() const { return std::string_view(format_.gap).substr(held_.size()); }
+  std::string_view rest_of_gap() const { return std::string_view(format_.gap).substr(text_.held.size()); }
 
  private:
   void decide(char byte, Parts& parts);
-  void think(char byte, Parts& parts);
-  void release_thinking(std::string_view bytes, Parts& parts);
   void enter(Phase phase);
 
   ThinkingFormat format_;
   Phase phase_ = Phase::answer;
-  std::string space_;  ///< Whitespace before `held_`, which a marker would remove.
-  std::string held_;   ///< The start of a marker, or of the gap.
-  bool has_thought_ = false;
+  HeldText text_ = {.follows_marker = true};  ///< It holds the start of a marker, or of the gap.
 };
 
 }  // namespace dunnock::chat

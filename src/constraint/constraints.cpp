@@ -15,6 +15,7 @@
 namespace dunnock {
 namespace {
 
+using constraint::compile;
 using constraint::Grammar;
 using constraint::Symbol;
 
@@ -56,14 +57,10 @@ class Cache {
   std::size_t steps_ = 0;
 };
 
-struct Source {
-  std::string_view name = {};  ///< What errors call it.
-  std::string_view text = {};
-  int variant = 0;  ///< Whatever else the grammar depends on.
-  bool is_json = false;
-};
+}  // namespace
 
-std::shared_ptr<const Constraint> compile(const Source& source, const std::function<Symbol(Grammar&)>& build) {
+std::shared_ptr<const Constraint> constraint::compile(const Source& source,
+                                                      const std::function<Symbol(Grammar&)>& build) {
   static Cache cache;
   if (source.text.size() > constraint::max_source_bytes) {
     fail(ErrorKind::unsupported, "{}: {} bytes are more than the limit of {}", source.name, source.text.size(),
@@ -82,8 +79,6 @@ std::shared_ptr<const Constraint> compile(const Source& source, const std::funct
   cache.add(std::move(key), compiled, steps);
   return compiled;
 }
-
-}  // namespace
 
 std::shared_ptr<const Constraint> choice_constraint(const std::vector<std::string>& choices) {
   if (choices.empty()) fail(ErrorKind::invalid_argument, "choices: there must be at least one");

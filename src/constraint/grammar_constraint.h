@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <string_view>
 
 #include "constraint/grammar.h"
 #include "dunnock/constraint.h"
@@ -10,5 +12,15 @@ namespace dunnock::constraint {
 /// The constraint for a finished grammar. With `is_json`, forced text runs on through the likely whitespace.
 /// Following a text may take `steps`.
 std::shared_ptr<const Constraint> make_constraint(Grammar grammar, bool is_json, std::size_t steps = matching_steps);
+
+struct Source {
+  std::string_view name = {};  ///< What errors call it.
+  std::string_view text = {};
+  int variant = 0;  ///< Whatever else the grammar depends on.
+  bool is_json = false;
+};
+
+/// The constraint for the grammar whose root `build` returns, or a recent one for the same source.
+std::shared_ptr<const Constraint> compile(const Source& source, const std::function<Symbol(Grammar&)>& build);
 
 }  // namespace dunnock::constraint

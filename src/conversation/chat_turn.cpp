@@ -4,11 +4,9 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
-#include "chat/call_schema.h"
 #include "chat/markers.h"
 #include "chat/reply_constraints.h"
-#include "conversation/call_grammar.h"
-#include "dunnock/constraints.h"
+#include "chat/tools/notation.h"
 #include "dunnock/conversation.h"
 
 namespace dunnock {
@@ -23,29 +21,6 @@ std::span<const Tool> callable_tools(const ChatOptions& options) {
     fail(ErrorKind::invalid_argument, "the required tool '{}' is not declared", base::printable(options.required_tool));
   }
   return {found, 1};
-}
-
-/// Throws if the tool's own schema is at fault, with the tool's name and a path within that schema.
-void check_schema(const Tool& tool) {
-  try {
-    json_schema_constraint(chat::arguments_schema(tool));
-  } catch (const Error& error) {
-    fail(error.kind(), "the tool '{}': {}", base::printable(tool.name), error.what());
-  }
-}
-
-std::shared_ptr<const Constraint> one_call_of(std::span<const Tool> tools, ToolFormat format) {
-  const chat::CallSyntax syntax = chat::syntax_of(format);
-  if (syntax.notation != chat::Notation::json) {
-    return chat::call_constraint(syntax, conversation::call_grammar(syntax.notation, tools));
-  }
-  const std::string schema = chat::call_schema(syntax, tools);
-  try {
-    return chat::call_constraint(syntax, json_schema_constraint(schema));
-  } catch (const Error&) {
-    for (const Tool& tool : tools) check_schema(tool);
-    throw;
-  }
 }
 
 }  // namespace
@@ -86,18 +61,19 @@ ReplyFormat ChatTurn::format_under(const DecodeOptions& options) const {
 
 DecodeOptions ChatTurn::constrain(DecodeOptions options) const {
   const ReplyFormat format = format_under(options);
+  const chat::Notation& notation = chat::notation_of(format_.tools);
   if (requires_call()) {
     if (options.constraint) fail(ErrorKind::invalid_argument, "a required tool call leaves no answer to constrain");
-    options.constraint = one_call_of(callable_tools(options_), format.tools);
+    options.constraint = chat::call_constraint(notation, callable_tools(options_));
   } else if (options.constraint && options_.tool_choice == ToolChoice::automatic && !options_.tools.empty()) {
     if (format.tools == ToolFormat::none) {
       fail(ErrorKind::unsupported,
            "tools cannot go with a constraint: this chat template's form of calls is not supported");
     }
-    options.constraint = chat::either_constraint(one_call_of(options_.tools, format.tools), options.constraint);
+    options.constraint = chat::either_constraint(chat::call_constraint(notation, options_.tools), options.constraint);
   }
   if (options_.tool_choice == ToolChoice::none) {
-    if (const auto marker = chat::single_token(*tokenizer_, chat::syntax_of(format_.tools).open)) {
+    if (const auto marker = chat::single_token(*tokenizer_, notation.open)) {
       options.logit_bias.emplace_back(*marker, -std::numeric_limits<float>::infinity());
     }
   }

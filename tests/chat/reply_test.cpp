@@ -138,6 +138,13 @@ TEST(ToolCalls, ThatAreBrokenStayText) {
   EXPECT_EQ(parse_cut({}, R"(<tool_call>{"name": "f"})"), R"(|<tool_call>{"name": "f"})");
 }
 
+TEST(ToolCalls, AreFoundAfterABrokenOneThatIsFullOfBrackets) {
+  std::string broken = R"(<tool_call>{"name": "f", "arguments": {"a": [)";
+  for (int i = 0; i < 100; ++i) broken += "[],";
+  const Message message = parse(with_tools(ToolFormat::hermes), {broken + R"(<tool_call>{"name": "g"})"});
+  EXPECT_EQ(summary(message), "|" + broken + "|g {}");
+}
+
 TEST(ToolCalls, LoseNoTextThatOnlyStartsLikeTheClosingMarker) {
   EXPECT_EQ(parse_cut(with_tools(ToolFormat::hermes), R"(<tool_call>{"name": "f"} </t)"), "|</t|f {}");
 }

@@ -4,9 +4,9 @@
 #include <random>
 
 #include "base/utf8.h"
-#include "chat/call_writer.h"
 #include "chat/markers.h"
 #include "chat/messages.h"
+#include "chat/tools/notation.h"
 #include "dunnock/chat.h"
 #include "dunnock/testing.h"
 #include "fuzz/fuzz.h"
@@ -52,10 +52,8 @@ Message parse_whole(const ReplyFormat& format, std::string_view text) {
 
 /// As a model writes it whose markers are control tokens. The text lags behind the tokens at random.
 Message parse_as_tokens(const ReplyFormat& format, std::string_view text) {
-  const chat::CallSyntax syntax = chat::syntax_of(format.tools);
   testing::PieceTokenizer::Options vocabulary;
-  for (const std::string_view marker : {std::string_view(format.thinking.open), std::string_view(format.thinking.close),
-                                        syntax.open, syntax.close, syntax.inner[0], syntax.inner[1]}) {
+  for (const std::string_view marker : chat::reply_markers(format.thinking, chat::notation_of(format.tools))) {
     if (!marker.empty()) vocabulary.control.emplace_back(marker);
   }
   const auto tokenizer = std::make_shared<const testing::PieceTokenizer>(vocabulary);
@@ -101,17 +99,17 @@ void check_calls(const ReplyFormat& format, const std::string& answer, const Mes
   }
   if (message.tool_calls.size() != 1) return;
 
-  const chat::CallSyntax syntax = chat::syntax_of(format.tools);
-  const std::string_view between = syntax.open.empty() ? " \t\r\n;" : chat::spaces;
+  const chat::Notation& notation = chat::notation_of(format.tools);
+  const std::string_view between = notation.open.empty() ? " \t\r\n;" : chat::spaces;
   const std::string all = without(between, answer);
   const std::string kept = without(between, message.content);
   bool explained = false;
   for (std::size_t before = 0; before <= kept.size() && all.starts_with(kept.substr(0, before)); ++before) {
     if (!all.ends_with(kept.substr(before))) continue;
     std::string_view gone = std::string_view(all).substr(before, all.size() - kept.size());
-    if (gone.ends_with(syntax.close)) gone.remove_suffix(syntax.close.size());
+    if (gone.ends_with(notation.close)) gone.remove_suffix(notation.close.size());
     const bool ends = gone.ends_with('}') || gone.ends_with(']') || gone.ends_with("</function>");
-    explained |= gone.starts_with(syntax.open) && ends;
+    explained |= gone.starts_with(notation.open) && ends;
   }
   require(explained, "text is lost around a call");
 }
@@ -132,10 +130,10 @@ std::vector<std::string> seeds() {
       R"x(60<|tool_call_start|>[f(s='it's', t="\x41\ud83d\ude00", u=None,),]<|tool_call_end|>)x",
       R"(80[TOOL_CALLS]g[CALL_ID]abcdefghi[ARGS]{})"};
   for (int form = 1; form < forms; ++form) {
-    const chat::CallSyntax syntax = chat::syntax_of(static_cast<ToolFormat>(form));
-    inputs.push_back(std::to_string(form) + "0" + chat::write_calls(syntax, calls));
-    inputs.push_back(std::to_string(form) + "2Hm</think>\n\n" + (syntax.open.empty() ? "" : "Look.\n") +
-                     chat::write_calls(syntax, {calls.data(), 1}) + " Done.");
+    const chat::Notation& notation = chat::notation_of(static_cast<ToolFormat>(form));
+    inputs.push_back(std::to_string(form) + "0" + chat::write_calls(notation, calls));
+    inputs.push_back(std::to_string(form) + "2Hm</think>\n\n" + (notation.open.empty() ? "" : "Look.\n") +
+                     chat::write_calls(notation, {calls.data(), 1}) + " Done.");
   }
   return inputs;
 }

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "chat/tools/notation.h"
+#include "constraint/regex/pattern.h"
+#include "constraint/schema/value_writer.h"
+
+namespace dunnock::chat {
+
+using constraint::Place;
+using constraint::Regex;
+using constraint::Symbol;
+using constraint::Term;
+
+/// Builds the rules for the calls of one tool, from left to right.
+class CallGrammar {
+ public:
+  /// The spellings of a string. It gets the key, where the schema names one.
+  using StringRule = std::function<Regex(const constraint::StringShape&, std::optional<std::string_view> key)>;
+  /// Links two places by the spellings of a list.
+  using ArrayRule = void (*)(CallGrammar&, const constraint::ArrayShape&, Place from, Place to);
+
+  CallGrammar(constraint::Grammar& rules, const Notation& its_notation, const Tool& its_tool, Place start);
+
+  /// Returns the place after the call.
+  Place build();
+
+  void append(std::initializer_list<Symbol> symbols);
+  /// The name and the arguments, in `frame`. The lists and objects in them are JSON. With `array`, they too are in the
+  /// notation's own style.
+  void append_call(const Frame& frame, StringRule string, ArrayRule array = nullptr);
+  /// Within `append_call`, the symbol for the values that a part of the schema allows.
+  Symbol value(Term term, std::optional<std::string_view> key = {});
+
+  void append_json_arguments();
+  const constraint::Punctuation& json_punctuation() const { return json_.punctuation; }
+
+  Regex text(std::string_view bytes) { return pool.literal_bytes(bytes); }
+  /// Turns a pattern of characters, as those below are, into a symbol.
+  Regex framed(std::string_view before, Regex inner, std::string_view after);
+  /// Throws if `name` cannot stand without quotes.
+  Regex bare_name(std::string_view name, std::string_view ends = name_ends);
+  /// The strings of `shape` that are also in `writable`.
+  Regex strings_of(const constraint::StringShape& shape, Regex writable);
+  /// The same for a notation with no escapes, where a string can neither hold its `end` nor be in `banned`.
+  Regex verbatim(const constraint::StringShape& shape, std::string_view end, Regex banned = constraint::no_text);
+
+  [[noreturn]] void refuse(std::string_view what) const;
+
+  constraint::Grammar& grammar;
+  constraint::RegexPool& pool;
+  const Notation& notation;
+  const Tool& tool;
+
+ private:
+  using Value = std::pair<Term, std::optional<std::string_view>>;
+
+  std::vector<constraint::ObjectShape> argument_shapes();
+  void write_value(const Value& value);
+  void link_members(const constraint::ObjectShape& shape, Place from, Place to);
+  Term other_members(const constraint::ObjectShape& shape);
+
+  constraint::SchemaDocument document_;
+  constraint::TermPool terms_;
+  constraint::Normalizer prover_;
+  constraint::Normalizer normalizer_;
+  constraint::ValueWriter json_;
+  Term term_;   ///< The part of the schema that is being written.
+  Place last_;  ///< After all that has been appended.
+  Frame frame_;
+  StringRule string_;
+  ArrayRule array_ = nullptr;
+  std::map<Value, Symbol> rules_;
+  std::vector<Value> unwritten_;
+};
+
+}  // namespace dunnock::chat

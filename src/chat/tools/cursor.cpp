@@ -1,0 +1,106 @@
+#include "chat/tools/cursor.h"
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+
+#include "base/utf8.h"
+#include "chat/messages.h"
+
+namespace dunnock::chat {
+namespace {
+
+constexpr int max_depth = 100;
+
+char32_t read_hex(Cursor& in, std::size_t digits) {
+  const std::string_view text = in.take(digits);
+  std::uint32_t code = 0;
+  if (std::from_chars(text.data(), text.data() + digits, code, 16).ptr != text.data() + digits) throw NoCall();
+  return code;
+}
+
+/// After a backslash. As in Python, one that starts no escape stands for itself.
+void read_escape(Cursor& in, std::string& text) {
+  constexpr std::string_view letters = "\\\"'/bfnrt";
+  constexpr std::string_view meanings = "\\\"'/\b\f\n\r\t";
+  const char letter = in.take(1)[0];
+  if (const std::size_t index = letters.find(letter); index != std::string_view::npos) {
+    text += meanings[index];
+  } else if (letter == 'x' || letter == 'U') {
+    base::append_utf8(text, read_hex(in, letter == 'x' ? 2 : 8));
+  } else if (letter == 'u') {
+    char32_t code = read_hex(in, 4);
+    if (code >> 10 == 0xD800 >> 10 && in.accept_here("\\u"))
+      code = 0x10000 + ((code & 0x3FF) << 10) + (read_hex(in, 4) & 0x3FF);
+    base::append_utf8(text, code);
+  } else {
+    text += {'\\', letter};
+  }
+}
+
+std::optional<std::string> read_string(Cursor& in) {
+  if (in.accept(gemma_quote)) return std::string(in.take_until(gemma_quote));
+  for (const std::string_view quote : {"\"", "'"}) {
+    if (in.accept(quote)) return read_quoted(in, quote[0]);
+  }
+  return {};
+}
+
+std::string_view read_word(Cursor& in) {
+  const std::string_view word = in.take_while_in("+-.0123456789EFNTaeflnorstu");
+  if (word == "true" || word == "True") return "true";
+  if (word == "false" || word == "False") return "false";
+  if (word == "null" || word == "None") return "null";
+  if (word.empty()) throw NoCall();
+  return word;  // A number, or else the JSON's parser will refuse it.
+}
+
+}  // namespace
+
+std::string read_quoted(Cursor& in, char quote, bool (*ends)(Cursor)) {
+  std::string text;
+  for (char byte = in.take(1)[0]; byte != quote || (ends != nullptr && !ends(in)); byte = in.take(1)[0]) {
+    if (byte == '\\') {
+      read_escape(in, text);
+    } else {
+      text += byte;
+    }
+  }
+  return text;
+}
+
+void read_value(Cursor& in, base::JsonWriter& out, int depth) {
+  if (depth > max_depth) throw NoCall();
+  if (const auto text = read_string(in)) {
+    out.value(*text);
+  } else if (in.accept("[")) {
+    out.begin_array();
+    in.items_until("]", [&] { read_value(in, out, depth + 1); });
+    out.end_array();
+  } else if (in.accept("{")) {
+    out.begin_object();
+    in.items_until("}", [&] {
+      const auto quoted = read_string(in);
+      out.key(quoted ? std::string_view(*quoted) : in.name(key_ends));
+      in.expect(":");
+      read_value(in, out, depth + 1);
+    });
+    out.end_object();
+  } else {
+    out.raw(read_word(in));
+  }
+}
+
+ToolCall make_call(std::string_view name, std::string_view arguments) {
+  ToolCall call{.name = std::string(name), .arguments = std::string(arguments)};
+  call.arguments = parse_arguments(call).dump();
+  return call;
+}
+
+ToolCall read_arguments_of(std::string_view name, Cursor& in) {
+  base::JsonWriter arguments;
+  read_value(in, arguments);
+  return make_call(name, arguments.text());
+}
+
+}  // namespace dunnock::chat
