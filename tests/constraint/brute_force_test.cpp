@@ -101,6 +101,26 @@ std::shared_ptr<const Constraint> compile_unless_empty(const Compile& compile, c
   }
 }
 
+TEST(BruteForce, AnchorsInLongRepetitions) {
+  static constexpr std::array atoms = {"a", "b", "a*", "^", "$", "(^|a)", "(b|$)", "(^a|b$)*"};
+  static constexpr std::array counts = {"*", "+", "{2,}", "{0,9}", "{3,12}"};
+  std::vector<std::string> texts = all_texts({"a", "b"}, 4);
+  for (std::size_t length = 8; length <= 13; ++length)
+    texts.insert(texts.end(), {repeated("a", length), repeated("ab", length)});
+  std::mt19937 random(5);
+  for (int round = 0; round < 150; ++round) {
+    std::string pattern;
+    for (const char* before : {"", "(", "", "|", ""}) (pattern += before) += pick(random, atoms);
+    (pattern += ")") += pick(random, counts);
+    if (round % 2 == 0) pattern += pick(random, atoms);
+    const Texts sentences = matches_among(texts, pattern, PCRE2_ANCHORED | PCRE2_ENDANCHORED);
+    const auto constraint = compile_unless_empty([&] { return regex_constraint(pattern); }, sentences);
+    if (!constraint) continue;
+    for (const std::string& text : texts)
+      ASSERT_EQ(accepts(constraint, text), sentences.contains(text)) << pattern << " on " << text;
+  }
+}
+
 TEST(BruteForce, RegexMasks) {
   const std::vector<std::string> texts = all_texts({"a", "b", "é"}, 5);
   // Words that split é, or start inside it, and two that are spelled alike.

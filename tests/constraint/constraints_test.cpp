@@ -113,6 +113,17 @@ TEST(Regex, ClassesAndEscapes) {
   expect_language(regex_constraint(""), {""}, {"a"});
 }
 
+TEST(Regex, AnchorsInGroupsThatRepeat) {
+  expect_language(regex_constraint("^([a-z]+($|/))*$"), {"", "a", "ab/", repeated("ab/", 30) + "c"},
+                  {"/", "a//b", "A"});
+  expect_schema(R"json({"pattern": "^([a-z]+($|/))*$"})json", {R"("usr/local/bin")"}, {R"("/usr")", R"("a\n")"});
+  expect_language(regex_constraint("((^|,)\\d){2,12}"), {"1,2", "1" + repeated(",2", 11)},
+                  {"1", "12", "1,23", "1" + repeated(",2", 12)});
+  expect_schema(R"json({"not": {"pattern": "^(a$|b|\\n)+$"}})json", {R"("ab")"}, {R"("bba")", R"("bba\n")"});
+  EXPECT_ERROR(regex_constraint("((?!ab).)*"), unsupported, "a lookahead in a long repetition");
+  EXPECT_ERROR(regex_constraint("(a|$){9}"), unsupported, "must repeat so often");
+}
+
 TEST(Regex, ErrorsNameTheColumn) {
   EXPECT_ERROR(regex_constraint("é(b"), invalid_argument, "column 2: this ( is never closed");
   EXPECT_ERROR(regex_constraint("a)"), invalid_argument, "column 2");

@@ -169,7 +169,7 @@ TOO_COMPLEX = "too large or complex"
         ("--json-schema", {"type": "object", "allOf": negated(range(32))}, TOO_COMPLEX),
         ("--json-schema", '{"minimum": 1e-401}', "only 400 digits"),
         ("--json-schema", {"multipleOf": 1234567891}, "at most 9 digits"),
-        ("--json-schema", {"items": {"enum": list(range(13))}, "uniqueItems": True}, "up to 12 values"),
+        ("--json-schema", {"pattern": "(a|$){9}"}, "must repeat so often"),
         ("--json-schema", {"pattern": "((?=a).){9}"}, "lookahead in a long repetition"),
     ],
     ids=range(11),

@@ -10,7 +10,8 @@
 namespace dunnock::constraint {
 namespace {
 
-/// A group that holds an assertion is written out once for each repetition.
+/// A group that holds a lookahead is written out once for each repetition, and one that holds an anchor once for each
+/// that must come.
 constexpr std::uint32_t max_unrolled = 8;
 
 /// A part of a pattern. What holds no assertion is `plain`, however it is built.
@@ -22,6 +23,10 @@ struct Piece {
   std::vector<Piece> parts = {};
   Counts counts = {};
 };
+
+bool looks_ahead(const Piece& piece) {
+  return piece.kind == Piece::ahead || piece.kind == Piece::not_ahead || std::ranges::any_of(piece.parts, looks_ahead);
+}
 
 class PatternParser {
  public:
@@ -64,7 +69,10 @@ class PatternParser {
     if (!counts) return body;
     scanner_.take("?");  // A lazy repetition matches the same texts.
     if (body.kind == Piece::plain) return {.regex = pool_.repeat(body.regex, counts->min, counts->max)};
-    if (counts->max > max_unrolled) refuse(start, "an anchor or lookahead in a long repetition");
+    if (counts->min > max_unrolled || (counts->max > max_unrolled && looks_ahead(body))) {
+      refuse(start,
+             looks_ahead(body) ? "a lookahead in a long repetition" : "an anchor in a group that must repeat so often");
+    }
     Piece repeated = {.kind = Piece::repetition, .counts = *counts};
     repeated.parts.push_back(std::move(body));
     return repeated;
@@ -156,14 +164,8 @@ class AssertionRemover {
         for (const Piece& part : piece.parts) united = either(united, prepend(part, rest));
         return united;
       }
-      case Piece::repetition: {
-        Rest repeated = rest;
-        for (std::uint32_t done = piece.counts.max; done-- > 0;) {
-          repeated = prepend(piece.parts[0], repeated);
-          if (done >= piece.counts.min) repeated = either(repeated, rest);
-        }
-        return repeated;
-      }
+      case Piece::repetition:
+        return prepend_repetition(piece.parts[0], piece.counts, rest);
     }
     return rest;
   }
@@ -176,6 +178,38 @@ class AssertionRemover {
   }
 
  private:
+  Rest prepend_repetition(const Piece& body, Counts counts, Rest rest) {
+    const std::uint32_t optional = counts.max == unbounded ? unbounded : counts.max - counts.min;
+    if (optional <= max_unrolled) {
+      rest = prepend_up_to(body, optional, rest);
+    } else {
+      // Of the rounds that take any text, only the first can pass a `^`, and only the last two a `$`: it may stand
+      // before a last newline.
+      const Regex middle = pool_.repeat(without_anchors(body), 0, optional == unbounded ? unbounded : optional - 3);
+      rest = prepend_up_to(body, 1, prepend_plain(middle, prepend_up_to(body, 2, rest)));
+    }
+    for (std::uint32_t i = 0; i < counts.min; ++i) rest = prepend(body, rest);
+    return rest;
+  }
+
+  Rest prepend_up_to(const Piece& body, std::uint32_t rounds, Rest rest) {
+    Rest repeated = rest;
+    while (rounds-- > 0) repeated = either(prepend(body, repeated), rest);
+    return repeated;
+  }
+
+  /// What a piece matches in the middle of a text.
+  Regex without_anchors(const Piece& piece) {
+    pool_.budget().spend(1);
+    std::vector<Regex> parts;
+    parts.reserve(piece.parts.size());
+    for (const Piece& part : piece.parts) parts.push_back(without_anchors(part));
+    if (piece.kind == Piece::sequence) return pool_.sequence(parts);
+    if (piece.kind == Piece::choice) return pool_.any_of(std::move(parts));
+    if (piece.kind == Piece::repetition) return pool_.repeat(parts[0], piece.counts.min, piece.counts.max);
+    return piece.kind == Piece::plain ? piece.regex : no_text;
+  }
+
   Rest both(Rest a, Rest b) { return {pool_.all_of({a.at_start, b.at_start}), pool_.all_of({a.later, b.later})}; }
   Rest either(Rest a, Rest b) { return {pool_.any_of({a.at_start, b.at_start}), pool_.any_of({a.later, b.later})}; }
 
