@@ -180,6 +180,14 @@ std::bitset<256> Automaton::next_bytes(State state) {
   return bytes;
 }
 
+bool Automaton::expects_distinct(State state) {
+  const std::lock_guard lock(mutex_);
+  for (std::size_t i = 0; i < reading_count(state); ++i) {
+    if (grammar_.regexes().is_within(reading(state, i).lexer, grammar_.distinct_lexemes())) return true;
+  }
+  return false;
+}
+
 bool Automaton::is_worn() {
   const std::lock_guard lock(mutex_);
   return budget().spent() > budget().limit() / 16;

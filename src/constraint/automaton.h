@@ -30,6 +30,8 @@ class Automaton {
   State after(State state, std::string_view bytes);
   bool accepts(State state);
   std::bitset<256> next_bytes(State state);
+  /// Whether a lexeme from `Grammar::distinct` may come next.
+  bool expects_distinct(State state);
   /// Sets the bits of the tokens whose bytes do not lead to `dead`.
   void allow(State state, std::span<std::uint32_t> mask);
 

@@ -45,6 +45,12 @@ Symbol Grammar::repeat(Symbol body, std::uint32_t min, std::uint32_t max) {
   return rule;
 }
 
+Symbol Grammar::distinct(Regex lexeme) {
+  const Symbol marked = regexes_.tagged(lexeme);
+  if (std::ranges::count(distinct_lexemes_, marked) == 0) distinct_lexemes_.push_back(marked);
+  return marked;
+}
+
 /// Spreads backwards from the final places. A step can be taken once its target, and the rule it calls, can end.
 std::vector<bool> Grammar::places_that_can_end(bool without_text) const {
   struct Waiter {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "constraint/limits.h"
@@ -48,6 +49,10 @@ class Grammar {
   void set_final(Place place) { places_[place].is_final = true; }
   Symbol repeat(Symbol body, std::uint32_t min, std::uint32_t max);
 
+  /// A lexeme that spells the same, and that DistinctEntries can tell from it.
+  Symbol distinct(Regex lexeme);
+  std::span<const Symbol> distinct_lexemes() const { return distinct_lexemes_; }
+
   /// Ends the building, and drops every step that cannot lead to a sentence. Returns whether there is a sentence.
   bool finish(Symbol root);
 
@@ -65,6 +70,7 @@ class Grammar {
 
   RegexPool regexes_;
   std::vector<PlaceInfo> places_;
+  std::vector<Symbol> distinct_lexemes_;
   Place start_ = 0;
   Place end_ = 0;
 };

@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "constraint/automaton.h"
+#include "constraint/distinct_entries.h"
 #include "constraint/json_layout.h"
 
 namespace dunnock::constraint {
@@ -22,9 +23,11 @@ std::optional<char> only_byte(const std::bitset<256>& bytes) {
 
 class GrammarState final : public ConstraintState {
  public:
-  GrammarState(std::shared_ptr<const Tokenizer> tokenizer, std::shared_ptr<Automaton> automaton, bool is_json)
+  GrammarState(std::shared_ptr<const Tokenizer> tokenizer, std::shared_ptr<Automaton> automaton, bool is_json,
+               bool has_distinct)
       : tokenizer_(std::move(tokenizer)), automaton_(std::move(automaton)) {
     if (is_json) layout_.emplace();
+    if (has_distinct) distinct_.emplace(*automaton_, *tokenizer_);
   }
 
   void allow(std::span<std::uint32_t> mask) override {
@@ -34,6 +37,7 @@ class GrammarState final : public ConstraintState {
     }
     try {
       automaton_->allow(state_, mask);
+      if (distinct_) distinct_->remove_repeats(mask);
     } catch (const TooComplex&) {
       give_up();
     }
@@ -76,7 +80,7 @@ class GrammarState final : public ConstraintState {
   /// Changes nothing if the bytes are not allowed.
   bool read(std::string_view bytes) {
     const Automaton::State next = automaton_->after(state_, bytes);
-    if (next == Automaton::dead) return false;
+    if (next == Automaton::dead || (distinct_ && !distinct_->read(bytes))) return false;
     state_ = next;
     length_ += bytes.size();
     if (layout_) layout_->read(bytes);
@@ -101,6 +105,7 @@ class GrammarState final : public ConstraintState {
   Automaton::State state_ = Automaton::start;
   std::size_t length_ = 0;
   std::optional<JsonLayout> layout_;
+  std::optional<DistinctEntries> distinct_;
 };
 
 class GrammarConstraint final : public Constraint {
@@ -112,7 +117,7 @@ class GrammarConstraint final : public Constraint {
     if (!tokenizer) fail(ErrorKind::invalid_argument, "a constraint needs a tokenizer");
     const std::shared_ptr<Automaton> automaton = automaton_for(Vocabulary::of(tokenizer));
     std::shared_ptr<Automaton> lent(automaton.get(), Loan{shared_, automaton});
-    return std::make_unique<GrammarState>(tokenizer, std::move(lent), is_json_);
+    return std::make_unique<GrammarState>(tokenizer, std::move(lent), is_json_, !grammar_.distinct_lexemes().empty());
   }
 
  private:

@@ -81,6 +81,7 @@ Vocabulary::Vocabulary(const Tokenizer& tokenizer) : all_sliced_((tokenizer.size
     if (std::find(ends.begin(), ends.end(), token) != ends.end()) continue;
     const auto [slice, characters] = finder.find(bytes);
     entries[slice].push_back({bytes, token, characters});
+    if (bytes.find(',') != std::string_view::npos) tokens_with_commas_.push_back(token);
     longest_bytes_ = std::max(longest_bytes_, bytes.size());
   }
   slices_.resize(entries.size());

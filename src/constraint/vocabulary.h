@@ -54,6 +54,7 @@ class Vocabulary {
   const Slice& unsliced() const { return slices_.back(); }
 
   std::span<const TrieNode> nodes() const { return nodes_; }
+  std::span<const Token> tokens_with_commas() const { return tokens_with_commas_; }
   std::size_t mask_words() const { return all_sliced_.size(); }
   std::size_t longest_bytes() const { return longest_bytes_; }
 
@@ -65,6 +66,7 @@ class Vocabulary {
 
   std::vector<Slice> slices_;
   std::vector<TrieNode> nodes_;
+  std::vector<Token> tokens_with_commas_;
   TokenBits all_sliced_;
   std::uint32_t longest_sliced_ = 0;
   std::size_t longest_bytes_ = 0;

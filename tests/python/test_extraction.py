@@ -37,6 +37,16 @@ def test_a_pydantic_class_gets_exactly_its_keys(model):
         assert list(json.loads(reply.text)) == ["product", "priority"]
 
 
+def test_a_set_has_no_repeats(model):
+    class Fruit(pydantic.BaseModel):
+        names: set[str] = pydantic.Field(min_length=3, max_length=4)
+
+    messages = [{"role": "user", "content": 'Repeat this: {"names": ["apple", "apple", "apple", "apple"]}'}]
+    names = json.loads(model.chat(messages, json_schema=Fruit, temperature=0, max_tokens=100).text)["names"]
+    assert names[0] == "apple"
+    assert len(set(names)) == len(names) >= 3
+
+
 def test_a_fraction_comes_to_an_end(model):
     fraction = {"type": "number", "minimum": 0, "maximum": 1}
     schema = {"type": "object", "properties": {"confidence": fraction}, "required": ["confidence"]}

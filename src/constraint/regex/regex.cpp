@@ -221,4 +221,9 @@ std::vector<Regex> RegexPool::matched_lexemes(Regex state) {
   return lexemes;
 }
 
+bool RegexPool::is_within(Regex state, std::span<const Regex> lexemes) const {
+  const auto parts = kind(state) == any_of_kind ? keys_[state].subspan(1) : std::span<const Regex>(&state, 1);
+  return std::ranges::any_of(parts, [&](Regex part) { return std::ranges::count(lexemes, operand(part, 1)) > 0; });
+}
+
 }  // namespace dunnock::constraint

@@ -67,6 +67,8 @@ class RegexPool {
   Regex tagged(Regex lexeme) { return tag(lexeme, lexeme); }
   /// The lexemes that have matched in a state which was reached from tagged ones.
   std::vector<Regex> matched_lexemes(Regex state);
+  /// Whether such a state is on its way through any of these lexemes.
+  bool is_within(Regex state, std::span<const Regex> lexemes) const;
 
   /// A trim expression that no text of up to `horizon` symbols can tell from `regex`, and that is the same for most
   /// values of its counts. So the states along a long repetition share one mask.

@@ -1,16 +1,11 @@
 #include <algorithm>
-#include <bit>
 #include <compare>
 
-#include "base/fail.h"
-#include "constraint/schema/scalars.h"
 #include "constraint/schema/value_writer.h"
 
 namespace dunnock::constraint {
 namespace {
 
-/// Distinct items take a place for each subset of their values.
-constexpr std::size_t max_unique_values = 12;
 constexpr std::size_t max_contains = 6;
 
 class ArrayWriter {
@@ -23,12 +18,7 @@ class ArrayWriter {
   }
 
   void write(Place start) {
-    const Regex open = writer_.punctuation.array.open;
-    if (shape_.unique && shape_.max > 1) {
-      write_distinct(grammar_.extend(start, open));
-      return;
-    }
-    grammar_.link(start, open, places_[{0, Words(shape_.contains.size())}]);
+    grammar_.link(start, writer_.punctuation.array.open, places_[{0, Words(shape_.contains.size())}]);
     places_.visit_all([this](const Progress& progress, Place place) { write_steps(progress, place); });
   }
 
@@ -101,39 +91,6 @@ class ArrayWriter {
     close(grammar_.extend(place, grammar_.repeat(item, shape_.min - std::min(shape_.min, items), max)), unbounded);
   }
 
-  /// One lexeme for each value that an item may have.
-  std::vector<Regex> item_values() {
-    std::vector<Regex> values;
-    bool listed = shape_.prefix.empty() && shape_.contains.empty();
-    bool has_numbers = false;
-    for (const Shape& shape : writer_.shapes_of(shape_.rest)) {
-      const auto lexemes = listed_lexemes(writer_.pool, shape);
-      // Two shapes might spell the same number differently.
-      listed &= lexemes && !(std::holds_alternative<NumberShape>(shape) && std::exchange(has_numbers, true));
-      if (lexemes) values.insert(values.end(), lexemes->begin(), lexemes->end());
-    }
-    sort_unique(values);
-    if (listed && values.size() <= max_unique_values) return values;
-    shape_.unique->reject(
-        fmt::format("uniqueItems can be enforced only on items from an enum of up to {} values", max_unique_values),
-        ErrorKind::unsupported);
-  }
-
-  void write_distinct(Place start) {
-    const std::vector<Regex> values = item_values();
-    PlaceMap<std::uint32_t> places(grammar_, start);
-    grammar_.link(start, empty_text, places[0]);
-    places.visit_all([&](std::uint32_t used, Place place) {
-      const auto items = static_cast<std::uint32_t>(std::popcount(used));
-      close(place, items);
-      if (items == shape_.max) return;
-      const Place before_item = after_separator(place, items);
-      for (std::size_t i = 0; i < values.size(); ++i) {
-        if ((used >> i & 1) == 0) grammar_.link(before_item, values[i], places[used | 1U << i]);
-      }
-    });
-  }
-
   ValueWriter& writer_;
   Grammar& grammar_;
   const ArrayShape& shape_;
@@ -145,7 +102,7 @@ class ArrayWriter {
 }  // namespace
 
 void write_array(ValueWriter& writer, const ArrayShape& shape, Place from, Place to) {
-  ArrayWriter(writer, shape, to).write(from);
+  shape.unique&& shape.max > 1 ? write_set(writer, shape, from, to) : ArrayWriter(writer, shape, to).write(from);
 }
 
 }  // namespace dunnock::constraint

@@ -1,8 +1,8 @@
 // An object's named properties come in their order, each at most once. Other members follow, and their names are
 // compared as decoded text, so no spelling of a named property can pass for one of them.
 //
-// Two of those other members may have the same name, and a reader then keeps only one. So each is valid by itself, and
-// only the first counts towards minProperties.
+// In the full language, two of those other members may have the same name, and a reader then keeps only one. So each is
+// valid by itself, and only the first counts towards minProperties. In the tidy one, DistinctEntries keeps them apart.
 
 #include <algorithm>
 #include <compare>
@@ -41,7 +41,7 @@ class ObjectWriter {
 
   void write(Place start) {
     const std::uint32_t all_witnesses = (1U << shape_.witnesses.size()) - 1;
-    grammar_.link(start, writer_.punctuation.object.open, places_[{0, 0, all_witnesses}]);
+    grammar_.link(start, marked(writer_.punctuation.object.open), places_[{0, 0, all_witnesses}]);
     if (max_ == unbounded) write_long_runs();
     places_.visit_all([this](const Progress& progress, Place place) {
       progress.property < shape_.properties.size() ? write_property(progress, place) : write_end(progress, place);
@@ -99,12 +99,14 @@ class ObjectWriter {
     others_ = std::move(parts);
   }
 
+  Symbol marked(Regex lexeme) { return writer_.is_tidy() && !others_.empty() ? grammar_.distinct(lexeme) : lexeme; }
+
   // Each returns the place after what it writes.
   Place write_comma(Place place, bool is_first) {
     return is_first ? place : grammar_.extend(place, writer_.punctuation.comma);
   }
   Place write_value(Place after_name, Term term) {
-    return grammar_.extend(grammar_.extend(after_name, writer_.punctuation.colon), writer_.value(term));
+    return grammar_.extend(grammar_.extend(after_name, marked(writer_.punctuation.colon)), writer_.value(term));
   }
   Place write_member(Place place, bool is_first, Regex name, Term term) {
     return write_value(grammar_.extend(write_comma(place, is_first), name), term);

@@ -40,6 +40,7 @@ class ValueWriter {
   /// The symbol for a term's values. Its rules are written by `finish`.
   Symbol value(Term term);
   void finish();
+  bool is_tidy() const { return tidier_.has_value(); }
 
   Grammar& grammar;
   RegexPool& pool;
@@ -57,6 +58,7 @@ class ValueWriter {
 
 /// Each links `from` to `to` by the JSON of a shape's values.
 void write_array(ValueWriter& writer, const ArrayShape& shape, Place from, Place to);
+void write_set(ValueWriter& writer, const ArrayShape& shape, Place from, Place to);
 void write_object(ValueWriter& writer, const ObjectShape& shape, Place from, Place to);
 
 /// The places of a rule, made as the states of a `Progress` through a container are reached.
