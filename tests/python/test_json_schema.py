@@ -87,7 +87,7 @@ def sample_answers(run, sample):
     return {tidy: run(cases_of(sample), tidy=tidy) for tidy in (False, True)}
 
 
-@pytest.mark.parametrize(("tidy", "least"), [(False, 581), (True, 552)])
+@pytest.mark.parametrize(("tidy", "least"), [(False, 583), (True, 554)])
 def test_real_schemas(sample, sample_answers, tidy, least):
     passed = 0
     for group, answer in zip(sample, sample_answers[tidy], strict=True):
@@ -289,6 +289,67 @@ def test_random_schemas(run):
     assert walks > 2000
     # Negations of containers may be narrowed, so a few valid values cannot be written.
     assert accepted > 0.99 * valid > 8000
+
+
+def test_leaving_out_what_cannot_be_enforced_only_widens(run, suite):
+    rng = random.Random(3)
+    spoilers = [{"pattern": r"(a)\1"}, {"uniqueItems": True}, {"patternProperties": {r"\ba": {"type": "null"}}}]
+
+    def spoil(schema):
+        """Puts parts that cannot be enforced into some of the schemas within `schema`."""
+        if not isinstance(schema, dict):
+            return schema
+        spoiled = dict(schema)
+        for keyword in sorted(
+            schema.keys() & {"not", "if", "then", "else", "items", "contains", "additionalProperties"}
+        ):
+            spoiled[keyword] = spoil(schema[keyword])
+        for keyword in sorted(schema.keys() & {"allOf", "anyOf", "oneOf", "prefixItems"}):
+            spoiled[keyword] = [spoil(part) for part in schema[keyword]]
+        return spoiled | rng.choice(spoilers) if rng.random() < 0.4 else spoiled
+
+    def instances():
+        # Python's patterns take in more than ECMAScript's, on a newline and beyond ASCII.
+        return [value for value in (random_value(rng, 1) for _ in range(30)) if "\\" not in json.dumps(value)]
+
+    cases = [(spoil(random_schema(rng)), instances()) for _ in range(400)]
+    cases += [(g["schema"], [t["data"] for t in g["tests"] if t["valid"]]) for g in suite if "uneval" in g["file"]]
+    spelled = [(schema, [s for value in values for s in spellings(value)]) for schema, values in cases]
+    answers = zip(cases, run(spelled, tidy=False), run(spelled, tidy=False, lenient=True), strict=True)
+    mended = valid = refused = 0
+    for (schema, values), strict, lenient in answers:
+        if "error" not in strict:
+            continue
+        validator = validator_for(schema)
+        if "error" in lenient:
+            assert "no text can satisfy" in lenient["error"], json.dumps(schema)
+            assert not any(map(validator.is_valid, values)), json.dumps(schema)
+            continue
+        mended += 1
+        verdicts = iter(lenient["accepted"])
+        for value in values:
+            accepted = any(list(itertools.islice(verdicts, len(spellings(value)))))
+            valid += validator.is_valid(value)
+            refused += not accepted
+            assert accepted or not validator.is_valid(value), f"{json.dumps(value)} under {json.dumps(schema)}"
+    assert mended > 150
+    assert valid > 2000
+    assert refused > 500
+
+
+def test_walks_through_sets(run):
+    items = [
+        {"type": "string", "maxLength": 1, "pattern": "^[ab\\né😀]*$"},
+        {"type": "string", "pattern": "^a{0,3}$"},
+        {"type": "integer", "minimum": -2, "maximum": 11},
+        {"type": "number", "minimum": 0, "maximum": 2, "multipleOf": 0.5},
+        {"type": ["boolean", "null"]},
+        {"enum": [1, 10, 100, 1.5, "1", "", "é", None]},
+    ]
+    schemas = [{"type": "array", "items": i, "uniqueItems": True, "minItems": n} for i in items for n in (0, 3)]
+    for vocabulary in ["gpt-2", "llama-spm"]:
+        answers = run([(schema, []) for schema in schemas], walks=20, vocabulary=vocabulary)
+        assert [check_walks(s, a["walks"]) for s, a in zip(schemas, answers, strict=True)] == [20] * len(schemas)
 
 
 def test_tidying_random_schemas_keeps_them_valid_and_empties_none(run):

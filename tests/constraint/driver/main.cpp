@@ -4,6 +4,7 @@
 // place of "schema". Its answer is {"error": MESSAGE} or {"accepted": [BOOL...], "walks": [TEXT...], "seconds": N},
 // with the walks that came to an end and the processor time. A dead end is fatal. A request may also have "tidy":
 // false, and "digits": true for walks that take a digit wherever they may, and give an error if a number does not end.
+// With "lenient": true, what cannot be enforced is left out.
 
 #include <bit>
 #include <ctime>
@@ -18,6 +19,7 @@
 #include "base/json.h"
 #include "base/json_writer.h"
 #include "base/utf8.h"
+#include "constraint/schema/enforceable.h"
 #include "dunnock/constraints.h"
 #include "formats/gguf.h"
 #include "text/load.h"
@@ -27,7 +29,9 @@ namespace {
 
 std::shared_ptr<const Constraint> compile(const base::Json& request) {
   if (const auto schema = request.find("schema")) {
-    return json_schema_constraint(schema->as_string(), {.tidy = request.get("tidy", true)});
+    const JsonSchemaOptions options = {.tidy = request.get("tidy", true)};
+    if (!request.get("lenient", false)) return json_schema_constraint(schema->as_string(), options);
+    return json_schema_constraint(constraint::enforceable_part(schema->as_string()).schema, options);
   }
   if (const auto pattern = request.find("regex")) return regex_constraint(pattern->as_string());
   if (const auto grammar = request.find("grammar")) return grammar_constraint(grammar->as_string());

@@ -1,4 +1,5 @@
 #include "base/json.h"
+#include "constraint/schema/enforceable.h"
 #include "constraint/schema/json_grammar.h"
 #include "fuzz/constraint_walk.h"
 
@@ -30,6 +31,9 @@ std::vector<std::string> seeds() {
       R"({"type":"object","patternProperties":{"^a":{"maxLength":2}},"propertyNames":{"maxLength":3},"additionalProperties":false})",
       R"({"type":"array","prefixItems":[{"type":"null"},true],"contains":{"type":"boolean"},"minContains":1,"maxContains":2})",
       R"({"type":"array","items":{"enum":[1,"a",false]},"uniqueItems":true})",
+      R"({"type":"array","items":{"type":["string","integer"],"pattern":"^(a($|\\n))*$","maximum":2},"uniqueItems":true,"minItems":2})",
+      R"({"type":"object","propertyNames":{"enum":["a","ab","é"]},"additionalProperties":{"const":0}})",
+      R"({"oneOf":[{"type":"array","uniqueItems":true},{"not":{"$ref":"a"}}],"patternProperties":{"(":{}}})",
       R"({"type":"object","if":{"required":["a"]},"then":{"maxProperties":1},"else":{"minProperties":1}})",
       R"({"type":"object","dependentRequired":{"a":["b"]},"dependentSchemas":{"b":{"not":{"additionalProperties":{"type":"null"}}}}})",
       R"({"$id":"http://a/b/c","$ref":"../d#x","$defs":{"a":{"$id":"/d","$anchor":"x","type":"array","items":{"$ref":"b/c"}}}})",
@@ -39,8 +43,13 @@ std::vector<std::string> seeds() {
 
 void run(std::string_view input) {
   const JsonSchemaOptions options = {.max_whitespace = input.size() % 2 == 0 ? 0 : 2, .tidy = input.size() % 3 != 0};
-  const auto build = [&](constraint::Grammar& grammar) { return add_json_schema(grammar, input, options); };
-  for (const std::string& text : sentences_of(input, true, build)) require(is_json(text), "a sentence is not JSON");
+  const auto compile = [&](const std::string& schema) {
+    const auto build = [&](constraint::Grammar& grammar) { return add_json_schema(grammar, schema, options); };
+    for (const std::string& text : sentences_of(schema, true, build)) require(is_json(text), "a sentence is not JSON");
+  };
+  for (const std::string& line : constraint::enforceable_part(input, compile).left_out) {
+    require(line.find('\n') == std::string::npos, "a note has several lines");
+  }
 }
 
 }  // namespace dunnock::fuzz
