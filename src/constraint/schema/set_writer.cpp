@@ -21,7 +21,7 @@ std::uint64_t count_texts(RegexPool& pool, Regex regex, std::uint64_t enough) {
   for (std::map<Regex, std::uint64_t> starts = {{regex, 1}}; !starts.empty();) {
     std::map<Regex, std::uint64_t> longer;
     std::uint64_t going_on = 0;
-    for (const auto [state, count] : starts) {
+    for (const auto& [state, count] : starts) {
       if (pool.matches_empty(state)) ended += count;
       pool.budget().spend(4 * (1 + pool.edges(state).size()));
       for (const Edge& edge : pool.edges(state)) {
