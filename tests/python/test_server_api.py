@@ -306,6 +306,21 @@ def test_a_required_call_fits_its_schema_and_can_be_answered(client):
     assert [(c.function.name, c.function.arguments) for c in choice.message.tool_calls] == [("clock", "{}")]
 
 
+def test_tools_beside_a_format_give_a_call_or_the_json(server, client):
+    tools = [{"type": "function", "function": {"name": "weather", "parameters": CITY, "strict": True}}]
+    fields = {"tools": tools, "max_completion_tokens": 400} | schema_format({"enum": [[1], [2]]})
+
+    def reply(favoured):
+        (token,) = server.json("/tokenize", {"prompt": favoured})["tokens"]
+        return chat(client, logit_bias={token: 100}, **fields).choices[0]
+
+    answered, called = reply("["), reply("<")
+    assert (answered.finish_reason, answered.message.tool_calls) == ("stop", None)
+    assert json.loads(answered.message.content) in ([1], [2])
+    assert (called.finish_reason, called.message.content) == ("tool_calls", None)
+    jsonschema.validate(json.loads(called.message.tool_calls[0].function.arguments), CITY)
+
+
 def allowing(mode, name):
     tools = [{"type": "function", "function": {"name": name}}]
     return {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": tools}}
@@ -398,7 +413,7 @@ def schema_format(schema):
         ("/v1/chat/completions", {"verbosity": "low"}, "'verbosity'"),
         ("/v1/chat/completions", {"tool_choice": "any"}, "tool_choice names 'any'"),
         ("/v1/chat/completions", {"tools": [{"function": {"name": "f", "strict": True}}]}, "strict"),
-        ("/v1/chat/completions", {"tools": TOOLS} | schema_format(CITY), "tool_choice to be none"),
+        ("/v1/chat/completions", {"tools": [{"function": {"name": "f"}, "strict": True}]}, "strict"),
         ("/v1/chat/completions", {"logprobs": True, "top_logprobs": 21}, "'top_logprobs' must be from 0 to 20"),
         ("/v1/score", {"targets": ["a"] * 16385}, "at most 16384"),
         ("/v1/score", {"targets": "a"}, "'targets' must be a list"),

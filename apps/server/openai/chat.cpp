@@ -117,12 +117,11 @@ class ChatResponder final : public Envelope {
   std::vector<Choice> choices_;
 };
 
-/// A reply that may or may not be a call is not constrained, so it can keep no promise about its form.
-void check_free_choice(const Json& tools, bool constrained) {
+/// Nothing is enforced on a reply that is free to be any text or a call, so it can keep no promise about its form.
+void check_not_strict(const Json& tools) {
   for (const Json& tool : tools.items()) {
-    if (constrained) refuse("tools", "and a constraint on the answer need tool_choice to be none");
-    if (tool.get("function").value_or(tool).get("strict", false)) {
-      refuse("tools", "can be strict only if tool_choice is required or one function");
+    if (tool.get("strict", false) || tool.get("function").value_or(tool).get("strict", false)) {
+      refuse("tools", "can be strict only if tool_choice is required or one function, or beside a response_format");
     }
   }
 }
@@ -145,9 +144,8 @@ void answer_chat(Service& service, Exchange& exchange) {
 
   Request request = fields.request();
   if (request.decode.top_logprobs > 0 && !request.decode.logprobs) refuse("top_logprobs", "needs logprobs to be true");
-  if (request.chat.tool_choice == ToolChoice::automatic) {
-    fields.read("tools", [&](const Json& tools) { check_free_choice(tools, request.decode.constraint != nullptr); });
-  }
+  if (request.chat.tool_choice == ToolChoice::automatic && !request.decode.constraint)
+    fields.read("tools", check_not_strict);
   auto responder = std::make_unique<ChatResponder>(service, exchange, fields, request);
   const Json messages = fields.require("messages");
   fields.finish();
