@@ -302,7 +302,8 @@ struct HttpServer::State {
 
 HttpServer::HttpServer(const std::string& host, std::uint16_t port) : state_(std::make_unique<State>()) {
   error_code cause;
-  for (const auto& choice : tcp::resolver(state_->io).resolve(host, std::to_string(port), {}, cause)) {
+  tcp::resolver resolver(state_->io);
+  for (const auto& choice : resolver.resolve(host, std::to_string(port), tcp::resolver::numeric_service, cause)) {
     try {
       state_->acceptor = tcp::acceptor(state_->io, choice.endpoint());
       state_->bound = state_->acceptor.local_endpoint();
