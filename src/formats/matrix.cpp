@@ -64,16 +64,21 @@ void Matrix::read_rows(std::size_t first, std::size_t count, float* values) cons
 }
 
 void Matrix::encode(TensorType target, std::byte* stored) const {
+  const Matrix own = in_memory();
+  const std::size_t row_bytes = stored_bytes(target, columns);
   if (target == type && !transposed) {
-    const Matrix own = in_memory();
-    const std::size_t row_bytes = stored_bytes(type, columns);
     for (std::size_t row = 0; row < rows; ++row)
       std::copy_n(own.data + row * stride, row_bytes, stored + row * row_bytes);
     return;
   }
-  std::vector<float> values(rows * columns);
-  read_rows(0, rows, values.data());
-  quantize(target, values.data(), values.size(), stored);
+  // Few rows at a time, so that their floats stay in the cache.
+  const std::size_t step = transposed ? 32 : 1;
+  std::vector<float> values(step * columns);
+  for (std::size_t row = 0; row < rows; row += step) {
+    const std::size_t count = std::min(step, rows - row);
+    own.read_rows(row, count, values.data());
+    quantize(target, values.data(), count * columns, stored + row * row_bytes);
+  }
 }
 
 Matrix Matrix::in_memory() const {

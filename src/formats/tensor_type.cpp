@@ -64,53 +64,6 @@ constexpr auto known_types = [] {
   return types;
 }();
 
-// The float types, as blocks of one value.
-struct BlockF32 {
-  static constexpr std::size_t values = 1;
-  float x;
-};
-struct BlockF16 {
-  static constexpr std::size_t values = 1;
-  Half d;
-};
-struct BlockBF16 {
-  static constexpr std::size_t values = 1;
-  std::uint16_t bits;
-};
-
-/// Calls `visit` with an empty block of `type`.
-template <class Visitor>
-void with_block(TensorType type, Visitor visit) {
-  switch (type) {
-    case TensorType::f32:
-      return visit(BlockF32());
-    case TensorType::f16:
-      return visit(BlockF16());
-    case TensorType::bf16:
-      return visit(BlockBF16());
-    case TensorType::q4_0:
-      return visit(BlockQ4_0());
-    case TensorType::q4_1:
-      return visit(BlockQ4_1());
-    case TensorType::q5_0:
-      return visit(BlockQ5_0());
-    case TensorType::q5_1:
-      return visit(BlockQ5_1());
-    case TensorType::q8_0:
-      return visit(BlockQ8_0());
-    case TensorType::q4_k:
-      return visit(BlockQ4_K());
-    case TensorType::q5_k:
-      return visit(BlockQ5_K());
-    case TensorType::q6_k:
-      return visit(BlockQ6_K());
-    case TensorType::iq4_nl:
-      return visit(BlockIQ4_NL());
-    case TensorType::iq4_xs:
-      return visit(BlockIQ4_XS());
-  }
-}
-
 bool is_finite(Half half) { return (half.bits & 0x7C00U) != 0x7C00U; }
 bool is_finite(const BlockF32& b) { return std::isfinite(b.x); }
 bool is_finite(const BlockBF16& b) { return std::isfinite(base::bfloat_to_float(b.bits)); }

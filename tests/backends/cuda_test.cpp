@@ -197,6 +197,19 @@ TEST_F(Cuda, NamesTheLayersThatItLacks) {
   model.layer_embedding.reset();
   model.logit_cap = 0;
   EXPECT_ERROR(make_executor(model, {}), unsupported, "recurrent layers");
+  model = test::random_model();
+  model.logit_cap = 4;
+  EXPECT_ERROR(make_executor(model, {}), unsupported, "capped logits");
+  model.layers[1].output_scale = 2;
+  model.logit_cap = 0;
+  EXPECT_ERROR(make_executor(model, {}), unsupported, "a scale on its layers' outputs");
+  auto& attention = std::get<models::Attention>(model.layers[1].mixer);
+  attention.kv_source = 0;
+  EXPECT_ERROR(make_executor(model, {}), unsupported, "layers that share keys and values");
+  attention.gated = true;
+  EXPECT_ERROR(make_executor(model, {}), unsupported, "gated attention");
+  attention.value_norm = model.final_norm;
+  EXPECT_ERROR(make_executor(model, {}), unsupported, "a norm on its values");
   EXPECT_ERROR(make_executor(test::random_model({.head_width = 258}), {}), unsupported, "heads wider than 256");
 }
 

@@ -7,6 +7,7 @@
 #include "backends/cpu/cpu.h"
 #include "backends/executors.h"
 #include "backends/reference.h"
+#include "backends/shared/kv_cache.h"
 #include "support/errors.h"
 #include "support/random_model.h"
 
@@ -237,6 +238,24 @@ TEST_P(KvCache, AWindowReleasesOldPagesAndALongRewindStartsOver) {
     EXPECT_EQ(copy->size(), kept);
     EXPECT_EQ(feed(*executor, *copy, std::span(tokens).subspan(copy->size())).back(), expected);
   }
+}
+
+TEST_P(KvCache, WhereEveryLayerHasAWindowNothingGrowsWithTheSequence) {
+  test::RandomModel shape = small;
+  shape.layers = 1;
+  shape.window = 70;
+  const auto executor = make_executor(random_model(shape), {});
+  const std::vector<Token> tokens = random_tokens(on_cpu() ? 6400 : 640);
+  const auto sequence = executor->new_sequence();
+  Bits last;
+  for (std::size_t first = 0; first < tokens.size(); first += 160) {
+    last = feed(*executor, *sequence, std::span(tokens).subspan(first, 160)).back();
+    // The window and the margin for rewinds, with a part of a page at either end.
+    ASSERT_LE(dynamic_cast<PagedSequence&>(*sequence).tables()[0].pages.size(), 7U);
+  }
+  sequence->truncate(tokens.size() - 200);
+  ASSERT_EQ(sequence->size(), tokens.size() - 200);
+  EXPECT_EQ(feed(*executor, *sequence, std::span(tokens).last(200), 33).back(), last);
 }
 
 TEST_P(KvCache, SavesOnlyWhatTheTokensDecideAndLoadsIt) {

@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <string>
 
@@ -30,7 +29,7 @@ class Products : public testing::TestWithParam<TensorType> {
     packed = packed_shape(source, GetParam());
     memory = base::Memory(packed.bytes());
     packed.data = memory.data();
-    pack(source, packed, 0, packed.groups());
+    pack(source, 0, packed, 0, packed.groups());
   }
 
   /// At least `columns`, in whole blocks.
@@ -39,7 +38,7 @@ class Products : public testing::TestWithParam<TensorType> {
   }
 
   std::vector<float> multiply(Machine& machine, const std::vector<float>& x, std::size_t tokens) {
-    const std::array matrices = {static_cast<const PackedMatrix*>(&packed)};
+    const Matrices matrices(&packed, 1);
     input.reset(tokens, matrices);
     for (std::size_t token = 0; token < tokens; ++token)
       input.set(machine.rows, token, 0, packed.columns, &x[token * packed.columns]);

@@ -21,6 +21,13 @@ class Rows {
     storage_.reserve((tokens + spare_tokens) * stride_);
   }
 
+  /// Moves the rows that `kept` lists, in ascending order, to the top.
+  void keep(std::span<const std::size_t> kept) {
+    for (std::size_t row = 0; row < kept.size(); ++row) {
+      if (row != kept[row]) std::copy_n((*this)[kept[row]], stride_, (*this)[row]);
+    }
+  }
+
   T* operator[](std::size_t token) const { return storage_.data() + token * stride_; }
   std::size_t stride() const { return stride_; }
 
@@ -29,17 +36,15 @@ class Rows {
   std::size_t stride_ = 0;
 };
 
-using Matrices = std::span<const PackedMatrix* const>;
-
 /// The input of some matrices, in the forms that they take: floats, quantized blocks, or both.
 class Activations {
  public:
   void reset(std::size_t tokens, Matrices readers) {
     tokens_ = tokens;
-    has_blocks_ = std::any_of(readers.begin(), readers.end(), [](auto* matrix) { return matrix->quantized(); });
-    has_floats_ = std::any_of(readers.begin(), readers.end(), [](auto* matrix) { return !matrix->quantized(); });
-    if (has_blocks_) blocks_.reset(tokens, readers[0]->columns / block_columns);
-    if (has_floats_) floats_.reset(tokens, readers[0]->columns);
+    has_blocks_ = std::ranges::any_of(readers, &PackedMatrix::quantized);
+    has_floats_ = !std::ranges::all_of(readers, &PackedMatrix::quantized);
+    if (has_blocks_) blocks_.reset(tokens, readers[0].columns / block_columns);
+    if (has_floats_) floats_.reset(tokens, readers[0].columns);
   }
 
   /// Sets `count` columns from `first` on, which is a multiple of 32.

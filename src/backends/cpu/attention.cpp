@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <new>
 
-#include "backends/cpu/norm.h"
 #include "backends/cpu/projection.h"
 #include "backends/shared/fault.h"
 
@@ -21,15 +20,15 @@ Span visible_from(const AttentionLayer& layer, const Slot& slot) {
   return {store.groups[store.layers[layer.index].group].first_visible(slot.position), slot.position + 1};
 }
 
-void place_head(const RowKernels& kernels, const AttentionLayer& layer, const std::optional<models::Norm>& norm,
-                std::size_t slot, float* head) {
+void norm_and_rope(const RowKernels& kernels, const AttentionLayer& layer, const std::optional<models::Norm>& norm,
+                   std::size_t slot, float* head) {
   if (norm) normalize(kernels, *norm, head, head);
-  if (layer.rotation != nullptr) layer.rotation->apply(kernels, slot, head);
+  if (layer.rope != nullptr) layer.rope->apply(kernels, slot, head);
 }
 
 }  // namespace
 
-void remember(Machine& machine, const AttentionLayer& layer) {
+void write_kv(Machine& machine, const AttentionLayer& layer) {
   const models::Attention& settings = layer.settings;
   const std::size_t width = settings.head_width;
   machine.each_token(layer.slots.size(), [&](std::size_t index, std::size_t /*thread*/) {
@@ -37,11 +36,11 @@ void remember(Machine& machine, const AttentionLayer& layer) {
     float* keys = layer.projected[index] + padded(settings.heads * query_stride(settings));
     float* values = keys + padded(settings.kv_heads * width);
     for (std::size_t head = 0; head < settings.kv_heads; ++head) {
-      place_head(machine.rows, layer, settings.key_norm, index, keys + head * width);
+      norm_and_rope(machine.rows, layer, settings.key_norm, index, keys + head * width);
       if (settings.value_norm)
         normalize(machine.rows, *settings.value_norm, values + head * width, values + head * width);
       Half* page = slot.sequence->head_page(layer.index, head, slot.position / page_tokens);
-      if (!machine.attention.remember(keys + head * width, values + head * width, width, slot.position % page_tokens,
+      if (!machine.attention.write_kv(keys + head * width, values + head * width, width, slot.position % page_tokens,
                                       page)) {
         backends::report({backends::Fault::Kind::outside_f16, static_cast<backends::Part>(layer.index)});
       }
@@ -50,7 +49,7 @@ void remember(Machine& machine, const AttentionLayer& layer) {
 }
 
 /// One thread's work on one block.
-class Attender::Work {
+class PagedAttention::Work {
  public:
   Work(Machine& machine, std::size_t thread, const AttentionLayer& layer, std::span<const std::size_t> wanted,
        const Block& block)
@@ -58,9 +57,9 @@ class Attender::Work {
         layer_(layer),
         slots_(wanted.subspan(block.first, block.tokens)),
         block_(block),
-        sharing_(layer.settings.heads / layer.settings.kv_heads),
+        gqa_ratio_(layer.settings.heads / layer.settings.kv_heads),
         width_(layer.settings.head_width),
-        rows_(block.tokens * sharing_),
+        rows_(block.tokens * gqa_ratio_),
         size_(part_size(layer, block)),
         sums_(machine.scratch(thread, 3 * size_)),
         queries_(sums_ + 2 * size_),
@@ -74,10 +73,10 @@ class Attender::Work {
 
   void prepare_queries() {
     for (std::size_t row = 0; row < rows_; ++row) {
-      const std::size_t slot = slots_[row / sharing_];
+      const std::size_t slot = slots_[row / gqa_ratio_];
       float* query = queries_ + row * padded(width_);
       std::fill(std::copy_n(projected_query(row), width_, query), query + padded(width_), 0.0F);
-      place_head(machine_.rows, layer_, layer_.settings.query_norm, slot, query);
+      norm_and_rope(machine_.rows, layer_, layer_.settings.query_norm, slot, query);
       machine_.rows.scale(query, layer_.settings.scale, width_);
       new (visible_ + row) Span(visible_from(layer_, layer_.slots[slot]));
     }
@@ -103,25 +102,24 @@ class Attender::Work {
       machine_.attention.merge(sums_, part_of(segment, sums_ + size_), rows_, padded(width_));
     }
     for (std::size_t row = 0; row < rows_; ++row) {
-      float* result = output[block_.first + row / sharing_] + head_of(row) * width_;
+      float* result = output[slots_[row / gqa_ratio_]] + head_of(row) * width_;
       machine_.attention.finish(sums_ + row * (size_ / rows_), width_, result);
       if (layer_.settings.gated) machine_.rows.gate(result, projected_query(row) + width_, width_);
     }
   }
 
  private:
-  std::size_t head_of(std::size_t row) const { return block_.kv_head * sharing_ + row % sharing_; }
+  std::size_t head_of(std::size_t row) const { return block_.kv_head * gqa_ratio_ + row % gqa_ratio_; }
 
   const float* projected_query(std::size_t row) const {
-    const std::size_t token = layer_.settings.kv_source ? block_.first + row / sharing_ : slots_[row / sharing_];
-    return layer_.projected[token] + head_of(row) * query_stride(layer_.settings);
+    return layer_.projected[block_.first + row / gqa_ratio_] + head_of(row) * query_stride(layer_.settings);
   }
 
   Machine& machine_;
   const AttentionLayer& layer_;
   std::span<const std::size_t> slots_;
   const Block& block_;
-  std::size_t sharing_;
+  std::size_t gqa_ratio_;
   std::size_t width_;
   std::size_t rows_;
   std::size_t size_;
@@ -130,10 +128,10 @@ class Attender::Work {
   Span* visible_;
 };
 
-void Attender::attend(Machine& machine, const AttentionLayer& layer, std::span<const std::size_t> wanted,
-                      Rows<float>& output) {
+void PagedAttention::attend(Machine& machine, const AttentionLayer& layer, std::span<const std::size_t> wanted,
+                            Rows<float>& output) {
   const models::Attention& settings = layer.settings;
-  output.reset(wanted.size(), settings.heads * settings.head_width);
+  output.reset(layer.slots.size(), settings.heads * settings.head_width);
   const auto slot = [&](std::size_t i) -> const Slot& { return layer.slots[wanted[i]]; };
   const std::size_t block_tokens = base::divide_up(block_rows, settings.heads / settings.kv_heads);
 

@@ -6,8 +6,7 @@
 
 #include "backends/cpu/activations.h"
 #include "backends/cpu/machine.h"
-#include "backends/cpu/rotation.h"
-#include "backends/cpu/slot.h"
+#include "backends/cpu/rope.h"
 
 namespace dunnock::cpu {
 
@@ -15,19 +14,18 @@ namespace dunnock::cpu {
 struct AttentionLayer {
   std::size_t index;
   const models::Attention& settings;
-  const Rotation* rotation;  ///< Or null.
+  const RopeTable* rope;  ///< Or null.
   std::span<const Slot> slots;
-  /// Each slot's queries, keys and values, as `project` lays them out. A layer that shares another's keys and values
-  /// has queries alone, and only for the wanted slots.
+  /// Queries, keys and values as `project` lays them out: of every slot for `write_kv`, and of the wanted for `attend`.
   const Rows<float>& projected;
 };
 
 /// Writes every slot's keys and values into its sequence's pages.
-void remember(Machine& machine, const AttentionLayer& layer);
+void write_kv(Machine& machine, const AttentionLayer& layer);
 
-class Attender {
+class PagedAttention {
  public:
-  /// Row i of `output` gets the attention of slot `wanted[i]`. These are in ascending order.
+  /// Writes each wanted slot's attention to that slot's row of `output`. They are in ascending order.
   void attend(Machine& machine, const AttentionLayer& layer, std::span<const std::size_t> wanted, Rows<float>& output);
 
  private:

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/norm.h"
 #include "backends/cpu/projection.h"
 #include "backends/cpu/recurrent.h"
 #include "base/math.h"
@@ -39,9 +38,9 @@ class HeadWork {
                                1 / std::sqrt(width));
       machine_.rows.set_length(convolved(slot, key_, mixer_.key_width), mixer_.key_width, 1e-6F, 1);
     }
-    const std::size_t sharing = mixer_.value_heads / mixer_.key_heads;
-    for (std::size_t i = 0; i < sharing; ++i) {
-      const std::size_t head = mixer_.tiled ? i * mixer_.key_heads + key_head_ : key_head_ * sharing + i;
+    const std::size_t group_size = mixer_.value_heads / mixer_.key_heads;
+    for (std::size_t i = 0; i < group_size; ++i) {
+      const std::size_t head = mixer_.tiled ? i * mixer_.key_heads + key_head_ : key_head_ * group_size + i;
       for (std::size_t slot = slots.begin; slot < slots.end; ++slot) prepare(slot, head);
       apply(slots, head);
       for (std::size_t slot = slots.begin; slot < slots.end; ++slot) finish(slot, head);
@@ -56,15 +55,15 @@ class HeadWork {
     return x;
   }
 
-  /// Turns the head's step into its fade, and its strength into a share.
+  /// Turns the head's step into its decay, and its strength into a share.
   void prepare(std::size_t slot, std::size_t head) const {
     convolved(slot, values_ + head * mixer_.value_width, mixer_.value_width);
     float& step = layer_.projected[slot][steps_ + head];
     float& strength = layer_.projected[slot][strengths_ + head];
     const double exponent = mixer_.rates[head] * softplus(step + mixer_.step_bias[head]);
-    // An infinity would pass as a fade or a share of 0 or 1.
+    // An infinity would pass as a decay or a share of 0 or 1.
     const bool sound = std::isfinite(step + mixer_.step_bias[head] + mixer_.rates[head] + strength);
-    // A smaller fade would fill the matrix with denormals, which are slow.
+    // A smaller decay would fill the matrix with denormals, which are slow.
     step = exponent < -40 ? 0 : static_cast<float>(base::exp(exponent));
     strength = sound ? static_cast<float>(1 / (1 + base::exp(-strength))) : std::nanf("");
   }
@@ -79,7 +78,7 @@ class HeadWork {
         .stride = layer_.projected.stride(),
         .queries = row + query_,
         .keys = row + key_,
-        .fades = row + steps_ + head,
+        .decays = row + steps_ + head,
         .strengths = row + strengths_ + head,
         .values = row + values_ + head * mixer_.value_width,
         .from = layer_.slots[slots.begin].state_before + matrix,

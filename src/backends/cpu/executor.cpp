@@ -1,10 +1,13 @@
 #include <algorithm>
-#include <string>
+#include <cstring>
+#include <string_view>
 
 #include "backends/cpu/cpu.h"
-#include "backends/cpu/host_pages.h"
 #include "backends/cpu/pass.h"
+#include "backends/cpu/projection.h"
+#include "backends/cpu/recurrent.h"
 #include "backends/shared/paged_executor.h"
+#include "base/memory.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -12,58 +15,58 @@ namespace {
 // Change this with any change to the bits of the KV cache or to its layout: saved sessions then compute theirs again.
 constexpr std::string_view arithmetic_version = "cpu-1";
 
-class CpuExecutor final : public backends::PagedExecutor {
+/// Pages in the layout that the attention kernels read.
+class HostPages final : public backends::PageMemory {
  public:
-  CpuExecutor(const models::Description& model, const Options& options, base::Isa isa)
-      : PagedExecutor(model, host_pages(), options.state_budget),
-        machine_(options.thread_count(), isa),
-        weights_(model, options, machine_.pool),
-        pass_(machine_, weights_),
-        info_{
-            .vocabulary_size = weights_.head.rows,
-            .trained_context = model.trained_context,
-            .arithmetic = options.arithmetic(arithmetic_version),
-            .isa = std::string(base::isa_name(isa)),
-            .threads = machine_.pool.size(),
-            .weight_bytes = weights_.bytes,
-            .fork_bytes = store().fork_bytes(),
-        } {}
+  // Huge pages are quicker to take and to read through.
+  std::shared_ptr<std::byte> allocate(std::size_t bytes) const override {
+    const auto memory = std::make_shared<base::Memory>(bytes, base::Memory::Pages::huge);
+    return {memory, memory->data()};
+  }
 
-  const ExecutorInfo& info() const override { return info_; }
+  void copy(void* to, const void* from, std::size_t bytes) const override { std::memcpy(to, from, bytes); }
 
- private:
-  void compute(std::span<Run> batch) override {
-    slots_.clear();
-    for (const Run& run : batch) add_slots(run);
-    // Passes of equal size, so that none is left with too few tokens to be efficient.
-    std::span<const Slot> rest = slots_;
-    for (std::size_t passes = base::divide_up(rest.size(), Pass::max_slots); passes > 0; --passes) {
-      const std::size_t count =
-          std::min(rest.size(), base::round_up(base::divide_up(rest.size(), passes), spare_tokens));
-      pass_.run(rest.first(count));
-      rest = rest.subspan(count);
+  std::size_t padded_width(std::size_t head_width) const override { return padded(head_width); }
+
+  void clear_positions(Half* head_page, std::size_t width, std::size_t first) const override {
+    for (std::size_t position = first; position < page_tokens; ++position) {
+      Half* key = head_page + position / group_rows * group_rows * width + position % group_rows;
+      for (std::size_t i = 0; i < width; ++i) key[i * group_rows] = {};
+      Half* value = head_page + page_tokens * width + position * group_rows;
+      for (std::size_t i = 0; i < width; i += group_rows) std::fill_n(value + i * page_tokens, group_rows, Half{});
     }
   }
 
-  void add_slots(const Run& run) {
-    backends::PagedSequence& sequence = sequence_of(run);
-    std::span<Query> queries = run.queries;
-    for (std::size_t i = 0; i < run.tokens.size(); ++i) {
-      std::size_t count = 0;
-      while (count < queries.size() && queries[count].index == i) ++count;
-      const float* embedding = run.embeddings.empty() ? nullptr : &run.embeddings[i * weights_.model.embedding.columns];
-      const std::size_t position = sequence.size() + i;
-      slots_.push_back({&sequence, position, run.tokens[i], embedding, queries.first(count), sequence.state(position),
-                        sequence.state(position + 1)});
-      queries = queries.subspan(count);
+  std::size_t state_floats(const models::Mixer& mixer) const override { return recurrent_floats(mixer); }
+};
+
+class CpuExecutor final : public backends::PagedExecutor {
+ public:
+  CpuExecutor(const models::Description& model, const Options& options, base::Isa isa)
+      : PagedExecutor(model, options, std::make_unique<HostPages>()),
+        machine_(options.thread_count(), isa),
+        weights_(program().weights, machine_.pool),
+        pass_(machine_, program(), weights_) {
+    info_.arithmetic = options.arithmetic(arithmetic_version);
+    info_.isa = base::isa_name(isa);
+    info_.threads = machine_.pool.size();
+    info_.weight_bytes = weights_.bytes;
+  }
+
+ private:
+  // Passes of equal size, so that none is left with too few tokens to be efficient.
+  void compute(std::span<const Slot> slots) override {
+    for (std::size_t passes = base::divide_up(slots.size(), Pass::max_slots); passes > 0; --passes) {
+      const std::size_t count =
+          std::min(slots.size(), base::round_up(base::divide_up(slots.size(), passes), spare_tokens));
+      pass_.run(slots.first(count));
+      slots = slots.subspan(count);
     }
   }
 
   Machine machine_;
   Weights weights_;
   Pass pass_;
-  ExecutorInfo info_;
-  std::vector<Slot> slots_;
 };
 
 }  // namespace

@@ -127,7 +127,7 @@ struct Segment {
 
 struct AttentionKernels {
   /// Writes one position of a head's part of a page. Returns false if a value is not finite in F16.
-  bool (*remember)(const float* key, const float* value, std::size_t width, std::size_t position, Half* page);
+  bool (*write_kv)(const float* key, const float* value, std::size_t width, std::size_t position, Half* page);
   void (*attend)(const Segment& segment);
   /// Adds each row of `parts` to that row of `sums`, which covers earlier positions.
   void (*merge)(float* sums, const float* parts, std::size_t rows, std::size_t padded_width);
@@ -154,7 +154,7 @@ struct DeltaRule {
   std::size_t stride;  ///< From one token to the next, in each of the five that follow.
   const float* queries;
   const float* keys;
-  const float* fades;
+  const float* decays;
   const float* strengths;
   float* values;  ///< Replaced with what the queries read.
   const float* from;

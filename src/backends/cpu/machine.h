@@ -6,11 +6,15 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/streaming.h"
+#include "backends/shared/kv_cache.h"
 #include "base/isa.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
+#include "models/description.h"
 
 namespace dunnock::cpu {
+
+using backends::Slot;
 
 /// The threads and the kernel set that do the work.
 class Machine {
@@ -45,5 +49,10 @@ class Machine {
  private:
   std::vector<base::Scratch<float>> scratch_;
 };
+
+inline bool normalize(const RowKernels& kernels, const models::Norm& norm, const float* x, float* result) {
+  return kernels.normalize(x, norm.weight.size(), norm.kind == models::Norm::Kind::layer, norm.epsilon,
+                           norm.weight.data(), norm.bias.empty() ? nullptr : norm.bias.data(), result);
+}
 
 }  // namespace dunnock::cpu

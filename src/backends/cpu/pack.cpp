@@ -142,37 +142,37 @@ void put_scales(const FourRows& rows, SixBitScalesAndMinimums& to, const Stored&
   rows.put(to.nibbles, gather_nibbles(second) | gather_nibbles(third >> 4) << 16);
 }
 
-/// Q4_0 and IQ4_NL.
-template <class Stored, int zero, bool indexed>
-void put(const FourRows& rows, PackedBlock<Stored, CentredScale<zero>, 4, indexed>& to, const Stored& from) {
+/// Q4_0 and IQ4_NL. The other types with this form have their own.
+template <class Stored, int zero>
+void put(const FourRows& rows, PackedBlock<Stored, CentredScale<zero>>& to, const Stored& from) {
   rows.copy(to.scales.d, from.d);
   rows.copy_codes(to.codes, from.qs);
 }
 
-void put(const FourRows& rows, PackedQ4_1& to, const formats::BlockQ4_1& from) {
+void put(const FourRows& rows, PackedOf<formats::BlockQ4_1>& to, const formats::BlockQ4_1& from) {
   rows.copy(to.scales.d, from.d);
   rows.copy(to.scales.minimum, from.m);
   rows.copy_codes(to.codes, from.qs);
 }
 
-void put(const FourRows& rows, PackedQ5_0& to, const formats::BlockQ5_0& from) {
+void put(const FourRows& rows, PackedOf<formats::BlockQ5_0>& to, const formats::BlockQ5_0& from) {
   rows.copy(to.scales.d, from.d);
   put_five_bit_codes(rows, to, from);
 }
 
-void put(const FourRows& rows, PackedQ5_1& to, const formats::BlockQ5_1& from) {
+void put(const FourRows& rows, PackedOf<formats::BlockQ5_1>& to, const formats::BlockQ5_1& from) {
   rows.copy(to.scales.d, from.d);
   rows.copy(to.scales.minimum, from.m);
   put_five_bit_codes(rows, to, from);
 }
 
-void put(const FourRows& rows, PackedQ8_0& to, const formats::BlockQ8_0& from) {
+void put(const FourRows& rows, PackedOf<formats::BlockQ8_0>& to, const formats::BlockQ8_0& from) {
   rows.copy(to.scales.d, from.d);
   const auto codes = rows.words(from.qs);
   rows.put_codes(to.codes[0], [&](std::size_t quad) { return codes[quad] ^ (128 * each_byte); });
 }
 
-void put(const FourRows& rows, PackedQ4_K& to, const formats::BlockQ4_K& from) {
+void put(const FourRows& rows, PackedOf<formats::BlockQ4_K>& to, const formats::BlockQ4_K& from) {
   put_scales(rows, to.scales, from);
   const auto codes = rows.words(from.qs);
 #pragma GCC unroll 8
@@ -181,7 +181,7 @@ void put(const FourRows& rows, PackedQ4_K& to, const formats::BlockQ4_K& from) {
   }
 }
 
-void put(const FourRows& rows, PackedQ5_K& to, const formats::BlockQ5_K& from) {
+void put(const FourRows& rows, PackedOf<formats::BlockQ5_K>& to, const formats::BlockQ5_K& from) {
   put_scales(rows, to.scales, from);
   const auto low = rows.words(from.qs);
   const auto high = rows.words(from.qh);
@@ -193,7 +193,7 @@ void put(const FourRows& rows, PackedQ5_K& to, const formats::BlockQ5_K& from) {
   }
 }
 
-void put(const FourRows& rows, PackedQ6_K& to, const formats::BlockQ6_K& from) {
+void put(const FourRows& rows, PackedOf<formats::BlockQ6_K>& to, const formats::BlockQ6_K& from) {
   rows.copy(to.scales.d, from.d);
   const auto scales = rows.words(from.scales);
   for (std::size_t word = 0; word < 4; ++word) rows.put(to.scales.bytes[word], scales[word]);
@@ -208,7 +208,7 @@ void put(const FourRows& rows, PackedQ6_K& to, const formats::BlockQ6_K& from) {
   }
 }
 
-void put(const FourRows& rows, PackedIQ4_XS& to, const formats::BlockIQ4_XS& from) {
+void put(const FourRows& rows, PackedOf<formats::BlockIQ4_XS>& to, const formats::BlockIQ4_XS& from) {
   rows.copy(to.scales.d, from.d);
   rows.copy(to.scales.top_pairs, from.scales_high);
   rows.put(to.scales.nibbles, rows.words(from.scales_low)[0]);

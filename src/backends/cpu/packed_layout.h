@@ -85,12 +85,12 @@ struct SixBitScales {
 };
 
 /// Indexed codes stand for `iq4_levels[code] + 128`.
-template <class StoredBlock, class BlockScales, int code_bits, bool code_is_index = false>
+template <class StoredBlock, class BlockScales>
 struct PackedBlock {
   using Stored = StoredBlock;
   using Scales = BlockScales;
-  static constexpr int bits = code_bits;
-  static constexpr bool indexed = code_is_index;
+  static constexpr int bits = Stored::codes.bits;
+  static constexpr bool indexed = Stored::codes.scaling == formats::Scaling::table;
   static constexpr std::size_t columns = Scales::blocks * block_columns;
 
   Scales scales;
@@ -107,39 +107,29 @@ struct PackedColumn {
 
 using PackedF32 = PackedColumn<float>;
 using PackedF16 = PackedColumn<Half>;
-using PackedBF16 = PackedColumn<std::uint16_t>;
-using PackedQ4_0 = PackedBlock<formats::BlockQ4_0, CentredScale<8>, 4>;
-using PackedQ4_1 = PackedBlock<formats::BlockQ4_1, ScaleAndMinimum, 4>;
-using PackedQ5_0 = PackedBlock<formats::BlockQ5_0, CentredScale<16>, 5>;
-using PackedQ5_1 = PackedBlock<formats::BlockQ5_1, ScaleAndMinimum, 5>;
-using PackedQ8_0 = PackedBlock<formats::BlockQ8_0, CentredScale<128>, 8>;
-using PackedQ4_K = PackedBlock<formats::BlockQ4_K, SixBitScalesAndMinimums, 4>;
-using PackedQ5_K = PackedBlock<formats::BlockQ5_K, SixBitScalesAndMinimums, 5>;
-using PackedQ6_K = PackedBlock<formats::BlockQ6_K, HalfBlockScales, 6>;
-using PackedIQ4_NL = PackedBlock<formats::BlockIQ4_NL, CentredScale<128>, 4, true>;
-using PackedIQ4_XS = PackedBlock<formats::BlockIQ4_XS, SixBitScales, 4, true>;
+
+// The packed form of each stored block. These are only declared.
+PackedF32 packed_form(formats::BlockF32);
+PackedF16 packed_form(formats::BlockF16);
+PackedColumn<std::uint16_t> packed_form(formats::BlockBF16);
+PackedBlock<formats::BlockQ4_0, CentredScale<8>> packed_form(formats::BlockQ4_0);
+PackedBlock<formats::BlockQ4_1, ScaleAndMinimum> packed_form(formats::BlockQ4_1);
+PackedBlock<formats::BlockQ5_0, CentredScale<16>> packed_form(formats::BlockQ5_0);
+PackedBlock<formats::BlockQ5_1, ScaleAndMinimum> packed_form(formats::BlockQ5_1);
+PackedBlock<formats::BlockQ8_0, CentredScale<128>> packed_form(formats::BlockQ8_0);
+PackedBlock<formats::BlockQ4_K, SixBitScalesAndMinimums> packed_form(formats::BlockQ4_K);
+PackedBlock<formats::BlockQ5_K, SixBitScalesAndMinimums> packed_form(formats::BlockQ5_K);
+PackedBlock<formats::BlockQ6_K, HalfBlockScales> packed_form(formats::BlockQ6_K);
+PackedBlock<formats::BlockIQ4_NL, CentredScale<128>> packed_form(formats::BlockIQ4_NL);
+PackedBlock<formats::BlockIQ4_XS, SixBitScales> packed_form(formats::BlockIQ4_XS);
+
+template <class Block>
+using PackedOf = decltype(packed_form(Block()));
 
 /// Calls `visit.operator()<Packed>()` with the packed form of `type`.
 template <class Visitor>
 void with_packed_type(formats::TensorType type, Visitor visit) {
-  using enum formats::TensorType;
-  switch (type) {
-      // clang-format off
-    case f32: return visit.template operator()<PackedF32>();
-    case f16: return visit.template operator()<PackedF16>();
-    case bf16: return visit.template operator()<PackedBF16>();
-    case q4_0: return visit.template operator()<PackedQ4_0>();
-    case q4_1: return visit.template operator()<PackedQ4_1>();
-    case q5_0: return visit.template operator()<PackedQ5_0>();
-    case q5_1: return visit.template operator()<PackedQ5_1>();
-    case q8_0: return visit.template operator()<PackedQ8_0>();
-    case q4_k: return visit.template operator()<PackedQ4_K>();
-    case q5_k: return visit.template operator()<PackedQ5_K>();
-    case q6_k: return visit.template operator()<PackedQ6_K>();
-    case iq4_nl: return visit.template operator()<PackedIQ4_NL>();
-    case iq4_xs: return visit.template operator()<PackedIQ4_XS>();
-      // clang-format on
-  }
+  formats::with_block(type, [&]<class Block>(const Block& /*tag*/) { visit.template operator()<PackedOf<Block>>(); });
 }
 
 }  // namespace dunnock::cpu

@@ -1,6 +1,6 @@
 #include "backends/cpu/projection.h"
 
-#include <array>
+#include <algorithm>
 
 namespace dunnock::cpu {
 namespace {
@@ -57,43 +57,42 @@ void multiply(const Machine& machine, const PackedMatrix& matrix, std::size_t fi
 void project(Machine& machine, Matrices matrices, const Activations& input, Rows<float>& output) {
   std::size_t groups = 0;
   std::size_t bytes = 0;
-  for (const PackedMatrix* matrix : matrices) {
-    groups += matrix->groups();
-    bytes += matrix->bytes();
+  for (const PackedMatrix& matrix : matrices) {
+    groups += matrix.groups();
+    bytes += matrix.bytes();
   }
   output.reset(input.tokens(), groups * group_rows);
   const Split parts = split(groups, bytes, input.tokens(), machine.pool.size());
   machine.pool.run(parts.tasks, [&](std::size_t task, std::size_t /*thread*/) {
     std::size_t start = 0;
-    for (const PackedMatrix* matrix : matrices) {
+    for (const PackedMatrix& matrix : matrices) {
       const std::size_t begin = std::max(start, parts.begin(task));
-      const std::size_t end = std::min(start + matrix->groups(), parts.begin(task + 1));
+      const std::size_t end = std::min(start + matrix.groups(), parts.begin(task + 1));
       if (begin < end)
-        multiply(machine, *matrix, begin - start, end - begin, input, output[0] + begin * group_rows, output.stride());
-      start += matrix->groups();
+        multiply(machine, matrix, begin - start, end - begin, input, output[0] + begin * group_rows, output.stride());
+      start += matrix.groups();
     }
   });
 }
 
-void expand(Machine& machine, const PackedLayer& layer, models::Activation activation, const Activations& input,
-            Activations& hidden) {
+void gate_up(Machine& machine, Matrices matrices, models::Activation activation, const Activations& input,
+             Activations& hidden) {
   const std::size_t tokens = input.tokens();
-  const std::size_t matrices = layer.gate != nullptr ? 2 : 1;
+  const PackedMatrix& up = matrices.back();
+  const bool gated = matrices.size() == 2;
   const auto activate = activation_kernel(machine.rows, activation);
-  hidden.reset(tokens, std::array{layer.down});
-  const Split parts = split(layer.up->groups(), matrices * layer.up->bytes(), tokens, machine.pool.size());
+  const Split parts = split(up.groups(), matrices.size() * up.bytes(), tokens, machine.pool.size());
   machine.pool.run(parts.tasks, [&](std::size_t task, std::size_t thread) {
     const std::size_t first = parts.begin(task) * group_rows;
-    const std::size_t count = std::min(layer.up->rows, parts.begin(task + 1) * group_rows) - first;
+    const std::size_t count = std::min(up.rows, parts.begin(task + 1) * group_rows) - first;
     const std::size_t groups = base::divide_up(count, group_rows);
-    const std::size_t stride = (matrices * groups | 1U) * group_rows;
+    const std::size_t stride = (matrices.size() * groups | 1U) * group_rows;
     float* activated = machine.scratch(thread, (tokens + spare_tokens) * stride);
     float* factors = activated + groups * group_rows;
-    multiply(machine, layer.gate != nullptr ? *layer.gate : *layer.up, first / group_rows, groups, input, activated,
-             stride);
-    if (layer.gate != nullptr) multiply(machine, *layer.up, first / group_rows, groups, input, factors, stride);
+    multiply(machine, matrices.front(), first / group_rows, groups, input, activated, stride);
+    if (gated) multiply(machine, up, first / group_rows, groups, input, factors, stride);
     for (std::size_t token = 0; token < tokens; ++token) {
-      activate(activated + token * stride, layer.gate != nullptr ? factors + token * stride : nullptr, count);
+      activate(activated + token * stride, gated ? factors + token * stride : nullptr, count);
       hidden.set(machine.rows, token, first, count, activated + token * stride);
     }
   });

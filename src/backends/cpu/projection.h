@@ -17,8 +17,9 @@ constexpr std::size_t padded(std::size_t count) { return base::round_up(count, g
 /// the first multiple of 16 after the previous one's.
 void project(Machine& machine, Matrices matrices, const Activations& input, Rows<float>& output);
 
-/// hidden = activation(gate(input)) * up(input), made ready for `layer.down` piece by piece while it is in the cache.
-void expand(Machine& machine, const PackedLayer& layer, models::Activation activation, const Activations& input,
-            Activations& hidden);
+/// hidden = activation(gate(input)) * up(input), or activation(up(input)) for one matrix. Each piece goes into
+/// `hidden` while it is in the cache.
+void gate_up(Machine& machine, Matrices matrices, models::Activation activation, const Activations& input,
+             Activations& hidden);
 
 }  // namespace dunnock::cpu

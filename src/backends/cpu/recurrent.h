@@ -6,7 +6,6 @@
 
 #include "backends/cpu/activations.h"
 #include "backends/cpu/machine.h"
-#include "backends/cpu/slot.h"
 
 // Mixers that carry a state of fixed size from token to token. Each kind has a file of its own.
 namespace dunnock::cpu {

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/packed_layout.h"
-#include "backends/shared/options.h"
+#include "backends/shared/program.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
-#include "models/description.h"
 
 namespace dunnock::cpu {
 
@@ -26,38 +25,27 @@ struct PackedMatrix {
   bool quantized() const { return formats::type_info(type).block_values > 1; }
 };
 
-struct PackedLayer {
-  std::vector<const PackedMatrix*> mixer_inputs;  ///< In the order in which the mixer declares them.
-  const PackedMatrix* mixer_output = nullptr;
-  const PackedMatrix* gate = nullptr;  ///< Or null.
-  const PackedMatrix* up = nullptr;
-  const PackedMatrix* down = nullptr;
-  const PackedMatrix* own_gate = nullptr;  ///< These two are null without a LayerInput.
-  const PackedMatrix* own_output = nullptr;
-};
+using Matrices = std::span<const PackedMatrix>;
 
-/// A model with its matrices packed. Embeddings that are not also the head stay in the file, since few of their rows
-/// are read.
+/// A program's matrices, packed. Tables of embeddings stay in the file, since few of their rows are read.
 class Weights {
  public:
-  Weights(models::Description description, const backends::Options& options, base::ThreadPool& pool);
-  Weights(const Weights&) = delete;
-  Weights& operator=(const Weights&) = delete;
+  Weights(std::span<const backends::Weight> sources, base::ThreadPool& pool);
 
-  const models::Description model;
-  std::vector<PackedLayer> layers;
-  PackedMatrix head;
-  const PackedMatrix* layer_projection = nullptr;
+  Matrices operator[](backends::WeightRange range) const {
+    return Matrices(matrices).subspan(range.first, range.count);
+  }
+
+  std::vector<PackedMatrix> matrices;
   std::size_t bytes = 0;
 
  private:
-  std::deque<PackedMatrix> matrices_;
   base::Memory memory_;
 };
 
 /// Packs `source` as `target.type` into `target.data`, which is zeroed. Covers `groups` groups from `first` on.
-/// Returns false if a weight that it has to quantize does not fit.
-bool pack(const formats::Matrix& source, const PackedMatrix& target, std::size_t first, std::size_t groups);
+void pack(const formats::Matrix& source, backends::Part part, const PackedMatrix& target, std::size_t first,
+          std::size_t groups);
 
 /// The shape of `source` once packed as `type`, with no data yet.
 PackedMatrix packed_shape(const formats::Matrix& source, formats::TensorType type);

@@ -12,7 +12,7 @@ namespace dunnock::cuda {
 void require_device();
 
 /// Copies the weights to the first visible GPU. Embeddings are read in place on the host, so data that no
-/// `Matrix::file` keeps alive must outlive the executor.
+/// `Matrix::owner` keeps alive must outlive the executor.
 ///
 /// Throws as `require_device` does, and where the model has a layer that runs only on the CPU.
 std::unique_ptr<Executor> make_executor(const models::Description& model, const backends::Options& options);

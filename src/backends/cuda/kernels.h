@@ -23,7 +23,7 @@ struct Alarm {
 };
 
 struct Matrix {
-  Format format = Format::bf16;
+  formats::TensorType type = formats::TensorType::bf16;  ///< Any with the matrix's coding.
   int groups = 0;
   int steps = 0;
   const std::byte* weights = nullptr;
@@ -59,24 +59,25 @@ struct Norm {
   float epsilon = 0;
 };
 
-/// x += branch_scale * branch_norm(branch), and then input = norm(x).
-struct Normalization {
+/// residual += branch_scale * branch_norm(branch), and then input = norm(residual).
+struct AddAndNorm {
   int tokens = 0;
   int width = 0;
-  float* x = nullptr;
+  float* residual = nullptr;
   const float* branch = nullptr;  ///< Or null.
   int branch_stride = 0;
   Norm branch_norm = {};
   float branch_scale = 1;
   Norm norm = {};
   Bfloat* input = nullptr;
-  const int* rows = nullptr;  ///< If given, token i is row `rows[i]`, and x is left as it was.
-  Alarm alarm = {};           ///< For an x that is not finite.
+  const int* rows = nullptr;  ///< If given, token i is row `rows[i]`, and the residual is not written.
+  Alarm alarm = {};           ///< For a residual that is not finite.
 };
 
 /// One token on its way through the model. A sequence's slots stand together, in ascending order of position.
 struct Slot {
-  Half* const* pages = nullptr;  ///< Its sequence's, as [position / 64][group of layers].
+  Half* const* pages = nullptr;  ///< Its sequence's, as [position / 64 - first_page][group of layers].
+  int first_page = 0;
   int position = 0;
 };
 
@@ -96,7 +97,7 @@ struct Heads {
   constexpr Half* query(int slot, int head) const { return queries + (slot * count + head) * padded_width; }
 
   constexpr Half* page(int slot, int position, int kv_head) const {
-    return slots[slot].pages[position / page_tokens * page_groups + page_group] +
+    return slots[slot].pages[(position / page_tokens - slots[slot].first_page) * page_groups + page_group] +
            (first_in_page + kv_head) * backends::head_page_values(padded_width);
   }
 };
@@ -109,7 +110,7 @@ struct Rope {
 };
 
 /// Normalizes and rotates queries and keys, and writes keys and values to their pages.
-struct Placement {
+struct WriteKv {
   int tokens = 0;
   Heads heads = {};
   const float* projected = nullptr;
@@ -194,8 +195,8 @@ struct Sampling {
 };
 
 void launch(Stream& stream, const Product& work);
-void launch(Stream& stream, const Normalization& work);
-void launch(Stream& stream, const Placement& work);
+void launch(Stream& stream, const AddAndNorm& work);
+void launch(Stream& stream, const WriteKv& work);
 void launch(Stream& stream, const Attention& work);
 void launch(Stream& stream, const Sampling& work);
 

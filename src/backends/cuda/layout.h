@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "backends/shared/page_shape.h"
+#include "formats/blocks.h"
 
 // How weights, activations and pages lie on the device.
 //
@@ -26,22 +27,15 @@ constexpr int group_rows = 16;
 constexpr int step_columns = 64;
 constexpr int step_pieces = 4;
 
-enum class Format { bf16, q8, q6, q5, q5_offset, q4, q4_offset, q4_table };
-
-/// How a block's codes become values, with one or two numbers in F16.
-enum class Scaling {
-  centred,  ///< first * (code - the middle code)
-  halves,   ///< The same, with `second` for the last 16 columns.
-  offset,   ///< first * code + second
-  table,    ///< first * formats::iq4_levels[code]
-};
+using formats::Scaling;
 
 /// A step in BF16 is [piece][lane]. A quantized one holds each lane's low four bits, then each lane's other bits, and
-/// then each g's scales. In all three, the pieces follow each other.
+/// then each g's scales, in F16. In all three, the pieces follow each other.
 struct Coding {
   int bits;
   Scaling scaling;
 
+  bool operator==(const Coding&) const = default;
   constexpr int high_bits() const { return bits - 4; }
   constexpr int scales() const { return scaling == Scaling::halves || scaling == Scaling::offset ? 2 : 1; }
   constexpr int high_start() const { return group_rows * step_columns / 2; }
@@ -49,25 +43,11 @@ struct Coding {
   constexpr int step_bytes() const { return scales_start() + (bits == 16 ? 0 : 8 * step_pieces * scales() * 2); }
 };
 
-constexpr Coding coding_of(Format format) {
-  switch (format) {
-    case Format::q8:
-      return {8, Scaling::centred};
-    case Format::q6:
-      return {6, Scaling::halves};
-    case Format::q5:
-      return {5, Scaling::centred};
-    case Format::q5_offset:
-      return {5, Scaling::offset};
-    case Format::q4:
-      return {4, Scaling::centred};
-    case Format::q4_offset:
-      return {4, Scaling::offset};
-    case Format::q4_table:
-      return {4, Scaling::table};
-    default:
-      return {16, Scaling::centred};
-  }
+/// Codes are kept as they are, and floats become BF16.
+template <class Block>
+constexpr Coding coding_of() {
+  if constexpr (Block::values > 1) return {Block::codes.bits, Block::codes.scaling};
+  return {16, Scaling::centred};
 }
 
 constexpr int tile_tokens = 8;

@@ -32,7 +32,8 @@ Scales scales_of(const Block& block, std::size_t index) {
 }
 
 template <class Block>
-void pack_codes(const std::byte* stored, std::size_t columns, Coding coding, int row, std::byte* group) {
+void pack_codes(const std::byte* stored, std::size_t columns, int row, std::byte* group) {
+  constexpr Coding coding = coding_of<Block>();
   constexpr int zero = std::is_same_v<Block, BlockQ8_0> ? 128 : 0;
   const std::size_t high_bits = coding.high_bits();
   for (std::size_t first = 0; first < columns; first += block_columns) {
@@ -48,9 +49,9 @@ void pack_codes(const std::byte* stored, std::size_t columns, Coding coding, int
         low |= (code & 15) << (4 * i);
         high |= (code >> 4) << (high_bits * i);
       }
-      const std::size_t place = (row % 8 * 4 + quarter) * step_pieces + piece;
-      std::memcpy(step + place * sizeof low, &low, sizeof low);
-      std::memcpy(step + coding.high_start() + place * high_bits, &high, high_bits);
+      const std::size_t index = (row % 8 * 4 + quarter) * step_pieces + piece;
+      std::memcpy(step + index * sizeof low, &low, sizeof low);
+      std::memcpy(step + coding.high_start() + index * high_bits, &high, high_bits);
     }
     const std::size_t scale_bytes = coding.scales() * sizeof(Half);
     std::memcpy(step + coding.scales_start() + (row % 8 * step_pieces + piece) * scale_bytes,
@@ -58,66 +59,33 @@ void pack_codes(const std::byte* stored, std::size_t columns, Coding coding, int
   }
 }
 
-void pack_floats(const std::vector<float>& values, int row, std::byte* group) {
+void pack_floats(const formats::Matrix& source, int row, std::byte* group) {
+  std::vector<float> values(source.columns);
+  source.read_rows(0, 1, values.data());
   for (std::size_t column = 0; column < values.size(); ++column) {
     const std::size_t piece = column / block_columns * 2 + row / 8;
-    const std::size_t place = (piece * 8 + row % 8) * block_columns + column % block_columns;
+    const std::size_t index = (piece * 8 + row % 8) * block_columns + column % block_columns;
     const Bfloat value = {base::to_bfloat(values[column])};
-    std::memcpy(group + place * sizeof value, &value, sizeof value);
+    std::memcpy(group + index * sizeof value, &value, sizeof value);
   }
-}
-
-struct Packer {
-  Format format;
-  void (*pack)(const std::byte* stored, std::size_t columns, Coding coding, int row, std::byte* group);
-};
-
-Packer packer_of(TensorType type) {
-  switch (type) {
-    case TensorType::q8_0:
-      return {Format::q8, pack_codes<BlockQ8_0>};
-    case TensorType::q6_k:
-      return {Format::q6, pack_codes<BlockQ6_K>};
-    case TensorType::q5_0:
-      return {Format::q5, pack_codes<BlockQ5_0>};
-    case TensorType::q5_1:
-      return {Format::q5_offset, pack_codes<BlockQ5_1>};
-    case TensorType::q5_k:
-      return {Format::q5_offset, pack_codes<BlockQ5_K>};
-    case TensorType::q4_0:
-      return {Format::q4, pack_codes<BlockQ4_0>};
-    case TensorType::q4_1:
-      return {Format::q4_offset, pack_codes<BlockQ4_1>};
-    case TensorType::q4_k:
-      return {Format::q4_offset, pack_codes<BlockQ4_K>};
-    case TensorType::iq4_nl:
-      return {Format::q4_table, pack_codes<BlockIQ4_NL>};
-    case TensorType::iq4_xs:
-      return {Format::q4_table, pack_codes<BlockIQ4_XS>};
-    case TensorType::f32:
-    case TensorType::f16:
-    case TensorType::bf16:
-      break;
-  }
-  return {Format::bf16, nullptr};
 }
 
 }  // namespace
 
-Format format_of(TensorType type) { return packer_of(type).format; }
+Coding coding_of(TensorType type) {
+  Coding coding = {};
+  with_block(type, [&]<class Block>(const Block& /*tag*/) { coding = coding_of<Block>(); });
+  return coding;
+}
 
-bool pack_row(const formats::Matrix& source, std::size_t source_row, TensorType type, int row, std::byte* group) {
-  const auto [format, pack] = packer_of(type);
-  if (pack == nullptr) {
-    std::vector<float> values(source.columns);
-    source.read_rows(source_row, 1, values.data());
-    pack_floats(values, row, group);
-    return true;
-  }
-  std::vector<std::byte> stored(stored_bytes(type, source.columns));
-  source.slice(source_row, 1).encode(type, stored.data());
-  pack(stored.data(), source.columns, coding_of(format), row, group);
-  return type == source.type || all_finite(type, stored.data(), source.columns);
+void pack_row(const formats::Matrix& source, int row, std::byte* group) {
+  with_block(source.type, [&]<class Block>(const Block& /*tag*/) {
+    if constexpr (Block::values == 1) {
+      pack_floats(source, row, group);
+    } else {
+      pack_codes<Block>(source.data, source.columns, row, group);
+    }
+  });
 }
 
 }  // namespace dunnock::cuda

@@ -3,58 +3,73 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <span>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "backends/cuda/answers.h"
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/weights.h"
-#include "backends/shared/kv_cache.h"
+#include "backends/shared/program.h"
 
 namespace dunnock::cuda {
 
-/// Gathers tokens of any sequences, and takes them through the model together.
+namespace steps = backends::steps;
+
+/// The forward pass, with its weights and working memory. Each step of the program is compiled once into launches.
 class Pass {
  public:
   static constexpr std::size_t max_slots = 512;
 
-  Pass(const Weights& weights, const backends::KvStore& store);
+  Pass(const backends::Program& program, const backends::KvStore& store, std::size_t threads);
 
-  std::size_t room() const { return max_slots - slots_.host.size(); }
+  std::size_t weight_bytes() const { return weights_.matrix_bytes(); }
 
-  /// Adds `count` tokens of a run, from `first` on.
-  void add(const Run& run, const backends::PagedSequence& sequence, std::size_t first, std::size_t count);
+  /// Queues the slots' work, and answers their queries.
+  void run(std::span<const backends::Slot> slots);
 
-  /// Queues what has been added, answers its queries, and starts afresh.
-  void run();
-
-  /// Waits for the device, and forgets what has not been run. Returns the first fault since the last call.
+  /// Waits for the device. Returns the first fault since the last call.
   backends::Fault finish();
 
  private:
-  void embed(const Run& run, std::size_t index, std::size_t position);
+  template <class Step>
+  void compile(const Step& step);
+  void compile(const steps::Embed& step) { embed_ = &step; }
+  void compile(const steps::AddAndNorm& step) { launches_.emplace_back(add_and_norm(step)); }
+  void compile(const steps::Project& step);
+  void compile(const steps::WriteKv& step);
+  void compile(const steps::Attend& step);
+  void compile(const steps::DropUnqueried& /*step*/) {}  // A graph's shape is fixed.
+  void compile(const steps::ProjectOutput& step);
+  void compile(const steps::FeedForward& step);
+  void compile(const steps::Head& step);
+  AddAndNorm add_and_norm(const steps::AddAndNorm& step);
+  Heads heads_of(std::size_t layer, const models::Attention& settings) const;
+
+  void upload_slots(std::span<const backends::Slot> slots);
   void queue_layers();
   void queue_layers_as_graph();
-  void attend(std::size_t layer);
-  void feed_forward(std::size_t layer);
-  void project(const Matrix& matrix, const Bfloat* input, float* output, int stride);
-  Normalization normalization(const Norm& norm) const;
-  Normalization after_layer(std::size_t layer, const Norm& norm) const;
   void answer_queries();
-  void clear();
 
-  const Weights& weights_;
   const backends::KvStore& store_;
   int width_;
   int branch_stride_;
-  int sharing_;  ///< Heads for each head of keys and values.
+  int projected_stride_ = 0;  ///< Of the last projection that was compiled.
+  int gqa_ratio_ = 0;         ///< Query heads for each head of keys and values.
+  Weights weights_;
   Stream stream_;
   Answerer answerer_;
 
-  // Graphs hold the addresses of these, so they have their full size from the start.
+  const steps::Embed* embed_ = nullptr;  ///< It runs on the host, so that its tables take no room on the device.
+  std::vector<std::variant<AddAndNorm, Product, WriteKv, Attention>> launches_;
+  AddAndNorm head_input_;
+  Product head_;
+
+  // Launches hold the addresses of these, so they have their full size from the start.
   Mirror<Slot> slots_;
   Mirror<QueryTile> tiles_;
-  Mirror<float> x_;
+  Mirror<float> residual_;
   Array<backends::Fault> fault_{1};
   Array<float> branch_;
   Array<float> projected_;
@@ -64,7 +79,6 @@ class Pass {
   std::map<std::pair<int, int>, std::function<void()>> graphs_;  ///< By the numbers of slots and of tiles.
 
   Mirror<Half*> pages_;
-  std::vector<std::size_t> first_pages_;  ///< For each slot, where its sequence's start.
   std::vector<Query*> queries_;
   Mirror<int> queried_slots_;
   Array<float> logits_;

@@ -2,42 +2,46 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "backends/cuda/kernels.h"
-#include "backends/shared/options.h"
-#include "models/description.h"
+#include "backends/shared/program.h"
 
 namespace dunnock::cuda {
 
-struct DeviceLayer {
-  Norm before_mixer;
-  /// Query, key and value, each padded to whole groups. Neighbours with one format are one matrix.
-  std::vector<Matrix> mixer_inputs;
-  int first_key = 0;
-  int first_value = 0;
-  int projected_rows = 0;
-  Norm query_norm;
-  Norm key_norm;
-  Rope rope;
-  Matrix mixer_output;
-  Norm after_mixer;
-  Norm before_feed_forward;
-  Matrix up;  ///< With the gate, if there is one.
-  Matrix down;
-  Norm after_feed_forward;
-};
+/// Packs a program's weights as they are asked for, and keeps them on the device.
+class Weights {
+ public:
+  Weights(std::span<const backends::Weight> sources, std::size_t threads) : sources_(sources), threads_(threads) {}
 
-/// A model's weights on the device. All its layers have attention.
-struct Weights {
-  Weights(models::Description description, const backends::Options& options);
+  std::size_t matrix_bytes() const { return matrix_bytes_; }
 
-  models::Description model;
-  std::vector<DeviceLayer> layers;
-  Norm final_norm;
-  Matrix head;
-  std::size_t bytes = 0;  ///< Of the matrices.
-  std::vector<std::shared_ptr<std::byte>> memory;
+  /// Each matrix is padded to a multiple of rows. Neighbours with one coding become one matrix.
+  std::vector<Matrix> joined(backends::WeightRange range, std::size_t multiple = group_rows);
+
+  /// A gate and its partner as one matrix.
+  Matrix gated(backends::WeightRange range);
+
+  Norm norm(const models::Norm* norm);
+  Rope rope(const std::optional<models::Rope>& rope);
+
+ private:
+  /// Where one row on the device comes from. An index past the weight's rows gives zeros.
+  struct Row {
+    const backends::Weight* weight;
+    std::size_t index;
+    formats::TensorType type;
+  };
+
+  Matrix matrix(const std::vector<Row>& rows);
+  const float* floats(const std::vector<float>& values);
+
+  std::span<const backends::Weight> sources_;
+  std::size_t threads_;
+  std::size_t matrix_bytes_ = 0;
+  std::vector<std::shared_ptr<std::byte>> memory_;
 };
 
 }  // namespace dunnock::cuda

@@ -1,6 +1,8 @@
 #include "backends/shared/fault.h"
 
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "base/fail.h"
 
@@ -20,9 +22,17 @@ void report(Fault fault) {
                                               : "a NaN or a value too large to compute with");
 }
 
-void report_unfit_weight(Part part, formats::TensorType type) {
-  fail(ErrorKind::bad_file, "cannot quantize {}: it has a weight that is NaN or too large for {}", name_of(part),
-       formats::type_info(type).name);
+formats::Matrix convert_checked(const formats::Matrix& rows, formats::TensorType type, Part part) {
+  if (rows.type == type && !rows.transposed) return rows.in_memory();
+  const std::size_t stride = formats::stored_bytes(type, rows.columns);
+  const auto bytes = std::make_shared<std::vector<std::byte>>(rows.rows * stride);
+  rows.encode(type, bytes->data());
+  const formats::TypeInfo& info = formats::type_info(type);
+  if (info.block_values > 1 && !formats::all_finite(type, bytes->data(), rows.rows * rows.columns)) {
+    fail(ErrorKind::bad_file, "cannot quantize {}: it has a weight that is NaN or too large for {}", name_of(part),
+         info.name);
+  }
+  return {type, rows.rows, rows.columns, bytes->data(), stride, false, bytes};
 }
 
 }  // namespace dunnock::backends

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "formats/tensor_type.h"
+#include "formats/matrix.h"
 
 // Numbers that have gone wrong. They are never clamped, since the answer would then look plausible.
 namespace dunnock::backends {
@@ -22,7 +22,7 @@ struct Fault {
 /// Throws an error that names the part.
 [[noreturn]] void report(Fault fault);
 
-/// Throws for a weight that could not be converted to `type`.
-[[noreturn]] void report_unfit_weight(Part part, formats::TensorType type);
+/// Rows of a part's weights, in memory, as `type` and not transposed. Throws if quantizing meets one that does not fit.
+formats::Matrix convert_checked(const formats::Matrix& rows, formats::TensorType type, Part part);
 
 }  // namespace dunnock::backends

@@ -39,6 +39,12 @@ KvStore::KvStore(const models::Description& model, std::unique_ptr<PageMemory> p
   first_state = base::Memory(states->page_bytes());
 }
 
+std::size_t KvStore::first_visible(std::size_t position) const {
+  std::size_t first = position;
+  for (const Group& group : groups) first = std::min(first, group.first_visible(position));
+  return first;
+}
+
 std::size_t KvStore::fork_bytes() const {
   std::size_t bytes = states ? states->page_bytes() : 0;
   for (const PagePool& pool : pools) bytes += pool.page_bytes();
@@ -53,23 +59,27 @@ void PagedSequence::truncate(std::size_t size) noexcept {
   if (store_->states) size_ = snapshots_.truncate(size_);
   for (std::size_t group = 0; group < tables_.size(); ++group) {
     const std::size_t first = store_->groups[group].first_visible(size_) / page_tokens;
-    if (first * page_tokens < size_ && !tables_[group][first]) size_ = 0;
+    if (first * page_tokens < size_ && first < tables_[group].first) size_ = 0;
   }
   snapshots_.truncate(size_);
-  for (std::vector<Page>& table : tables_) table.resize(base::divide_up(size_, page_tokens));
+  const std::size_t end = base::divide_up(size_, page_tokens);
+  for (PageTable& table : tables_) {
+    table.first = std::min(table.first, end);
+    while (table.end() > end) table.pages.pop_back();
+  }
 }
 
 void PagedSequence::reserve(const Run& run) {
   const std::size_t count = run.tokens.size();
   if (store_->states) snapshots_.reserve(*store_->states, size_, run);
   for (std::size_t group = 0; group < tables_.size(); ++group) {
-    std::vector<Page>& table = tables_[group];
-    if (size_ % page_tokens != 0 && table.back().shared()) {
+    PageTable& table = tables_[group];
+    if (size_ % page_tokens != 0 && table.pages.back().shared()) {
       Page own(store_->pools[group]);
-      store_->memory->copy(own.values(), table.back().values(), store_->pools[group].page_bytes());
-      table.back() = std::move(own);
+      store_->memory->copy(own.values(), table.pages.back().values(), store_->pools[group].page_bytes());
+      table.pages.back() = std::move(own);
     }
-    while (table.size() * page_tokens < size_ + count) table.emplace_back(store_->pools[group]);
+    while (table.end() * page_tokens < size_ + count) table.pages.emplace_back(store_->pools[group]);
   }
 }
 
@@ -82,19 +92,17 @@ void PagedSequence::grow(std::size_t count) noexcept {
   size_ += count;
   for (std::size_t group = 0; group < tables_.size(); ++group) {
     const std::size_t needed = store_->groups[group].first_visible(size_ - std::min(size_, rewind_margin));
-    for (std::size_t page = needed / page_tokens; page > 0 && tables_[group][page - 1]; --page)
-      tables_[group][page - 1] = {};
+    PageTable& table = tables_[group];
+    if (needed / page_tokens <= table.first) continue;
+    table.pages.erase(table.pages.begin(),
+                      table.pages.begin() + static_cast<std::ptrdiff_t>(needed / page_tokens - table.first));
+    table.first = needed / page_tokens;
   }
-}
-
-Half* PagedSequence::page(std::size_t group, std::size_t index) const {
-  const std::vector<Page>& table = tables_[group];
-  return index < table.size() && table[index] ? table[index].values() : nullptr;
 }
 
 Half* PagedSequence::head_page(std::size_t layer, std::size_t head, std::size_t index) const {
   const auto [group, first_head, first_state] = store_->layers[layer];
-  Half* values = page(group, index);
+  Half* values = tables_[group].values(index);
   return values == nullptr ? nullptr
                            : values + (first_head + head) * head_page_values(store_->groups[group].padded_width);
 }
@@ -105,9 +113,9 @@ void PagedSequence::save(const Writer& write) const {
   for (std::size_t group = 0; group < tables_.size(); ++group) {
     const KvStore::Group& shape = store_->groups[group];
     const std::size_t head_values = head_page_values(shape.padded_width);
-    for (std::size_t page = shape.first_visible(size_) / page_tokens; page < tables_[group].size(); ++page) {
+    for (std::size_t page = shape.first_visible(size_) / page_tokens; page < tables_[group].end(); ++page) {
       std::vector<Half> values(shape.page_values());
-      store_->memory->copy(values.data(), tables_[group][page].values(), values.size() * sizeof(Half));
+      store_->memory->copy(values.data(), tables_[group].values(page), values.size() * sizeof(Half));
       for (std::size_t i = 0; i < values.size(); i += head_values) {
         store_->memory->clear_positions(&values[i], shape.padded_width, size_ - page * page_tokens);
       }
@@ -119,12 +127,12 @@ void PagedSequence::save(const Writer& write) const {
 }
 
 void PagedSequence::load(std::size_t size, const Reader& read) {
-  std::vector<std::vector<Page>> tables(tables_.size());
+  std::vector<PageTable> tables(tables_.size());
   for (std::size_t group = 0; group < tables.size(); ++group) {
     const KvStore::Group& shape = store_->groups[group];
-    tables[group].resize(shape.first_visible(size) / page_tokens);
-    while (tables[group].size() * page_tokens < size) {
-      const Page& page = tables[group].emplace_back(store_->pools[group]);
+    tables[group].first = shape.first_visible(size) / page_tokens;
+    while (tables[group].end() * page_tokens < size) {
+      const Page& page = tables[group].pages.emplace_back(store_->pools[group]);
       std::vector<std::byte> bytes(store_->pools[group].page_bytes());
       read(bytes);
       store_->memory->copy(page.values(), bytes.data(), bytes.size());

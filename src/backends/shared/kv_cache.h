@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "backends/shared/page_memory.h"
@@ -32,7 +33,7 @@ struct KvStore {
     }
   };
 
-  struct Place {
+  struct Layer {
     std::size_t group = 0;
     std::size_t first_head = 0;
     std::size_t first_state = 0;  ///< In place of those, for a recurrent layer.
@@ -40,12 +41,15 @@ struct KvStore {
 
   KvStore(const models::Description& model, std::unique_ptr<PageMemory> page_memory, std::size_t byte_limit);
 
+  /// The first position that any layer sees from `position`.
+  std::size_t first_visible(std::size_t position) const;
+
   /// One page of each kind.
   std::size_t fork_bytes() const;
 
   std::unique_ptr<PageMemory> memory;
   std::vector<Group> groups;
-  std::vector<Place> layers;
+  std::vector<Layer> layers;
   PageBudget budget;
   std::deque<PagePool> pools;  ///< One for each group.
   std::optional<PagePool> states;
@@ -74,17 +78,29 @@ class PagedSequence final : public Sequence {
   /// Counts tokens that have been written, and releases what the windows have left well behind.
   void grow(std::size_t count) noexcept;
 
-  /// Null if the sequence lacks that page.
-  Half* page(std::size_t group, std::size_t index) const;
+  /// One for each group.
+  const std::vector<PageTable>& tables() const { return tables_; }
 
-  /// One head's part of a page, or null likewise.
+  /// One head's part of a page. Null if the sequence lacks that page.
   Half* head_page(std::size_t layer, std::size_t head, std::size_t index) const;
 
  private:
   std::shared_ptr<KvStore> store_;  // Before the pages, which refer to its pools.
-  std::vector<std::vector<Page>> tables_;
+  std::vector<PageTable> tables_;
   Snapshots snapshots_;
   std::size_t size_ = 0;
+};
+
+/// One token on its way through the model. A sequence's slots stand together, in ascending order of position.
+struct Slot {
+  PagedSequence* sequence = nullptr;
+  std::size_t position = 0;
+  Token token = 0;
+  const float* embedding = nullptr;  ///< Given in place of the token's own.
+  std::span<Query> queries = {};
+  /// The state of the recurrent layers before this token, and where that after it goes. They may be the same.
+  const float* state_before = nullptr;
+  float* state_after = nullptr;
 };
 
 }  // namespace dunnock::backends

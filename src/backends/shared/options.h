@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/isa.h"
-#include "formats/matrix.h"
+#include "formats/tensor_type.h"
 
 namespace dunnock::backends {
 
@@ -17,12 +17,6 @@ struct Options {
   std::optional<base::Isa> isa = {};                 ///< The CPU's kernel set. By default `base::selected_isa()`.
 
   std::size_t thread_count() const;
-
-  /// The type in which a layer's matrix is kept.
-  formats::TensorType layer_type(const formats::Matrix& matrix) const;
-
-  /// The head suffers most from coarse steps, so it goes no lower than Q8_0 unless it was stored so.
-  formats::TensorType head_type(const formats::Matrix& matrix) const;
 
   /// `ExecutorInfo::arithmetic`, for a backend of this version.
   std::string arithmetic(std::string_view version) const;

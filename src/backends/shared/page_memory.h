@@ -24,8 +24,8 @@ class PageMemory {
   /// Zeroes the positions from `first` on, in the host's copy of one head's part of a page.
   virtual void clear_positions(Half* head_page, std::size_t padded_width, std::size_t first) const = 0;
 
-  /// The floats of a recurrent layer's state.
-  virtual std::size_t state_floats(const models::Mixer& mixer) const = 0;
+  /// The floats of a recurrent layer's state. A backend that refuses such layers keeps none.
+  virtual std::size_t state_floats(const models::Mixer& /*mixer*/) const { return 0; }
 };
 
 }  // namespace dunnock::backends

@@ -7,27 +7,40 @@
 
 namespace dunnock::backends {
 
-PagedExecutor::PagedExecutor(const models::Description& model, std::unique_ptr<PageMemory> memory,
-                             std::size_t state_budget)
-    : vocabulary_(model.embedding.rows),
-      width_(model.embedding.columns),
-      positions_(model.position_embedding ? model.position_embedding->rows : 0),
-      store_(std::make_shared<KvStore>(model, std::move(memory), state_budget)) {
-  if (model.layers.empty()) fail(ErrorKind::invalid_argument, "a model needs at least one layer");
+PagedExecutor::PagedExecutor(const models::Description& model, const Options& options,
+                             std::unique_ptr<PageMemory> memory)
+    : program_(model, options), store_(std::make_shared<KvStore>(model, std::move(memory), options.state_budget)) {
+  info_.vocabulary_size = program_.head.weight.rows;
+  info_.trained_context = model.trained_context;
+  info_.fork_bytes = store_->fork_bytes();
 }
 
 void PagedExecutor::forward(std::span<Run> batch) {
   check(batch);
   try {
-    for (const Run& run : batch) {
-      if (!run.tokens.empty()) sequence_of(run).reserve(run);
-    }
-    compute(batch);
+    slots_.clear();
+    for (const Run& run : batch) add_slots(run);
+    compute(slots_);
   } catch (...) {
     for (const Run& run : batch) run.sequence->truncate(run.sequence->size());
     throw;
   }
-  for (const Run& run : batch) sequence_of(run).grow(run.tokens.size());
+  for (const Run& run : batch) static_cast<PagedSequence*>(run.sequence)->grow(run.tokens.size());
+}
+
+void PagedExecutor::add_slots(const Run& run) {
+  auto& sequence = static_cast<PagedSequence&>(*run.sequence);
+  if (!run.tokens.empty()) sequence.reserve(run);
+  std::span<Query> queries = run.queries;
+  for (std::size_t i = 0; i < run.tokens.size(); ++i) {
+    std::size_t count = 0;
+    while (count < queries.size() && queries[count].index == i) ++count;
+    const float* embedding = run.embeddings.empty() ? nullptr : &run.embeddings[i * program_.model.embedding.columns];
+    const std::size_t position = sequence.size() + i;
+    slots_.push_back({&sequence, position, run.tokens[i], embedding, queries.first(count), sequence.state(position),
+                      sequence.state(position + 1)});
+    queries = queries.subspan(count);
+  }
 }
 
 void PagedExecutor::check(std::span<const Run> batch) {
@@ -47,18 +60,19 @@ void PagedExecutor::check(std::span<const Run> batch) {
 }
 
 void PagedExecutor::check(const Run& run) const {
-  if (!run.embeddings.empty() && run.embeddings.size() != run.tokens.size() * width_) {
+  const formats::Matrix& embedding = program_.model.embedding;
+  if (!run.embeddings.empty() && run.embeddings.size() != run.tokens.size() * embedding.columns) {
     fail(ErrorKind::invalid_argument, "{} tokens need {} values of embeddings, not {}", run.tokens.size(),
-         run.tokens.size() * width_, run.embeddings.size());
+         run.tokens.size() * embedding.columns, run.embeddings.size());
   }
   for (const Token token : run.tokens) {
-    if (run.embeddings.empty() && (token < 0 || static_cast<std::size_t>(token) >= vocabulary_)) {
-      fail(ErrorKind::invalid_argument, "token id {} is outside the model's vocabulary of {}", token, vocabulary_);
+    if (run.embeddings.empty() && (token < 0 || static_cast<std::size_t>(token) >= embedding.rows)) {
+      fail(ErrorKind::invalid_argument, "token id {} is outside the model's vocabulary of {}", token, embedding.rows);
     }
   }
   const std::size_t end = run.sequence->size() + run.tokens.size();
-  if (positions_ != 0 && end > positions_) {
-    fail(ErrorKind::context_overflow, "the model has {} positions, and cannot take {} tokens", positions_, end);
+  if (const auto& positions = program_.model.position_embedding; positions && end > positions->rows) {
+    fail(ErrorKind::context_overflow, "the model has {} positions, and cannot take {} tokens", positions->rows, end);
   }
   std::size_t previous = 0;
   for (const Query& query : run.queries) {

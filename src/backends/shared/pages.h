@@ -69,7 +69,6 @@ class PagePool {
 /// did with the page, so a sole owner may write.
 class Page {
  public:
-  Page() = default;
   /// The values are not initialised. The pool must outlive the page.
   explicit Page(PagePool& pool) : header_(pool.take()) {}
   Page(const Page& other) noexcept;
@@ -80,13 +79,26 @@ class Page {
   }
   ~Page();
 
-  explicit operator bool() const { return header_ != nullptr; }
   bool shared() const { return header_->references.load(std::memory_order_acquire) > 1; }
   float* floats() const { return reinterpret_cast<float*>(header_->data); }
   Half* values() const { return reinterpret_cast<Half*>(header_->data); }
 
  private:
   PagePool::Header* header_ = nullptr;
+};
+
+/// A sequence's pages of one pool. It keeps nothing for those that a window has released, so its size and the cost of a
+/// copy do not grow with the sequence.
+struct PageTable {
+  std::size_t first = 0;  ///< The index in the sequence of `pages[0]`.
+  std::vector<Page> pages = {};
+
+  std::size_t end() const { return first + pages.size(); }
+
+  /// Null if the table lacks that page.
+  Half* values(std::size_t index) const {
+    return index >= first && index < end() ? pages[index - first].values() : nullptr;
+  }
 };
 
 }  // namespace dunnock::backends

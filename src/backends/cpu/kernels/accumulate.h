@@ -33,7 +33,7 @@ inline void store(float* output, std::size_t group_stride, std::size_t token_str
 
 inline F32 values_of(const PackedF32& column) { return load(column.values); }
 inline F32 values_of(const PackedF16& column) { return load(column.values); }
-inline F32 values_of(const PackedBF16& column) { return simd::load_bfloat(column.values); }
+inline F32 values_of(const PackedOf<formats::BlockBF16>& column) { return simd::load_bfloat(column.values); }
 
 /// Group g's column is `packed[g * spacing + column]`, and token t's value is `input[t * stride + column]`.
 template <class Value, std::size_t groups, std::size_t tokens>
@@ -130,14 +130,14 @@ inline I32 codes_of(const UnpackedBlock<bits, spans, zero>& unpacked, std::size_
   return unpacked.quads[quad];
 }
 
-template <class Stored, class Scales, int bits, bool indexed>
-inline I32 codes_of(const PackedBlock<Stored, Scales, bits, indexed>& packed, std::size_t block, std::size_t quad) {
+template <class Stored, class Scales, class Packed = PackedBlock<Stored, Scales>>
+inline I32 codes_of(const PackedBlock<Stored, Scales>& packed, std::size_t block, std::size_t quad) {
   I32 codes = splat(0);
-  DUNNOCK_UNROLLED (word, bits) {
-    const QuadPart part = quad_part(bits, static_cast<int>(quad), static_cast<int>(word));
+  DUNNOCK_UNROLLED (word, Packed::bits) {
+    const QuadPart part = quad_part(Packed::bits, static_cast<int>(quad), static_cast<int>(word));
     if (part.mask != 0) codes = codes | ((load(packed.codes[block][word]) >> part.shift) & splat(part.mask));
   }
-  if constexpr (indexed) {
+  if constexpr (Packed::indexed) {
     static constexpr auto levels = [] {
       struct {
         std::uint8_t entries[16];

@@ -10,7 +10,7 @@ constexpr float infinity = __builtin_inff();
 constexpr std::size_t scores_stride = segment_tokens + lanes;  // So that rows fall in different cache sets.
 using Scores = float[scores_stride];
 
-[[gnu::flatten]] bool remember(const float* key, const float* value, std::size_t width, std::size_t position,
+[[gnu::flatten]] bool write_kv(const float* key, const float* value, std::size_t width, std::size_t position,
                                Half* page) {
   const std::size_t padded_width = parts_of(width, lanes) * lanes;
   Half* keys = page + position / lanes * lanes * padded_width + position % lanes;
@@ -71,7 +71,7 @@ inline void score(const Segment& segment, const float* queries, Span span, Score
 }
 
 /// Turns a row's scores over `span` into weights, which are zero outside `visible`.
-[[gnu::flatten, gnu::noinline]] Softmax weigh(float* scores, Span span, Span visible) {
+[[gnu::flatten, gnu::noinline]] Softmax softmax_weights(float* scores, Span span, Span visible) {
   const std::size_t first = span.begin / lanes * lanes;
   const std::size_t end = parts_of(span.end, lanes) * lanes;
   if (visible.begin == visible.end) return {-infinity, 0};
@@ -125,7 +125,7 @@ template <std::size_t rows>
   alignas(64) Scores scores[rows];
   if (span.begin < span.end) score<rows>(segment, segment.queries + first_row * width, span, scores);
   for (std::size_t row = 0; row < rows; ++row) {
-    const Softmax softmax = weigh(scores[row], span, within(segment, visible[row]));
+    const Softmax softmax = softmax_weights(scores[row], span, within(segment, visible[row]));
     std::memcpy(parts + row * (width + softmax_floats) + width, &softmax, sizeof softmax);
   }
   std::size_t column = 0;
@@ -144,9 +144,9 @@ void attend(const Segment& segment) {
   }
 }
 
-inline Softmax softmax_at(const float* place) {
+inline Softmax softmax_at(const float* stored) {
   Softmax softmax;
-  std::memcpy(&softmax, place, sizeof softmax);
+  std::memcpy(&softmax, stored, sizeof softmax);
   return softmax;
 }
 
@@ -181,6 +181,6 @@ inline Softmax softmax_at(const float* place) {
 
 template <>
 const dunnock::cpu::AttentionKernels& dunnock::base::kernels_of<dunnock::cpu::AttentionKernels, dunnock::simd::isa>() {
-  static constexpr cpu::AttentionKernels table = {cpu::remember, cpu::attend, cpu::merge, cpu::finish};
+  static constexpr cpu::AttentionKernels table = {cpu::write_kv, cpu::attend, cpu::merge, cpu::finish};
   return table;
 }

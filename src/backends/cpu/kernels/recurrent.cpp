@@ -38,19 +38,19 @@ template <std::size_t groups>
     const float* key = rule.keys + row;
     const float* next_key = token + 1 < rule.tokens ? key + rule.stride : key;
     float* values = rule.values + row + column;
-    const F32 fade = splat(rule.fades[row]);
+    const F32 decay = splat(rule.decays[row]);
     F32 correction[groups];
     F32 read[groups];
     DUNNOCK_UNROLLED (group, groups) {
       const F32 value = load(values + group * lanes, group + 1 < groups ? lanes : count);
-      correction[group] = (value - recalled[group] * fade) * splat(rule.strengths[row]);
+      correction[group] = (value - recalled[group] * decay) * splat(rule.strengths[row]);
       read[group] = recalled[group] = splat(0.0F);
     }
     // One pass updates the matrix, reads it, and recalls for the next token.
     for (std::size_t i = 0; i < width; ++i) {
       const F32 inputs[] = {splat(key[i]), splat(query[i]), splat(next_key[i])};
       DUNNOCK_UNROLLED (group, groups) {
-        const F32 updated = fma(inputs[0], correction[group], load(from + at(group, i)) * fade);
+        const F32 updated = fma(inputs[0], correction[group], load(from + at(group, i)) * decay);
         store(to + at(group, i), updated);
         read[group] = fma(updated, inputs[1], read[group]);
         recalled[group] = fma(updated, inputs[2], recalled[group]);

@@ -20,10 +20,10 @@ struct Origin {
 /// Past the tile's end, the last query stands in.
 __device__ __forceinline__ Origin origin_of(const Attention& work, int row) {
   const QueryTile tile = work.tiles[blockIdx.x];
-  const int sharing = work.heads.count / work.heads.kv_count;
+  const int gqa_ratio = work.heads.count / work.heads.kv_count;
   const int query = tile.first_query + smaller(row, tile.queries - 1);
-  const int slot = tile.first_slot + query / sharing;
-  return {slot, static_cast<int>(blockIdx.y) * sharing + query % sharing, work.heads.slots[slot].position};
+  const int slot = tile.first_slot + query / gqa_ratio;
+  return {slot, static_cast<int>(blockIdx.y) * gqa_ratio + query % gqa_ratio, work.heads.slots[slot].position};
 }
 
 __device__ __forceinline__ int first_visible(const Attention& work, int position) {
@@ -73,8 +73,9 @@ struct Softmax {
     }
   }
 
-  /// Turns one query's scores into weights, and fades what it has summed so far.
-  __device__ __forceinline__ Piece weigh(const Attention& work, int row, int first, const float (&scores)[4][4]) {
+  /// Turns one query's scores into weights, and rescales what it has summed so far.
+  __device__ __forceinline__ Piece softmax_weights(const Attention& work, int row, int first,
+                                                   const float (&scores)[4][4]) {
     const float scale = work.scale * 1.442695041F;
     float own[piece_columns];
     float peak = peaks[row];
@@ -86,11 +87,11 @@ struct Softmax {
       peak = fmaxf(peak, own[i]);
     }
     peak = warp_max<4>(peak);
-    const float fade = peak == peaks[row] ? 1 : weight_of(peaks[row], peak);
+    const float rescale = peak == peaks[row] ? 1 : weight_of(peaks[row], peak);
     peaks[row] = peak;
-    totals[row] *= fade;
+    totals[row] *= rescale;
 #pragma unroll
-    for (int i = 0; i < 8 * blocks; ++i) sums[i / 2][2 * row + i % 2] *= fade;
+    for (int i = 0; i < 8 * blocks; ++i) sums[i / 2][2 * row + i % 2] *= rescale;
 
     Piece weights;
 #pragma unroll
@@ -142,12 +143,12 @@ struct Softmax {
       shares[row] = weight_of(peaks[row], peak) / total;
     }
 #pragma unroll 1
-    for (int turn = 0; turn < attention_warps; ++turn) {
-      if (turn == warp()) {
+    for (int writer = 0; writer < attention_warps; ++writer) {
+      if (writer == warp()) {
 #pragma unroll
         for (int i = 0; i < 16 * blocks; ++i) {
           float& result = results[lane() / 4 + i % 4 / 2 * 8][i / 4 * 8 + lane() % 4 * 2 + i % 2];
-          result = fmaf(sums[i / 4][i % 4], shares[i % 4 / 2], turn == 0 ? 0 : result);
+          result = fmaf(sums[i / 4][i % 4], shares[i % 4 / 2], writer == 0 ? 0 : result);
         }
       }
       __syncthreads();
@@ -169,7 +170,8 @@ __global__ void __launch_bounds__(attention_warps* lanes) attend(const Attention
     const Half* page = heads.page(earliest.slot, first, static_cast<int>(blockIdx.y));
     float scores[4][4] = {};
     softmax.score(page, first, heads.padded_width, scores);
-    const Piece weights[2] = {softmax.weigh(work, 0, first, scores), softmax.weigh(work, 1, first, scores)};
+    const Piece weights[2] = {softmax.softmax_weights(work, 0, first, scores),
+                              softmax.softmax_weights(work, 1, first, scores)};
     softmax.add_values(page, first, end, heads.padded_width, weights);
   }
   softmax.merge(results);

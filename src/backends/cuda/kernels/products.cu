@@ -9,11 +9,11 @@ namespace {
 constexpr int parts = 8;
 
 /// One lane's part of one step of a matrix.
-template <Format format>
+template <int bits, Scaling scaling>
 struct Share {
-  static constexpr int high_bits = coding_of(format).high_bits();
-  static constexpr int scale_count = coding_of(format).scales();
-  static constexpr Scaling scaling = coding_of(format).scaling;
+  static constexpr int high_bits = Coding{bits, scaling}.high_bits();
+  static constexpr int scale_count = Coding{bits, scaling}.scales();
+  static constexpr std::size_t step_bytes = Coding{bits, scaling}.step_bytes();
 
   Words<step_pieces> low;
   Words<high_bits == 0 ? 1 : high_bits> high;
@@ -22,8 +22,8 @@ struct Share {
   __device__ __forceinline__ void read(const std::byte* step) {
     low = load<decltype(low)>(step + lane() * sizeof low);
     if constexpr (high_bits > 0)
-      high = load<decltype(high)>(step + coding_of(format).high_start() + lane() * sizeof high);
-    scales = load<decltype(scales)>(step + coding_of(format).scales_start() + lane() / 4 * sizeof scales);
+      high = load<decltype(high)>(step + Coding{bits, scaling}.high_start() + lane() * sizeof high);
+    scales = load<decltype(scales)>(step + Coding{bits, scaling}.scales_start() + lane() / 4 * sizeof scales);
   }
 
   __device__ __forceinline__ float scale(int index) const {
@@ -62,7 +62,9 @@ struct Share {
 };
 
 template <>
-struct Share<Format::bf16> {
+struct Share<16, Scaling::centred> {
+  static constexpr std::size_t step_bytes = Coding{16, Scaling::centred}.step_bytes();
+
   Piece pieces[step_pieces];
 
   __device__ __forceinline__ void read(const std::byte* step) {
@@ -73,9 +75,9 @@ struct Share<Format::bf16> {
   __device__ __forceinline__ Piece piece(int index) const { return pieces[index]; }
 };
 
-template <Format format, int groups, int tiles>
-__device__ __forceinline__ void add_step(const Product& work, const Share<format> (&shares)[groups], int step,
-                                         int first_tile, float (&sums)[groups][tiles][4]) {
+template <class Weights, int groups, int tiles>
+__device__ __forceinline__ void add_step(const Product& work, const Weights (&shares)[groups], int step, int first_tile,
+                                         float (&sums)[groups][tiles][4]) {
 #pragma unroll
   for (int block = 0; block < 2; ++block) {
     Piece rows[groups][2];
@@ -94,20 +96,19 @@ __device__ __forceinline__ void add_step(const Product& work, const Share<format
 }
 
 /// One warp's sums over one part of the columns. It asks for `depth` steps of weights before it uses the first.
-template <Format format, int depth, int groups, int tiles>
+template <class Weights, int depth, int groups, int tiles>
 __device__ __forceinline__ void sum_part(const Product& work, int first_group, int first_tile, int part,
                                          float (&sums)[groups][tiles][4]) {
-  constexpr std::size_t step_bytes = coding_of(format).step_bytes();
   const Matrix& matrix = work.matrix;
   const int part_steps = divide_up(matrix.steps, parts);
   const int end = smaller((part + 1) * part_steps, matrix.steps);
   for (int step = part * part_steps; step < end; step += depth) {
-    Share<format> shares[depth][groups];
+    Weights shares[depth][groups];
 #pragma unroll
     for (int i = 0; i < depth * groups; ++i) {
       const std::size_t group = smaller(first_group + i % groups, matrix.groups - 1);
-      shares[i / groups][i % groups].read(matrix.weights +
-                                          (group * matrix.steps + smaller(step + i / groups, end - 1)) * step_bytes);
+      shares[i / groups][i % groups].read(
+          matrix.weights + (group * matrix.steps + smaller(step + i / groups, end - 1)) * Weights::step_bytes);
     }
 #pragma unroll
     for (int i = 0; i < depth; ++i) {
@@ -151,13 +152,13 @@ __device__ __forceinline__ void finish(const Product& work, int group, int tile,
 }
 
 /// Few tokens are bound by memory, so each part has a warp of its own, and many loads are on their way at once.
-template <Format format, int tiles>
+template <class Weights, int tiles>
 __global__ void __launch_bounds__(parts* lanes) narrow_product(const Product work) {
   __shared__ float part_sums[parts][tiles][4][lanes];
   const int group = static_cast<int>(blockIdx.x);
   const int first_tile = static_cast<int>(blockIdx.y) * tiles;
   float sums[1][tiles][4] = {};
-  sum_part<format, 4>(work, group, first_tile, warp(), sums);
+  sum_part<Weights, 4>(work, group, first_tile, warp(), sums);
 #pragma unroll
   for (int i = 0; i < 4 * tiles; ++i) part_sums[warp()][i / 4][i % 4][lane()] = sums[0][i / 4][i % 4];
   __syncthreads();
@@ -173,7 +174,7 @@ constexpr int wide_groups = 2;
 constexpr int wide_tiles = product_tokens / tile_tokens;
 
 /// Many tokens are bound by arithmetic, so a warp takes 32 rows and 64 tokens through all the parts.
-template <Format format>
+template <class Weights>
 __global__ void __launch_bounds__(wide_warps* lanes) wide_product(const Product work) {
   // Blocks that run together take the same rows, which then come from memory once.
   const int first_tile = static_cast<int>(blockIdx.x) * wide_tiles;
@@ -183,7 +184,7 @@ __global__ void __launch_bounds__(wide_warps* lanes) wide_product(const Product 
 #pragma unroll 1
   for (int part = 0; part < parts; ++part) {
     float sums[wide_groups][wide_tiles][4] = {};
-    sum_part<format, 1>(work, first_group, first_tile, part, sums);
+    sum_part<Weights, 1>(work, first_group, first_tile, part, sums);
 #pragma unroll
     for (int i = 0; i < wide_groups * wide_tiles * 4; ++i)
       totals[i / 4][i % 4] += sums[i / 4 / wide_tiles][i / 4 % wide_tiles][i % 4];
@@ -193,16 +194,16 @@ __global__ void __launch_bounds__(wide_warps* lanes) wide_product(const Product 
     finish(work, first_group + i / wide_tiles, first_tile + i % wide_tiles, totals[i]);
 }
 
-template <Format format>
+template <class Weights>
 void launch_in(Stream& stream, const Product& work) {
   const int groups = work.matrix.groups;
   if (work.tokens <= tile_tokens) {
-    launch_kernel(stream, narrow_product<format, 1>, groups, 1, parts * lanes, work);
+    launch_kernel(stream, narrow_product<Weights, 1>, groups, 1, parts * lanes, work);
   } else if (work.tokens <= product_tokens) {
-    launch_kernel(stream, narrow_product<format, 4>, groups, divide_up(work.tokens, 4 * tile_tokens), parts * lanes,
+    launch_kernel(stream, narrow_product<Weights, 4>, groups, divide_up(work.tokens, 4 * tile_tokens), parts * lanes,
                   work);
   } else {
-    launch_kernel(stream, wide_product<format>, divide_up(work.tokens, product_tokens),
+    launch_kernel(stream, wide_product<Weights>, divide_up(work.tokens, product_tokens),
                   divide_up(groups, wide_warps * wide_groups), wide_warps * lanes, work);
   }
 }
@@ -210,24 +211,9 @@ void launch_in(Stream& stream, const Product& work) {
 }  // namespace
 
 void launch(Stream& stream, const Product& work) {
-  switch (work.matrix.format) {
-    case Format::bf16:
-      return launch_in<Format::bf16>(stream, work);
-    case Format::q8:
-      return launch_in<Format::q8>(stream, work);
-    case Format::q6:
-      return launch_in<Format::q6>(stream, work);
-    case Format::q5:
-      return launch_in<Format::q5>(stream, work);
-    case Format::q5_offset:
-      return launch_in<Format::q5_offset>(stream, work);
-    case Format::q4:
-      return launch_in<Format::q4>(stream, work);
-    case Format::q4_offset:
-      return launch_in<Format::q4_offset>(stream, work);
-    case Format::q4_table:
-      return launch_in<Format::q4_table>(stream, work);
-  }
+  formats::with_block(work.matrix.type, [&]<class Block>(const Block& /*tag*/) {
+    launch_in<Share<coding_of<Block>().bits, coding_of<Block>().scaling>>(stream, work);
+  });
 }
 
 }  // namespace dunnock::cuda

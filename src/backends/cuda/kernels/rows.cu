@@ -6,7 +6,7 @@ namespace dunnock::cuda {
 namespace {
 
 constexpr int row_warps = 8;
-constexpr int placement_warps = 4;
+constexpr int head_warps = 4;
 
 /// A norm, fitted to one row.
 struct Normalizer {
@@ -39,10 +39,10 @@ __device__ __forceinline__ Normalizer fit(const Norm& norm, int size, Value valu
   return {norm, mean, std::isfinite(variance) ? 1 / sqrtf(variance + norm.epsilon) : NAN};
 }
 
-__global__ void __launch_bounds__(row_warps* lanes) normalize(const Normalization work) {
+__global__ void __launch_bounds__(row_warps* lanes) add_and_norm(const AddAndNorm work) {
   const int token = static_cast<int>(blockIdx.x);
   const int row = work.rows != nullptr ? work.rows[token] : token;
-  float* x = work.x + row * work.width;
+  float* x = work.residual + row * work.width;
   const auto branch = [&](int i) { return work.branch[row * work.branch_stride + i]; };
   const Normalizer branch_norm = fit<row_warps>(work.branch_norm, work.width, branch);
   const auto sum = [&](int i) {
@@ -76,10 +76,10 @@ __device__ __forceinline__ float rotated(const Rope& rope, int position, int col
 }
 
 /// A warp for each head: first the queries, then the keys, then the values.
-__global__ void __launch_bounds__(placement_warps* lanes) place(const Placement work) {
+__global__ void __launch_bounds__(head_warps* lanes) write_kv(const WriteKv work) {
   const Heads& heads = work.heads;
   const int slot = static_cast<int>(blockIdx.x);
-  const int index = static_cast<int>(blockIdx.y) * placement_warps + warp();
+  const int index = static_cast<int>(blockIdx.y) * head_warps + warp();
   if (index >= heads.count + 2 * heads.kv_count) return;
   const bool is_query = index < heads.count;
   const bool is_value = index >= heads.count + heads.kv_count;
@@ -106,13 +106,13 @@ __global__ void __launch_bounds__(placement_warps* lanes) place(const Placement 
 
 }  // namespace
 
-void launch(Stream& stream, const Normalization& work) {
-  launch_kernel(stream, normalize, work.tokens, 1, row_warps * lanes, work);
+void launch(Stream& stream, const AddAndNorm& work) {
+  launch_kernel(stream, add_and_norm, work.tokens, 1, row_warps * lanes, work);
 }
 
-void launch(Stream& stream, const Placement& work) {
-  const int blocks = divide_up(work.heads.count + 2 * work.heads.kv_count, placement_warps);
-  launch_kernel(stream, place, work.tokens, blocks, placement_warps * lanes, work);
+void launch(Stream& stream, const WriteKv& work) {
+  const int blocks = divide_up(work.heads.count + 2 * work.heads.kv_count, head_warps);
+  launch_kernel(stream, write_kv, work.tokens, blocks, head_warps * lanes, work);
 }
 
 }  // namespace dunnock::cuda

@@ -33,7 +33,7 @@ __device__ __forceinline__ std::uint32_t key_of(float logit) {
   return bits >> 31 != 0 ? ~bits : bits | 0x80000000U;
 }
 
-/// The places that warp `index` takes of a range.
+/// The indices that warp `index` takes of a range.
 __device__ __forceinline__ Range share_of(Range range, int index) {
   const int size = divide_up(range.count, lanes);
   const int first = smaller(index * size, range.count);
@@ -47,8 +47,8 @@ class Shortlist {
   __device__ Shortlist(const float* row, int size, Entry* scratch)
       : row_(row), size_(size), next_(scratch), other_(scratch + size) {}
 
-  __device__ Entry operator[](int place) const {
-    return entries_ != nullptr ? entries_[place] : Entry{place, row_[place]};
+  __device__ Entry operator[](int index) const {
+    return entries_ != nullptr ? entries_[index] : Entry{index, row_[index]};
   }
 
   /// The largest logit. A NaN counts as +infinity.
@@ -63,15 +63,15 @@ class Shortlist {
 
   template <class Worth>
   __device__ Mass sum(Worth worth) const {
-    return warp_sum(sums_of_shares({0, size_}, [&](int place) { return worth((*this)[place].logit); }));
+    return warp_sum(sums_of_shares({0, size_}, [&](int index) { return worth((*this)[index].logit); }));
   }
 
-  /// The first place where the running sum exceeds `passed`, which is below the whole sum.
+  /// The first index where the running sum exceeds `passed`, which is below the whole sum.
   template <class Worth>
   __device__ int locate(Mass passed, Worth worth) const {
     Range range = {0, size_};
     while (range.count > 1) {
-      const Mass own = sums_of_shares(range, [&](int place) { return worth((*this)[place].logit); });
+      const Mass own = sums_of_shares(range, [&](int index) { return worth((*this)[index].logit); });
       Mass running = own;
       for (int distance = 1; distance < lanes; distance *= 2) {
         const Mass earlier = shuffle(running, (lane() + lanes - distance) % lanes);
@@ -84,8 +84,8 @@ class Shortlist {
     return range.first;
   }
 
-  /// Of the tokens with this logit, the place of the one that has `earlier` of them before it.
-  __device__ int place_of(float logit, Mass earlier = 0) const {
+  /// Of the tokens with this logit, the index of the one that has `earlier` of them before it.
+  __device__ int index_of(float logit, Mass earlier = 0) const {
     return locate(earlier, [&](float other) { return other == logit; });
   }
 
@@ -123,8 +123,8 @@ class Shortlist {
       break;
     }
     const Cut cut = find_cut(size_ - k, [](float /*logit*/) { return Mass{1}; });
-    const int last = place_of(cut.logit, sum([&](float logit) { return logit == cut.logit; }) - cut.dropped_ties - 1);
-    keep([&](int place, float logit) { return logit > cut.logit || (logit == cut.logit && place <= last); });
+    const int last = index_of(cut.logit, sum([&](float logit) { return logit == cut.logit; }) - cut.dropped_ties - 1);
+    keep([&](int index, float logit) { return logit > cut.logit || (logit == cut.logit && index <= last); });
   }
 
   __device__ void keep_top_p(double p, const Weighting& weighting) {
@@ -146,12 +146,12 @@ class Shortlist {
     keep_at_least(floor);
 
     const Cut cut = find_cut(budget - tail, mass);
-    const int first = place_of(cut.logit, cut.dropped_ties);
-    keep([&](int place, float logit) { return logit > cut.logit || (logit == cut.logit && place >= first); });
+    const int first = index_of(cut.logit, cut.dropped_ties);
+    keep([&](int index, float logit) { return logit > cut.logit || (logit == cut.logit && index >= first); });
   }
 
   __device__ void keep_at_least(double floor) {
-    keep([&](int /*place*/, float logit) { return logit >= floor; });
+    keep([&](int /*index*/, float logit) { return logit >= floor; });
   }
 
  private:
@@ -186,15 +186,15 @@ class Shortlist {
 
   template <class Stays>
   __device__ void keep(Stays stays) {
-    const auto staying = [&](int place) { return stays(place, (*this)[place].logit); };
+    const auto staying = [&](int index) { return stays(index, (*this)[index].logit); };
     const int counts = static_cast<int>(sums_of_shares({0, size_}, staying));
     int written = warp_sum(lane() < warp() ? counts : 0);
     const Range share = share_of({0, size_}, warp());
     for (int first = 0; first < share.count; first += lanes) {
-      const int place = share.first + first + lane();
-      const bool kept = first + lane() < share.count && staying(place);
+      const int index = share.first + first + lane();
+      const bool kept = first + lane() < share.count && staying(index);
       const unsigned all = ballot(kept);
-      if (kept) next_[written + __popc(all & ((1U << lane()) - 1))] = (*this)[place];
+      if (kept) next_[written + __popc(all & ((1U << lane()) - 1))] = (*this)[index];
       written += __popc(all);
     }
     take_next(warp_sum(counts));
@@ -221,7 +221,7 @@ __device__ void report_logprobs(const Sampling& work, const Question& question, 
   Weighting weighting = question.logprob_weighting;
   weighting.peak = peak;
   reply.total = list.sum([&](float logit) { return mass_of(logit, weighting); });
-  reply.greedy = {list.place_of(peak), peak};
+  reply.greedy = {list.index_of(peak), peak};
   for (int i = thread(); i < question.targets.count; i += sampling_threads) {
     Entry& target = work.entries[question.targets.first + i];
     target.logit = list[target.token].logit;
@@ -237,7 +237,7 @@ __device__ Token draw(const Sampling& work, const Question& question, Shortlist 
   Weighting weighting = question.weighting;
   weighting.peak = list.peak();
   if (fabsf(weighting.peak) > FLT_MAX) return -1;
-  if (question.greedy) return list.place_of(weighting.peak);
+  if (question.greedy) return list.index_of(weighting.peak);
 
   list.keep_top_k(question.top_k, weighting.peak);
   list.keep_top_p(question.top_p, weighting);

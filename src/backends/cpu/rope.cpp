@@ -1,4 +1,4 @@
-#include "backends/cpu/rotation.h"
+#include "backends/cpu/rope.h"
 
 #include "base/math.h"
 
@@ -6,20 +6,20 @@ namespace dunnock::cpu {
 
 using Pairing = models::Rope::Pairing;
 
-std::size_t Rotation::row_size() const {
+std::size_t RopeTable::row_size() const {
   return rope_->frequencies.size() * (rope_->pairing == Pairing::halves ? 1 : 2);
 }
 
-void Rotation::prepare(Machine& machine, std::span<const Slot> slots) {
+void RopeTable::prepare(Machine& machine, std::span<const Slot> slots) {
   table_.resize(slots.size() * 2 * row_size());
   machine.each_token(slots.size(), [&](std::size_t slot, std::size_t /*thread*/) {
     float* cosines = table_.data() + slot * 2 * row_size();
     float* sines = cosines + row_size();
     for (const float frequency : rope_->frequencies) {
       // The angle is rounded to a float, as it was in training.
-      const base::SinCos turn = base::sincos(static_cast<float>(slots[slot].position) * frequency);
-      const float cosine = static_cast<float>(turn.cos) * rope_->scale;
-      const float sine = static_cast<float>(turn.sin) * rope_->scale;
+      const base::SinCos angle = base::sincos(static_cast<float>(slots[slot].position) * frequency);
+      const float cosine = static_cast<float>(angle.cos) * rope_->scale;
+      const float sine = static_cast<float>(angle.sin) * rope_->scale;
       if (rope_->pairing == Pairing::adjacent) {
         *cosines++ = cosine;
         *sines++ = -sine;
@@ -30,7 +30,7 @@ void Rotation::prepare(Machine& machine, std::span<const Slot> slots) {
   });
 }
 
-void Rotation::apply(const RowKernels& kernels, std::size_t slot, float* head) const {
+void RopeTable::apply(const RowKernels& kernels, std::size_t slot, float* head) const {
   const float* cosines = table_.data() + slot * 2 * row_size();
   const auto rotate = rope_->pairing == Pairing::halves ? kernels.rotate_halves : kernels.rotate_adjacent;
   rotate(head, cosines, cosines + row_size(), rope_->frequencies.size());

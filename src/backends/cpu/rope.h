@@ -5,17 +5,15 @@
 #include <vector>
 
 #include "backends/cpu/machine.h"
-#include "backends/cpu/slot.h"
 #include "models/description.h"
 
 namespace dunnock::cpu {
 
 /// The sines and cosines of one rotary embedding, for the tokens of a pass. Layers with the same settings share them.
-class Rotation {
+class RopeTable {
  public:
-  explicit Rotation(const models::Rope& rope) : rope_(&rope) {}
+  explicit RopeTable(const models::Rope& rope) : rope_(&rope) {}
 
-  const models::Rope& rope() const { return *rope_; }
   void prepare(Machine& machine, std::span<const Slot> slots);
   void apply(const RowKernels& kernels, std::size_t slot, float* head) const;
 

@@ -1,0 +1,162 @@
+#include "backends/shared/program.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <span>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace dunnock::backends {
+namespace {
+
+using Linears = std::initializer_list<const models::Linear*>;
+
+class Lowering {
+ public:
+  Lowering(Program& program, const Options& options) : program_(program), options_(options) {
+    for (std::size_t i = 0; i < program.model.layers.size(); ++i) {
+      const auto* attention = std::get_if<models::Attention>(&program.model.layers[i].mixer);
+      if (attention == nullptr || !attention->kv_source) last_storing_layer_ = i;
+    }
+  }
+
+  void lower(const models::Description& model) {
+    emit(steps::Embed{model.embedding, model.embedding_scale, model.position_embedding});
+    if (model.layer_embedding) {
+      norm(nullptr);
+      emit(steps::EmbedPerLayer{*model.layer_embedding, read_input({&model.layer_embedding->projection})});
+    }
+    for (part_ = 0; index() < model.layers.size(); ++part_) lower(model.layers[index()]);
+
+    part_ = head_part;
+    const WeightRange head = use({&program_.head});
+    emit(steps::Head{{add_, &model.final_norm, last_writer_, head}, head, model.logit_scale, model.logit_cap});
+  }
+
+ private:
+  void lower(const models::Layer& layer) {
+    norm(&layer.before_mixer);
+    std::visit([this](const auto& mixer) { this->mix(mixer); }, layer.mixer);
+    add_to_residual(layer.after_mixer ? &*layer.after_mixer : nullptr, layer.residual_scale);
+
+    norm(&layer.before_feed_forward);
+    feed_forward(layer.feed_forward);
+    add_to_residual(layer.after_feed_forward ? &*layer.after_feed_forward : nullptr, layer.residual_scale);
+
+    if (const auto& own = layer.own_input) {
+      norm(nullptr);
+      emit(steps::Project{read_input({&own->gate})});
+      emit(steps::GateLayerInput{index(), layer.feed_forward.activation, use({&own->output})});
+      add_to_residual(&own->norm, 1);
+    }
+    add_->residual_scale = layer.output_scale;
+  }
+
+  void mix(const models::Attention& attention) {
+    const steps::AttentionStep step = {index(), attention, index_of(attention.rope)};
+    if (attention.kv_source) {
+      emit(steps::Project{read_input({&attention.query})});
+    } else {
+      emit(steps::Project{read_input({&attention.query, &attention.key, &attention.value})});
+      store(steps::WriteKv{step});
+    }
+    emit(steps::Attend{step});
+    emit(steps::ProjectOutput{use({&attention.output})});
+  }
+
+  void mix(const models::ShortConvolution& mixer) { recur(mixer, {&mixer.input}); }
+  void mix(const models::DeltaNet& mixer) { recur(mixer, {&mixer.input, &mixer.gate, &mixer.strength, &mixer.step}); }
+
+  template <class Mixer>
+  void recur(const Mixer& mixer, Linears inputs) {
+    emit(steps::Project{read_input(inputs)});
+    store(steps::Recur<Mixer>{index(), mixer});
+    emit(steps::ProjectOutput{use({&mixer.output})});
+  }
+
+  void feed_forward(const models::FeedForward& network) {
+    const WeightRange gate_up = network.gate ? read_input({&*network.gate, &network.up}) : read_input({&network.up});
+    emit(steps::FeedForward{gate_up, use({&network.down}), network.activation});
+  }
+
+  /// The addition waits for the norm that follows it.
+  void add_to_residual(const models::Norm* norm, float scale) {
+    add_ = {norm, scale};
+    last_writer_ = part_;
+  }
+  void norm(const models::Norm* norm) { emit(steps::AddAndNorm{add_, norm, last_writer_}); }
+
+  formats::TensorType type_of(const formats::Matrix& matrix) const {
+    if (!options_.quantize || matrix.columns % formats::type_info(*options_.quantize).block_values != 0)
+      return matrix.type;
+    if (part_ != head_part) return *options_.quantize;
+    // The head suffers most from coarse steps, so it goes no lower than Q8_0 unless it was stored so.
+    return formats::type_info(matrix.type).block_values > 1 ? matrix.type : formats::TensorType::q8_0;
+  }
+
+  WeightRange use(Linears linears) {
+    for (const models::Linear* linear : linears) {
+      program_.weights.push_back({*linear, type_of(linear->weight), part_});
+    }
+    return {program_.weights.size() - linears.size(), linears.size()};
+  }
+
+  /// For matrices that take the result of the norm just before.
+  WeightRange read_input(Linears linears) {
+    return std::get<steps::AddAndNorm>(program_.steps.back()).readers = use(linears);
+  }
+
+  std::optional<std::size_t> index_of(const std::optional<models::Rope>& rope) {
+    if (!rope) return {};
+    std::vector<models::Rope>& ropes = program_.ropes;
+    if (std::ranges::count(ropes, *rope) == 0) ropes.push_back(*rope);
+    return std::ranges::find(ropes, *rope) - ropes.begin();
+  }
+
+  std::size_t index() const { return static_cast<std::size_t>(part_); }
+  void emit(const Step& step) { program_.steps.push_back(step); }
+
+  /// Emits a step that writes to a sequence's state.
+  void store(const Step& step) {
+    emit(step);
+    if (index() == last_storing_layer_) emit(steps::DropUnqueried{});
+  }
+
+  Program& program_;
+  const Options& options_;
+  std::size_t last_storing_layer_ = 0;
+  Part part_ = embedding_part;
+  Part last_writer_ = embedding_part;
+  std::optional<steps::Add> add_;
+};
+
+}  // namespace
+
+Program::Program(models::Description description, const Options& options)
+    : model(std::move(description)), head{model.head.value_or(model.embedding)} {
+  if (model.layers.empty()) fail(ErrorKind::invalid_argument, "a model needs at least one layer");
+  Lowering(*this, options).lower(model);
+}
+
+void steps::Embed::apply(const Slot& slot, float* residual,
+                         const std::function<void(std::size_t, float*)>& read_token) const {
+  const std::span<float> x(residual, tokens.columns);
+  if (slot.embedding != nullptr) {
+    std::copy_n(slot.embedding, x.size(), residual);
+  } else {
+    const auto row = static_cast<std::size_t>(slot.token);
+    if (read_token) {
+      read_token(row, residual);
+    } else {
+      tokens.read_rows(row, 1, residual);
+    }
+    for (float& value : x) value *= scale;
+  }
+  if (!positions) return;
+  std::vector<float> position(x.size());
+  positions->read_rows(slot.position, 1, position.data());
+  std::ranges::transform(x, position, residual, std::plus());
+}
+
+}  // namespace dunnock::backends

@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "backends/shared/fault.h"
+#include "backends/shared/kv_cache.h"
+#include "backends/shared/options.h"
+#include "models/description.h"
+
+// A model as a flat list of steps, which is all that an executor runs. The steps pass on five rows for each token:
+// `residual`, `input`, `projected`, `mixed` and `branch`. A step that only some models need has a `name`, by which an
+// executor may refuse it.
+namespace dunnock::backends {
+
+/// A matrix with its bias, and the type in which the executor keeps it.
+struct Weight {
+  const models::Linear& linear;
+  formats::TensorType type;
+  Part part;
+};
+
+/// Neighbours in `Program::weights`.
+struct WeightRange {
+  std::size_t first = 0;
+  std::size_t count = 0;
+};
+
+namespace steps {
+
+/// residual = scale * the token's row + the position's row
+struct Embed {
+  const formats::Matrix& tokens;
+  float scale;
+  const std::optional<formats::Matrix>& positions;
+
+  /// `read_token`, if given, stands in for `tokens`.
+  void apply(const Slot& slot, float* residual, const std::function<void(std::size_t, float*)>& read_token = {}) const;
+};
+
+/// Makes every layer's own input, from `input` and the token.
+struct EmbedPerLayer {
+  static constexpr std::string_view name = "an embedding for each layer";
+  const models::LayerEmbedding& embedding;
+  WeightRange projection;
+};
+
+/// residual = residual_scale * (residual + scale * norm(branch))
+struct Add {
+  const models::Norm* norm;  ///< Or null.
+  float scale;
+  float residual_scale = 1;
+};
+
+/// The addition, and then input = norm(residual). As one step, they need one pass over the rows and one barrier.
+struct AddAndNorm {
+  std::optional<Add> add;
+  const models::Norm* norm;  ///< Or null.
+  Part last_writer;          ///< To blame if the residual is not finite.
+  WeightRange readers = {};  ///< The matrices that take `input`.
+};
+
+/// projected = each matrix times `input`, side by side
+struct Project {
+  WeightRange matrices;
+};
+
+struct AttentionStep {
+  std::size_t layer;
+  const models::Attention& settings;
+  std::optional<std::size_t> rope;  ///< In `Program::ropes`.
+};
+
+/// Normalizes and rotates the keys in `projected`, and stores them and the values in the KV cache.
+struct WriteKv : AttentionStep {};
+
+/// mixed = the attention of the queries in `projected`, once normalized and rotated, over the KV cache
+struct Attend : AttentionStep {};
+
+/// mixed = mixer(projected), which advances the layer's recurrent state
+template <class Mixer>
+struct Recur {
+  static constexpr std::string_view name = "recurrent layers";
+  std::size_t layer;
+  const Mixer& mixer;
+};
+
+/// No later step stores anything, so the executor may drop the tokens that no query asks about.
+struct DropUnqueried {};
+
+/// branch = matrix times `mixed`
+struct ProjectOutput {
+  WeightRange matrix;
+};
+
+/// branch = down(activation(gate(input)) * up(input)), or down(activation(up(input)))
+struct FeedForward {
+  WeightRange gate_up;  ///< Only up, where there is no gate.
+  WeightRange down;
+  models::Activation activation;
+};
+
+/// branch = output(activation(projected) * the layer's own input)
+struct GateLayerInput {
+  static constexpr std::string_view name = EmbedPerLayer::name;
+  std::size_t layer;
+  models::Activation activation;
+  WeightRange output;
+};
+
+/// logits = cap * tanh(scale * matrix(input) / cap), for queried tokens alone. A cap of 0 is none.
+struct Head {
+  AddAndNorm input;
+  WeightRange matrix;
+  float scale;
+  float cap;
+};
+
+}  // namespace steps
+
+using Step =
+    std::variant<steps::Embed, steps::EmbedPerLayer, steps::AddAndNorm, steps::Project, steps::WriteKv, steps::Attend,
+                 steps::Recur<models::ShortConvolution>, steps::Recur<models::DeltaNet>, steps::DropUnqueried,
+                 steps::ProjectOutput, steps::FeedForward, steps::GateLayerInput, steps::Head>;
+
+/// Its weights and steps point into its own `model`.
+struct Program {
+  Program(models::Description description, const Options& options);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  const models::Description model;
+  const models::Linear head;
+  std::vector<Weight> weights;      ///< In the order of use, so the head is the last.
+  std::vector<models::Rope> ropes;  ///< The distinct ones.
+  std::vector<Step> steps;
+};
+
+}  // namespace dunnock::backends
