@@ -6,7 +6,7 @@
 #include "base/fail.h"
 #include "dunnock/hub.h"
 #include "dunnock/model.h"
-#include "loading/load_source.h"
+#include "loading/model_source.h"
 #include "text/load.h"
 
 namespace dunnock {

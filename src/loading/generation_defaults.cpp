@@ -6,7 +6,7 @@
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "dunnock/logits.h"
-#include "loading/load_source.h"
+#include "loading/model_source.h"
 #include "text/load.h"
 
 namespace dunnock::loading {

@@ -5,7 +5,7 @@
 #include "base/checksum.h"
 #include "base/fail.h"
 #include "base/os/input_file.h"
-#include "loading/load_source.h"
+#include "loading/model_source.h"
 #include "session/fingerprint.h"
 
 namespace dunnock::loading {

@@ -3,7 +3,7 @@
 #include "base/fail.h"
 #include "base/text_file.h"
 #include "chat/settings.h"
-#include "loading/load_source.h"
+#include "loading/model_source.h"
 
 namespace dunnock::loading {
 namespace {

@@ -4,7 +4,7 @@
 #include "base/fail.h"
 #include "dunnock/convert.h"
 #include "dunnock/option_table.h"
-#include "loading/load_source.h"
+#include "loading/model_source.h"
 
 namespace dunnock {
 namespace {
