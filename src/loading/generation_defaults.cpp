@@ -42,6 +42,10 @@ std::vector<Token> valid_tokens(const std::vector<std::int64_t>& ids, std::size_
   return tokens;
 }
 
+void ban(const std::vector<std::int64_t>& ids, std::size_t vocabulary, SamplingOptions& sampling) {
+  for (const Token token : valid_tokens(ids, vocabulary)) sampling.logit_bias.emplace_back(token, banned);
+}
+
 /// A setting of transformers that would change the tokens, and that dunnock lacks.
 struct Unsupported {
   std::string_view key = {};
@@ -114,9 +118,7 @@ GenerationDefaults from_folder(const models::Checkpoint& checkpoint, std::size_t
                    .min_p = settings.get("min_p", 0.0)},
       .end_tokens = valid_tokens(ids_of(end), vocabulary),
       .states_temperature_or_min_p = !samples || settings.get("temperature") || settings.get("min_p")};
-  for (const Token token : valid_tokens(banned_ids(settings, defaults.end_tokens), vocabulary)) {
-    defaults.sampling.logit_bias.emplace_back(token, banned);
-  }
+  ban(banned_ids(settings, defaults.end_tokens), vocabulary, defaults.sampling);
   return defaults;
 }
 
@@ -163,9 +165,7 @@ GenerationDefaults from_gguf(const formats::Gguf& file, std::size_t vocabulary) 
     ends.insert(ends.end(), ids.begin(), ids.end());
   }
   defaults.end_tokens = valid_tokens(ends, vocabulary);
-  for (const Token token : valid_tokens(ids_of(file.find("tokenizer.ggml.suppress_tokens")), vocabulary)) {
-    defaults.sampling.logit_bias.emplace_back(token, banned);
-  }
+  ban(ids_of(file.find("tokenizer.ggml.suppress_tokens")), vocabulary, defaults.sampling);
   return defaults;
 }
 

@@ -32,16 +32,29 @@ Description read_decoder(Reader& reader, const DecoderStyle& style) {
   return model;
 }
 
-void read_windows(Reader& reader, Description& model, const std::function<bool(std::size_t layer)>& slides) {
+Description read_llama_decoder(Reader& reader) {
+  const bool bias = reader.flag({"attention_bias"}, false);
+  const bool mlp_bias = reader.flag({"mlp_bias"}, false);
+  return read_decoder(reader,
+                      {.qkv_bias = bias, .output_bias = bias, .feed_forward_bias = mlp_bias, .interleaved_gguf = true});
+}
+
+std::vector<bool> all_but_every(std::size_t period, std::size_t layers) {
+  std::vector<bool> flags(layers);
+  for (std::size_t i = 0; i < layers; ++i) flags[i] = (i + 1) % period != 0;
+  return flags;
+}
+
+void read_windows(Reader& reader, Description& model, std::vector<bool> usual) {
   const std::size_t count = model.layers.size();
-  std::vector<bool> sliding(count);
-  for (std::size_t i = 0; i < count; ++i) sliding[i] = slides(i);
-  sliding = reader.layer_flags(window_layers_name, count, "full_attention", "sliding_attention").value_or(sliding);
+  usual.resize(count, true);
+  const auto sliding =
+      reader.layer_flags(window_layers_name, count, "full_attention", "sliding_attention").value_or(usual);
   if (std::find(sliding.begin(), sliding.end(), true) == sliding.end()) return;
 
   const std::size_t window = reader.size(window_name, 0);
   if (window == 0) return;
-  reader.note_flags(window_layers_name.gguf, sliding);
+  reader.note_list(window_layers_name.gguf, sliding);
   for (std::size_t i = 0; i < count; ++i) attention(model.layers[i]).window = sliding[i] ? window : 0;
 }
 
@@ -49,7 +62,9 @@ void read_upper_windows(Reader& reader, Description& model) {
   reader.assume(R"({"sliding_window": 4096, "max_window_layers": 28})");
   const bool used = reader.flag({"use_sliding_window"}, false);
   const std::size_t first = reader.size({"max_window_layers"}, 0);
-  read_windows(reader, model, [&](std::size_t layer) { return used && layer >= first; });
+  std::vector<bool> upper(model.layers.size());
+  for (std::size_t i = first; i < upper.size(); ++i) upper[i] = used;
+  read_windows(reader, model, upper);
   if (!reader.is_gguf()) return;
 
   // llama.cpp's converter drops the windows. None of Qwen's own models has any, and their widths tell them.

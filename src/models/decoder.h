@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <variant>
+#include <vector>
 
 #include "models/description.h"
 #include "models/reader.h"
@@ -30,8 +30,15 @@ struct DecoderStyle {
 /// RMS norms, grouped-query attention with RoPE in every layer, and a gated feed-forward network.
 Description read_decoder(Reader& reader, const DecoderStyle& style);
 
-/// Gives the model's sliding window, if it has one, to the layers that it lists, or else to those that `slides` picks.
-void read_windows(Reader& reader, Description& model, const std::function<bool(std::size_t layer)>& slides);
+/// `read_decoder` in Llama's own style, with the biases that the settings ask for.
+Description read_llama_decoder(Reader& reader);
+
+/// One flag for each layer, which is false in the last of every `period` layers.
+std::vector<bool> all_but_every(std::size_t period, std::size_t layers);
+
+/// Gives the model's sliding window, if it has one, to the layers that it lists. If it lists none, they are those of
+/// `usual`, or all.
+void read_windows(Reader& reader, Description& model, std::vector<bool> usual = {});
 
 /// The windows of Qwen2 and Qwen3: off unless asked for, and then in the upper layers.
 void read_upper_windows(Reader& reader, Description& model);

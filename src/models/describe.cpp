@@ -1,5 +1,8 @@
 #include "models/describe.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 
@@ -35,10 +38,8 @@ const Architecture& find_architecture(const Checkpoint& checkpoint, std::string_
     if (own == name) return architecture;
     names.insert(own);
   }
-  std::string known;
-  for (const std::string_view own : names) known += fmt::format("{}{}", known.empty() ? "" : ", ", own);
   fail(ErrorKind::unsupported, "{}: the model type \"{}\" is not supported (known: {})", checkpoint.path().string(),
-       base::printable(name), known);
+       base::printable(name), fmt::join(names, ", "));
 }
 
 void require_runnable(const formats::Gguf& file) {
@@ -70,11 +71,6 @@ void refuse_unimplemented(const Reader& reader) {
   if (const Name causal = {"is_causal", "attention.causal"}; !reader.flag(causal, true)) {
     reader.reject(causal, "is false, but only causal models are supported", ErrorKind::unsupported);
   }
-}
-
-/// The same for those that some architectures accept.
-void refuse_unaccepted(const Reader& reader) {
-  for (const Name& name : {per_layer_name, bidirectional_name, logit_cap_name, rope_sections_name}) reader.refuse(name);
 }
 
 /// A window that holds the whole context is no window.
@@ -131,7 +127,8 @@ Reading describe(const Checkpoint& checkpoint, std::size_t context) {
   Reader reader(checkpoint, std::string(architecture.gguf_name), context);
   refuse_unimplemented(reader);
   Description model = architecture.read(reader);
-  refuse_unaccepted(reader);
+  // Only some architectures accept these.
+  for (const Name& option : {per_layer_name, bidirectional_name, logit_cap_name}) reader.refuse(option);
   reader.check_tensors_read();
   drop_idle_windows(model);
   const std::size_t stated = reader.size(context_name, model.trained_context);

@@ -22,7 +22,6 @@ inline const Name window_layers_name = {"layer_types", "attention.sliding_window
 inline const Name per_layer_name = {"per_layer_config"};
 inline const Name bidirectional_name = {"use_bidirectional_attention"};
 inline const Name logit_cap_name = {"final_logit_softcapping", "final_logit_softcapping"};
-inline const Name rope_sections_name = {.gguf = "rope.dimension_sections"};
 
 struct Heads {
   std::size_t count = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <map>
@@ -100,8 +101,11 @@ class Reader {
 
   /// For what a GGUF holds in another form than a folder.
   void note(const std::string& key, GgufPlan::Setting value) { plan_.settings[key] = std::move(value); }
-  void note_flags(const std::string& key, const std::vector<bool>& flags);
-  void note_sizes(const std::string& key, const std::vector<std::size_t>& sizes);
+  /// Flags or sizes.
+  template <class Item>
+  void note_list(const std::string& key, const std::vector<Item>& items) {
+    note(key, std::vector<std::int32_t>(items.begin(), items.end()));
+  }
   void note_tensor(std::string name, std::vector<float> values);
   /// The tensor that was noted last.
   GgufPlan::Tensor& last_noted() { return plan_.tensors.back(); }

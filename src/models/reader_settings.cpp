@@ -50,7 +50,8 @@ bool is_harmless(std::string_view key) {
        "vocab_size", "embedding_length_out", "attention.head_count_kv", "attention.key_length",
        "attention.value_length",
        // Parameters of what is switched off or absent.
-       "attention.layer_norm_epsilon", "rope.freq_base_swa", "rope.scaling.yarn_", "rope.scale_linear",
+       "attention.layer_norm_epsilon", "rope.freq_base_swa", "rope.scaling.yarn_beta_", "rope.scaling.yarn_attn_factor",
+       "rope.scaling.yarn_ext_factor", "rope.scaling.yarn_truncate", "rope.scale_linear",
        // Notes that converters have written into files of any architecture.
        "tensor_data_layout", "use_parallel_residual", "rope.scaling.finetuned"});
   return key.ends_with("_token_id") ||
@@ -144,10 +145,6 @@ std::vector<std::size_t> Reader::layer_sizes(const Name& name, std::size_t layer
   return sizes;
 }
 
-void Reader::note_sizes(const std::string& key, const std::vector<std::size_t>& sizes) {
-  note(key, std::vector<std::int32_t>(sizes.begin(), sizes.end()));
-}
-
 float Reader::number(const Name& name, std::optional<float> fallback) {
   refuse_null(name);
   const auto found = find_number(name);
@@ -179,10 +176,6 @@ std::optional<std::vector<bool>> Reader::layer_flags(const Name& name, std::size
   if (flags.size() < layers) reject(name, fmt::format("has {} entries for {} layers", flags.size(), layers));
   flags.resize(layers);
   return flags;
-}
-
-void Reader::note_flags(const std::string& key, const std::vector<bool>& flags) {
-  note(key, std::vector<std::int32_t>(flags.begin(), flags.end()));
 }
 
 void Reader::refuse(const Name& name) const {

@@ -33,7 +33,6 @@ float read_factor(Reader& reader, float unstated) {
 }
 
 void read_yarn(Reader& reader, RopeSettings& rope) {
-  reader.refuse(named("rope.scaling.yarn_log_multiplier"));
   if (const Name mix = named("rope.scaling.yarn_ext_factor"); reader.number(mix, 1) != 1) {
     reader.reject(mix, "is set, which is not supported", ErrorKind::unsupported);
   }

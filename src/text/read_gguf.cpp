@@ -67,9 +67,12 @@ Vocabulary read_vocabulary(const Gguf& file, Spelling spelling) {
 }
 
 /// Converters write ids past the vocabulary for "none".
-Token read_id(const Gguf& file, std::string_view key, const Vocabulary& vocabulary, Token fallback = no_token) {
-  const auto id = file.get<std::int64_t>(key, fallback);
+Token to_token(std::int64_t id, const Vocabulary& vocabulary) {
   return id >= 0 && std::cmp_less(id, vocabulary.size()) ? static_cast<Token>(id) : no_token;
+}
+
+Token read_id(const Gguf& file, std::string_view key, const Vocabulary& vocabulary, Token fallback = no_token) {
+  return to_token(file.get<std::int64_t>(key, fallback), vocabulary);
 }
 
 const NamedPreTokenizer& find_pre_tokenizer(const Gguf& file) {
@@ -203,8 +206,7 @@ void read_special_tokens(const Gguf& file, Definition& definition) {
   if (sentencepiece && !file.contains(end_token_keys.front())) definition.add_end_token(2);
   for (const std::string_view key : end_token_keys) definition.add_end_token(read_id(file, key, vocabulary));
   if (const GgufValue* all = file.find(all_end_tokens_key)) {
-    for (const std::int64_t id : all->integers())
-      definition.add_end_token(std::in_range<Token>(id) ? static_cast<Token>(id) : no_token);
+    for (const std::int64_t id : all->integers()) definition.add_end_token(to_token(id, vocabulary));
   }
   for (const std::string_view spelling : end_spellings) {
     const Token token = vocabulary.find(spelling);

@@ -79,8 +79,7 @@ Description gemma3(Reader& reader) {
                                             .unstated_rope_factor = from_ollama ? published.rope_factor : 1});
   model.embedding_scale = std::sqrt(static_cast<float>(model.embedding.columns));
 
-  const std::size_t period = window_period(reader);
-  read_windows(reader, model, [&](std::size_t layer) { return (layer + 1) % period != 0; });
+  read_windows(reader, model, all_but_every(window_period(reader), model.layers.size()));
   const Rope window_rope = read_window_rope(reader, attention(model.layers[0]).head_width);
   const float scale = attention_scale(reader, model, published);
   for (Layer& layer : model.layers) {

@@ -10,11 +10,10 @@ namespace dunnock::models {
 namespace {
 
 std::vector<bool> sliding_layers(Reader& reader, std::size_t count) {
-  std::vector<bool> sliding(count);
-  for (std::size_t i = 0; i < count; ++i) sliding[i] = (i + 1) % 6 != 0;
+  std::vector<bool> sliding = all_but_every(6, count);
   sliding = reader.layer_flags(window_layers_name, count, "full_attention", "sliding_attention").value_or(sliding);
   if (!reader.is_gguf()) sliding.back() = false;  // As transformers insists.
-  reader.note_flags(window_layers_name.gguf, sliding);
+  reader.note_list(window_layers_name.gguf, sliding);
   return sliding;
 }
 
@@ -133,8 +132,8 @@ Description gemma4(Reader& reader) {
       layer.output_scale = reader.vector(scale, 1)[0];
     }
   }
-  reader.note_sizes(hidden_name.gguf, hidden);
-  reader.note_sizes(kv_heads_name.gguf, kv_heads);
+  reader.note_list(hidden_name.gguf, hidden);
+  reader.note_list(kv_heads_name.gguf, kv_heads);
   read_layer_inputs(reader, layers, model);
   model.trained_context = global.context;
   model.embedding_scale = std::sqrt(static_cast<float>(layers.width()));

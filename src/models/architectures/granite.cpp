@@ -5,11 +5,7 @@ namespace dunnock::models {
 /// Dense Granite: Llama with a multiplier on the embedding, the scores, the residuals and the logits.
 Description granite(Reader& reader) {
   reader.assume(R"({"attention_multiplier": 1})");
-  const bool bias = reader.flag({"attention_bias"}, false);
-  Description model = read_decoder(reader, {.qkv_bias = bias,
-                                            .output_bias = bias,
-                                            .feed_forward_bias = reader.flag({"mlp_bias"}, false),
-                                            .interleaved_gguf = true});
+  Description model = read_llama_decoder(reader);
   model.embedding_scale = reader.number({"embedding_multiplier", "embedding_scale"}, 1);
   model.logit_scale = 1 / reader.number({"logits_scaling", "logit_scale"}, 1);
   const float residual_scale = reader.number({"residual_multiplier", "residual_scale"}, 1);

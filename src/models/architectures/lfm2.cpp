@@ -31,7 +31,7 @@ std::vector<std::size_t> kv_heads_of_layers(Reader& reader, std::size_t count) {
     }
   }
   for (std::size_t i = 0; attends && i < count; ++i) kv_heads[i] = (*attends)[i] ? kv_heads[i] : 0;
-  reader.note_sizes(kv_heads_name.gguf, kv_heads);
+  reader.note_list(kv_heads_name.gguf, kv_heads);
   return kv_heads;
 }
 

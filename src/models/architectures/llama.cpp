@@ -26,14 +26,10 @@ void recover_lost_window(Reader& reader, Description& model) {
 
 /// Llama 2 and 3, and the many models of their shape, such as SmolLM2 and TinyLlama.
 Description llama(Reader& reader) {
-  const bool bias = reader.flag({"attention_bias"}, false);
-  Description model = read_decoder(reader, {.qkv_bias = bias,
-                                            .output_bias = bias,
-                                            .feed_forward_bias = reader.flag({"mlp_bias"}, false),
-                                            .interleaved_gguf = true});
+  Description model = read_llama_decoder(reader);
   if (!reader.is_gguf()) return model;
   if (reader.metadata(window_name.gguf) == nullptr) recover_lost_window(reader, model);
-  read_windows(reader, model, [](std::size_t) { return true; });
+  read_windows(reader, model);
   return model;
 }
 

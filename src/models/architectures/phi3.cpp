@@ -6,7 +6,7 @@ namespace dunnock::models {
 Description phi3(Reader& reader) {
   reader.assume(R"({"rms_norm_eps": 1e-5, "max_position_embeddings": 4096, "original_max_position_embeddings": 4096})");
   Description model = read_decoder(reader, {.fused = true, .partial_rope = true});
-  read_windows(reader, model, [](std::size_t) { return true; });
+  read_windows(reader, model);
   return model;
 }
 

@@ -21,10 +21,9 @@ std::size_t text_layers(Reader& reader) {
 std::vector<bool> recurrent_layers(Reader& reader, std::size_t count) {
   const Name list = {"layer_types", "attention.recurrent_layers"};
   const std::size_t period = reader.size({"full_attention_interval", "full_attention_interval"}, 4);
-  std::vector<bool> usual(count);
-  for (std::size_t i = 0; i < count; ++i) usual[i] = (i + 1) % period != 0;
+  const std::vector<bool> usual = all_but_every(period, count);
   std::vector<bool> recurrent = reader.layer_flags(list, count, "full_attention", "linear_attention").value_or(usual);
-  if (recurrent != usual) reader.note_flags(list.gguf, recurrent);
+  if (recurrent != usual) reader.note_list(list.gguf, recurrent);
   return recurrent;
 }
 
@@ -48,9 +47,10 @@ Description qwen3_5(Reader& reader) {
   const std::size_t hidden = reader.size(hidden_name);
   const ScaledRope scaled = read_rope(reader, {heads.width, reader.size(context_name, 0), true});
   // For text, any way to share out the pairs among time, height and width gives the same rotation.
-  reader.accept(rope_sections_name);
+  const Name sections = {.gguf = "rope.dimension_sections"};
+  reader.accept(sections);
   const std::size_t pairs = scaled.rope.frequencies.size();
-  reader.note_sizes(rope_sections_name.gguf, {(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0});
+  reader.note_list(sections.gguf, std::vector<std::size_t>{(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0});
 
   Description model = layers.ends();
   model.trained_context = scaled.context;

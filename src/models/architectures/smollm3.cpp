@@ -7,25 +7,21 @@ Description smollm3(Reader& reader) {
   reader.assume(R"({"num_key_value_heads": 4, "rope_theta": 2e6, "max_position_embeddings": 32768,
                     "tie_word_embeddings": true})");
   reader.assume_in_gguf("rope.freq_base", 2e6);
-  const bool bias = reader.flag({"attention_bias"}, false);
-  Description model = read_decoder(reader, {.qkv_bias = bias,
-                                            .output_bias = bias,
-                                            .feed_forward_bias = reader.flag({"mlp_bias"}, false),
-                                            .interleaved_gguf = true});
+  Description model = read_llama_decoder(reader);
 
   // Despite its name, no_rope_layers is 1 for the layers that rotate.
   const Name list = {"no_rope_layers", "attention.rope_pattern"};
   const std::size_t interval = reader.size({"no_rope_layer_interval"}, 4);
-  std::vector<bool> rotates(model.layers.size());
-  for (std::size_t i = 0; i < rotates.size(); ++i) rotates[i] = (i + 1) % interval != 0;
+  std::vector<bool> rotates = all_but_every(interval, model.layers.size());
   rotates = reader.layer_flags(list, rotates.size()).value_or(rotates);
-  reader.note_flags(list.gguf, rotates);
+  reader.note_list(list.gguf, rotates);
+  std::vector<bool> sliding(rotates.size());
   for (std::size_t i = 0; i < rotates.size(); ++i) {
-    if (!rotates[i]) attention(model.layers[i]).rope.reset();
+    if (rotates[i]) continue;
+    attention(model.layers[i]).rope.reset();
+    sliding[i] = reader.flag({"use_sliding_window"}, false);
   }
-
-  const bool windows = reader.flag({"use_sliding_window"}, false);
-  read_windows(reader, model, [&](std::size_t layer) { return windows && !rotates[layer]; });
+  read_windows(reader, model, sliding);
   return model;
 }
 
