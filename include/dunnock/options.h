@@ -77,6 +77,10 @@ struct DecodeOptions {
   const Model* draft = nullptr;  ///< A smaller model with the same vocabulary. It drafts whatever `speculate` says.
 
   CancelFlag cancel = nullptr;
+
+  /// Where the prompt may end inside a token, cuts its last tokens and has each candidate spell them again. The
+  /// candidate's tokens include those bytes, and its text does not.
+  bool token_healing = false;
 };
 
 struct ScoreOptions {

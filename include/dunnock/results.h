@@ -32,6 +32,7 @@ struct Piece {
   std::vector<float> logprobs = {};
   std::vector<std::vector<TokenLogprob>> top_logprobs = {};
   std::optional<FinishReason> finish_reason = {};  ///< Set in a candidate's last piece.
+  std::size_t healed_bytes = 0;  ///< How many bytes at the start of `tokens` spell the prompt's end again.
 
   bool operator==(const Piece&) const = default;
 };
@@ -79,7 +80,7 @@ struct Timing {
 /// What `decode` returns.
 struct Generation {
   std::vector<Candidate> candidates = {};
-  std::size_t prompt_tokens = 0;  ///< The session's position before the call.
+  std::size_t prompt_tokens = 0;  ///< The session's position before the call, less any tokens that healing cut.
   std::uint64_t seed = 0;
   Timing timing = {};
   SamplingOptions sampling = {};  ///< As they were used: the caller's, the model's and the defaults together.

@@ -28,6 +28,7 @@ class MarkerRestorer {
   /// A piece's text may lag behind its tokens, while it could be the start of a stop.
   std::string restore(const Piece& piece) {
     if (markers_.empty()) return piece.text;
+    healed_ += piece.healed_bytes;
     for (const Token token : piece.tokens) place(token);
     std::string text;
     std::string_view rest = piece.text;
@@ -56,7 +57,10 @@ class MarkerRestorer {
     }
     if (tokenizer_->is_control(token)) return;
     std::string text;
-    utf8_.push(tokenizer_->bytes(token), text);
+    const std::string_view bytes = tokenizer_->bytes(token);
+    const std::size_t healed = std::min(healed_, bytes.size());
+    healed_ -= healed;
+    utf8_.push(bytes.substr(healed), text);
     spelled_ += text.size();
   }
 
@@ -64,6 +68,7 @@ class MarkerRestorer {
   std::vector<Token> markers_;
   std::deque<Marker> waiting_;
   text::Utf8Stream utf8_;
+  std::size_t healed_ = 0;    ///< Bytes of the next tokens that belong to the prompt.
   std::size_t spelled_ = 0;   ///< The length of the text that the tokens so far make.
   std::size_t received_ = 0;  ///< The length of the pieces' text.
 };

@@ -25,8 +25,8 @@ class Generating final : public GenerateStream::Source {
       : runtime_(batcher.runtime()),
         request_(std::move(request)),
         draft_(std::move(draft)),
-        decode_(runtime_, request_.prompt.size(), request_.decode, never, draft_.get()),
-        served_(batcher, cache, std::move(request_.prompt), request_.score_prompt, request_.cache,
+        decode_(runtime_, request_.prompt, request_.decode, never, draft_.get()),
+        served_(batcher, cache, take_prompt(), request_.score_prompt, request_.cache,
                 [this](tasks::Prompt& prompt) -> tasks::Task& { return start(prompt); }) {}
 
   std::optional<Piece> poll() override {
@@ -47,6 +47,11 @@ class Generating final : public GenerateStream::Source {
   }
 
  private:
+  std::vector<Token> take_prompt() {
+    request_.prompt.resize(decode_.prompt_size());
+    return std::move(request_.prompt);
+  }
+
   tasks::Task& start(const tasks::Prompt& prompt) {
     if (request_.on_prompt) request_.on_prompt(prompt.scores);
     decode_.start(prompt.context);

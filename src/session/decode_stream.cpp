@@ -13,10 +13,14 @@ class Session::State::Decoding final : public DecodeStream::Source {
       : session_(std::move(session)),
         cancelled_([this, by_call = session_->begin_call(options.cancel)] { return cancelled() || by_call(); }),
         prefill_(prompt != nullptr ? start_prefill(*prompt, prefill) : nullptr),
-        decode_(session_->runtime, (prefill_ ? prefill_->prompt().context : session_->context).size(), options,
+        decode_(session_->runtime, (prefill_ ? prefill_->prompt().context : session_->context).tokens, options,
                 cancelled_, session_->follower_of(options.draft)),
         prefilled_(session_->prefilled) {
-    if (!prefill_) decode_.start(session_->context);
+    if (prefill_) {
+      prefill_->shorten(decode_.prompt_size());
+    } else {
+      decode_.start(session_->context);
+    }
     session_->streaming = true;
   }
   Decoding(const Decoding&) = delete;

@@ -20,8 +20,8 @@ CandidateDecoder::CandidateDecoder(DecodeState& decode, std::size_t index, Conte
     : decode_(decode),
       index_(index),
       context_(std::move(prompt)),
-      transcript_(decode.runtime, decode.stops),
-      constraint_(decode.runtime, decode.options.constraint.get(), decode.timing.constraint_seconds),
+      transcript_(decode.runtime, decode.stops, decode.healing.bytes.size()),
+      constraint_(decode.runtime, decode.constraint.get(), decode.timing.constraint_seconds),
       drafter_(decode, index, constraint_),
       history_(decode.sampling, decode.prompt_size) {}
 
@@ -38,7 +38,7 @@ std::optional<Piece> CandidateDecoder::prepare(bool may_speculate) {
   history_.extend(context_.tokens);
   if (may_speculate) {
     const std::size_t room =
-        std::min(decode_.options.max_tokens - candidate_.tokens.size(), decode_.runtime.context_limit - size());
+        std::min(decode_.options.max_tokens - transcript_.new_tokens(), decode_.runtime.context_limit - size());
     // A step yields one token more than it has guesses.
     drafter_.draft(context_.tokens, room - 1);
     decode_.timing.drafted_tokens += context_.size() - size();
@@ -122,7 +122,7 @@ Answer& CandidateDecoder::answer_to(std::size_t index) {
 /// Ends the candidate at a limit or on cancelling. Returns whether it has ended, now or before.
 bool CandidateDecoder::end_if_due() {
   if (ended_) return true;
-  if (candidate_.tokens.size() == decode_.options.max_tokens) {
+  if (transcript_.new_tokens() == decode_.options.max_tokens) {
     end(FinishReason::length);
   } else if (size() >= decode_.runtime.context_limit) {
     end(FinishReason::context);
@@ -149,7 +149,8 @@ Piece CandidateDecoder::cut_piece() {
           .tokens = after_first(candidate_.tokens, sent_tokens),
           .logprobs = after_first(candidate_.logprobs, sent_tokens),
           .top_logprobs = after_first(candidate_.top_logprobs, sent_tokens),
-          .finish_reason = ended_ ? std::optional(candidate_.finish_reason) : std::nullopt};
+          .finish_reason = ended_ ? std::optional(candidate_.finish_reason) : std::nullopt,
+          .healed_bytes = sent_tokens == 0 ? transcript_.healed_bytes() : 0};
 }
 
 }  // namespace dunnock::tasks

@@ -5,9 +5,9 @@
 
 namespace dunnock::tasks {
 
-Decode::Decode(const Runtime& runtime, std::size_t prompt_size, const DecodeOptions& options, Cancelled cancelled,
+Decode::Decode(const Runtime& runtime, std::span<const Token> prompt, const DecodeOptions& options, Cancelled cancelled,
                DraftModel* draft_model)
-    : state_(runtime, options, prompt_size, std::move(cancelled)) {
+    : state_(runtime, options, prompt, std::move(cancelled)) {
   state_.draft_model = draft_model;
 }
 
@@ -15,6 +15,7 @@ void Decode::start(const Context& prompt) {
   state_.watch = {};
   for (std::size_t i = 0; i < state_.options.candidates; ++i) {
     live_.push_back(&candidates_.emplace_back(state_, i, prompt.fork()));
+    live_.back()->context().truncate(state_.prompt_size);
   }
   awaiting_prompt_ = live_.size() > 1;
 }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <deque>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "dunnock/options.h"
@@ -19,8 +20,11 @@ class Decode final : public Task {
  public:
   /// Checks the options. `options.draft` and `options.cancel` are not read: `draft_model`, which may be null, and
   /// `cancelled` stand for them.
-  Decode(const Runtime& runtime, std::size_t prompt_size, const DecodeOptions& options, Cancelled cancelled,
+  Decode(const Runtime& runtime, std::span<const Token> prompt, const DecodeOptions& options, Cancelled cancelled,
          DraftModel* draft_model = nullptr);
+
+  /// How many of the prompt's tokens it goes on from. Token healing may leave out the last few.
+  std::size_t prompt_size() const { return state_.prompt_size; }
 
   /// Takes the prompt, which need not be computed yet.
   void start(const Context& prompt);

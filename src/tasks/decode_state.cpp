@@ -22,10 +22,13 @@ std::uint64_t random_seed() { return std::random_device()(); }
 
 }  // namespace
 
-DecodeState::DecodeState(const Runtime& runtime, DecodeOptions options, std::size_t prompt_size, Cancelled cancelled)
+DecodeState::DecodeState(const Runtime& runtime, DecodeOptions options, std::span<const Token> prompt,
+                         Cancelled cancelled)
     : runtime(runtime),
       options(std::move(options)),
-      prompt_size(prompt_size),
+      healing(heal(runtime, prompt, this->options)),
+      prompt_size(healing.prompt_size),
+      constraint(healing_constraint(runtime, healing.bytes, this->options.constraint)),
       sampling(sampling_options(runtime, this->options)),
       seed(this->options.seed ? *this->options.seed : random_seed()),
       stops(runtime, this->options),

@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "dunnock/options.h"
 #include "dunnock/results.h"
 #include "tasks/draft_cost.h"
 #include "tasks/draft_model.h"
+#include "tasks/healing.h"
 #include "tasks/runtime.h"
 #include "tasks/stopwatch.h"
 #include "tasks/transcript.h"
@@ -17,7 +19,7 @@ namespace dunnock::tasks {
 /// What the candidates of one decode share.
 struct DecodeState {
   /// Checks the options, and fills in what they leave unset.
-  DecodeState(const Runtime& runtime, DecodeOptions options, std::size_t prompt_size, Cancelled cancelled);
+  DecodeState(const Runtime& runtime, DecodeOptions options, std::span<const Token> prompt, Cancelled cancelled);
 
   /// What decides a candidate's token after `history`, beside the logits.
   Draw draw(std::size_t candidate, std::span<const Token> history, std::span<const std::uint32_t> mask) const {
@@ -28,7 +30,9 @@ struct DecodeState {
 
   const Runtime& runtime;
   const DecodeOptions options;
+  const Healing healing;
   const std::size_t prompt_size;
+  const std::shared_ptr<const Constraint> constraint;
   const SamplingOptions sampling;
   const std::uint64_t seed;
   const Stops stops;

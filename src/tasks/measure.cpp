@@ -46,7 +46,7 @@ class Benchmark {
       Context context = start_.fork();
       context.tokens.pop_back();
       append_arbitrary(context, given, i);
-      decodes.push_back(std::make_unique<Decode>(runtime_, context.size(), options, cancelled_));
+      decodes.push_back(std::make_unique<Decode>(runtime_, context.tokens, options, cancelled_));
       decodes.back()->start(context);
     }
     const Stopwatch watch;

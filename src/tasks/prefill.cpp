@@ -26,6 +26,13 @@ void Prefill::resume(Prompt prompt, std::size_t chunk_end) {
   watch_ = {};
 }
 
+void Prefill::shorten(std::size_t size) {
+  const std::size_t cut = prompt_.context.size() - size;
+  prompt_.context.truncate(size);
+  appended_ -= std::min(appended_, cut);
+  tokens_ -= std::min(tokens_, cut);
+}
+
 void Prefill::add_to(Timing& timing) const {
   timing.prefill_tokens += tokens_;
   timing.prefill_seconds += seconds_;

@@ -31,6 +31,9 @@ class Prefill final : public Task {
   /// Goes on from more computed tokens of the same prompt, and lets a chunk end after `chunk_end` tokens.
   void resume(Prompt prompt, std::size_t chunk_end);
 
+  /// Before the first step: leaves out the tokens past `size`.
+  void shorten(std::size_t size);
+
   /// Adds this prefill to the timing of the decode that follows it.
   void add_to(Timing& timing) const;
 

@@ -36,7 +36,13 @@ Stops::Stops(const Runtime& runtime, const DecodeOptions& options) {
 }
 
 bool Transcript::push(Token token, std::string& text) {
-  if (const std::optional<std::size_t> stop_start = find_stop(token)) {
+  std::string_view bytes = bytes_of(token);
+  const std::size_t healed = std::min(bytes.size(), to_heal_ - healed_);
+  healed_ += healed;
+  bytes.remove_prefix(healed);
+  if (healed > 0 && bytes.empty()) return false;
+
+  if (const std::optional<std::size_t> stop_start = find_stop(token, bytes)) {
     bytes_.resize(*stop_start);
     return true;
   }
@@ -58,9 +64,9 @@ std::string_view Transcript::bytes_of(Token token) const {
 
 /// Appends the token's bytes, and tells where a stop starts if one ends among them. The stop that ends first wins,
 /// and of those that end together the longest.
-std::optional<std::size_t> Transcript::find_stop(Token token) {
+std::optional<std::size_t> Transcript::find_stop(Token token, std::string_view bytes) {
   token_starts_.push_back(bytes_.size());
-  bytes_ += bytes_of(token);
+  bytes_ += bytes;
 
   std::optional<std::size_t> start;
   for (std::size_t end = token_starts_.back() + 1; end <= bytes_.size(); ++end) {

@@ -26,7 +26,14 @@ struct Stops {
 /// unfinished character, and never gives out a stop.
 class Transcript {
  public:
-  Transcript(const Runtime& runtime, const Stops& stops) : runtime_(runtime), stops_(stops) {}
+  /// The first `to_heal` bytes spell the end of the prompt again, and are left out.
+  Transcript(const Runtime& runtime, const Stops& stops, std::size_t to_heal)
+      : runtime_(runtime), stops_(stops), to_heal_(to_heal) {}
+
+  std::size_t healed_bytes() const { return healed_; }
+
+  /// How many tokens it has taken, apart from those that only spell the prompt.
+  std::size_t new_tokens() const { return token_starts_.size(); }
 
   /// Takes a token, and appends to `text` what is now certain. Returns whether the token completed a stop.
   bool push(Token token, std::string& text);
@@ -36,12 +43,14 @@ class Transcript {
 
  private:
   std::string_view bytes_of(Token token) const;
-  std::optional<std::size_t> find_stop(Token token);
+  std::optional<std::size_t> find_stop(Token token, std::string_view bytes);
   std::size_t start_of_last_tokens(std::size_t count) const;
   void release(std::size_t end, std::string& text);
 
   const Runtime& runtime_;
   const Stops& stops_;
+  std::size_t to_heal_;
+  std::size_t healed_ = 0;
   std::string bytes_;
   std::vector<std::size_t> token_starts_;  ///< Places in `bytes_`.
   std::size_t released_ = 0;

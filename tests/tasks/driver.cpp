@@ -33,7 +33,7 @@ Driven drive(const Scripted& model, const Tokens& prompt, const DecodeOptions& o
   std::optional<tasks::DraftModel> draft;
   if (driving.draft != nullptr) draft.emplace(runtime_of(*driving.draft), runtime);
   Driven driven;
-  tasks::Decode decode(runtime, prompt.size(), options, [] { return false; }, draft ? &*draft : nullptr);
+  tasks::Decode decode(runtime, prompt, options, [] { return false; }, draft ? &*draft : nullptr);
   decode.start({prompt, model.executor->new_sequence()});
 
   for (;;) {
