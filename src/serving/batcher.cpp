@@ -158,6 +158,7 @@ Batcher::Outcome Batcher::run(Requests chosen, Lock& lock) {
       }
     }
     if (chosen.size() == 1) {
+      if (economize(chosen)) continue;  // A mere guess must not fail a request.
       chosen.front()->error_ = error;
       chosen.front()->state_ = Request::State::idle;
     } else {

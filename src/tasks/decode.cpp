@@ -24,7 +24,7 @@ std::optional<Piece> Decode::poll(bool may_speculate) {
   for (; taken_ < asked_.size(); ++taken_) {
     if (std::optional<Piece> piece = asked_[taken_]->take_answers()) return piece;
   }
-  measures_cost_ = may_speculate && !short_of_memory_ && !awaiting_prompt_;
+  measures_cost_ = may_speculate && !gave_up_drafts_ && !awaiting_prompt_;
   for (; prepared_ < live_.size(); ++prepared_) {
     if (std::optional<Piece> piece = live_[prepared_]->prepare(measures_cost_)) return piece;
   }
@@ -103,7 +103,7 @@ bool Decode::economize() {
   bool had_draft = false;
   for (CandidateDecoder* candidate : live_) had_draft |= candidate->drop_draft();
   if (!had_draft) return false;
-  short_of_memory_ = true;
+  gave_up_drafts_ = true;
   measures_cost_ = false;
   return true;
 }

@@ -51,7 +51,7 @@ class Decode final : public Task {
   std::vector<CandidateDecoder*> live_;
   /// Whether several candidates wait for the prompt, which the first of them computes for all.
   bool awaiting_prompt_ = false;
-  bool short_of_memory_ = false;
+  bool gave_up_drafts_ = false;
 
   // The current step.
   std::vector<CandidateDecoder*> asked_;

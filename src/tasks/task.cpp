@@ -12,7 +12,9 @@ void step(const Runtime& runtime, Task& task) {
   try {
     runtime.executor->forward(batch);
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::out_of_memory && task.economize()) return;
+    // A mere guess may have needed the memory, or have met a number that is not finite.
+    const bool avoidable = error.kind() == ErrorKind::out_of_memory || error.kind() == ErrorKind::bad_output;
+    if (avoidable && task.economize()) return;
     throw;
   }
   task.computed(watch.seconds());

@@ -36,7 +36,7 @@ class Task {
   /// Tells it that `forward` has answered those runs.
   virtual void computed(double seconds) = 0;
 
-  /// Makes the next plan need less memory than the last, if it can.
+  /// Makes the next plan smaller than the last, such as by dropping its guesses. Returns whether it could.
   virtual bool economize() { return false; }
 
   /// Frees its KV, and keeps its tokens. Returns how many of them it has to compute again.

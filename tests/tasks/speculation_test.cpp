@@ -2,6 +2,7 @@
 #include <numeric>
 #include <random>
 
+#include "dunnock/scheduler.h"
 #include "tasks/driver.h"
 #include "tasks/ngram_index.h"
 
@@ -149,6 +150,15 @@ TEST(Speculation, StopsWhereADraftAloneExceedsTheMemory) {
 
   const Model small = cpu_model({.kv_budget = 30'000});
   EXPECT_ERROR(small.generate("abcabcabc", {.seed = 1, .ignore_stops = true}), out_of_memory, "budget");
+}
+
+TEST(Speculation, AFaultInAGuessFailsNothing) {
+  const auto refuse_drafts = [](std::span<const dunnock::Run> batch) {
+    if (batch[0].queries.size() > 1) throw Error(ErrorKind::bad_output, "not finite");
+  };
+  const Model model = scripted(cycling(50), {.executor = {.before_forward = refuse_drafts}}).model;
+  EXPECT_EQ(model.generate("abcdefgabcdefg", {.max_tokens = 10}).text(), "abcdefgabc");
+  EXPECT_EQ(Scheduler(model).generate({two_cycles, {.max_tokens = 10}}).result.text(), "abcdefgabc");
 }
 
 TEST(Lookup, FindsTheLongestRepeatAndThenTheLatest) {
