@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -56,6 +57,7 @@ struct Answer {
   double sampling_seconds = 0;
   /// Set where this query alone failed (a NaN, or no token left), so that the rest of the batch stands.
   std::exception_ptr error = nullptr;
+  std::vector<float> hidden = {};  ///< `ExecutorInfo::hidden_size` values.
 };
 
 /// A question about the distribution of the token that follows one token of a run.
@@ -68,14 +70,18 @@ struct Query {
   std::size_t top = 0;                  ///< How many of the most probable tokens to list.
   float temperature = 1;                ///< Divides the logits for those log-probabilities. The draw has its own.
   Answer answer = {};
+  /// If not 0, the query asks for nothing but the hidden state: its mean over this many tokens of the run, which end
+  /// with that token, passed through the model's dense layers if it has any. No token is in two such means.
+  std::size_t hidden = 0;
 };
 
 /// Tokens to append to one sequence, and what is wanted back. A sequence appears at most once in a batch.
 struct Run {
   Sequence* sequence = nullptr;
   std::span<const Token> tokens = {};
-  std::span<Query> queries = {};           ///< In ascending order of `index`. Several may share one.
-  std::span<const float> embeddings = {};  ///< If not empty, one row per token, used in place of the token's own.
+  std::span<Query> queries = {};             ///< In ascending order of `index`. Several may share one.
+  std::span<const float> embeddings = {};    ///< If not empty, one row per token, used in place of the token's own.
+  std::span<const std::uint8_t> types = {};  ///< If not empty, each token's type: see `Tokenizer::wrap`.
 };
 
 struct ExecutorInfo {
@@ -86,6 +92,10 @@ struct ExecutorInfo {
   std::size_t threads = 1;
   std::size_t weight_bytes = 0;  ///< The bytes of weights that one decode step reads.
   std::size_t fork_bytes = 0;    ///< The memory that a fork of a sequence takes once a token is appended to it.
+  bool has_logits = true;        ///< If not, every query asks for the hidden state.
+  std::size_t hidden_size = 0;   ///< The length of `Answer::hidden`. 0 if it cannot be asked for.
+  /// Whether tokens also see those after them. A run is then a whole text, and its sequence stays empty.
+  bool bidirectional = false;
 };
 
 /// Runs a model. Prefill, decode, scoring and checking a draft are all `forward`, with different batches.

@@ -6,12 +6,14 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "dunnock/embedding.h"
 #include "dunnock/executor.h"
 #include "dunnock/options.h"
 #include "dunnock/results.h"
@@ -65,7 +67,9 @@ struct ModelParts {
   std::vector<std::pair<std::string, std::string>> facts = {};  ///< For people to read: {"architecture", "llama"}, ...
   /// The most tokens in a session. It never exceeds the trained length. 0 is that length, or 4096 if none is stated.
   std::size_t context = 0;
-  std::size_t prefill_chunk = 0;  ///< The most tokens that a prefill runs at once. 0 is 512.
+  std::size_t prefill_chunk = 0;                    ///< The most tokens that a prefill runs at once. 0 is 512.
+  std::optional<EmbeddingSettings> embedding = {};  ///< Set for a model that embeds.
+  std::optional<RerankSettings> reranking = {};     ///< Set for a model that reranks.
 };
 
 /// A loaded model. Copies share it, and every method is safe from any thread.
@@ -91,6 +95,14 @@ class Model {
   /// Prefills a raw prompt in a new session, and decodes.
   Generation generate(std::string_view prompt, const DecodeOptions& options = {},
                       const PieceCallback& on_piece = {}) const;
+
+  /// An embedding for each text, in order. A text past the model's length throws `context_overflow` before any is run.
+  Embeddings embed(const std::vector<std::string>& texts, const EmbedOptions& options = {}) const;
+  std::vector<float> embed_one(std::string_view text, const EmbedOptions& options = {}) const;
+
+  /// How well each document answers the query, in the order given.
+  std::vector<Relevance> rerank(std::string_view query, const std::vector<std::string>& documents,
+                                const RerankOptions& options = {}) const;
 
   /// The ids of `text`, with nothing added.
   std::vector<Token> tokenize(std::string_view text, const EncodeOptions& options = {}) const;
@@ -120,6 +132,13 @@ class Model {
   const GenerationDefaults& generation_defaults() const;
   const ChatSources& chat_sources() const;
   std::size_t context_limit() const;
+  Capabilities capabilities() const;
+
+  /// Unset if the model does not embed. Its `max_tokens` is never 0, and `info().hidden_size` is its width.
+  const std::optional<EmbeddingSettings>& embedding_settings() const;
+
+  /// Unset if the model does not rerank. Its `max_tokens` is never 0.
+  const std::optional<RerankSettings>& rerank_settings() const;
 
   /// Null if the model has none.
   const std::shared_ptr<const Tokenizer>& tokenizer() const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -35,6 +36,12 @@ struct SpecialTokens {
   std::vector<Token> end = {};      ///< Tokens that end a generation, the main one first.
 };
 
+/// One text or a pair, as an embedding model or a cross-encoder takes it.
+struct WrappedTokens {
+  std::vector<Token> tokens = {};
+  std::vector<std::uint8_t> types = {};  ///< For each token. A BERT's second text has type 1.
+};
+
 /// Turns text into tokens and back. Every method is safe from any thread.
 class Tokenizer {
  public:
@@ -59,6 +66,19 @@ class Tokenizer {
 
   /// Whether the space that starts a sequence is the tokenizer's own, which detokenizing a whole text takes off again.
   virtual bool has_prefix_space() const { return false; }
+
+  /// Puts the model's special tokens around the ids of one text or a pair, such as `[CLS] first [SEP] second [SEP]`.
+  /// How many it adds depends only on whether there is a second. By default it adds the beginning-of-text token, if the
+  /// model wants one.
+  virtual WrappedTokens wrap(std::span<const Token> first, std::optional<std::span<const Token>> second) const {
+    WrappedTokens wrapped;
+    if (const SpecialTokens& own = special(); own.add_begin && own.begin) wrapped.tokens.push_back(*own.begin);
+    wrapped.tokens.insert(wrapped.tokens.end(), first.begin(), first.end());
+    wrapped.types.resize(wrapped.tokens.size(), 0);
+    if (second) wrapped.tokens.insert(wrapped.tokens.end(), second->begin(), second->end());
+    wrapped.types.resize(wrapped.tokens.size(), 1);
+    return wrapped;
+  }
 };
 
 }  // namespace dunnock

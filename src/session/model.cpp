@@ -31,6 +31,12 @@ Model::State::State(ModelParts model_parts) : parts(std::move(model_parts)), que
              .context_limit = context_limit_of(parts),
              .chunk = parts.prefill_chunk == 0 ? default_prefill_chunk : parts.prefill_chunk};
 
+  const auto limit = [&](std::size_t& max_tokens) {
+    max_tokens = max_tokens == 0 ? runtime.context_limit : std::min(max_tokens, runtime.context_limit);
+  };
+  if (parts.embedding) limit(parts.embedding->max_tokens);
+  if (parts.reranking) limit(parts.reranking->max_tokens);
+
   const auto add_end_tokens = [&](std::span<const Token> tokens) {
     for (const Token token : tokens) {
       if (runtime.in_vocabulary(token) && !runtime.is_end(token)) runtime.end_tokens.push_back(token);
@@ -76,6 +82,14 @@ BenchmarkResult Model::benchmark(const BenchmarkOptions& options) const {
   return tasks::benchmark(state_->runtime, options);
 }
 
+Capabilities Model::capabilities() const {
+  return {.generate = info().has_logits,
+          .embed = embedding_settings().has_value(),
+          .rerank = rerank_settings().has_value()};
+}
+
+const std::optional<EmbeddingSettings>& Model::embedding_settings() const { return state_->parts.embedding; }
+const std::optional<RerankSettings>& Model::rerank_settings() const { return state_->parts.reranking; }
 const std::string& Model::name() const { return state_->parts.name; }
 const std::string& Model::fingerprint() const { return state_->parts.fingerprint; }
 const std::vector<std::pair<std::string, std::string>>& Model::facts() const { return state_->parts.facts; }
