@@ -1,6 +1,7 @@
 #include "generation_json.h"
 
 #include "base/json_writer.h"
+#include "dunnock/option_table.h"
 #include "pieces.h"
 
 namespace dunnock::cli {
@@ -37,6 +38,7 @@ std::string to_json(const Reply& reply, const Tokenizer& tokenizer) {
   const Generation& generation = reply.generation;
   base::JsonWriter out;
   out.begin_object().field("prompt_tokens", generation.prompt_tokens).field("seed", generation.seed);
+  out.key("sampling").raw(sampling_to_json(generation.sampling));
   out.key("candidates").begin_array();
   for (std::size_t i = 0; i < generation.candidates.size(); ++i) {
     const Candidate& candidate = generation.candidates[i];

@@ -4,6 +4,7 @@
 #include "base/json_writer.h"
 #include "base/utf8.h"
 #include "commands.h"
+#include "dunnock/option_table.h"
 #include "inputs.h"
 #include "summary.h"
 #include "terminal.h"
@@ -32,7 +33,8 @@ std::string to_json(const ModelSummary& model) {
   out.key("generation").begin_object().field("temperature", sampling.temperature).field("top_k", sampling.top_k);
   out.field("top_p", sampling.top_p).field("min_p", sampling.min_p);
   out.field("repetition_penalty", sampling.repetition_penalty).key("end_tokens").array(model.generation.end_tokens);
-  return out.end_object().end_object().text();
+  out.end_object().key("sampling").raw(sampling_to_json(resolve_sampling(model.generation)));
+  return out.end_object().text();
 }
 
 }  // namespace

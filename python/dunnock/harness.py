@@ -183,7 +183,8 @@ class DunnockLM(TemplateLM):  # type: ignore[misc]
                 f"{options['max_tokens']} new tokens leave no room for a prompt in the length of {self.max_length}"
             )
         prompt = self.tok_encode(context)[-room:] or [self.prefix_token_id]
-        return prompt, {"seed": random.getrandbits(32), "logprobs": False} | options
+        # A stated min-p turns dunnock's default sampling off, so a task samples as it does with the `hf` type.
+        return prompt, {"seed": random.getrandbits(32), "logprobs": False, "min_p": 0} | options
 
 
 def main() -> None:

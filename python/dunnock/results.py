@@ -1,8 +1,9 @@
 """What calls return. The fields are those of the command's JSON, and `result["text"]` is `result.text`."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
-from typing import Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, SupportsIndex, TypeVar, overload
 
 FinishReason = Literal["stop", "length", "context", "cancelled"]
 Message = dict[str, Any]
@@ -117,17 +118,53 @@ C = TypeVar("C", bound=Candidate)
 
 
 class Generation(list[C], Generic[C]):
-    """The list of candidates of one decode, with its `seed`, `prompt_tokens` and `timing`."""
+    """The list of candidates of one decode. It also has the fields of the first one, such as `text`."""
+
+    text: str
+    tokens: list[int]
+    logprobs: list[float]
+    top_logprobs: list[dict[int, float]]
+    score: float
+    finish_reason: FinishReason
+    # Only a chat's candidates have these.
+    thinking: str
+    tool_calls: list[dict[str, Any]]
+    message: Message
 
     def __init__(self, candidates: Iterable[C], native: dict[str, Any]) -> None:
         super().__init__(candidates)
-        self.seed: int = native["seed"]
         self.prompt_tokens: int = native["prompt_tokens"]
         self.reused_tokens: int = native.get("reused_tokens", 0)
         """In a chat, how many of the prompt's tokens had been computed before."""
+        self.seed: int = native["seed"]
+        self.sampling: dict[str, Any] = json.loads(native["sampling"])
+        """The temperature, filters and penalties that were used, under the names of their options."""
         self.timing = Timing(**native["timing"])
 
     @property
-    def text(self) -> str:
-        """The text of candidate 0."""
-        return self[0].text
+    def candidates(self) -> list[C]:
+        return list(self)
+
+    def keys(self) -> list[str]:
+        return [*self[0], *vars(self), "candidates"]
+
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> C: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[C]: ...
+    @overload
+    def __getitem__(self, key: str) -> Any: ...
+
+    def __getitem__(self, key: SupportsIndex | slice | str) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        if key not in self.keys():
+            raise KeyError(key)
+        return getattr(self, key)
+
+    if not TYPE_CHECKING:  # A type checker would let any misspelt field pass.
+
+        def __getattr__(self, name: str) -> Any:
+            if not self or name not in self[0]:
+                raise AttributeError(f"a result has no field {name!r}")
+            return self[0][name]

@@ -66,6 +66,7 @@ nb::dict to_python(const Generation& generation) {
   result["candidates"] = candidates;
   result["prompt_tokens"] = generation.prompt_tokens;
   result["seed"] = generation.seed;
+  result["sampling"] = sampling_to_json(generation.sampling);
   result["timing"] = timing_of(generation.timing);
   return result;
 }

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pexpect
 import pytest
+from served_models import write_babbler
 
 TEXT = "The dunnock is a small brown bird. It lives in hedges and gardens, and eats insects and seeds. "
 
@@ -161,3 +162,18 @@ def test_an_interrupted_quantize_leaves_nothing(dunnock, smollm, tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait(timeout=120) == 130
     assert list(tmp_path.iterdir()) == []
+
+
+def test_default_sampling_keeps_to_sense_and_is_reported(dunnock, smollm):
+    flags = ["-n", 48, "--max-tokens", 48, "--seed", 1, "--quantize", "q8_0", "--threads", 1]
+    answer = dunnock.json("run", smollm, "Tell me a long story", *flags)
+    assert min(candidate["score"] for candidate in answer["candidates"]) > -3
+    assert len({candidate["text"] for candidate in answer["candidates"]}) > 40
+    assert (answer["sampling"]["temperature"], answer["sampling"]["min_p"]) == (0.7, 0.05)
+    assert dunnock.json("info", smollm)["sampling"] == answer["sampling"]
+
+
+def test_a_filter_that_is_asked_for_has_no_hidden_one_beside_it(dunnock, tmp_path):
+    model = write_babbler(tmp_path / "model")
+    used = dunnock.json("run", model, "Hi", "--max-tokens", 1, "--top-p", ".9")["sampling"]
+    assert (used["temperature"], used["top_p"], used["min_p"]) == (1, 0.9, 0)

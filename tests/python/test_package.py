@@ -50,6 +50,8 @@ def test_decode_gives_what_the_command_prints(session, smollm):
     ours = session.decode(max_tokens=5, n=2, seed=3, temperature=0.9, top_k=30)
     assert isinstance(ours, list)
     assert (ours.seed, ours.prompt_tokens) == (3, printed["prompt_tokens"])
+    assert set(printed) <= set(dict(ours))
+    assert ours.sampling == printed["sampling"]
     assert set(ours.timing) == set(printed["timing"])
     for candidate, expected in zip(ours, printed["candidates"], strict=True):
         assert same_floats(candidate.logprobs, expected.pop("logprobs"))
@@ -57,6 +59,29 @@ def test_decode_gives_what_the_command_prints(session, smollm):
     assert session.tokens[ours.prompt_tokens :] == ours[0].tokens
     session.choose(1)
     assert session.tokens[ours.prompt_tokens :] == ours[1].tokens
+
+
+def test_a_result_has_its_own_fields_and_those_of_its_first_candidate(model):
+    result = model.generate(STORY, max_tokens=3, n=2, seed=1)
+    assert result["text"] == result.text == result[0].text != result[1].text
+    assert (result.finish_reason, result["seed"], result["candidates"]) == ("length", 1, result[:])
+    assert set(dict(result)) == {
+        *result[0],
+        "prompt_tokens",
+        "reused_tokens",
+        "seed",
+        "sampling",
+        "timing",
+        "candidates",
+    }
+    assert (result.sampling["temperature"], result.sampling["min_p"]) == (0.7, 0.05)
+    assert model.generate(STORY, max_tokens=3, n=2, seed=1, **result.sampling) == result
+    assert dict(pickle.loads(pickle.dumps(result))) == dict(copy.deepcopy(result)) == dict(result)
+    assert not hasattr(result, "tool_calls")
+    with pytest.raises(KeyError):
+        result["sort"]
+    reply = model.chat("Hi", max_tokens=2)
+    assert (reply.message["content"], reply["tool_calls"]) == (reply.text, [])
 
 
 def test_score_gives_what_the_command_prints(model, session, smollm):
