@@ -17,4 +17,5 @@ configure_file(completion/scripts.inc.in completion_scripts.inc @ONLY)
 set_source_files_properties(completion.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
 # Reading flags is slow to optimise, and runs once.
-set_source_files_properties(completion.cpp flags.cpp parse.cpp syntax.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(completion.cpp flags.cpp option_flags.cpp parse.cpp syntax.cpp
+                            PROPERTIES COMPILE_OPTIONS -O0)

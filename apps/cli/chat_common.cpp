@@ -1,23 +1,14 @@
 #include "chat_common.h"
 
-#include "base/fail.h"
+#include <fmt/core.h>
+
 #include "base/json_writer.h"
-#include "base/text_file.h"
 #include "inputs.h"
 #include "interrupt.h"
 #include "terminal.h"
 
 namespace dunnock::cli {
 namespace {
-
-std::vector<Tool> read_tools(const std::string& path) {
-  const std::string json = base::read_text_file(path);
-  try {
-    return tools_from_json(json);
-  } catch (const Error& error) {
-    fail(error.kind(), "{}: {}", path, error.what());
-  }
-}
 
 std::string_view remark_on_ending(const Generation& generation) {
   if (interrupted()) return ", interrupted";
@@ -31,16 +22,7 @@ std::string_view remark_on_ending(const Generation& generation) {
 }  // namespace
 
 ConversationOptions prepare_conversation(const TemplateFlags& flags) {
-  ChatOptions chat{.thinking = flags.thinking, .thinking_budget = flags.thinking_budget};
-  if (flags.tools_file) chat.tools = read_tools(*flags.tools_file);
-  if (flags.tool_choice == "none") {
-    chat.tool_choice = ToolChoice::none;
-  } else if (flags.tool_choice == "required") {
-    chat.tool_choice = ToolChoice::required;
-  } else if (flags.tool_choice && flags.tool_choice != "auto") {
-    chat.required_tool = *flags.tool_choice;
-  }
-  return {.chat = std::move(chat), .template_source = read_template(flags)};
+  return {.chat = flags.options.chat_options(), .template_source = read_template(flags)};
 }
 
 void set_system_message(std::vector<Message>& messages, std::string_view text) {

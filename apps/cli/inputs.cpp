@@ -6,7 +6,6 @@
 #include "base/os/terminal.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
-#include "dunnock/constraints.h"
 #include "interrupt.h"
 #include "terminal.h"
 
@@ -31,21 +30,6 @@ struct Download {
     bar->update(done, total);
   }
 };
-
-/// Schemas and grammars are often downloaded, and the page that shows one is easily saved in its place.
-std::string read_constraint(const std::string& path) {
-  std::string source = base::read_text_file(path);
-  base::reject_placeholder(source, path == "-" ? "standard input" : path);
-  return source;
-}
-
-std::shared_ptr<const Constraint> compile_constraint(const GenerationFlags& flags) {
-  if (flags.json_schema_file) return json_schema_constraint(read_constraint(*flags.json_schema_file));
-  if (flags.grammar_file) return grammar_constraint(read_constraint(*flags.grammar_file));
-  if (flags.regex) return regex_constraint(*flags.regex);
-  if (!flags.choices.empty()) return choice_constraint(flags.choices);
-  return nullptr;
-}
 
 }  // namespace
 
@@ -75,8 +59,7 @@ Model load_model(const ModelFlags& flags) {
 }
 
 Decoding prepare_decoding(const GenerationFlags& flags, const ModelFlags& model) {
-  Decoding decoding{.options = flags.decode};
-  decoding.options.constraint = compile_constraint(flags);
+  Decoding decoding{.options = flags.options.decode_options()};
   decoding.options.cancel = cancel_flag();
   if (flags.draft) {
     decoding.draft = std::make_shared<const Model>(load_model({.source = *flags.draft, .load = model.load}));

@@ -8,6 +8,7 @@
 
 #include "commands.h"
 #include "completion.h"
+#include "option_flags.h"
 #include "serve.h"
 #include "setters.h"
 #include "terminal.h"
@@ -40,18 +41,7 @@ void require(bool condition, const char* complaint) {
 template <class Command>
 void check(const Command& /*command*/) {}
 
-void check(const GenerationFlags& flags) {
-  const int kinds = flags.json_schema_file.has_value() + flags.regex.has_value() + flags.grammar_file.has_value() +
-                    !flags.choices.empty();
-  require(kinds <= 1, "give only one of --json-schema, --regex, --grammar and --choice");
-}
-
-void check(const TemplateFlags& flags) {
-  require(flags.tools_file || !flags.tool_choice, "--tool-choice needs --tools");
-}
-
 Syntax describe(RunCommand& run) {
-  DecodeOptions& decode = run.generation.decode;
   const FlagGroup own{
       "Options",
       {
@@ -60,15 +50,15 @@ Syntax describe(RunCommand& run) {
           prompt_file_flag(run.prompt),
           no_stdin_flag(run.prompt),
           {"--raw", "", turn_on(run.raw), "Continue the text as it is, with no chat template"},
-          {"-n,--candidates", "N", count(decode.candidates, 1, most_sequences), "How many answers to generate"},
+          option_flag(run.generation.options, "n"),
           json_flag(run.json),
-          {"--top-logprobs", "N", count(decode.top_logprobs), "With --json: the N likeliest tokens at each place"},
+          option_flag(run.generation.options, "top_logprobs"),
           {"--save-session", "FILE", text(run.save_session), "Save the tokens and their cache afterwards"},
           {"--load-session", "FILE", text(run.load_session), "Go on from a saved session. Implies --raw"},
       }};
   return {"run",
           "Stream an answer to a prompt",
-          {own, generating_flags(run.generation), sampling_flags(decode), constraining_flags(run.generation),
+          {own, generating_flags(run.generation), sampling_flags(run.generation), constraining_flags(run.generation),
            template_flags(run.chat), loading_flags(run.model.load)},
           {"HuggingFaceTB/SmolLM2-135M-Instruct 'Why is the sky blue?' --quantize q8_0",
            "model.gguf --raw 'Once upon a time' --max-tokens 64 -n 3 --seed 1 --json",
@@ -79,9 +69,9 @@ void check(const RunCommand& run) {
   require(!(run.prompt.text && run.prompt.file), "give PROMPT or --prompt-file, not both");
   require(!((run.raw || run.load_session) && run.chat.any()),
           "--system, --template, --tools and --thinking need a chat template, which --raw and --load-session skip");
-  require(run.json || run.generation.decode.top_logprobs == 0, "--top-logprobs needs --json");
-  check(run.generation);
-  check(run.chat);
+  require(run.json || !run.generation.options.has("top_logprobs"), "--top-logprobs needs --json");
+  run.generation.options.check();
+  run.chat.options.check();
 }
 
 Syntax describe(ChatCommand& chat) {
@@ -95,14 +85,14 @@ Syntax describe(ChatCommand& chat) {
   return {
       "chat",
       "Talk with a model",
-      {own, generating_flags(chat.generation), sampling_flags(chat.generation.decode),
-       constraining_flags(chat.generation), template_flags(chat.chat), loading_flags(chat.model.load)},
+      {own, generating_flags(chat.generation), sampling_flags(chat.generation), constraining_flags(chat.generation),
+       template_flags(chat.chat), loading_flags(chat.model.load)},
       {"HuggingFaceTB/SmolLM2-135M-Instruct --quantize q8_0", "model.gguf --system 'Answer briefly.' --thinking off"}};
 }
 
 void check(const ChatCommand& chat) {
-  check(chat.generation);
-  check(chat.chat);
+  chat.generation.options.check();
+  chat.chat.options.check();
 }
 
 Syntax describe(ServeCommand& serve) {
@@ -152,7 +142,7 @@ Syntax describe(ScoreCommand& score) {
           {"--prompt", "TEXT", text(score.prompt.text), "The text before the targets. Default: what is piped in"},
           prompt_file_flag(score.prompt),
           no_stdin_flag(score.prompt),
-          {"--temperature", "X", number(score.temperature, above_zero), "Divides the logits. Default: 1"},
+          {"--temperature", "X", positive_number(score.temperature), "Divides the logits. Default: 1"},
           json_flag(score.json),
       }};
   return {"score",
@@ -296,13 +286,18 @@ Action printing(std::string text) {
 }
 
 Action parse_command(const Entry& command, std::vector<std::string> arguments) {
+  const auto with_hint = [&](const std::exception& error) {
+    return UsageError(fmt::format("{} (see 'dunnock {} --help')", error.what(), command.syntax.command));
+  };
   try {
     std::string help = read_flags(command.syntax, std::move(arguments));
     if (!help.empty()) return printing(std::move(help));
     command.check();
     return command.execute;
   } catch (const UsageError& error) {
-    throw UsageError(fmt::format("{} (see 'dunnock {} --help')", error.what(), command.syntax.command));
+    throw with_hint(error);
+  } catch (const OptionError& error) {
+    throw with_hint(error);
   }
 }
 

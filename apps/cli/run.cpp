@@ -30,13 +30,13 @@ std::string read_prompt(const RunCommand& command) {
 
 /// Prints what `generate` streams to the callback that it is given, or with --json what it returns.
 template <class Generate>
-void print_reply(const RunCommand& command, const Model& model, const Generate& generate) {
+void print_reply(const RunCommand& command, const Model& model, std::size_t candidates, const Generate& generate) {
   if (command.json) {
     ProgressBar bar("Generating", ProgressBar::Unit::tokens);
     const Reply reply = generate([&](const ReplyPiece&) { bar.update(0, 0); });
     print_line(to_json(reply, *model.tokenizer()));
   } else {
-    ReplyOutput output(command.generation.decode.candidates);
+    ReplyOutput output(candidates);
     output.finish(generate([&](const ReplyPiece& piece) { output.stream(piece); }));
   }
 }
@@ -49,7 +49,7 @@ void continue_text(const RunCommand& command, const Model& model, const std::str
     session.prefill(prompt, {.progress = bar.callback()});
   }
   const Cancellable cancellable;
-  print_reply(command, model, [&](const ReplyCallback& on_piece) {
+  print_reply(command, model, options.candidates, [&](const ReplyCallback& on_piece) {
     Reply reply;
     reply.generation =
         session.decode(options, [&](const Piece& piece) { on_piece({.text = piece.text, .raw = piece}); });
@@ -69,7 +69,7 @@ void answer_message(const RunCommand& command, const Model& model, const std::st
   Conversation conversation(model, std::move(chat));
   if (command.chat.system) conversation.messages().push_back({.role = "system", .content = *command.chat.system});
   const Cancellable cancellable;
-  print_reply(command, model,
+  print_reply(command, model, options.candidates,
               [&](const ReplyCallback& on_piece) { return conversation.send(prompt, options, on_piece); });
   if (command.save_session) conversation.session().save(*command.save_session);
 }

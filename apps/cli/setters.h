@@ -16,12 +16,6 @@ namespace dunnock::cli {
 
 inline constexpr std::uint64_t largest_count = std::numeric_limits<std::int32_t>::max();
 
-inline constexpr Range any_number{"a number", [](double x) { return x >= -FLT_MAX && x <= FLT_MAX; }};
-inline constexpr Range from_zero{"a number from 0 up", [](double x) { return x >= 0 && x <= FLT_MAX; }};
-inline constexpr Range above_zero{"a number above 0", [](double x) { return x >= FLT_MIN && x <= FLT_MAX; }};
-inline constexpr Range zero_to_one{"a number from 0 to 1", [](double x) { return x >= 0 && x <= 1; }};
-inline constexpr Range above_zero_to_one{"a number above 0, up to 1", [](double x) { return x > 0 && x <= 1; }};
-
 inline Setter turn_on(bool& field) {
   return [&field](const std::string&) { field = true; };
 }
@@ -40,9 +34,13 @@ Setter count(Field& field, std::uint64_t least = 0, std::uint64_t most = largest
   return [&field, least, most](const std::string& value) { field = read_count(value, least, most); };
 }
 
-template <class Field>
-Setter number(Field& field, Range range) {
-  return [&field, range](const std::string& value) { field = read_number(value, range); };
+inline Setter positive_number(float& field) {
+  return [&field](const std::string& value) {
+    const double number = parse_number(value).value_or(0);
+    const bool fits = number >= FLT_MIN && number <= FLT_MAX;
+    if (!fits) throw UsageError("expects a number above 0, not '" + value + "'");
+    field = static_cast<float>(number);
+  };
 }
 
 /// A flag that takes one of some words, in any letter case.

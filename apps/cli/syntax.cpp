@@ -103,13 +103,11 @@ std::uint64_t read_count(const std::string& text, std::uint64_t least, std::uint
   return count;
 }
 
-double read_number(const std::string& text, const Range& range) {
+std::optional<double> parse_number(const std::string& text) {
   // Apple's library has no from_chars for floats. The program never sets a locale for numbers.
   char* end = nullptr;
   const double number = std::strtod(text.c_str(), &end);
-  if (text.empty() || *end != '\0' || !range.contains(number)) {
-    throw UsageError(fmt::format("expects {}, not '{}'", range.description, text));
-  }
+  if (text.empty() || *end != '\0') return std::nullopt;
   return number;
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -48,12 +49,7 @@ std::string read_flags(const Syntax& syntax, std::vector<std::string> arguments)
 /// Decimal digits, and no more: no sign, and no octal.
 std::uint64_t read_count(const std::string& text, std::uint64_t least, std::uint64_t most);
 
-/// The numbers that a flag takes.
-struct Range {
-  const char* description;
-  bool (*contains)(double);
-};
-
-double read_number(const std::string& text, const Range& range);
+/// Nothing unless all of `text` is a number, which may be infinite or NaN.
+std::optional<double> parse_number(const std::string& text);
 
 }  // namespace dunnock::cli

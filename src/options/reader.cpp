@@ -24,8 +24,9 @@ const OptionInfo& known_option(std::string_view name) {
 }
 
 void read_value(const OptionInfo& option, std::string_view json, const std::string& label, options::Values& values) {
+  const bool non_finite = option.type != OptionType::document;
   const base::Json value =
-      base::Json::parse(json, {.name = label, .error = ErrorKind::invalid_argument, .non_finite = true});
+      base::Json::parse(json, {.name = label, .error = ErrorKind::invalid_argument, .non_finite = non_finite});
   if (!option.words.empty() && std::ranges::find(option.words, value.as_string()) == option.words.end()) {
     value.reject("an unknown word");
   }

@@ -177,3 +177,11 @@ def test_a_filter_that_is_asked_for_has_no_hidden_one_beside_it(dunnock, tmp_pat
     model = write_babbler(tmp_path / "model")
     used = dunnock.json("run", model, "Hi", "--max-tokens", 1, "--top-p", ".9")["sampling"]
     assert (used["temperature"], used["top_p"], used["min_p"]) == (1, 0.9, 0)
+
+
+def test_seed_minus_one_is_random_and_reported(dunnock, tmp_path):
+    arguments = ["run", write_babbler(tmp_path / "model"), "Hi", "--max-tokens", 30, "--ignore-stops", "--seed"]
+    answers = [dunnock.json(*arguments, -1) for _ in range(3)]
+    assert len({tuple(answer["candidates"][0]["tokens"]) for answer in answers}) == 3
+    assert dunnock.json(*arguments, answers[0]["seed"])["candidates"] == answers[0]["candidates"]
+    assert dunnock.json(*arguments, 2**64 - 1)["seed"] == 2**64 - 1
