@@ -2,17 +2,34 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, SupportsIndex
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ._job import Job
 from .constraints import ConstraintState
 from .errors import BadOutputError
-from .sampling import Draw, Sampler
 
 
-def native_sampler(sampler: Sampler, job: Job) -> Callable[..., int]:
+@dataclass(frozen=True)
+class Draw:
+    """Everything, beside the logits, that a sampler may want to know."""
+
+    history: NDArray[np.int32]
+    """Every token before the one to draw."""
+    prompt_size: int
+    """How many of those were given rather than generated."""
+    seed: int
+    candidate: int
+    position: int
+
+
+Sampler = Callable[[NDArray[np.float32], Draw], SupportsIndex]
+"""Picks a token from the model's own logits, which have -inf where a constraint forbids one."""
+
+
+def native_sampler(sampler: Sampler) -> Callable[..., int]:
     def pick(logits: bytearray, history: bytes, *numbers: int) -> int:
         token = sampler(np.frombuffer(logits, np.float32), Draw(np.frombuffer(history, np.int32), *numbers))
         try:
@@ -20,21 +37,17 @@ def native_sampler(sampler: Sampler, job: Job) -> Callable[..., int]:
         except TypeError:
             raise BadOutputError(f"the sampler returned a {type(token).__name__}, not a token id") from None
 
-    return job.relay(pick)
-
-
-def native_state(state: ConstraintState, vocabulary_size: int, job: Job) -> "NativeState":
-    if not isinstance(state, ConstraintState):
-        raise BadOutputError(f"the constraint gave a {type(state).__name__}, not a ConstraintState")
-    return NativeState(state, vocabulary_size, job)
+    return pick
 
 
 class NativeState:
-    def __init__(self, state: ConstraintState, vocabulary_size: int, job: Job) -> None:
-        self.mask = job.relay(lambda: _packed(state.allowed(), vocabulary_size))
-        self.complete = job.relay(lambda: bool(state.complete()))
-        self.advance = job.relay(state.advance)
-        self.copy = job.relay(lambda: native_state(state.copy(), vocabulary_size, job))
+    def __init__(self, state: ConstraintState, vocabulary_size: int) -> None:
+        if not isinstance(state, ConstraintState):
+            raise BadOutputError(f"the constraint gave a {type(state).__name__}, not a ConstraintState")
+        self.mask = lambda: _packed(state.allowed(), vocabulary_size)
+        self.complete = lambda: bool(state.complete())
+        self.advance = state.advance
+        self.copy = lambda: NativeState(state.copy(), vocabulary_size)
 
 
 def _packed(allowed: Any, size: int) -> bytes:

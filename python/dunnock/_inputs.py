@@ -53,13 +53,17 @@ def native_path(path: str | os.PathLike[str]) -> bytes:
 
 
 def native_json(value: Any) -> str:
-    """Pydantic objects, such as the messages that the openai package returns, count as their dicts."""
+    """Pydantic objects, such as the openai package's messages, count as their dicts, and classes as their schemas."""
 
-    def as_dict(item: Any) -> Any:
+    def as_plain(item: Any) -> Any:
         if isinstance(item, Mapping):
             return dict(item)
-        if not hasattr(item, "model_dump"):
-            raise TypeError(f"{type(item).__name__} cannot be written as JSON")
-        return item.model_dump(exclude_none=True)
+        if isinstance(item, type) and hasattr(item, "model_json_schema"):
+            return item.model_json_schema()
+        if hasattr(item, "model_dump"):
+            return item.model_dump(exclude_none=True)
+        if hasattr(item, "tolist"):
+            return item.tolist()
+        raise TypeError(f"{type(item).__name__} cannot be written as JSON")
 
-    return json.dumps(value, default=as_dict, allow_nan=False)
+    return json.dumps(value, default=as_plain)

@@ -5,12 +5,11 @@ the place of a fault.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _core
 from ._inputs import as_list, native_json, native_text
-from ._job import Job
 from .errors import UnsupportedError
 from .tokenizer import Tokenizer
 
@@ -49,31 +48,27 @@ class Constraint(ABC):
 class CompiledConstraint:
     """A built-in constraint. One object may serve many models, sessions and threads."""
 
-    def __init__(self, build: Callable[..., _core.Constraint], *arguments: object) -> None:
-        self._recipe = (build.__name__, *arguments)
-        self._native = Job(awaited=False).run(lambda: build(*arguments))
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._options = options
+        self._native = _core.Options({name: native_json(value) for name, value in options.items()}, None, None, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _compile_again, self._recipe
-
-
-def _compile_again(kind: str, *arguments: object) -> CompiledConstraint:
-    return CompiledConstraint(getattr(_core, kind), *arguments)
+        return CompiledConstraint, (self._options,)
 
 
 def choice(choices: Iterable[str]) -> CompiledConstraint:
     """The text is exactly one of `choices`."""
-    return CompiledConstraint(_core.choice, as_list(choices, "the choices"))
+    return CompiledConstraint({"choices": as_list(choices, "the choices")})
 
 
 def regex(pattern: str) -> CompiledConstraint:
     """The whole text matches `pattern`, an ECMAScript regular expression."""
-    return CompiledConstraint(_core.regex, native_text(pattern, "the pattern"))
+    return CompiledConstraint({"regex": native_text(pattern, "the pattern").decode()})
 
 
 def grammar(source: str) -> CompiledConstraint:
     """The text is a sentence of a GBNF grammar, starting from its rule `root`."""
-    return CompiledConstraint(_core.grammar, native_text(source, "the grammar"))
+    return CompiledConstraint({"grammar": native_text(source, "the grammar").decode()})
 
 
 def json_schema(
@@ -85,7 +80,6 @@ def json_schema(
     With `tidy`, objects get no keys that the schema does not name, numbers are short, and a misspelt keyword is an
     error. Without, the language is all that the standard calls valid.
     """
-    if hasattr(schema, "model_json_schema"):
-        schema = schema.model_json_schema()
     text = schema if isinstance(schema, str) else native_json(schema)
-    return CompiledConstraint(_core.json_schema, native_text(text), max_whitespace, tidy)
+    language = "tidy" if tidy else "full"
+    return CompiledConstraint({"json_schema": text, "max_whitespace": max_whitespace, "json_language": language})

@@ -1,17 +1,17 @@
 """A chat that keeps its messages and its KV cache from turn to turn."""
 
+import contextlib
 import json
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from . import _core
 from ._inputs import as_list, checked_template, native_json
-from ._job import Job, finish
-from ._turns import Turns
-from .options import ChatOptions, native_decode, native_template
+from ._threads import CallLock
+from .options import ChatOptions, native_options
 from .results import Generation, Message, Reply, ReplyPiece
 from .session import Session
-from .stream import Stream
+from .stream import Pieces, Stream, finish
 
 Messages = str | Iterable[Message]
 """Messages in the shape of OpenAI's chat API. A string is one message of the user."""
@@ -39,24 +39,24 @@ class Conversation:
         self.messages: list[Message] = as_messages(messages)
         self._template, self._drop_old_turns = checked_template(template), bool(drop_old_turns)
         self._native = _core.converse(session.fork()._native, self._template, self._drop_old_turns)
-        self._turns = Turns()
+        self._lock = CallLock()
 
     def send(self, messages: Messages = (), **options: Unpack[ChatOptions]) -> Generation[Reply]:
         """Appends the user's text or some messages, such as a tool's results, and then the assistant's reply."""
-        return finish(self._reply(as_messages(messages), options, streaming=False))
+        return finish(self._pieces(as_messages(messages), self._checked(options), streaming=False))
 
     def stream(self, messages: Messages = (), **options: Unpack[ChatOptions]) -> Stream[ReplyPiece, Reply]:
         """Like `send`, as an iterator of pieces."""
-        return Stream(self._reply(as_messages(messages), options, streaming=True))
+        return Stream(self._pieces(as_messages(messages), self._checked(options), streaming=True))
 
     def cancel(self) -> None:
         """Ends the reply in progress, from any thread, and keeps what there is of it."""
-        self._turns.cancel()
+        self._lock.cancel()
 
     def session(self) -> Session:
         """A copy of the session behind the conversation, to save or to score."""
         self.model._runnable()
-        with self._turns.take():
+        with self._lock.hold():
             return Session(self.model, self._native.fork_session())
 
     def fork(self) -> "Conversation":
@@ -73,26 +73,21 @@ class Conversation:
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a conversation cannot be pickled: pass on its messages")
 
-    def _reply(
-        self, added: list[Message], options: ChatOptions, streaming: bool
-    ) -> Generator[ReplyPiece, None, Generation[Reply]]:
-        job, known = Job(), ChatOptions.__optional_keys__
-        native = native_decode(options, known, self.model, job) | native_template(options, known)
+    def _checked(self, options: ChatOptions) -> _core.Options:
+        return native_options(options, ChatOptions.__optional_keys__, self.model)
 
-        def emit(piece: dict[str, Any]) -> None:
-            job.emit(ReplyPiece(**piece | {"tool_calls": json.loads(piece["tool_calls"])}))
-
-        def steps() -> Generator[ReplyPiece, None, Generation[Reply]]:
-            self.model._runnable()
-            with self._turns.take(job, streaming):
-                messages = self.messages + added
-                text, on_piece = native_json(messages), emit if streaming else None
-                result = yield from job.steps(lambda: self._native.reply(text, native, on_piece, job.flag))
-                replies = Generation(map(_as_reply, result["candidates"], json.loads(result["replies"])), result)
-                self.messages[:] = json.loads(result["kept"]) if "kept" in result else [*messages, replies[0].message]
-                return replies
-
-        return steps()
+    def _pieces(self, added: list[Message], options: _core.Options, streaming: bool) -> Pieces[ReplyPiece, Reply]:
+        self.model._runnable()
+        with self._lock.hold(streaming) as cancellation:
+            messages = self.messages + added
+            with contextlib.closing(self._native.stream(options, cancellation, native_json(messages))) as stream:
+                while streaming and (piece := stream.next()):
+                    yield ReplyPiece(**piece | {"tool_calls": json.loads(piece["tool_calls"])})
+                result = stream.finish()
+            replies = Generation(map(_as_reply, result["candidates"], json.loads(result["replies"])), result)
+            dropped = result["dropped_messages"]
+            self.messages[:] = json.loads(self._native.messages()) if dropped else [*messages, replies[0].message]
+            return replies
 
 
 def _as_reply(candidate: dict[str, Any], message: Message) -> Reply:

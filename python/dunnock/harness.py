@@ -11,8 +11,9 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from . import Session, load
 from .errors import ContextOverflowError, InvalidArgumentError
+from .model import load
+from .session import Session
 
 try:
     import lm_eval.models  # noqa: F401  The harness lists its own types only if it finds the registry empty.

@@ -1,23 +1,18 @@
-"""Loading a model, and the calls that need no session of their own."""
+"""Loading a model, and the calls that make a session of their own."""
 
 import functools
 import os
-import weakref
-from collections.abc import Callable, Generator
-from typing import Any, Literal, Unpack
+from collections.abc import Callable
+from typing import Literal, Unpack
 
 from . import _core
-from ._inputs import Ids, Input, Progress, checked_template, native_ids, native_json, native_path, native_text
-from ._job import Job, check_process, finish
+from ._inputs import Input, checked_template, native_json, native_path
 from .conversation import Conversation, Messages, as_messages
-from .errors import ForkError, UnsupportedError
-from .options import ChatOptions, DecodeOptions, TemplateOptions, native_template
-from .results import Candidate, Generation, Perplexity, Piece, Reply, ReplyPiece
+from .model_base import ModelBase
+from .options import ChatOptions, DecodeOptions, TemplateOptions, native_options
+from .results import Candidate, Generation, Piece, Reply, ReplyPiece
 from .session import Session
-from .stream import Stream
-from .tokenizer import Tokenizer
-
-_models: "weakref.WeakSet[Model]" = weakref.WeakSet()
+from .stream import Pieces, Stream, finish
 
 
 def load(
@@ -44,66 +39,24 @@ def load(
         progress: Told the file, its bytes so far and its size during a download.
     """
     options = {
-        "quantize": quantize.lower() if isinstance(quantize, str) else quantize,
-        "threads": threads,
-        "device": device,
-        "context": context,
-        "prefill_chunk": prefill_chunk,
-        "kv_budget": kv_budget,
+        "quantize": quantize.lower() if isinstance(quantize, str) else quantize or "none",
+        "threads": threads or 0,
+        "device": device or "cpu",
+        "context": context or 0,
+        "prefill_chunk": prefill_chunk or 0,
+        "kv_budget": kv_budget or 0,
         "tokenizer": tokenizer,
     }
-    source, job = native_path(name), Job(awaited=False)
-    native = job.run(lambda: _core.load(source, options, job.report(progress)))
+    native = _core.load(native_path(name), options, progress)
     lasting_name = os.path.abspath(name) if os.path.exists(name) else name
     return Model(native, functools.partial(load, lasting_name, **options))  # type: ignore[arg-type]
 
 
-class Model:
+class Model(ModelBase):
     """A loaded model, from `load`. Every method is safe from any thread.
 
     A pickled model holds only its name and options, and is loaded again when it is unpickled.
     """
-
-    def __init__(self, native: _core.Model, load_again: Callable[[], "Model"]) -> None:
-        description = native.describe()
-        self.name: str = description["name"]
-        self.facts: dict[str, str] = description["facts"]
-        """For people to read: the architecture, the number of parameters, and so on."""
-        self.chat_templates: dict[str, str] = description["chat_templates"]
-        """Jinja sources by name, such as "default". Empty for a base model."""
-        self.context_limit: int = description["context_limit"]
-        self.end_tokens: list[int] = description["end_tokens"]
-        """The tokens that end a generation, the main one first."""
-        self.vocabulary_size: int = description["vocabulary_size"]
-        """The length of a row of logits."""
-        self.threads: int = description["threads"]
-        self.isa: str = description["isa"]
-        """The kernel set in use."""
-        self._native = native
-        self._load_again = load_again
-        self._lost_threads = False
-        _models.add(self)
-
-    def __repr__(self) -> str:
-        return f"<dunnock.Model {self.name}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._load_again, ()
-
-    def __deepcopy__(self, _: object) -> "Model":
-        return self
-
-    @functools.cached_property
-    def tokenizer(self) -> Tokenizer:
-        """The vocabulary."""
-        if (native := self._native.tokenizer()) is None:
-            raise UnsupportedError(f"{self.name} was loaded without a tokenizer")
-        return Tokenizer(native)
-
-    @property
-    def kv_bytes(self) -> int:
-        """The memory that the KV caches of all sessions hold together."""
-        return self._native.kv_bytes()
 
     def session(self, *, context: int | None = None) -> Session:
         """An empty session. `context` lowers the model's context limit for it."""
@@ -111,26 +64,7 @@ class Model:
 
     def load_session(self, path: str | os.PathLike[str], *, context: int | None = None) -> Session:
         """Reads what `Session.save` wrote. A damaged file, or another model's, is refused."""
-        native, file = self._runnable(), native_path(path)
-        return Session(self, Job().run(lambda: native.load_session(file, context or 0)))
-
-    def tokenize(
-        self, text: str, *, control_tokens: bool = True, at_start: bool = True, add_begin: bool = False
-    ) -> list[int]:
-        """The ids of `text`, with nothing added.
-
-        Args:
-            control_tokens: Whether the spelling of a control token counts as that token.
-            at_start: Whether the text starts a sequence. If not, SentencePiece adds no space before it.
-            add_begin: Adds the beginning-of-text token where `Session.prefill` would.
-        """
-        check_process()
-        return self._native.tokenize(native_text(text), bool(control_tokens), bool(at_start), bool(add_begin))
-
-    def detokenize(self, ids: Ids) -> str:
-        """The text of `ids`, with control tokens spelled out, and U+FFFD for bytes that form no character."""
-        check_process()
-        return self._native.detokenize(native_ids(ids))
+        return Session(self, self._runnable().load_session(native_path(path), context or 0))
 
     def generate(self, prompt: Input, **options: Unpack[DecodeOptions]) -> Generation[Candidate]:
         """Continues a raw prompt, text or ids, in a new session. See `DecodeOptions`."""
@@ -168,38 +102,11 @@ class Model:
         **options: Unpack[TemplateOptions],
     ) -> str:
         """The prompt for `messages`, as text. With `open_reply`, it ends where the assistant starts to write."""
-        text, native = native_json(as_messages(messages)), native_template(options, TemplateOptions.__optional_keys__)
-        source = checked_template(template)
-        return Job(awaited=False).run(lambda: self._native.render_chat(text, native, source, bool(open_reply)))
+        text, native = native_json(as_messages(messages)), native_options(options, TemplateOptions.__optional_keys__)
+        return self._native.render_chat(text, native, checked_template(template), bool(open_reply))
 
-    def perplexity(self, text: Input, *, window: int | None = None, progress: Progress | None = None) -> Perplexity:
-        """Scores text or ids in windows that do not overlap. By default a window is as long as the context limit."""
-        native, job = self._runnable(), Job()
-        ids = native_ids(self.tokenize(text) if isinstance(text, str) else text)
-        return Perplexity(*job.run(lambda: native.perplexity(ids, window or 0, job.report(progress), job.flag)))
-
-    def _generate(
-        self, prompt: Input, options: DecodeOptions, streaming: bool
-    ) -> Generator[Piece, None, Generation[Candidate]]:
+    def _generate(self, prompt: Input, options: DecodeOptions, streaming: bool) -> Pieces[Piece, Candidate]:
         session = self.session()
-        steps = session._decode(options, streaming)  # First, so that a misspelt option costs no prefill.
+        pieces = session._decode(options, streaming)  # First, so that a misspelt option costs no prefill.
         session.prefill(prompt)
-        return steps
-
-    def _runnable(self) -> _core.Model:
-        check_process()
-        if self._lost_threads:
-            raise ForkError(
-                f"the threads of {self.name} stayed in the parent of this forked process: "
-                "load the model here, or with threads=1 before the fork"
-            )
-        return self._native
-
-
-def _after_fork() -> None:
-    for model in _models:
-        model._lost_threads = model.threads > 1
-        model._native.keep_forever()
-
-
-os.register_at_fork(after_in_child=_after_fork)
+        return pieces

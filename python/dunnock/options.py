@@ -1,17 +1,15 @@
 """The keyword arguments of the calls that generate. None is the same as leaving one out."""
 
 import difflib
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from . import constraints
+from . import _core, constraints
 from ._inputs import Ids, as_list, native_json
-from ._job import Job
-from .errors import InvalidArgumentError
+from .model_base import ModelBase
 
 if TYPE_CHECKING:
-    from .model import Model
-    from .sampling import Sampler
+    from ._hooks import Sampler
 
 
 class PenaltyOptions(TypedDict, total=False):
@@ -26,14 +24,17 @@ class PenaltyOptions(TypedDict, total=False):
 
 
 class DecodeOptions(PenaltyOptions, total=False):
-    """Filters and penalties that are left out come from the model's own generation settings."""
+    """Filters and penalties that are left out come from the model's own generation settings.
+
+    Where neither sets a temperature or a filter, the temperature is 0.7 and min-p is 0.05.
+    """
 
     max_tokens: int | None
     """For each candidate. By default only a stop or a full context ends it."""
     n: int | None
     """How many candidates to generate from the one prefix."""
     seed: int | None
-    """Random by default. The result reports it."""
+    """Random by default, and at -1. The result reports it."""
     stop: str | Iterable[str] | None
     stop_tokens: Iterable[Ids] | None
     """Sequences of ids that end a candidate, beside the model's end tokens."""
@@ -52,10 +53,14 @@ class DecodeOptions(PenaltyOptions, total=False):
     regex: str | None
     grammar: str | None
     choice: Iterable[str] | None
+    json_language: Literal["tidy", "full"] | None
+    """With "full", `json_schema` allows all valid JSON: also keys that it does not name, and very long numbers."""
+    max_whitespace: int | None
+    """The most spaces between two tokens of `json_schema`'s JSON. With 0 there is no line break either."""
     sampler: "Sampler | None"
     """Picks each token in place of the filters and the draw."""
     speculate: Literal["off", "lookup"] | None
-    draft: "Model | None"
+    draft: ModelBase | None
     """A smaller model with the same vocabulary, to speculate with."""
 
 
@@ -64,8 +69,8 @@ class TemplateOptions(TypedDict, total=False):
 
     tools: Sequence[Mapping[str, Any]] | None
     """In the shape of OpenAI's chat API."""
-    tool_choice: Literal["auto", "none", "required"] | Mapping[str, Any] | None
-    """Also `{"type": "function", "function": {"name": ...}}`, for one call of that tool."""
+    tool_choice: str | Mapping[str, Any] | None
+    """One of "auto", "none" and "required", the name of the tool to call, or any shape of OpenAI's chat API."""
     thinking: bool | None
     thinking_budget: int | None
     """After this many tokens of thinking, the answer starts."""
@@ -77,79 +82,44 @@ class ChatOptions(DecodeOptions, TemplateOptions, total=False):
     """The options of a reply."""
 
 
-_SHORTHANDS: dict[str, Callable[[Any], constraints.CompiledConstraint]] = {
-    "json_schema": constraints.json_schema,
-    "regex": constraints.regex,
-    "grammar": constraints.grammar,
-    "choice": constraints.choice,
-}
-
-
-def _given(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+def native_options(options: Mapping[str, Any], known: Collection[str], model: ModelBase | None = None) -> _core.Options:
+    """Has the library's table of options check them. A constraint in Python needs the `model`."""
     for name in options:
         if name not in known:
             hint = "".join(f": did you mean {close!r}?" for close in difflib.get_close_matches(name, known, 1))
             raise TypeError(f"unknown option {name!r}{hint}")
-    return {name: value for name, value in options.items() if value is not None}
+    given = {"choices" if name == "choice" else name: value for name, value in options.items() if value is not None}
 
-
-def native_filters(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
-    native = _given(options, known)
-    if "logit_bias" in native:
-        bias = native["logit_bias"]
-        if isinstance(bias, str) or not isinstance(bias, Iterable):
-            raise TypeError(f"logit_bias must be a dict, not {type(bias).__name__}")
-        native["logit_bias"] = list(dict(bias).items())
-    return native
-
-
-def native_decode(options: Mapping[str, Any], known: Collection[str], model: "Model", job: Job) -> dict[str, Any]:
-    native = native_filters(options, known)
-    if "stop" in native:
-        native["stop"] = [native["stop"]] if isinstance(native["stop"], str) else as_list(native["stop"], "stop")
-    if "stop_tokens" in native:
-        native["stop_tokens"] = [
-            as_list(stop, "each of stop_tokens") for stop in as_list(native["stop_tokens"], "stop_tokens")
-        ]
-    if "draft" in native:
-        if not isinstance(native["draft"], type(model)):
-            raise TypeError(f"draft must be a loaded Model, not {type(native['draft']).__name__}")
-        native["draft"] = native["draft"]._runnable()
-    if "sampler" in native:
-        filters = ("temperature", "top_k", "top_p", "min_p", *PenaltyOptions.__annotations__)
-        if unused := [name for name in filters if name in native]:
-            raise InvalidArgumentError(f"a sampler replaces the filters, so {unused[0]} would have no effect")
+    sampler, constraint, draft = (given.pop(name, None) for name in ("sampler", "constraint", "draft"))
+    if sampler is not None:
         from ._hooks import native_sampler  # It needs NumPy, which is slow to import.
 
-        native["sampler"] = native_sampler(native["sampler"], job)
+        sampler = native_sampler(sampler)
+    if constraint is not None and model is not None:
+        constraint = _native_constraint(constraint, model)
+    if draft is not None:
+        if not isinstance(draft, ModelBase):
+            raise TypeError(f"draft must be a loaded Model, not {type(draft).__name__}")
+        draft = draft._runnable()
+    values = {name: native_json(_with_lists(name, value)) for name, value in given.items()}
+    return _core.Options(values, sampler, constraint, draft)
 
-    kinds = [name for name in ("constraint", *_SHORTHANDS) if name in native]
-    if len(kinds) > 1:
-        raise InvalidArgumentError(f"only one constraint can apply, but {' and '.join(kinds)} were given")
-    for kind in kinds:
-        constraint = _SHORTHANDS[kind](native[kind]) if kind in _SHORTHANDS else native[kind]
-        native["constraint"] = _native_constraint(constraint, model, job)
-    return native
+
+def _with_lists(name: str, value: Any) -> Any:
+    """JSON has lists where Python takes any iterable, and no integers as keys."""
+    if name == "logit_bias" and isinstance(value, Iterable) and not isinstance(value, str):
+        return list(dict(value).items())
+    if name == "stop_tokens":
+        return [as_list(stop, "each of stop_tokens") for stop in as_list(value, name)]
+    return as_list(value, name) if name in ("stop", "choices") and not isinstance(value, str) else value
 
 
-def _native_constraint(constraint: object, model: "Model", job: Job) -> object:
+def _native_constraint(constraint: object, model: ModelBase) -> object:
     if isinstance(constraint, constraints.CompiledConstraint):
         return constraint._native
     if not isinstance(constraint, constraints.Constraint):
         raise TypeError(f"constraint must come from dunnock.constraints, not be a {type(constraint).__name__}")
-    from ._hooks import native_state
+    from ._hooks import NativeState
 
     size = max(model.vocabulary_size, len(model.tokenizer))
-    return job.relay(lambda: native_state(constraint.start(model.tokenizer), size, job))
-
-
-def native_template(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
-    native = {name: value for name, value in _given(options, known).items() if name in TemplateOptions.__annotations__}
-    for name in native.keys() & {"tools", "variables"}:
-        native[name] = native_json(native[name])
-    if isinstance(choice := native.get("tool_choice"), Mapping):
-        function = choice.get("function", choice)
-        if not (tool := isinstance(function, Mapping) and function.get("name")):
-            raise InvalidArgumentError('tool_choice names no function, as {"function": {"name": ...}} does')
-        native |= {"tool_choice": "required", "required_tool": tool}
-    return native
+    return lambda: NativeState(constraint.start(model.tokenizer), size)

@@ -138,7 +138,7 @@ class Generation(list[C], Generic[C]):
         """In a chat, how many of the prompt's tokens had been computed before."""
         self.seed: int = native["seed"]
         self.sampling: dict[str, Any] = json.loads(native["sampling"])
-        """The temperature, filters and penalties that were used, under the names of their options."""
+        """The temperature, filters and penalties that the built-in sampler used, under the names of their options."""
         self.timing = Timing(**native["timing"])
 
     @property

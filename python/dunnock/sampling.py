@@ -4,35 +4,19 @@ Logits are one row or a batch of rows. float16 is read as it is, and any other t
 token. A NaN, a +inf or a row with no token left is an error.
 """
 
-import secrets
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any, NamedTuple, SupportsIndex, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core
+from ._hooks import Draw, Sampler
 from ._inputs import native_ids
 from .errors import InvalidArgumentError
-from .options import PenaltyOptions, native_filters
+from .options import PenaltyOptions, native_options
 
-
-@dataclass(frozen=True)
-class Draw:
-    """Everything, beside the logits, that a sampler may want to know."""
-
-    history: NDArray[np.int32]
-    """Every token before the one to draw."""
-    prompt_size: int
-    """How many of those were given rather than generated."""
-    seed: int
-    candidate: int
-    position: int
-
-
-Sampler = Callable[[NDArray[np.float32], Draw], SupportsIndex]
-"""Picks a token from the model's own logits, which have -inf where a constraint forbids one."""
+__all__ = ["Draw", "Sampler", "Samples", "filter", "sample"]
 
 
 class Samples(NamedTuple):
@@ -61,10 +45,10 @@ def filter(
     """
     rows, shape = _rows(logits)
     options = _options(penalties, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p)
-    options |= {"seed": 0, "candidate": 0, "position": 0, "prompt_size": prompt_size}
+    place = {"candidate": 0, "position": 0, "prompt_size": prompt_size}
     filtered = np.empty(shape, np.float32)
     if len(rows):
-        _core.filter(rows, options, _histories(history, len(rows)), filtered)
+        _core.filter(rows, options, place, _histories(history, len(rows)), filtered)
     return filtered
 
 
@@ -85,15 +69,14 @@ def sample(
     """Filters each row as `filter` does, and draws a token from it.
 
     The random number is a function of `seed`, `position` and the candidate alone, and row `i` draws as candidate
-    `candidate + i`. With no seed, a random one is used.
+    `candidate + i`. With no seed, or with -1, a random one is used.
     """
     rows, shape = _rows(logits)
-    options = _options(penalties, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p)
-    seed = secrets.randbits(64) if seed is None else seed
-    options |= {"seed": seed, "candidate": candidate, "position": position, "prompt_size": prompt_size}
+    options = _options(penalties, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p, seed=seed)
+    place = {"candidate": candidate, "position": position, "prompt_size": prompt_size}
     ids, probabilities = np.empty(len(rows), np.int32), np.empty(len(rows), np.float32)
     if len(rows):
-        _core.sample(rows, options, _histories(history, len(rows)), ids, probabilities)
+        _core.sample(rows, options, place, _histories(history, len(rows)), ids, probabilities)
     return Samples(ids.reshape(shape[:-1])[()], probabilities.reshape(shape[:-1])[()])
 
 
@@ -105,8 +88,8 @@ def _rows(logits: ArrayLike) -> tuple[NDArray[Any], tuple[int, ...]]:
     return rows.reshape(-1, array.shape[-1]), array.shape
 
 
-def _options(penalties: PenaltyOptions, **filters: float) -> dict[str, Any]:
-    return native_filters(penalties, PenaltyOptions.__optional_keys__) | filters
+def _options(penalties: PenaltyOptions, **filters: float | None) -> _core.Options:
+    return native_options({**penalties, **filters}, [*PenaltyOptions.__optional_keys__, *filters])
 
 
 def _histories(history: Iterable[Any], rows: int) -> list[list[SupportsIndex]]:

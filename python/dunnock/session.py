@@ -2,37 +2,35 @@
 
 import contextlib
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _core
 from ._inputs import Input, Progress, as_list, native_input, native_path
-from ._job import Job, check_process, finish
-from ._turns import Turns
-from .errors import ContextOverflowError
-from .options import DecodeOptions, native_decode
+from ._threads import CallLock, check_process
+from .errors import ContextOverflowError, ForkError
+from .model_base import ModelBase
+from .options import DecodeOptions, native_options
 from .results import Candidate, Generation, Piece, Score
-from .stream import Stream
+from .stream import Pieces, Stream, finish
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from .model import Model
-
 
 class Session:
     """Tokens with their KV cache. `Model.session` makes one.
 
-    A call that raises, KeyboardInterrupt included, leaves the session as it was. Threads that share a session take
-    turns. Sessions that run at the same time on different threads are batched, which never changes their results.
+    A call that raises, KeyboardInterrupt included, leaves the session as it was. Threads that share a session wait
+    for one another. Sessions that run at the same time on different threads are batched, which changes no result.
     """
 
-    def __init__(self, model: "Model", native: _core.Session) -> None:
+    def __init__(self, model: ModelBase, native: _core.Session) -> None:
         self.model = model
         self.context_limit: int = native.context_limit()
         self._native = native
-        self._turns = Turns()
+        self._lock = CallLock()
 
     def __repr__(self) -> str:
         return f"<dunnock.Session of {self.model.name}>"
@@ -40,13 +38,13 @@ class Session:
     @property
     def position(self) -> int:
         """The number of tokens, the last generated one included."""
-        with self._turn():
+        with self._locked():
             return self._native.position()
 
     @property
     def tokens(self) -> list[int]:
         """A copy of the session's tokens."""
-        with self._turn():
+        with self._locked():
             return self._native.tokens()
 
     def prefill(self, prompt: Input, *, control_tokens: bool = True, progress: Progress | None = None) -> None:
@@ -55,9 +53,9 @@ class Session:
         Text at position 0 gets a beginning-of-text token, if the model asks for one and the text lacks it. Without
         `control_tokens`, the spelling of a control token is ordinary text.
         """
-        native, job = native_input(prompt), Job()
-        with self._change(job):
-            job.run(lambda: self._native.prefill(native, bool(control_tokens), job.report(progress), job.flag))
+        native = native_input(prompt)
+        with self._changing() as cancellation:
+            self._native.prefill(native, bool(control_tokens), progress, cancellation)
 
     def decode(self, **options: Unpack[DecodeOptions]) -> Generation[Candidate]:
         """Generates `n` candidates, and appends the tokens of the first. See `DecodeOptions`."""
@@ -72,7 +70,7 @@ class Session:
 
     def choose(self, candidate: int) -> None:
         """Goes on from another candidate of the last decode."""
-        with self._turn():
+        with self._locked():
             self._native.choose(candidate)
 
     def score(
@@ -88,11 +86,9 @@ class Session:
         Text is tokenized on its own, so a target that starts a word needs its leading space.
         """
         given = as_list(targets, "the targets")
-        native, job = [native_input(target) for target in given], Job()
-        with self._turn(job):
-            scores = job.run(
-                lambda: self._native.score(native, temperature, bool(control_tokens), job.report(progress), job.flag)
-            )
+        native = [native_input(target) for target in given]
+        with self._locked() as cancellation:
+            scores = self._native.score(native, temperature, bool(control_tokens), progress, cancellation)
         return [
             Score(text=target if isinstance(target, str) else None, **score)
             for target, score in zip(given, scores, strict=True)
@@ -116,16 +112,16 @@ class Session:
 
         A decode returns what it has so far. A prefill or score raises `CancelledError`.
         """
-        self._turns.cancel()
+        self._lock.cancel()
 
     def rewind(self, position: int) -> None:
         """Keeps the first `position` tokens."""
-        with self._turn():
+        with self._locked():
             self._native.rewind(position)
 
     def fork(self) -> "Session":
         """An independent copy, which shares KV memory until either side writes."""
-        with self._turn():
+        with self._locked():
             return Session(self.model, self._native.fork())
 
     def __copy__(self) -> "Session":
@@ -139,37 +135,45 @@ class Session:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the tokens and the KV cache for `Model.load_session`. The file appears only when it is whole."""
-        file = native_path(path)
-        with self._turn():
-            Job().run(lambda: self._native.save(file))
+        with self._locked():
+            self._native.save(native_path(path))
 
-    def _decode(self, options: DecodeOptions, streaming: bool) -> Generator[Piece, None, Generation[Candidate]]:
-        job = Job()
-        native = native_decode(options, DecodeOptions.__optional_keys__, self.model, job)
-        on_piece = (lambda piece: job.emit(Piece(**piece))) if streaming else None
+    def _decode(self, options: DecodeOptions, streaming: bool) -> Pieces[Piece, Candidate]:
+        """Checks the options at once, and leaves the work to the first `next`."""
+        return self._pieces(native_options(options, DecodeOptions.__optional_keys__, self.model), streaming)
 
-        def steps() -> Generator[Piece, None, Generation[Candidate]]:
-            with self._change(job, streaming):
-                result = yield from job.steps(lambda: self._native.decode(native, on_piece, job.flag))
-                return Generation((Candidate(**one) for one in result["candidates"]), result)
+    def _pieces(self, options: _core.Options, streaming: bool) -> Pieces[Piece, Candidate]:
+        with self._changing(streaming) as cancellation:
+            taken = 0
+            with contextlib.closing(self._native.stream(options, cancellation)) as stream:
+                try:
+                    while streaming and (piece := stream.next()):
+                        taken += len(piece["tokens"]) if piece["candidate"] == 0 else 0
+                        yield Piece(**piece)
+                except GeneratorExit:
+                    with contextlib.suppress(ForkError):
+                        cancellation.set()
+                        end = stream.finish()["prompt_tokens"] + taken
+                        if self._native.position() > end:  # One step may have given several pieces.
+                            self._native.rewind(end)
+                    raise
+                result = stream.finish()
+            return Generation((Candidate(**one) for one in result["candidates"]), result)
 
-        return steps()
-
-    def _turn(self, job: Job | None = None, streaming: bool = False) -> contextlib.AbstractContextManager[None]:
+    def _locked(self, streaming: bool = False) -> contextlib.AbstractContextManager[_core.Cancellation]:
         self.model._runnable()
-        return self._turns.take(job, streaming)
+        return self._lock.hold(streaming)
 
     @contextlib.contextmanager
-    def _change(self, job: Job, streaming: bool = False) -> Iterator[None]:
-        with self._turn(job, streaming):
-            position = self._native.position()
+    def _changing(self, streaming: bool = False) -> Iterator[_core.Cancellation]:
+        """The library undoes a call that fails, but Ctrl-C may also come just after one has succeeded."""
+        with self._locked(streaming) as cancellation:
+            before = self._native.checkpoint()
             try:
-                yield
+                yield cancellation
             except GeneratorExit:
                 raise
             except BaseException:
-                # To the native call, an interrupt is a cancel, after which it keeps its tokens.
                 check_process()
-                if self._native.position() > position:
-                    self._native.rewind(position)
+                self._native.restore(before)
                 raise

@@ -1,12 +1,21 @@
 """Pieces as they are generated."""
 
 from collections.abc import Generator
-from typing import Generic, Self, TypeVar
+from typing import Generic, Self, TypeVar, cast
 
 from .results import Candidate, Generation, Piece
 
 P = TypeVar("P", bound=Piece)
 C = TypeVar("C", bound=Candidate)
+Pieces = Generator[P, None, Generation[C]]
+
+
+def finish(pieces: Pieces[P, C]) -> Generation[C]:
+    while True:
+        try:
+            next(pieces)
+        except StopIteration as end:
+            return cast(Generation[C], end.value)
 
 
 class Stream(Generic[P, C]):
@@ -15,8 +24,8 @@ class Stream(Generic[P, C]):
     Closing it cancels the rest, and so does dropping it or leaving its `with` block.
     """
 
-    def __init__(self, steps: Generator[P, None, Generation[C]]) -> None:
-        self._steps = steps
+    def __init__(self, pieces: Pieces[P, C]) -> None:
+        self._pieces = pieces
         self.result: Generation[C] | None = None
         """What the blocking call would have returned, once the iterator has run to its end."""
 
@@ -25,14 +34,14 @@ class Stream(Generic[P, C]):
 
     def __next__(self) -> P:
         try:
-            return next(self._steps)
+            return next(self._pieces)
         except StopIteration as end:
             self.result = self.result or end.value
             raise StopIteration from None
 
     def close(self) -> None:
         """Cancels what has not been generated yet."""
-        self._steps.close()
+        self._pieces.close()
 
     def __enter__(self) -> Self:
         return self

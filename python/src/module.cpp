@@ -2,6 +2,8 @@
 #include <nanobind/stl/optional.h>
 
 #include <algorithm>
+#include <chrono>
+#include <random>
 #include <utility>
 
 #include "binding.h"
@@ -48,14 +50,68 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-/// Empty for None, so that a blocking call does not take the GIL for each piece.
-template <class Part>
-std::function<void(const Part&)> piece_callback(nb::handle function) {
-  if (function.is_none()) return {};
-  return [function](const Part& piece) {
-    const nb::gil_scoped_acquire gil;
-    function(to_python(piece));
+/// Lets Ctrl-C end a blocking call, and tells `function`, which may be None.
+Progress progress_callback(nb::handle function) {
+  return [function](std::size_t done, std::size_t total) {
+    locked([&] {
+      if (!function.is_none()) function(done, total);
+    });
   };
+}
+
+/// A stream that runs without the GIL, and lets Ctrl-C end it between steps.
+template <class Item, class Result>
+class OpenStream {
+ public:
+  explicit OpenStream(Stream<Item, Result> stream) : stream_(std::move(stream)) {}
+
+  static void bind(nb::module_& module, const char* name) {
+    nb::class_<OpenStream>(module, name)
+        .def("next", &OpenStream::next)
+        .def("finish", &OpenStream::finish)
+        .def("close", [](OpenStream& self) { self.stream_.reset(); });
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  /// Beside a busy Python thread it takes 5 ms to get the GIL, so short steps do not each look for signals.
+  static constexpr std::chrono::milliseconds signal_interval{50};
+
+  nb::object next() {
+    const std::optional<Item> item = unlocked([&] { return pull(); });
+    if (!item) return nb::none();
+    return to_python(*item);
+  }
+
+  nb::dict finish() {
+    return to_python(unlocked([&] {
+      while (pull()) continue;
+      return stream_.value().finish();
+    }));
+  }
+
+  std::optional<Item> pull() {
+    for (Stream<Item, Result>& stream = stream_.value();; stream.step()) {
+      std::optional<Item> item = stream.poll();
+      if (pending_interrupt || Clock::now() >= next_check_) {
+        locked([] {});
+        next_check_ = Clock::now() + signal_interval;
+      }
+      if (item || stream.done()) return item;
+    }
+  }
+
+  std::optional<Stream<Item, Result>> stream_;
+  Clock::time_point next_check_ = Clock::now() + signal_interval;
+};
+
+using PieceStream = OpenStream<Piece, Generation>;
+using ReplyPieceStream = OpenStream<ReplyPiece, Reply>;
+
+DecodeOptions cancellable(DecodeOptions options, const Cancellation& cancellation) {
+  options.cancel = &cancellation.cancelled;
+  return options;
 }
 
 void bind_tokenizer(nb::module_& module) {
@@ -80,8 +136,9 @@ Model load(const nb::bytes& source, const nb::dict& options, nb::handle progress
   const std::string name = string_of(source);
   LoadOptions load = load_options(options);
   load.progress = [progress](std::string_view file, std::uint64_t done, std::uint64_t total) {
-    const nb::gil_scoped_acquire gil;
-    progress(to_python(file), done, total);
+    locked([&] {
+      if (!progress.is_none()) progress(to_python(file), done, total);
+    });
   };
   return unlocked([&] { return Model::load(name, load); });
 }
@@ -93,16 +150,16 @@ std::vector<Token> tokenize(const Model& model, const nb::bytes& bytes, bool con
   return unlocked([&] { return prompt ? model.tokenize_prompt(text, options) : model.tokenize(text, options); });
 }
 
-nb::tuple perplexity(const Model& model, nb::handle ids, nb::handle window, nb::handle progress, const Flag& flag) {
+nb::tuple perplexity(const Model& model, nb::handle ids, nb::handle window, nb::handle progress) {
   const std::vector<Token> tokens = tokens_of(ids);
-  const PerplexityOptions options{convert<std::size_t>(window, "window"), callback(progress), &flag.cancelled};
+  const PerplexityOptions options{convert<std::size_t>(window, "window"), progress_callback(progress)};
   const Perplexity result = unlocked([&] { return model.perplexity(tokens, options); });
   return nb::make_tuple(result.perplexity, result.tokens);
 }
 
-nb::str render_chat(const Model& model, const std::string& messages, const nb::dict& options,
+nb::str render_chat(const Model& model, const std::string& messages, const Options& options,
                     const std::optional<std::string>& source, bool open_reply) {
-  const ChatOptions chat = chat_options(options);
+  const ChatOptions& chat = options.chat;
   return to_python(unlocked([&] {
     const ChatTemplate chosen =
         source ? ChatTemplate(*source, model.chat_sources().special_tokens) : chat_template(model, !chat.tools.empty());
@@ -121,7 +178,7 @@ void bind_model(nb::module_& module) {
           [](const Model& self) { return self.tokenizer() ? nb::cast(TokenizerHandle{self.tokenizer()}) : nb::none(); })
       .def("tokenize", &tokenize)
       .def("detokenize", [](const Model& self, nb::handle ids) { return to_python(self.detokenize(tokens_of(ids))); })
-      .def("perplexity", &perplexity)
+      .def("perplexity", &perplexity, "ids"_a, "window"_a, "progress"_a.none())
       .def("render_chat", &render_chat, "messages"_a, "options"_a, "template"_a.none(), "open_reply"_a)
       .def("session", [](const Model& self, nb::handle context) { return self.session(session_options(context)); })
       .def("load_session",
@@ -132,27 +189,26 @@ void bind_model(nb::module_& module) {
            })
       // A model that is never freed keeps a forked child from joining threads that it does not have.
       .def("keep_forever", [](nb::pointer_and_handle<Model> self) { self.h.inc_ref(); });
-  module.def("load", &load);
+  module.def("load", &load, "source"_a, "options"_a, "progress"_a.none());
 }
 
-void prefill(Session& session, nb::handle text_or_ids, bool control_tokens, nb::handle progress, const Flag& flag) {
+void prefill(Session& session, nb::handle text_or_ids, bool control_tokens, nb::handle progress,
+             const Cancellation& cancellation) {
   const Input input = input_of(text_or_ids);
-  const PrefillOptions options{control_tokens, callback(progress), &flag.cancelled};
+  const PrefillOptions options{control_tokens, progress_callback(progress), &cancellation.cancelled};
   unlocked([&] { std::visit([&](const auto& given) { session.prefill(given, options); }, input); });
 }
 
-nb::dict decode(Session& session, const nb::dict& options, nb::handle on_piece, const Flag& flag) {
-  const DecodeOptions decode = decode_options(options, flag);
-  const PieceCallback sink = piece_callback<Piece>(on_piece);
-  return to_python(unlocked([&] { return session.decode(decode, sink); }));
+PieceStream stream(Session& session, const Options& options, const Cancellation& cancellation) {
+  return PieceStream(unlocked([&] { return session.stream(cancellable(options.decode, cancellation)); }));
 }
 
 nb::list score(const Session& session, const nb::list& targets, nb::handle temperature, bool control_tokens,
-               nb::handle progress, const Flag& flag) {
+               nb::handle progress, const Cancellation& cancellation) {
   std::vector<Input> inputs;
   for (const nb::handle target : targets) inputs.push_back(input_of(target));
-  const ScoreOptions options{convert<float>(temperature, "temperature"), control_tokens, callback(progress),
-                             &flag.cancelled};
+  const ScoreOptions options{convert<float>(temperature, "temperature"), control_tokens, progress_callback(progress),
+                             &cancellation.cancelled};
   nb::list scores;
   for (const Score& one : unlocked([&] { return session.score(inputs, options); })) scores.append(to_python(one));
   return scores;
@@ -163,10 +219,15 @@ void choose(Session& session, nb::handle index) { session.choose(convert<std::si
 void rewind(Session& session, nb::handle position) { session.rewind(convert<std::size_t>(position, "the position")); }
 
 void bind_session(nb::module_& module) {
+  const nb::class_<Session::Checkpoint> checkpoint(module, "Checkpoint");
+  PieceStream::bind(module, "PieceStream");
   nb::class_<Session>(module, "Session")
-      .def("prefill", &prefill)
-      .def("decode", &decode, "options"_a, "on_piece"_a.none(), "flag"_a)
-      .def("score", &score, "targets"_a, "temperature"_a.none(), "control_tokens"_a, "progress"_a, "flag"_a)
+      .def("prefill", &prefill, "prompt"_a, "control_tokens"_a, "progress"_a.none(), "cancellation"_a)
+      .def("stream", &stream, nb::keep_alive<0, 1>(), nb::keep_alive<0, 2>(), nb::keep_alive<0, 3>())
+      .def("score", &score, "targets"_a, "temperature"_a.none(), "control_tokens"_a, "progress"_a.none(),
+           "cancellation"_a)
+      .def("checkpoint", [](const Session& self) { return self.checkpoint(); })
+      .def("restore", &Session::restore)
       .def("position", &Session::position)
       .def("tokens", &Session::tokens)
       .def("context_limit", &Session::context_limit)
@@ -179,20 +240,13 @@ void bind_session(nb::module_& module) {
       });
 }
 
-nb::dict reply(Conversation& conversation, const std::string& messages, const nb::dict& options, nb::handle on_piece,
-               const Flag& flag) {
-  const DecodeOptions decode = decode_options(options, flag);
-  const ReplyCallback sink = piece_callback<ReplyPiece>(on_piece);
-  conversation.options().chat = chat_options(options);
-  const Reply reply = unlocked([&] {
+ReplyPieceStream stream_reply(Conversation& conversation, const Options& options, const Cancellation& cancellation,
+                              const std::string& messages) {
+  return ReplyPieceStream(unlocked([&] {
+    conversation.options().chat = options.chat;
     conversation.messages() = messages_from_json(messages);
-    return conversation.reply(decode, sink);
-  });
-  nb::dict result = to_python(reply.generation);
-  result["replies"] = to_python(messages_to_json(reply.candidates));
-  result["reused_tokens"] = reply.reused_tokens;
-  if (reply.dropped_messages > 0) result["kept"] = to_python(messages_to_json(conversation.messages()));
-  return result;
+    return conversation.stream(cancellable(options.decode, cancellation));
+  }));
 }
 
 Conversation converse(const Session& session, std::optional<std::string> source, bool drop_old_turns) {
@@ -200,33 +254,12 @@ Conversation converse(const Session& session, std::optional<std::string> source,
 }
 
 void bind_conversation(nb::module_& module) {
+  ReplyPieceStream::bind(module, "ReplyPieceStream");
   nb::class_<Conversation>(module, "Conversation")
-      .def("reply", &reply, "messages"_a, "options"_a, "on_piece"_a.none(), "flag"_a)
+      .def("stream", &stream_reply, nb::keep_alive<0, 1>(), nb::keep_alive<0, 2>(), nb::keep_alive<0, 3>())
+      .def("messages", [](const Conversation& self) { return to_python(messages_to_json(self.messages())); })
       .def("fork_session", [](const Conversation& self) { return self.session().fork(); });
   module.def("converse", &converse, "session"_a, "template"_a.none(), "drop_old_turns"_a);
-}
-
-ConstraintHandle json_schema(const nb::bytes& bytes, nb::handle max_whitespace, nb::handle tidy) {
-  const std::string schema = string_of(bytes);
-  const JsonSchemaOptions options{convert<int>(max_whitespace, "max_whitespace"), convert<bool>(tidy, "tidy")};
-  return {unlocked([&] { return json_schema_constraint(schema, options); })};
-}
-
-void bind_constraints(nb::module_& module) {
-  const nb::class_<ConstraintHandle> constraint(module, "Constraint");
-  module.def("choice", [](nb::handle given) {
-    const auto choices = convert<std::vector<std::string>>(given, "the choices");
-    return ConstraintHandle{unlocked([&] { return choice_constraint(choices); })};
-  });
-  module.def("regex", [](const nb::bytes& bytes) {
-    const std::string pattern = string_of(bytes);
-    return ConstraintHandle{unlocked([&] { return regex_constraint(pattern); })};
-  });
-  module.def("grammar", [](const nb::bytes& bytes) {
-    const std::string grammar = string_of(bytes);
-    return ConstraintHandle{unlocked([&] { return grammar_constraint(grammar); })};
-  });
-  module.def("json_schema", &json_schema, "schema"_a, "max_whitespace"_a.none(), "tidy"_a.none());
 }
 
 /// The package passes rows of float32 or float16, and outputs of the right size.
@@ -243,11 +276,12 @@ LogitRows rows_of(const Rows& rows) {
 
 /// Owns what the Draw of each row points to.
 struct Draws {
-  Draws(const nb::dict& given, const nb::list& row_histories) : options(sampling_options(given)) {
+  Draws(const Options& given, const nb::dict& place, const nb::list& row_histories)
+      : options(resolve_sampling({.states_temperature_or_min_p = true}, given.decode)) {
     for (const nb::handle history : row_histories) histories.push_back(tokens_of(history));
-    const auto number = [&](const char* name) { return convert<std::uint64_t>(given[name], name); };
-    Draw draw{.options = &options, .seed = number("seed"), .candidate = number("candidate")};
-    draw.position = number("position");
+    const auto number = [&](const char* name) { return convert<std::uint64_t>(place[name], name); };
+    const std::uint64_t seed = given.decode.seed ? *given.decode.seed : std::random_device()();
+    Draw draw{.options = &options, .seed = seed, .candidate = number("candidate"), .position = number("position")};
     const std::size_t prompt_size = number("prompt_size");
     for (const std::vector<Token>& history : histories) {
       draw.history = history;
@@ -262,14 +296,15 @@ struct Draws {
   std::vector<Draw> rows;
 };
 
-void filter_rows(const Rows& rows, const nb::dict& options, const nb::list& histories, const Output<float>& filtered) {
-  const Draws draws(options, histories);
+void filter_rows(const Rows& rows, const Options& options, const nb::dict& place, const nb::list& histories,
+                 const Output<float>& filtered) {
+  const Draws draws(options, place, histories);
   unlocked([&] { filter(rows_of(rows), draws.rows, {filtered.data(), filtered.size()}); });
 }
 
-void sample_rows(const Rows& rows, const nb::dict& options, const nb::list& histories, const Output<Token>& tokens,
-                 const Output<float>& probabilities) {
-  const Draws draws(options, histories);
+void sample_rows(const Rows& rows, const Options& options, const nb::dict& place, const nb::list& histories,
+                 const Output<Token>& tokens, const Output<float>& probabilities) {
+  const Draws draws(options, place, histories);
   std::vector<Sample> samples(rows.shape(0));
   unlocked([&] { sample(rows_of(rows), draws.rows, samples); });
   for (std::size_t i = 0; i < samples.size(); ++i) {
@@ -282,12 +317,18 @@ void bind(nb::module_& module) {
   nb::set_leak_warnings(false);  // Daemon threads and forked children leave objects behind on purpose.
   nb::register_exception_translator(translate);
   module.attr("version") = DUNNOCK_VERSION;
-  nb::class_<Flag>(module, "Flag").def(nb::init<>()).def("set", [](Flag& self) { self.cancelled = true; });
+  module.def("running_calls", [] { return running_calls.load(); });
+  module.def("set_entry_check", [](nb::handle check) { entry_check = check.inc_ref(); });
+  nb::class_<Cancellation>(module, "Cancellation").def(nb::init<>()).def("set", [](Cancellation& self) {
+    self.cancelled = true;
+  });
+  nb::class_<Options>(module, "Options")
+      .def(nb::init<const nb::dict&, nb::handle, nb::handle, nb::handle>(), "values"_a, "sampler"_a.none(),
+           "constraint"_a.none(), "draft"_a.none());
   bind_tokenizer(module);
   bind_model(module);
   bind_session(module);
   bind_conversation(module);
-  bind_constraints(module);
   module.def("filter", &filter_rows);
   module.def("sample", &sample_rows);
 }

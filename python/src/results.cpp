@@ -88,6 +88,14 @@ nb::dict to_python(const ReplyPiece& piece) {
   return result;
 }
 
+nb::dict to_python(const Reply& reply) {
+  nb::dict result = to_python(reply.generation);
+  result["replies"] = to_python(messages_to_json(reply.candidates));
+  result["reused_tokens"] = reply.reused_tokens;
+  result["dropped_messages"] = reply.dropped_messages;
+  return result;
+}
+
 nb::dict to_python(const Model& model) {
   nb::dict facts;
   for (const auto& [name, fact] : model.facts()) facts[to_python(name)] = to_python(fact);

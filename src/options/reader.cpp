@@ -122,8 +122,8 @@ bool OptionReader::has(OptionGroup group) const {
 
 void OptionReader::check() const {
   const std::string_view kind = state_->constraint_kind();
-  if (has("json_language") && kind != "json_schema") {
-    refuse(state_->label("json_language"), "needs " + state_->label("json_schema"));
+  for (const std::string_view name : {"json_language", "max_whitespace"}) {
+    if (has(name) && kind != "json_schema") refuse(state_->label(name), "needs " + state_->label("json_schema"));
   }
   // Once a constraint is met it allows nothing but end tokens.
   if (state_->values.decode.ignore_stops && !kind.empty()) {

@@ -101,6 +101,8 @@ void read_json_schema(Values& values, const Json& value) { values.json_schema = 
 
 void read_json_language(Values& values, const Json& value) { values.schema_options.tidy = value.as_string() == "tidy"; }
 
+void read_max_whitespace(Values& values, const Json& value) { values.schema_options.max_whitespace = value.as<int>(); }
+
 void read_choices(Values& values, const Json& value) { add_strings(values.choices, value); }
 
 void read_tools(Values& values, const Json& value) { values.chat.tools = tools_from_json(document_text(value)); }
@@ -180,6 +182,8 @@ Table make_table() {
   add("json_schema", Type::document, read_json_schema, "", "Answer in JSON that fits the schema");
   add("json_language", Type::string, read_json_language, "tidy or full",
       "full also allows unnamed keys and very long numbers", {"tidy", "full"});
+  add("max_whitespace", Type::integer, read_max_whitespace, any_count,
+      "The most spaces between JSON's tokens. Default: 40");
   add("regex", Type::string, into(&Values::regex), "a string", "Answer with a match of the pattern");
   add("grammar", Type::string, into(&Values::grammar), "a string", "Answer in the language of a GBNF grammar");
   add("choices", Type::list, read_choices, "one or more strings", "Answer with one of these");

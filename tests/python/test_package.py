@@ -3,9 +3,11 @@
 import ast
 import copy
 import gc
+import graphlib
 import json
 import math
 import pickle
+import re
 import subprocess
 import sys
 import threading
@@ -82,6 +84,49 @@ def test_a_result_has_its_own_fields_and_those_of_its_first_candidate(model):
         result["sort"]
     reply = model.chat("Hi", max_tokens=2)
     assert (reply.message["content"], reply["tool_calls"]) == (reply.text, [])
+
+
+def test_seed_minus_one_is_random_and_reported(model):
+    options = {"max_tokens": 8, "temperature": 5, "ignore_stops": True}
+    results = [model.generate(STORY, seed=-1, **options) for _ in range(3)]
+    assert len({result.text for result in results}) == 3
+    assert model.generate(STORY, seed=results[0].seed, **options) == results[0]
+    first, second = (dunnock.sampling.sample(np.zeros((20, 1000)), seed=-1).ids for _ in range(2))
+    assert list(first) != list(second)
+
+
+def test_options_may_be_numpy_values_and_any_iterables(model):
+    plain = {
+        "max_tokens": 4,
+        "seed": 1,
+        "top_p": 0.5,
+        "stop": ["."],
+        "stop_tokens": [[28]],
+        "logit_bias": {665: -math.inf},
+    }
+    other = {"max_tokens": np.int8(4), "seed": np.uint64(1), "top_p": np.float32(0.5), "stop": iter(".")}
+    other |= {"stop_tokens": np.array([[28]]), "logit_bias": {np.int32(665): -np.inf}}
+    assert model.generate(STORY, **other) == model.generate(STORY, **plain)
+
+
+def test_the_keywords_are_the_commands_flags():
+    text = command("run", "--help").stdout
+    flags = re.findall(r"^  --([a-z-]+)", text[text.index("Generating:") : text.index("Loading:")], re.MULTILINE)
+    shared = {flag.replace("-", "_") for flag in flags} - {"system", "template"}
+    assert dunnock.ChatOptions.__optional_keys__ == shared | {"n", "logprobs", "top_logprobs", "sampler", "constraint"}
+
+
+def test_json_language_decides_on_keys_that_the_schema_does_not_name(model):
+    schema = {"type": "object", "properties": {"a": {"const": 1}}, "required": ["a"]}
+    wanted = model.tokenize('{"a":1,"b":2}') + model.end_tokens[:1]
+
+    def sampler(logits, draw):
+        token = wanted[draw.position - draw.prompt_size]
+        return token if np.isfinite(logits[token]) else logits.argmax()
+
+    options = {"json_schema": schema, "sampler": sampler, "max_tokens": len(wanted)}
+    assert json.loads(model.generate("JSON:", json_language="full", **options).text) == {"a": 1, "b": 2}
+    assert '"b"' not in model.generate("JSON:", **options).text
 
 
 def test_score_gives_what_the_command_prints(model, session, smollm):
@@ -190,6 +235,30 @@ def test_closing_a_stream_keeps_exactly_what_was_taken(session):
         expected += piece.tokens
         break
     assert session.tokens == expected
+
+
+def test_closing_a_stream_drops_what_a_step_gave_beyond_the_last_piece(model):
+    session = model.session()
+    session.prefill("Count:" + " one two three four" * 8)
+    options = {"draft": model, "n": 1, **NEVER_ENDS}
+    for count in range(1, 5):
+        branch = session.fork()
+        with branch.stream(**options) as stream:
+            taken = [token for _ in range(count) for token in next(stream).tokens]
+        assert branch.tokens == session.tokens + taken
+
+
+def test_an_interrupt_is_not_excused_as_the_error_of_a_guess(model, session):
+    class Interrupted(Digits):
+        def copy(self):
+            raise KeyboardInterrupt
+
+    session.decode(max_tokens=2, n=2, seed=1)
+    before = session.tokens
+    with pytest.raises(KeyboardInterrupt):
+        session.decode(constraint=Interrupted(np.asarray), draft=model)
+    assert session.tokens == before
+    session.choose(1)
 
 
 def test_another_thread_runs_during_a_decode_and_can_cancel_it(model, session):
@@ -325,24 +394,37 @@ MISTAKES = [
     (lambda s: s.score([" a"], temperature=None), ValueError, "temperature cannot be None: it must be a float"),
     (lambda s: s.decode(stop=b"."), TypeError, "stop must be a list, not bytes"),
     (lambda s: s.decode(stop_tokens=[5]), TypeError, "each of stop_tokens must be a list, not int"),
-    (lambda s: s.decode(logit_bias=5), TypeError, "logit_bias must be a dict"),
-    (lambda s: s.decode(max_tokens=1e3), ValueError, "cannot be 1000.0: it must be an unsigned int"),
-    (lambda s: s.decode(seed=np.eye(2)), ValueError, "seed cannot be array"),
+    (lambda s: s.decode(logit_bias=5), ValueError, "logit_bias must be token ids, each with a number"),
+    (lambda s: s.decode(max_tokens=1.5), ValueError, "max_tokens must be a whole number from 0 up, not 1.5"),
+    (lambda s: s.decode(seed=np.eye(2)), ValueError, "seed must be a whole number"),
     (lambda s: s.model.tokenizer.piece(2**40), ValueError, "it must be an int of 32 bits"),
     (lambda s: s.model.conversation(template=Path("a.jinja")), TypeError, "template must be a str"),
     (lambda s: s.model.render_chat("Hi", template="\ud800"), UnicodeEncodeError, "surrogates"),
-    (lambda s: s.model.chat("Hi", tool_choice={"function": "f"}), ValueError, "names no function"),
-    (lambda s: dunnock.constraints.json_schema({}, max_whitespace=None), ValueError, "max_whitespace cannot"),
+    (
+        lambda s: s.model.chat("Hi", tool_choice={"function": "f"}),
+        ValueError,
+        "tool_choice must be auto, none, required",
+    ),
+    (lambda s: dunnock.constraints.json_schema({}, max_whitespace=-1), ValueError, "max_whitespace must be"),
+    (lambda s: dunnock.constraints.json_schema(None), ValueError, "JSON Schema"),
+    (lambda s: dunnock.constraints.regex(None), TypeError, "must be a str"),
+    (lambda s: s.decode(json_language="full"), ValueError, "json_language needs json_schema"),
+    (lambda s: s.decode(json_schema={"maximum": math.inf}), ValueError, "json_schema"),
+    (lambda s: s.model.chat([{"role": "user", "text": "Hi"}]), ValueError, "text"),
+    (lambda s: s.model.chat("Hi", tools=[{"name": "f", "params": {"type": "object"}}]), dunnock.Error, "params"),
+    (lambda s: s.model.render_chat("Hi", temperature=0), TypeError, "unknown option"),
+    (lambda s: dunnock.sampling.filter([0], seed=1), TypeError, "unknown option"),
     (lambda s: s.save("/no/such\nfolder/file"), OSError, r"such\\nfolder"),
     (lambda s: pickle.dumps(s.model.conversation()), TypeError, "its messages"),
     (lambda s: s.decode(max_token=1), TypeError, "did you mean 'max_tokens'"),
     (lambda s: s.stream(tools=[]), TypeError, "unknown option 'tools'"),
-    (lambda s: s.decode(max_tokens=-1), ValueError, "max_tokens cannot be -1"),
-    (lambda s: s.decode(temperature="hot"), ValueError, "temperature cannot be 'hot'"),
-    (lambda s: s.decode(speculate="yes"), ValueError, "'off', 'lookup', not 'yes'"),
+    (lambda s: s.decode(max_tokens=-1), ValueError, "max_tokens must be a whole number from 0 up, not -1"),
+    (lambda s: s.decode(temperature="hot"), ValueError, 'temperature must be a number from 0 to 1e9, not "hot"'),
+    (lambda s: s.decode(speculate="yes"), ValueError, 'must be off or lookup, not "yes"'),
     (lambda s: s.decode(stop=""), ValueError, "empty"),
     (lambda s: s.decode(regex="(", max_tokens=1), ValueError, "column 1"),
-    (lambda s: s.decode(regex="a", choice=["a"]), ValueError, "regex and choice"),
+    (lambda s: s.decode(regex="a", choice=["a"]), ValueError, "choice cannot be combined with regex"),
+    (lambda s: s.decode(regex="a", constraint=Digits(list)), ValueError, "regex cannot be combined with constraint"),
     (lambda s: s.decode(constraint="a"), TypeError, "dunnock.constraints"),
     (lambda s: s.decode(draft="small"), TypeError, "loaded Model"),
     (lambda s: s.decode(sampler=lambda *_: None), dunnock.BadOutputError, "NoneType"),
@@ -454,9 +536,25 @@ def test_unusable_logits_are_refused(logits):
             function(logits)
 
 
+def test_no_modules_import_one_another_in_a_circle():
+    imports = {}
+    for path in Path(dunnock.__file__).parent.glob("*.py"):
+        imports[path.stem] = used = set()
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                assert not any(alias.name.startswith("dunnock") for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.level == 0:
+                assert not node.module.startswith("dunnock")
+            elif isinstance(node, ast.ImportFrom):
+                used.update([node.module] if node.module else [alias.name for alias in node.names])
+    assert set().union(*imports.values()) <= {*imports, "_core"}  # No module takes a name from the package itself.
+    assert "session" in imports["model"]
+    graphlib.TopologicalSorter(imports).prepare()
+
+
 def test_the_stub_lists_what_the_native_module_has():
     def declared(node):
-        return {getattr(item, "name", None) for item in node.body} - {None}
+        return {getattr(item, "name", None) for item in node.body} - {None, "__init__"}
 
     def public(thing):
         return {name for name, value in vars(thing).items() if not name.startswith("_") and callable(value)}

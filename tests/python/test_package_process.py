@@ -1,10 +1,13 @@
 """The Python package and its process: Ctrl-C, fork() and exit. Each test is a program of its own, so a hang shows."""
 
+import contextlib
+import os
 import subprocess
 import sys
 import textwrap
 
 import pytest
+from stand_in_hub import Hub
 
 PRELUDE = """
 import os, signal, sys, threading, time
@@ -67,6 +70,43 @@ def test_ctrl_c_ends_each_call_and_leaves_the_session(run):
             assert time.process_time() - start < 20 and not any(finished)
             assert session.tokens == before and chat.messages == []
         assert session.score([" there"]) == expected
+    """)
+
+
+def test_ctrl_c_ends_a_download_that_has_stalled(run, monkeypatch, tmp_path):
+    with contextlib.closing(Hub()) as hub:
+        hub.publish("owner/name", {"model.gguf": b"GGUF" + bytes(400_000)})
+        hub.faults["model.gguf"] = ["paused"]
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "3600")
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        run("""
+            import pathlib
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+            def interrupt_once_it_has_begun():
+                while not list(pathlib.Path(os.environ["HF_HUB_CACHE"]).rglob("*.incomplete")):
+                    time.sleep(0.01)
+                os.kill(os.getpid(), signal.SIGINT)
+
+            threading.Thread(target=interrupt_once_it_has_begun, daemon=True).start()
+            raises(KeyboardInterrupt, lambda: dunnock.load("owner/name"))
+        """)
+    assert not list(tmp_path.rglob("model.gguf"))
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs /proc")
+def test_calls_and_open_streams_take_no_thread(run):
+    run("""
+        model = load(1)
+        count = lambda: len(os.listdir("/proc/self/task"))
+        before, seen = count(), []
+        model.session().prefill([100] * 20, progress=lambda *_: seen.append(count()))
+        streams = [model.stream("Once", ignore_stops=True), model.stream_chat("Hi", ignore_stops=True)]
+        for stream in streams:
+            next(stream)
+        assert seen and max(*seen, count()) <= before
     """)
 
 
@@ -137,7 +177,13 @@ def test_exit_is_quiet_with_an_open_stream_and_busy_daemons(run):
         model = load(2)
         stream = model.stream("Once", ignore_stops=True)
         next(stream)
-        started = threading.Barrier(4)
+        started = threading.Barrier(6)
+
+        class Anything(dunnock.Constraint, dunnock.ConstraintState):
+            start = lambda self, tokenizer: self
+            allowed = lambda self: time.sleep(0.01) or [100]
+            complete = lambda self: False
+            advance = lambda self, token: None
 
         def repeat(work):
             started.wait()
@@ -147,6 +193,8 @@ def test_exit_is_quiet_with_an_open_stream_and_busy_daemons(run):
         for work in (
             lambda: model.generate("Once", ignore_stops=True),
             lambda: model.generate([100] * 4000),
+            lambda: model.generate("Once", constraint=Anything()),
+            lambda: model.generate("Once", sampler=lambda *_: time.sleep(3600)),
             lambda: model.tokenize("Once upon a time " * 100),
         ):
             threading.Thread(target=repeat, args=[work], daemon=True).start()
