@@ -13,7 +13,7 @@ import pytest
 
 PROMPT = "The capital of France is"
 LOOP = "red green blue, " * 6 + "red"
-ENDLESS = ["--raw", "Once upon a time", "--ignore-stops"]
+ENDLESS = ["--raw", "Once upon a time", "--ignore-stops", "--no-stdin"]
 
 
 @pytest.fixture(scope="module")
