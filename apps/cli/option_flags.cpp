@@ -82,6 +82,8 @@ Spelling spelling_of(const OptionInfo& option) {
       {"choices", {"TEXT", string_json, "--choice"}},
       {"tools", {"FILE", file_json}},
       {"tool_choice", {"NAME", string_json}},
+      {"parallel_calls", {"on|off", on_off_json}},
+      {"continue_final_message", {"on|off", on_off_json}},
       {"thinking", {"on|off", on_off_json}},
       {"variables", {"JSON", string_json}},
   };

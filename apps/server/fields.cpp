@@ -71,8 +71,10 @@ void read_response_format(Fields& fields, const Json& format) {
 }  // namespace
 
 Fields::Fields(const HttpRequest& request)
-    : body_(Json::parse(request.body,
-                        {.name = "the request", .error = ErrorKind::invalid_argument, .max_depth = most_depth})) {
+    : body_(Json::parse(request.body, {.name = "the request",
+                                       .error = ErrorKind::invalid_argument,
+                                       .max_depth = most_depth,
+                                       .lone_surrogates = true})) {
   if (!body_.is_object()) body_.reject("expected a JSON object");
   // There is one model, and many clients can send only a name of their own.
   ignore({"model"});

@@ -22,12 +22,14 @@ struct Tool {
   std::string name = {};
   std::string description = {};
   std::string parameters = R"({"type": "object", "properties": {}})";  ///< A JSON Schema, as JSON text.
+  /// Whether a part of the schema that cannot be enforced is an error. Otherwise the rest of it is enforced.
+  bool strict = false;
 };
 
 struct ToolCall {
   std::string id = {};
   std::string name = {};
-  std::string arguments = "{}";  ///< A JSON object, as JSON text.
+  std::string arguments = "{}";  ///< A JSON object, as JSON text. In a history it may also be cut short.
 
   bool operator==(const ToolCall&) const = default;
 };
@@ -51,9 +53,9 @@ std::vector<Tool> tools_from_json(std::string_view json);
 std::string tool_calls_to_json(std::span<const ToolCall> calls);
 
 enum class ToolChoice : std::uint8_t {
-  automatic,  ///< The model decides. Under a constraint, the reply is one call or a text that fits it.
+  automatic,  ///< The model decides. Under a constraint, the reply is calls or a text that fits it.
   none,       ///< The tools are declared, but the reply is only text.
-  required,   ///< The reply is one call, and its arguments fit the tool's schema.
+  required,   ///< The reply is one or more calls.
 };
 
 /// What shapes a reply, beside the messages.
@@ -64,6 +66,10 @@ struct ChatOptions {
   std::optional<bool> thinking = {};                ///< Asks the template to turn thinking on or off.
   std::optional<std::size_t> thinking_budget = {};  ///< After this many tokens of thinking, the answer starts.
   std::string variables = {};                       ///< More variables for the template, as a JSON object.
+  bool parallel_calls = true;                       ///< If false, the reply ends after its first call.
+  /// Whether the reply goes on with the last message, in place of starting a new one. By default it does if that is the
+  /// assistant's and has no calls. Where it is not, `true` is an error.
+  std::optional<bool> continue_final_message = {};
 };
 
 /// A rendered conversation.
@@ -72,6 +78,9 @@ struct ChatPrompt {
   /// The parts of `text` that came from messages, where a marker's spelling is ordinary text. They leave out the
   /// assistant's markers of thinking and of calls.
   std::vector<TextRange> plain = {};
+  std::optional<Message> continued =
+      {};                         ///< The assistant's message that `text` ends in, if the reply goes on with it.
+  bool ends_in_thinking = false;  ///< Whether the thinking of that message is still open.
 
   /// The ids, with exactly one beginning-of-text token where the template or the tokenizer wants one.
   std::vector<Token> encode(const Tokenizer& tokenizer) const;
@@ -96,6 +105,7 @@ struct ThinkingFormat {
   std::string close = {};  ///< Empty if the reply has no thinking.
   std::string gap = {};    ///< The whitespace between `close` and the answer.
   bool started = false;    ///< Whether the prompt has written `open` already.
+  bool resumed = false;    ///< Whether the prompt has some of the thinking too, so that a space at the start counts.
 };
 
 struct ReplyFormat {
@@ -105,6 +115,11 @@ struct ReplyFormat {
   std::vector<Tool> declared = {};
   /// Whether the answer is either calls or text, as under a constraint. What looks like a call within text stays text.
   bool calls_or_text = false;
+  /// Whether decoding keeps each call that opens to its schema, as `ChatTurn::constrain` does. Arguments then stream as
+  /// they are written, and a call that is cut short is not text.
+  bool enforced = false;
+  bool parallel_calls = true;   ///< If false, only the first call counts.
+  std::string call_start = {};  ///< The start of a call that the prompt has written already.
 };
 
 /// A model's Jinja chat template, rendered as transformers renders it. Copies are cheap, and safe from any thread.
@@ -117,6 +132,7 @@ class ChatTemplate {
   /// The prompt that a chat uses: `render`, with the messages adapted so that the template loses none of them. Throws
   /// if it would still ignore a message or a variable. With `tokenizer`, the assistant's text keeps each marker that
   /// the model can write and that has nothing to do with turns, so its tokens are those that were generated.
+  /// With `open_reply`, the text ends where the assistant writes next, which may be within the last message.
   ChatPrompt apply(std::span<const Message> messages, const ChatOptions& options = {}, bool open_reply = true,
                    const Tokenizer* tokenizer = nullptr) const;
 
@@ -125,7 +141,7 @@ class ChatTemplate {
   ChatPrompt render(std::span<const Message> messages, const ChatOptions& options = {}, bool open_reply = true) const;
 
   /// `messages` with all that the template would leave out of tools, calls and results written into their text.
-  /// A template that knows no tools gets them in the Hermes form.
+  /// A template that knows no tools, or whose notation is not a `ToolFormat`, gets them in the Hermes form.
   std::vector<Message> spell_out_tools(std::span<const Message> messages, std::span<const Tool> tools) const;
 
   /// The form of the reply to `prompt`, which was rendered with `options`.
@@ -139,18 +155,31 @@ class ChatTemplate {
   std::shared_ptr<const Compiled> compiled_;
 };
 
+/// A part of a call as it streams. Joined, the `arguments` of one index equal those of the finished call. A call that
+/// has deltas but never comes whole was cut short, and is the reply's last.
+struct ToolCallDelta {
+  std::size_t index = 0;       ///< Counts the calls of the reply from 0.
+  std::string id = {};         ///< Only in a call's first delta.
+  std::string name = {};       ///< Likewise.
+  std::string arguments = {};  ///< The next part of the JSON text. It is valid UTF-8, and may be empty in the first.
+
+  bool operator==(const ToolCallDelta&) const = default;
+};
+
 /// A part of a reply as it streams. Joined, the parts of each kind equal those of the finished message.
 struct ReplyPiece {
   std::string text = {};
   std::string thinking = {};
   std::vector<ToolCall> tool_calls = {};  ///< Each comes whole, as soon as it is known to be well formed.
-  Piece raw = {};                         ///< What the model wrote: the candidate, tokens and finish reason.
+  /// What the model wrote: the candidate, tokens and finish reason. That is `length` where a stop string cuts a call.
+  Piece raw = {};
+  std::vector<ToolCallDelta> call_deltas = {};  ///< The same calls as they are written, after this piece's text.
 };
 
 using ReplyCallback = std::function<void(const ReplyPiece&)>;
 
 /// Splits the pieces of one candidate into thinking, answer and tool calls. The result does not depend on where the
-/// pieces are cut. What looks like a call but is broken or unfinished stays in the text.
+/// pieces are cut. Unless calls are `enforced`, what looks like one but is broken or unfinished stays in the text.
 class ReplyParser {
  public:
   /// Markers that are control tokens add nothing to a piece's text, so only a parser with the tokenizer sees them.

@@ -50,12 +50,19 @@ using ReplyStream = Stream<ReplyPiece, Reply>;
 class ChatTurn {
  public:
   /// Renders and tokenizes the prompt. Throws if the template refuses the messages, or if the options ask for a call
-  /// that cannot be made.
+  /// that cannot be made, or if a strict tool's schema cannot be enforced.
   ChatTurn(const Model& model, const ChatTemplate& chat_template, std::span<const Message> messages,
            ChatOptions options = {});
 
   const ChatPrompt& prompt() const { return prompt_; }
   const std::vector<Token>& tokens() const { return tokens_; }
+
+  /// What is not enforced of the schemas of tools that are not strict: a line for each part, fit for a log.
+  const std::vector<std::string>& unenforced() const { return unenforced_; }
+
+  /// The message that a history keeps of `reply`. Where the prompt has `continued` a message, that with `reply`
+  /// appended, to stand in its place.
+  Message whole_message(const Message& reply) const;
 
   /// Rewinds `session` to what it shares with `tokens()`, prefills the rest, and decodes. `on_piece` gets one call for
   /// each piece of each candidate. A call that throws leaves the session as it was.
@@ -67,11 +74,14 @@ class ChatTurn {
 
   // The steps of `generate`, for a caller that decodes by itself. Both take the caller's own options.
 
-  /// `options` with the tool choice and the thinking budget enforced, and with their constraint put after the thinking.
+  /// `options` with calls and the thinking budget enforced, and with their constraint put after the thinking. Where a
+  /// message is continued, token healing is on.
   DecodeOptions constrain(DecodeOptions options) const;
   ReplyParser parser(const DecodeOptions& options, std::size_t candidate = 0) const;
 
  private:
+  struct Calls;
+
   bool requires_call() const;
   ReplyFormat format_under(const DecodeOptions& options) const;
 
@@ -80,6 +90,8 @@ class ChatTurn {
   ChatPrompt prompt_;
   std::vector<Token> tokens_;
   ReplyFormat format_;
+  std::shared_ptr<const Calls> calls_;  ///< None if the reply can make no call.
+  std::vector<std::string> unenforced_;
 };
 
 /// Messages in, a streamed reply out.
@@ -100,7 +112,8 @@ class Conversation {
   /// Appends a user's message, and then replies.
   Reply send(std::string text, const DecodeOptions& options = {}, const ReplyCallback& on_piece = {});
 
-  /// Generates the assistant's next message and appends it. A constraint applies to what follows the thinking.
+  /// Generates the assistant's next message and appends it, or goes on with the last one: see
+  /// `ChatOptions::continue_final_message`. A constraint applies to what follows the thinking.
   Reply reply(const DecodeOptions& options = {}, const ReplyCallback& on_piece = {});
 
   /// `reply` as a stream, which the conversation must outlive in place. The message is appended when the stream ends.

@@ -71,6 +71,10 @@ class TemplateOptions(TypedDict, total=False):
     """In the shape of OpenAI's chat API."""
     tool_choice: str | Mapping[str, Any] | None
     """One of "auto", "none" and "required", the name of the tool to call, or any shape of OpenAI's chat API."""
+    parallel_calls: bool | None
+    """If false, the reply ends after its first call."""
+    continue_final_message: bool | None
+    """Whether the reply goes on with the last message. By default it does if that is the assistant's text."""
     thinking: bool | None
     thinking_budget: int | None
     """After this many tokens of thinking, the answer starts."""

@@ -26,7 +26,8 @@ struct JsonOptions {
   ErrorKind error = ErrorKind::bad_file;  ///< The kind of every error about it.
   std::size_t max_bytes = std::size_t{256} << 20;
   std::size_t max_depth = 256;
-  bool non_finite = false;  ///< Accept NaN and Infinity as Python writes them. `Json::load` always does.
+  bool non_finite = false;       ///< Accept NaN and Infinity as Python writes them. `Json::load` always does.
+  bool lone_surrogates = false;  ///< Read the escape of half a surrogate pair as U+FFFD. JavaScript cuts texts so.
 };
 
 /// A read-only JSON value. Copies are cheap and keep the document alive, and with it every view of its strings.

@@ -48,6 +48,29 @@ Rewritten hide_non_finite(std::string_view text) {
   return result;
 }
 
+/// Whether `text` starts with the escape of a surrogate whose second digit is one of `digits`.
+bool starts_with_surrogate(std::string_view text, std::string_view digits) {
+  return text.size() >= 6 && (text.starts_with("\\ud") || text.starts_with("\\uD")) &&
+         digits.find(text[3]) != std::string_view::npos &&
+         text.substr(4, 2).find_first_not_of("0123456789abcdefABCDEF") == std::string_view::npos;
+}
+
+/// The result has the same length, so errors keep their places.
+std::string replace_lone_surrogates(std::string_view text) {
+  constexpr std::string_view high = "89abAB";
+  constexpr std::string_view low = "cdefCDEF";
+  std::string result(text);
+  for (auto at = text.find('\\'); at != std::string_view::npos; at = text.find('\\', at + 2)) {
+    const std::string_view rest = text.substr(at);
+    if (starts_with_surrogate(rest, high) && starts_with_surrogate(rest.substr(6), low)) {
+      at += 6;
+    } else if (starts_with_surrogate(rest, high) || starts_with_surrogate(rest, low)) {
+      result.replace(at + 2, 4, "fffd");
+    }
+  }
+  return result;
+}
+
 /// For an error, the parser spells out all that it has read since the last string, with eight bytes for a line break or
 /// a tab. Where that could be long, this gives a copy of `text` with spaces in their place.
 std::optional<std::string> blank_long_gaps(std::string_view text) {
@@ -233,6 +256,10 @@ JsonDocument build(std::string_view text, const JsonOptions& options) {
     return nlohmann::json::sax_parse(input.data(), input.data() + input.size(), &builder);
   };
   if (parse(text)) return builder.take();
+  if (options.lone_surrogates) {
+    const std::string repaired = replace_lone_surrogates(text);
+    if (repaired != text) return build(repaired, options);
+  }
   if (!options.non_finite) reject_syntax(text, builder, options);
 
   Rewritten rewritten = hide_non_finite(text);

@@ -16,7 +16,8 @@ namespace {
 using base::Json;
 
 Json parse(std::string_view text, std::string name) {
-  return Json::parse(text, {.name = std::move(name), .error = ErrorKind::invalid_argument, .max_depth = 128});
+  return Json::parse(
+      text, {.name = std::move(name), .error = ErrorKind::invalid_argument, .max_depth = 128, .lone_surrogates = true});
 }
 
 /// An array, alone or as the member `name` of a whole request.

@@ -191,6 +191,10 @@ Table make_table() {
   group = Group::chat;
   add("tools", Type::document, read_tools, "", "Tools to declare, as OpenAI's JSON array");
   add("tool_choice", Type::string, keep_tool_choice, "", "auto (default), none, required, or the tool to call");
+  add("parallel_calls", Type::boolean, into(&ChatOptions::parallel_calls), true_or_false,
+      "Allow several tool calls in one reply (default)");
+  add("continue_final_message", Type::boolean, into(&ChatOptions::continue_final_message), true_or_false,
+      "Go on with the assistant's last message (default)");
   add("thinking", Type::boolean, into(&ChatOptions::thinking), true_or_false, "For models that can think first");
   add("thinking_budget", Type::integer, into(&ChatOptions::thinking_budget), any_count, "The most tokens of thinking");
   add("variables", Type::document, read_variables, "a JSON object, in which enable_thinking is true or false",
