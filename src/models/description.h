@@ -94,7 +94,7 @@ struct DeltaNet {
   Linear output = {};  ///< [width, value_heads * value_width]
 };
 
-enum class Activation { silu, gelu_tanh };
+enum class Activation { silu, gelu_tanh, gelu };
 
 /// down(activation(gate(x)) * up(x)), or down(activation(up(x))) without a gate.
 struct FeedForward {
@@ -134,6 +134,12 @@ struct Layer {
   float output_scale = 1;  ///< Multiplies x at the end.
 };
 
+/// A layer on top of the pooled hidden state.
+struct Dense {
+  Linear linear = {};
+  bool tanh = false;
+};
+
 struct Description {
   std::size_t trained_context = 0;  ///< 0 where the model states none.
   formats::Matrix embedding = {};   ///< [vocabulary, width]
@@ -145,6 +151,13 @@ struct Description {
   float logit_scale = 1;
   float logit_cap = 0;  ///< If not 0, a logit becomes cap * tanh(logit / cap).
   std::optional<LayerEmbedding> layer_embedding = {};
+  std::optional<formats::Matrix> type_embedding = {};  ///< [types, width]. A single row serves every type.
+  /// Tokens also see those after them, and a window reaches half its size to either side.
+  bool bidirectional = false;
+  /// Each norm's result replaces x. So a BERT's norm after one half of a layer is here the norm before the next.
+  bool post_norm = false;
+  /// If set, the model has no head: it gives the mean of some tokens' hidden states, through these layers.
+  std::optional<std::vector<Dense>> pooled = {};
 };
 
 }  // namespace dunnock::models

@@ -14,8 +14,8 @@ namespace {
 
 std::string outline(const Program& program) {
   constexpr std::array<const char*, std::variant_size_v<Step>> names = {
-      "embed", "per-layer", "norm", "project", "write",      "attend", "convolve",
-      "delta", "drop",      "out",  "ffn",     "gate-input", "head"};
+      "embed", "per-layer", "norm", "project",    "write", "attend",    "convolve", "delta",
+      "drop",  "out",       "ffn",  "gate-input", "head",  "both-ways", "pool"};
   std::string text;
   for (const Step& step : program.steps) {
     const auto* norm = std::get_if<steps::AddAndNorm>(&step);
@@ -41,6 +41,12 @@ TEST(Program, TokensAreDroppedOnceTheLastStateIsStored) {
             "add+norm project write attend out add+norm ffn add+norm project gate-input "
             "add+norm project convolve drop out add+norm ffn add+norm project gate-input "
             "add+norm project attend out add+norm ffn add+norm project gate-input head");
+}
+
+TEST(Program, AnEncoderStoresNothingAndCutsItsLastLayerToThePooledTokens) {
+  EXPECT_EQ(outline(Program(test::random_encoder(), {})),
+            "embed norm project both-ways out add+norm ffn "
+            "add+norm project both-ways drop out add+norm ffn pool");
 }
 
 TEST(Program, QuantizingSparesRaggedRowsAndKeepsTheHeadAtEightBits) {

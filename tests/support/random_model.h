@@ -120,6 +120,22 @@ inline models::Description random_model(const RandomModel& shape = {}) {
   return model;
 }
 
+/// Post-norm layers with bidirectional attention and the exact GELU, under one dense layer of 24 outputs.
+inline models::Description random_encoder(const RandomModel& shape = {}) {
+  models::Description model = random_model(shape);
+  std::mt19937 random(shape.seed + 1);
+  model.bidirectional = model.post_norm = true;
+  model.position_embedding = random_linear(random, shape.context, shape.width).weight;
+  model.type_embedding = random_linear(random, 2, shape.width).weight;
+  model.pooled = std::vector<models::Dense>{{random_linear(random, 24, shape.width, true), true}};
+  for (models::Layer& layer : model.layers) {
+    layer.before_mixer.kind = layer.before_feed_forward.kind = models::Norm::Kind::layer;
+    layer.feed_forward.gate.reset();
+    layer.feed_forward.activation = models::Activation::gelu;
+  }
+  return model;
+}
+
 /// Every kind of layer in one model: a DeltaNet, gated attention, a short convolution, and attention that shares the
 /// second layer's keys and values. Each has an input of its own, and the logits are capped.
 inline models::Description random_hybrid(RandomModel shape = {}) {

@@ -20,12 +20,6 @@ Span visible_from(const AttentionLayer& layer, const Slot& slot) {
   return {store.groups[store.layers[layer.index].group].first_visible(slot.position), slot.position + 1};
 }
 
-void norm_and_rope(const RowKernels& kernels, const AttentionLayer& layer, const std::optional<models::Norm>& norm,
-                   std::size_t slot, float* head) {
-  if (norm) normalize(kernels, *norm, head, head);
-  if (layer.rope != nullptr) layer.rope->apply(kernels, slot, head);
-}
-
 }  // namespace
 
 void write_kv(Machine& machine, const AttentionLayer& layer) {
@@ -36,7 +30,7 @@ void write_kv(Machine& machine, const AttentionLayer& layer) {
     float* keys = layer.projected[index] + padded(settings.heads * query_stride(settings));
     float* values = keys + padded(settings.kv_heads * width);
     for (std::size_t head = 0; head < settings.kv_heads; ++head) {
-      norm_and_rope(machine.rows, layer, settings.key_norm, index, keys + head * width);
+      layer.norm_and_rope(machine.rows, settings.key_norm, index, keys + head * width);
       if (settings.value_norm)
         normalize(machine.rows, *settings.value_norm, values + head * width, values + head * width);
       Half* page = slot.sequence->head_page(layer.index, head, slot.position / page_tokens);
@@ -76,7 +70,7 @@ class PagedAttention::Work {
       const std::size_t slot = slots_[row / gqa_ratio_];
       float* query = queries_ + row * padded(width_);
       std::fill(std::copy_n(projected_query(row), width_, query), query + padded(width_), 0.0F);
-      norm_and_rope(machine_.rows, layer_, layer_.settings.query_norm, slot, query);
+      layer_.norm_and_rope(machine_.rows, layer_.settings.query_norm, slot, query);
       machine_.rows.scale(query, layer_.settings.scale, width_);
       new (visible_ + row) Span(visible_from(layer_, layer_.slots[slot]));
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -18,6 +19,13 @@ struct AttentionLayer {
   std::span<const Slot> slots;
   /// Queries, keys and values as `project` lays them out: of every slot for `write_kv`, and of the wanted for `attend`.
   const Rows<float>& projected;
+
+  /// Prepares one head's query or key.
+  void norm_and_rope(const RowKernels& kernels, const std::optional<models::Norm>& norm, std::size_t slot,
+                     float* head) const {
+    if (norm) normalize(kernels, *norm, head, head);
+    if (rope != nullptr) rope->apply(kernels, slot, head);
+  }
 };
 
 /// Writes every slot's keys and values into its sequence's pages.

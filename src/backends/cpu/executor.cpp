@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <string_view>
 
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/pass.h"
 #include "backends/cpu/projection.h"
 #include "backends/cpu/recurrent.h"
+#include "backends/cpu/text_batch.h"
 #include "backends/shared/paged_executor.h"
 #include "base/memory.h"
 
@@ -47,6 +49,7 @@ class CpuExecutor final : public backends::PagedExecutor {
         machine_(options.thread_count(), isa),
         weights_(program().weights, machine_.pool),
         pass_(machine_, program(), weights_) {
+    if (model.bidirectional) texts_.emplace(machine_, pass_, program(), weights_, isa);
     info_.arithmetic = options.arithmetic(arithmetic_version);
     info_.isa = base::isa_name(isa);
     info_.threads = machine_.pool.size();
@@ -54,8 +57,9 @@ class CpuExecutor final : public backends::PagedExecutor {
   }
 
  private:
-  // Passes of equal size, so that none is left with too few tokens to be efficient.
   void compute(std::span<const Slot> slots) override {
+    if (texts_) return texts_->run(slots);
+    // Passes of equal size, so that none is left with too few tokens to be efficient.
     for (std::size_t passes = base::divide_up(slots.size(), Pass::max_slots); passes > 0; --passes) {
       const std::size_t count =
           std::min(slots.size(), base::round_up(base::divide_up(slots.size(), passes), spare_tokens));
@@ -67,6 +71,7 @@ class CpuExecutor final : public backends::PagedExecutor {
   Machine machine_;
   Weights weights_;
   Pass pass_;
+  std::optional<TextBatch> texts_;  ///< For a bidirectional model.
 };
 
 }  // namespace

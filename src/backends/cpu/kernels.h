@@ -90,6 +90,10 @@ struct RowKernels {
   void (*rotate_adjacent)(float* x, const float* cosines, const float* sines, std::size_t pairs);
   /// `count` is a multiple of 32.
   void (*quantize)(const float* x, std::size_t count, InputBlock* blocks);
+  /// The exact GELU, in the manner of `silu`.
+  void (*gelu)(float* x, const float* factors, std::size_t count);
+  /// x = exp(scale * (x - its largest)), followed by zeros up to a multiple of 16. Returns the sum.
+  float (*exponentiate)(float* x, float scale, std::size_t count);
 };
 
 /// One head's part of a page holds its keys as [position / 16][width][position % 16], and then its values as

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/cpu/bidirectional_attention.h"
 #include "backends/cpu/projection.h"
 #include "backends/cpu/recurrent.h"
 #include "sampling/answer.h"
@@ -33,7 +34,7 @@ void Pass::run(std::span<const Slot> slots) {
 void Pass::run(const steps::Embed& step) {
   // Where the head is the embedding, its packed rows serve and the file is not read again.
   std::function<void(std::size_t, float*)> read_token;
-  if (!program_.model.head) {
+  if (!program_.model.head && !program_.model.pooled) {
     read_token = [this](std::size_t row, float* x) {
       const PackedMatrix& head = weights_.matrices.back();
       machine_.products.read_row(head.type, head.data + row / group_rows * head.group_bytes, row % group_rows, width_,
@@ -74,7 +75,7 @@ void Pass::add_and_norm(const steps::AddAndNorm& step, std::size_t first, std::s
       machine_.rows.add(x, branch, add->scale, width_);
       if (add->residual_scale != 1) machine_.rows.scale(x, add->residual_scale, width_);
     }
-    float* normalized = step.norm != nullptr ? machine_.scratch(thread, width_) : x;
+    float* normalized = step.norm != nullptr && !step.in_place ? machine_.scratch(thread, width_) : x;
     if (step.norm != nullptr && !normalize(machine_.rows, *step.norm, x, normalized)) {
       report(Fault{Fault::Kind::not_finite, step.last_writer});
     }
@@ -93,6 +94,11 @@ void Pass::run(const steps::Attend& step) {
   attention_.attend(machine_, {step.layer, step.settings, rope, slots_, projected_}, live_, mixed_);
 }
 
+void Pass::run(const steps::AttendBothWays& step) {
+  const RopeTable* rope = step.rope ? &ropes_[*step.rope] : nullptr;
+  attend_both_ways(machine_, {step.layer, step.settings, rope, slots_, projected_}, step.queried_only, mixed_);
+}
+
 template <class Mixer>
 void Pass::run(const steps::Recur<Mixer>& step) {
   mixed_.reset(slots_.size(), step.mixer.output.weight.columns);
@@ -101,7 +107,7 @@ void Pass::run(const steps::Recur<Mixer>& step) {
 }
 
 void Pass::run(const steps::DropUnqueried& /*step*/) {
-  std::erase_if(live_, [&](std::size_t slot) { return slots_[slot].queries.empty(); });
+  std::erase_if(live_, [&](std::size_t slot) { return !slots_[slot].is_queried(); });
   residual_.keep(live_);
   projected_.keep(live_);
 }
@@ -155,6 +161,34 @@ void Pass::run(const steps::Head& step) {
       if (!machine_.rows.all_finite(logits, vocabulary)) report(Fault{Fault::Kind::not_finite, backends::head_part});
       sampling::answer(*query, std::span(logits, vocabulary));
     });
+  }
+}
+
+void Pass::run(const steps::Pool& step) {
+  add_and_norm(step.input, 0, live_.size());
+  // Each sum is kept in its answer, since a decoder's text may span several passes.
+  std::vector<std::vector<float>*> means;
+  for (std::size_t row = 0; row < live_.size(); ++row) {
+    const Slot& slot = slots_[live_[row]];
+    std::vector<float>& sum = slot.pooled_by->answer.hidden;
+    machine_.rows.add(sum.data(), residual_[row], 1, width_);
+    if (slot.queries.empty()) continue;
+    machine_.rows.scale(sum.data(), 1 / static_cast<float>(slot.pooled_by->hidden), width_);
+    means.push_back(&sum);
+  }
+  for (std::size_t layer = 0; layer < step.dense.size() && !means.empty(); ++layer) {
+    const Matrices matrix = weights_[step.matrices].subspan(layer, 1);
+    input_.reset(means.size(), matrix);
+    for (std::size_t i = 0; i < means.size(); ++i) input_.set(machine_.rows, i, 0, matrix[0].columns, means[i]->data());
+    project(machine_, matrix, input_, projected_);
+    for (std::size_t i = 0; i < means.size(); ++i) {
+      if (step.dense[layer].tanh) machine_.rows.soft_cap(projected_[i], 1, matrix[0].rows);
+      means[i]->assign(projected_[i], projected_[i] + matrix[0].rows);
+    }
+  }
+  for (const std::vector<float>* mean : means) {
+    if (!machine_.rows.all_finite(mean->data(), mean->size()))
+      report(Fault{Fault::Kind::not_finite, backends::head_part});
   }
 }
 

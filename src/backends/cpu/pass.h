@@ -20,7 +20,7 @@ class Pass {
 
   Pass(Machine& machine, const backends::Program& program, const Weights& weights);
 
-  /// Writes the slots' keys and values, and answers their queries.
+  /// Writes the slots' keys and values, and answers their queries. A bidirectional model's are whole texts.
   void run(std::span<const Slot> slots);
 
  private:
@@ -37,6 +37,8 @@ class Pass {
   void run(const steps::FeedForward& step);
   void run(const steps::GateLayerInput& step);
   void run(const steps::Head& step);
+  void run(const steps::AttendBothWays& step);
+  void run(const steps::Pool& step);
 
   /// For `count` rows of the residual stream from `first` on.
   void add_and_norm(const steps::AddAndNorm& step, std::size_t first, std::size_t count);

@@ -7,6 +7,7 @@
 namespace dunnock::cpu {
 
 inline auto activation_kernel(const RowKernels& kernels, models::Activation activation) {
+  if (activation == models::Activation::gelu) return kernels.gelu;
   return activation == models::Activation::silu ? kernels.silu : kernels.gelu_tanh;
 }
 

@@ -59,7 +59,8 @@ void Pass::compile(const Step& /*step*/) {
 }
 
 AddAndNorm Pass::add_and_norm(const steps::AddAndNorm& step) {
-  const auto& [add, norm, last_writer, readers] = step;
+  const auto& [add, norm, last_writer, readers, in_place] = step;
+  if (in_place) refuse("the post-norm layers of an encoder");
   AddAndNorm work = {.width = width_,
                      .residual = residual_.device.data(),
                      .norm = weights_.norm(norm),
@@ -146,6 +147,7 @@ void Pass::compile(const steps::ProjectOutput& step) {
 
 void Pass::compile(const steps::FeedForward& step) {
   const auto& [gate_up, down, activation] = step;
+  if (activation == models::Activation::gelu) refuse("the exact GELU");
   const bool gated = gate_up.count == 2;
   launches_.emplace_back(Product{.matrix = gated ? weights_.gated(gate_up) : weights_.joined(gate_up, step_columns)[0],
                                  .input = input_.data(),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -101,6 +102,10 @@ struct Slot {
   /// The state of the recurrent layers before this token, and where that after it goes. They may be the same.
   const float* state_before = nullptr;
   float* state_after = nullptr;
+  std::uint8_t type = 0;
+  Query* pooled_by = nullptr;  ///< The query whose mean includes this token's hidden state.
+
+  bool is_queried() const { return !queries.empty() || pooled_by != nullptr; }
 };
 
 }  // namespace dunnock::backends

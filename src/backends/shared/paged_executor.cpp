@@ -1,6 +1,7 @@
 #include "backends/shared/paged_executor.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <utility>
 
 #include "base/fail.h"
@@ -12,7 +13,11 @@ PagedExecutor::PagedExecutor(const models::Description& model, const Options& op
     : program_(model, options), store_(std::make_shared<KvStore>(model, std::move(memory), options.state_budget)) {
   info_.vocabulary_size = program_.head.weight.rows;
   info_.trained_context = model.trained_context;
-  info_.fork_bytes = store_->fork_bytes();
+  info_.fork_bytes = model.bidirectional ? 0 : store_->fork_bytes();
+  info_.bidirectional = model.bidirectional;
+  if (!model.pooled) return;
+  info_.has_logits = false;
+  info_.hidden_size = model.pooled->empty() ? model.embedding.columns : model.pooled->back().linear.weight.rows;
 }
 
 void PagedExecutor::forward(std::span<Run> batch) {
@@ -25,12 +30,14 @@ void PagedExecutor::forward(std::span<Run> batch) {
     for (const Run& run : batch) run.sequence->truncate(run.sequence->size());
     throw;
   }
+  if (info_.bidirectional) return;
   for (const Run& run : batch) static_cast<PagedSequence*>(run.sequence)->grow(run.tokens.size());
 }
 
 void PagedExecutor::add_slots(const Run& run) {
   auto& sequence = static_cast<PagedSequence&>(*run.sequence);
-  if (!run.tokens.empty()) sequence.reserve(run);
+  if (!run.tokens.empty() && !info_.bidirectional) sequence.reserve(run);
+  const std::size_t first = slots_.size();
   std::span<Query> queries = run.queries;
   for (std::size_t i = 0; i < run.tokens.size(); ++i) {
     std::size_t count = 0;
@@ -38,8 +45,12 @@ void PagedExecutor::add_slots(const Run& run) {
     const float* embedding = run.embeddings.empty() ? nullptr : &run.embeddings[i * program_.model.embedding.columns];
     const std::size_t position = sequence.size() + i;
     slots_.push_back({&sequence, position, run.tokens[i], embedding, queries.first(count), sequence.state(position),
-                      sequence.state(position + 1)});
+                      sequence.state(position + 1), run.types.empty() ? std::uint8_t{0} : run.types[i]});
     queries = queries.subspan(count);
+  }
+  for (Query& query : run.queries) {
+    if (query.hidden != 0) query.answer.hidden.assign(program_.model.embedding.columns, 0);
+    for (std::size_t i = 0; i < query.hidden; ++i) slots_[first + query.index - i].pooled_by = &query;
   }
 }
 
@@ -52,6 +63,7 @@ void PagedExecutor::check(std::span<const Run> batch) {
     }
     sequences_.push_back(sequence);
     check(run);
+    check_queries(run);
   }
   std::sort(sequences_.begin(), sequences_.end(), std::less());
   if (std::adjacent_find(sequences_.begin(), sequences_.end()) != sequences_.end()) {
@@ -74,13 +86,36 @@ void PagedExecutor::check(const Run& run) const {
   if (const auto& positions = program_.model.position_embedding; positions && end > positions->rows) {
     fail(ErrorKind::context_overflow, "the model has {} positions, and cannot take {} tokens", positions->rows, end);
   }
+  if (!run.types.empty() && run.types.size() != run.tokens.size()) {
+    fail(ErrorKind::invalid_argument, "{} tokens cannot have {} types", run.tokens.size(), run.types.size());
+  }
+  const auto& types = program_.model.type_embedding;
+  if (types && types->rows > 1 && !run.types.empty() && std::ranges::max(run.types) >= types->rows) {
+    fail(ErrorKind::invalid_argument, "token type {} is outside the model's {}", std::ranges::max(run.types),
+         types->rows);
+  }
+}
+
+void PagedExecutor::check_queries(const Run& run) const {
   std::size_t previous = 0;
+  std::size_t pooled = 0;
   for (const Query& query : run.queries) {
     if (query.index < previous || query.index >= run.tokens.size()) {
       fail(ErrorKind::invalid_argument, "query index {} is out of order, or past the run's {} tokens", query.index,
            run.tokens.size());
     }
     previous = query.index;
+    if ((query.hidden == 0) != info_.has_logits) {
+      fail(ErrorKind::unsupported, "this model gives {}",
+           info_.has_logits ? "logits, and no hidden state" : "a hidden state, and no logits");
+    }
+    if (query.hidden == 0) continue;
+    if (query.hidden > query.index + 1 - pooled) {
+      fail(ErrorKind::invalid_argument,
+           "the mean of {} tokens up to index {} reaches before the run or into another mean", query.hidden,
+           query.index);
+    }
+    pooled = query.index + 1;
   }
 }
 

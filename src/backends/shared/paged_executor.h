@@ -22,7 +22,8 @@ class PagedExecutor : public Executor {
  protected:
   PagedExecutor(const models::Description& model, const Options& options, std::unique_ptr<PageMemory> memory);
 
-  /// Runs the tokens of a checked batch. Their sequences have pages for them, and do not count them yet.
+  /// Runs the tokens of a checked batch. Their sequences have pages for them, and do not count them yet. A
+  /// bidirectional model's have none, and each of its texts starts at position 0.
   virtual void compute(std::span<const Slot> slots) = 0;
 
   const Program& program() const { return program_; }
@@ -33,6 +34,7 @@ class PagedExecutor : public Executor {
  private:
   void check(std::span<const Run> batch);
   void check(const Run& run) const;
+  void check_queries(const Run& run) const;
   void add_slots(const Run& run);
 
   Program program_;

@@ -12,6 +12,12 @@ namespace {
 
 using Linears = std::initializer_list<const models::Linear*>;
 
+void add_row(const formats::Matrix& table, std::size_t index, std::span<float> x) {
+  std::vector<float> row(x.size());
+  table.read_rows(index, 1, row.data());
+  std::ranges::transform(x, row, x.begin(), std::plus());
+}
+
 class Lowering {
  public:
   Lowering(Program& program, const Options& options) : program_(program), options_(options) {
@@ -22,7 +28,11 @@ class Lowering {
   }
 
   void lower(const models::Description& model) {
-    emit(steps::Embed{model.embedding, model.embedding_scale, model.position_embedding});
+    steps::Embed embed = {model.embedding, model.embedding_scale, model.position_embedding, model.type_embedding};
+    // An encoder reads the same few rows again for every text.
+    if (model.bidirectional && embed.positions) embed.positions = embed.positions->in_memory();
+    if (embed.types) embed.types = embed.types->in_memory();
+    emit(embed);
     if (model.layer_embedding) {
       norm(nullptr);
       emit(steps::EmbedPerLayer{*model.layer_embedding, read_input({&model.layer_embedding->projection})});
@@ -30,6 +40,7 @@ class Lowering {
     for (part_ = 0; index() < model.layers.size(); ++part_) lower(model.layers[index()]);
 
     part_ = head_part;
+    if (model.pooled) return pool(*model.pooled);
     const WeightRange head = use({&program_.head});
     emit(steps::Head{{add_, &model.final_norm, last_writer_, head}, head, model.logit_scale, model.logit_cap});
   }
@@ -55,6 +66,7 @@ class Lowering {
 
   void mix(const models::Attention& attention) {
     const steps::AttentionStep step = {index(), attention, index_of(attention.rope)};
+    if (program_.model.bidirectional) return mix_both_ways(step);
     if (attention.kv_source) {
       emit(steps::Project{read_input({&attention.query})});
     } else {
@@ -62,6 +74,13 @@ class Lowering {
       store(steps::WriteKv{step});
     }
     emit(steps::Attend{step});
+    emit(steps::ProjectOutput{use({&attention.output})});
+  }
+
+  void mix_both_ways(const steps::AttentionStep& step) {
+    const models::Attention& attention = step.settings;
+    emit(steps::Project{read_input({&attention.query, &attention.key, &attention.value})});
+    store(steps::AttendBothWays{step, index() == last_storing_layer_});
     emit(steps::ProjectOutput{use({&attention.output})});
   }
 
@@ -80,12 +99,22 @@ class Lowering {
     emit(steps::FeedForward{gate_up, use({&network.down}), network.activation});
   }
 
+  /// Dense layers run once for each text, so they stay as they are stored.
+  void pool(const std::vector<models::Dense>& dense) {
+    const WeightRange matrices = {program_.weights.size(), dense.size()};
+    for (const models::Dense& layer : dense)
+      program_.weights.push_back({layer.linear, layer.linear.weight.type, part_});
+    emit(steps::Pool{{add_, &program_.model.final_norm, last_writer_, {}, true}, dense, matrices});
+  }
+
   /// The addition waits for the norm that follows it.
   void add_to_residual(const models::Norm* norm, float scale) {
     add_ = {norm, scale};
     last_writer_ = part_;
   }
-  void norm(const models::Norm* norm) { emit(steps::AddAndNorm{add_, norm, last_writer_}); }
+  void norm(const models::Norm* norm) {
+    emit(steps::AddAndNorm{add_, norm, last_writer_, {}, program_.model.post_norm});
+  }
 
   formats::TensorType type_of(const formats::Matrix& matrix) const {
     if (!options_.quantize || matrix.columns % formats::type_info(*options_.quantize).block_values != 0)
@@ -117,7 +146,7 @@ class Lowering {
   std::size_t index() const { return static_cast<std::size_t>(part_); }
   void emit(const Step& step) { program_.steps.push_back(step); }
 
-  /// Emits a step that writes to a sequence's state.
+  /// Emits a step that passes each token's state on to other tokens.
   void store(const Step& step) {
     emit(step);
     if (index() == last_storing_layer_) emit(steps::DropUnqueried{});
@@ -153,10 +182,8 @@ void steps::Embed::apply(const Slot& slot, float* residual,
     }
     for (float& value : x) value *= scale;
   }
-  if (!positions) return;
-  std::vector<float> position(x.size());
-  positions->read_rows(slot.position, 1, position.data());
-  std::ranges::transform(x, position, residual, std::plus());
+  if (types) add_row(*types, types->rows == 1 ? 0 : slot.type, x);
+  if (positions) add_row(*positions, slot.position, x);
 }
 
 }  // namespace dunnock::backends

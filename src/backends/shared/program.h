@@ -32,11 +32,12 @@ struct WeightRange {
 
 namespace steps {
 
-/// residual = scale * the token's row + the position's row
+/// residual = scale * the token's row + the position's row + the type's row
 struct Embed {
   const formats::Matrix& tokens;
   float scale;
-  const std::optional<formats::Matrix>& positions;
+  std::optional<formats::Matrix> positions;
+  std::optional<formats::Matrix> types;
 
   /// `read_token`, if given, stands in for `tokens`.
   void apply(const Slot& slot, float* residual, const std::function<void(std::size_t, float*)>& read_token = {}) const;
@@ -62,6 +63,7 @@ struct AddAndNorm {
   const models::Norm* norm;  ///< Or null.
   Part last_writer;          ///< To blame if the residual is not finite.
   WeightRange readers = {};  ///< The matrices that take `input`.
+  bool in_place = false;     ///< The norm's result also replaces the residual.
 };
 
 /// projected = each matrix times `input`, side by side
@@ -80,6 +82,12 @@ struct WriteKv : AttentionStep {};
 
 /// mixed = the attention of the queries in `projected`, once normalized and rotated, over the KV cache
 struct Attend : AttentionStep {};
+
+/// mixed = the attention of the queries in `projected` over its keys and values for the whole text. Nothing is stored.
+struct AttendBothWays : AttentionStep {
+  static constexpr std::string_view name = "bidirectional attention";
+  bool queried_only;  ///< The other tokens' results are not used.
+};
 
 /// mixed = mixer(projected), which advances the layer's recurrent state
 template <class Mixer>
@@ -120,12 +128,20 @@ struct Head {
   float cap;
 };
 
+/// A query's answer = the dense layers of the mean of `input` over its tokens
+struct Pool {
+  static constexpr std::string_view name = "a pooled output";
+  AddAndNorm input;
+  const std::vector<models::Dense>& dense;
+  WeightRange matrices;  ///< One for each of those.
+};
+
 }  // namespace steps
 
-using Step =
-    std::variant<steps::Embed, steps::EmbedPerLayer, steps::AddAndNorm, steps::Project, steps::WriteKv, steps::Attend,
-                 steps::Recur<models::ShortConvolution>, steps::Recur<models::DeltaNet>, steps::DropUnqueried,
-                 steps::ProjectOutput, steps::FeedForward, steps::GateLayerInput, steps::Head>;
+using Step = std::variant<steps::Embed, steps::EmbedPerLayer, steps::AddAndNorm, steps::Project, steps::WriteKv,
+                          steps::Attend, steps::Recur<models::ShortConvolution>, steps::Recur<models::DeltaNet>,
+                          steps::DropUnqueried, steps::ProjectOutput, steps::FeedForward, steps::GateLayerInput,
+                          steps::Head, steps::AttendBothWays, steps::Pool>;
 
 /// Its weights and steps point into its own `model`.
 struct Program {
@@ -135,7 +151,7 @@ struct Program {
 
   const models::Description model;
   const models::Linear head;
-  std::vector<Weight> weights;      ///< In the order of use, so the head is the last.
+  std::vector<Weight> weights;      ///< In the order of use, so a head is the last.
   std::vector<models::Rope> ropes;  ///< The distinct ones.
   std::vector<Step> steps;
 };

@@ -74,7 +74,7 @@ inline F32 one_plus_exp(const F32& x) { return splat(1.0F) + exp(min(x, splat(80
   });
 }
 
-/// Both activations are x / (1 + e^exponent(x)).
+/// These activations are x / (1 + e^exponent(x)).
 template <class Exponent>
 inline void activate(float* x, const float* factors, std::size_t count, Exponent exponent) {
   each_vector(count, [&](std::size_t i, std::size_t n) {
@@ -93,6 +93,41 @@ inline void activate(float* x, const float* factors, std::size_t count, Exponent
   constexpr float linear = -2 * 0.7978845608028654F;
   activate(x, factors, count,
            [](const F32& value) { return value * fma(value * value, splat(linear * 0.044715F), splat(linear)); });
+}
+
+/// x * P(x) = max(x, 0) - |x| * P(-|x|), for the normal distribution's P. The polynomial is fitted to the logarithm of
+/// its tail, and gives results within 2e-7 before they are rounded.
+[[gnu::flatten]] void gelu(float* x, const float* factors, std::size_t count) {
+  each_vector(count, [&](std::size_t i, std::size_t n) {
+    const F32 value = load(x + i, n);
+    const F32 reach = min(abs(value), splat(6.0F));
+    F32 series = fma(reach, splat(0x1.d57626p-16F), splat(-0x1.7b0126p-11F));
+    series = fma(reach, series, splat(0x1.0399b6p-7F));
+    series = fma(reach, series, splat(-0x1.b3748ap-5F));
+    series = fma(reach, series, splat(-0x1.d5fc80p-2F));
+    series = fma(reach, series, splat(-0x1.26b0b4p+0F));
+    // Adding |x| in place of taking a maximum keeps a NaN or an infinity from passing as 0.
+    const F32 result = (value + abs(value) - reach * exp2_of_product(series, reach)) * splat(0.5F);
+    store(x + i, factors != nullptr ? result * load(factors + i, n) : result, n);
+  });
+}
+
+[[gnu::flatten]] float exponentiate(float* x, float scale, std::size_t count) {
+  const F32 lowest = splat(-__builtin_inff());
+  if (const std::size_t rest = count % lanes; rest != 0) {
+    float* last = x + count - rest;
+    store(last, select(simd::lane_numbers() < splat(static_cast<float>(rest)), load(last), lowest));
+  }
+  F32 largest = lowest;
+  for (std::size_t i = 0; i < count; i += lanes) largest = max(largest, load(x + i));
+  const F32 peak = splat(max(largest));
+  F32 total = splat(0.0F);
+  for (std::size_t i = 0; i < count; i += lanes) {
+    const F32 weights = exp((load(x + i) - peak) * splat(scale));
+    store(x + i, weights);
+    total = total + weights;
+  }
+  return sum(total);
 }
 
 [[gnu::flatten]] void rotate_halves(float* x, const float* cosines, const float* sines, std::size_t pairs) {
@@ -161,6 +196,6 @@ const dunnock::cpu::RowKernels& dunnock::base::kernels_of<dunnock::cpu::RowKerne
   static constexpr cpu::RowKernels table = {cpu::all_finite, cpu::normalize, cpu::add,           cpu::scale,
                                             cpu::multiply,   cpu::gate,      cpu::soft_cap,      cpu::set_length,
                                             cpu::silu,       cpu::gelu_tanh, cpu::rotate_halves, cpu::rotate_adjacent,
-                                            cpu::quantize};
+                                            cpu::quantize,   cpu::gelu,      cpu::exponentiate};
   return table;
 }
