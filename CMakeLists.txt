@@ -32,7 +32,7 @@ include(cmake/folder_library.cmake)
 
 # From the bottom up: each folder uses only those before it.
 foreach(folder base formats hub text sampling constraint chat options models backends tasks session testing loading
-               conversation serving)
+               conversation serving batch)
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/library.cmake)

@@ -2,11 +2,13 @@
 
 // The whole interface. model.h and session.h are the place to start. Aids for tests are apart, in testing.h.
 
+#include "dunnock/batch.h"
 #include "dunnock/chat.h"
 #include "dunnock/constraint.h"
 #include "dunnock/constraints.h"
 #include "dunnock/conversation.h"
 #include "dunnock/convert.h"
+#include "dunnock/decide.h"
 #include "dunnock/error.h"
 #include "dunnock/executor.h"
 #include "dunnock/hub.h"

@@ -1,0 +1,1 @@
+dunnock_library(batch USES dunnock_serving dunnock_conversation dunnock_options dunnock_csv)

@@ -1,0 +1,95 @@
+// The forms that take a list.
+
+#include <string_view>
+#include <utility>
+
+#include "base/fail.h"
+#include "batch/runner.h"
+#include "dunnock/batch.h"
+#include "dunnock/option_table.h"
+
+namespace dunnock {
+namespace {
+
+/// `prepare(index)` gives the tokens of an input, and `start(index, on_result)` its work.
+template <class Result, class Prepare, class Start>
+std::vector<Result> run_list(const Model& model, std::string_view noun, std::size_t size, const ManyOptions& many,
+                             const Prepare& prepare, const Start& start) {
+  const auto blame = [noun](std::size_t index, const Error& error) {
+    fail(error.kind(), "{} {}: {}", noun, index, error.what());
+  };
+  std::size_t done = 0;
+  const auto report = [&] {
+    if (many.progress) many.progress(done, size);
+  };
+
+  const Scheduler checker(model);
+  for (std::size_t i = 0; i < size; ++i) {
+    try {
+      checker.check(prepare(i));
+    } catch (const Error& error) {
+      blame(i, error);
+    }
+    batch::throw_if_cancelled(many.cancel);
+    report();
+  }
+
+  std::vector<Result> results(size);
+  std::size_t started = 0;
+  const auto next = [&]() -> std::unique_ptr<batch::Work> {
+    if (started == size) return nullptr;
+    const std::size_t index = started++;
+    std::unique_ptr<batch::Work> work = start(index, [&results, &done, index](Result result) {
+      results[index] = std::move(result);
+      ++done;
+    });
+    work->on_error = [blame, index](const Error& error) { blame(index, error); };
+    return work;
+  };
+  batch::run_all(model, many, next, report);
+  return results;
+}
+
+}  // namespace
+
+std::vector<Generation> generate_many(const Model& model, std::span<const Input> prompts, const DecodeOptions& options,
+                                      const ManyOptions& many) {
+  validate(options);
+  const auto tokens = [&](std::size_t index) {
+    const auto* text = std::get_if<std::string>(&prompts[index]);
+    if (text == nullptr) return std::get<std::vector<Token>>(prompts[index]);
+    if (text->empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
+    model.refuse_if_far_too_long(*text, "the prompt");
+    return model.tokenize_prompt(*text);
+  };
+  const auto start = [&](std::size_t index, auto on_result) {
+    return batch::generate_work(tokens(index), options,
+                                [on_result](Reply reply) { on_result(std::move(reply.generation)); });
+  };
+  return run_list<Generation>(model, "prompt", prompts.size(), many, tokens, start);
+}
+
+std::vector<Reply> chat_many(const Model& model, const ChatTemplate& chat_template,
+                             std::span<const std::vector<Message>> conversations, const ChatOptions& chat,
+                             const DecodeOptions& options, const ManyOptions& many) {
+  validate(options);
+  const auto turn = [&](std::size_t index) {
+    return batch::checked_turn(model, chat_template, conversations[index], chat);
+  };
+  const auto tokens = [&](std::size_t index) -> std::vector<Token> { return turn(index).tokens(); };
+  const auto start = [&](std::size_t index, auto on_result) {
+    return batch::chat_work(turn(index), options, on_result);
+  };
+  return run_list<Reply>(model, "conversation", conversations.size(), many, tokens, start);
+}
+
+std::vector<Decision> decide_many(const Model& model, const Decider& decider,
+                                  std::span<const std::vector<Message>> conversations, const ManyOptions& many) {
+  const auto tokens = [&](std::size_t index) { return decider.prompt(conversations[index]); };
+  const auto start = [&](std::size_t index, auto on_result) {
+    return batch::decide_work(decider, tokens(index), on_result);
+  };
+  return run_list<Decision>(model, "question", conversations.size(), many, tokens, start);
+}
+
+}  // namespace dunnock

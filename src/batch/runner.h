@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "dunnock/batch.h"
+#include "dunnock/error.h"
+#include "dunnock/scheduler.h"
+
+// Keeps a scheduler full of requests that come from a list or a file.
+namespace dunnock::batch {
+
+/// One request, which hands its result to a callback.
+class Work {
+ public:
+  explicit Work(std::vector<Token> prompt) : prompt_(std::move(prompt)) {}
+  Work(const Work&) = delete;
+  Work& operator=(const Work&) = delete;
+  virtual ~Work() = default;
+
+  const std::vector<Token>& prompt() const { return prompt_; }
+
+  virtual void submit(Scheduler& scheduler, const CacheScope& cache) = 0;
+
+  /// Does all that needs no step of the model, and returns whether the request has ended.
+  virtual bool poll() = 0;
+
+  /// Whether the prompt is known to be in the cache before the request ends.
+  virtual bool prefilled() const { return false; }
+
+  /// Called in place of the result's callback if `submit` or `poll` fails.
+  std::function<void(const Error&)> on_error;
+
+ private:
+  std::vector<Token> prompt_;
+};
+
+using OnReply = std::function<void(Reply)>;
+
+/// Continues `prompt`. Each of the reply's messages is a candidate's text.
+std::unique_ptr<Work> generate_work(std::vector<Token> prompt, DecodeOptions options, OnReply on_reply);
+
+std::unique_ptr<Work> chat_work(const ChatTurn& turn, const DecodeOptions& options, OnReply on_reply);
+
+/// `decider` must outlive the work.
+std::unique_ptr<Work> decide_work(const Decider& decider, std::vector<Token> prompt,
+                                  std::function<void(Decision)> on_decision);
+
+/// The turn for `messages`, unless one of them is far too long to be worth tokenizing.
+ChatTurn checked_turn(const Model& model, const ChatTemplate& chat_template, std::span<const Message> messages,
+                      const ChatOptions& options);
+
+void throw_if_cancelled(CancelFlag cancel);
+
+/// Runs what `next` gives whenever there is room, until it gives null while nothing is running.
+/// `after_poll` is called before each step of the model, and at the end.
+void run_all(const Model& model, const ManyOptions& options, const std::function<std::unique_ptr<Work>()>& next,
+             const std::function<void()>& after_poll);
+
+}  // namespace dunnock::batch

@@ -1,0 +1,1 @@
+dunnock_test(batch USES dunnock_batch dunnock_testing)
