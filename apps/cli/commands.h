@@ -35,8 +35,31 @@ struct ChatCommand {
 struct ScoreCommand {
   ModelFlags model = {};
   TextFlags prompt = {};
+  std::optional<std::string> messages = {};  ///< A file of them, in place of `prompt`.
+  TemplateFlags chat = {};
   std::vector<std::string> targets = {};
   float temperature = 1;
+  bool json = false;
+};
+
+struct DecideCommand {
+  ModelFlags model = {};
+  TextFlags question = {};
+  std::optional<std::string> messages = {};  ///< A file of those before the question.
+  TemplateFlags chat = {};
+  std::vector<std::string> choices = {};
+  bool json = false;
+};
+
+struct BatchCommand {
+  ModelFlags model = {};
+  std::string input = {};
+  std::string output = {};
+  TextFlags prompt = {};
+  GenerationFlags generation = {};
+  TemplateFlags chat = {};
+  bool raw = false;
+  std::optional<std::size_t> parallel = {};
   bool json = false;
 };
 
@@ -91,6 +114,8 @@ struct CompletionCommand {
 void execute(const RunCommand& command);
 void execute(const ChatCommand& command);
 void execute(const ScoreCommand& command);
+void execute(const DecideCommand& command);
+void execute(const BatchCommand& command);
 void execute(const PerplexityCommand& command);
 void execute(const TokenizeCommand& command);
 void execute(const BenchCommand& command);

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "dunnock/model.h"
-#include "dunnock/option_table.h"
+#include "option_flags.h"
 #include "syntax.h"
 
 namespace dunnock::cli {
@@ -17,14 +17,14 @@ struct ModelFlags {
 };
 
 struct GenerationFlags {
-  OptionReader options = {};
+  GivenOptions options = {};
   std::optional<std::string> draft = {};
 };
 
 struct TemplateFlags {
   std::optional<std::string> system = {};
   std::optional<std::string> template_file = {};  ///< Jinja source to use in place of the model's own.
-  OptionReader options = {};
+  GivenOptions options = {};
 
   bool any() const { return system || template_file || options.has(OptionGroup::chat); }
 };

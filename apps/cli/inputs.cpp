@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/fail.h"
 #include "base/os/terminal.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
@@ -44,6 +45,24 @@ std::string read_piped_text(const TextFlags& flags) {
                          : "Waiting for the end of standard input.");
   };
   return base::decode_text(base::read_file("-", base::max_text_file_bytes, on_wait), "standard input");
+}
+
+std::string read_question(const TextFlags& flags) {
+  std::string question = read_text(flags);
+  std::string piped = read_piped_text(flags);
+  if (piped.empty()) return question;
+  if (question.empty() || question == "-") return piped;
+  piped.erase(piped.find_last_not_of('\n') + 1);
+  return piped.empty() ? question : piped + "\n\n" + question;
+}
+
+std::vector<Message> read_messages(const std::string& path) {
+  const std::string json = base::read_text_file(path);
+  try {
+    return messages_from_json(json);
+  } catch (const Error& error) {
+    fail(error.kind(), "{}: {}", path == "-" ? "standard input" : path, error.what());
+  }
 }
 
 DownloadProgress show_downloads() {

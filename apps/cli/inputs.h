@@ -5,7 +5,9 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "dunnock/chat.h"
 #include "dunnock/model.h"
 #include "dunnock/options.h"
 #include "flags.h"
@@ -17,6 +19,12 @@ std::string read_text(const TextFlags& flags);
 
 /// The text of a pipe or file on standard input. Empty for a terminal, and where the flags name a file or forbid it.
 std::string read_piped_text(const TextFlags& flags);
+
+/// Piped text and then the question, with one blank line between, or either alone.
+std::string read_question(const TextFlags& flags);
+
+/// A file of messages in OpenAI's shape.
+std::vector<Message> read_messages(const std::string& path);
 
 /// Shows each download: as a bar on a terminal, and elsewhere as one line.
 DownloadProgress show_downloads();

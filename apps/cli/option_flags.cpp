@@ -97,7 +97,7 @@ Spelling spelling_of(const OptionInfo& option) {
 
 }  // namespace
 
-Flag option_flag(OptionReader& reader, std::string_view name) {
+Flag option_flag(GivenOptions& reader, std::string_view name) {
   const OptionInfo& option = *find_option(name);
   Spelling spelling = spelling_of(option);
   if (spelling.names.empty()) {
@@ -107,7 +107,9 @@ Flag option_flag(OptionReader& reader, std::string_view name) {
   reader.rename(name, spelling.names.substr(spelling.names.find("--")));
   const Setter set = [&reader, &option, spelling](const std::string& text) {
     try {
-      reader.set(option.name, spelling.to_json(text));
+      const std::string json = spelling.to_json(text);
+      reader.set(option.name, json);
+      reader.values.emplace_back(option.name, json);
     } catch (const OptionError& error) {
       // A bad file is a failure, and no wrong usage.
       if (spelling.value == "FILE") fail(error.kind(), "{}: {}", text, error.what());
@@ -118,7 +120,7 @@ Flag option_flag(OptionReader& reader, std::string_view name) {
   return {spelling.names, spelling.value, set, std::string(option.help) + remark};
 }
 
-std::vector<Flag> option_flags(OptionReader& reader, OptionGroup group) {
+std::vector<Flag> option_flags(GivenOptions& reader, OptionGroup group) {
   std::vector<Flag> flags;
   for (const OptionInfo& option : option_table()) {
     if (option.group == group) flags.push_back(option_flag(reader, option.name));

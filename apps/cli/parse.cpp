@@ -62,7 +62,7 @@ Syntax describe(RunCommand& run) {
            template_flags(run.chat), loading_flags(run.model.load)},
           {"HuggingFaceTB/SmolLM2-135M-Instruct 'Why is the sky blue?' --quantize q8_0",
            "model.gguf --raw 'Once upon a time' --max-tokens 64 -n 3 --seed 1 --json",
-           "model.gguf --prompt-file review.txt --choice positive --choice negative"}};
+           "model.gguf 'Rate this from 1 to 5.' --regex '[1-5]' < review.txt"}};
 }
 
 void check(const RunCommand& run) {
@@ -142,17 +142,80 @@ Syntax describe(ScoreCommand& score) {
           {"--prompt", "TEXT", text(score.prompt.text), "The text before the targets. Default: what is piped in"},
           prompt_file_flag(score.prompt),
           no_stdin_flag(score.prompt),
+          {"--messages", "FILE", text(score.messages), "A chat in OpenAI's shape, whose reply the targets start"},
           {"--temperature", "X", positive_number(score.temperature), "Divides the logits. Default: 1"},
           json_flag(score.json),
       }};
   return {"score",
           "Rank continuations of a prompt by their probability",
-          {own, loading_flags(score.model.load)},
+          {own, template_flags(score.chat), loading_flags(score.model.load)},
           {"openai-community/gpt2 --prompt 'The capital of France is' ' Paris' ' Lyon'"}};
 }
 
 void check(const ScoreCommand& score) {
   require(!(score.prompt.text && score.prompt.file), "give --prompt or --prompt-file, not both");
+  require(!(score.messages && (score.prompt.text || score.prompt.file)), "give a prompt or --messages, not both");
+  require(score.messages || !score.chat.any(), "the flags of the chat template need --messages");
+  score.chat.options.check();
+}
+
+Syntax describe(DecideCommand& decide) {
+  const FlagGroup own{
+      "Options",
+      {
+          model_argument(decide.model.source),
+          {"QUESTION", "", text(decide.question.text), "A message to answer. Piped text goes before it"},
+          {"--choice", "TEXT", texts(decide.choices), "A whole reply. Give two or more"},
+          prompt_file_flag(decide.question),
+          no_stdin_flag(decide.question),
+          {"--messages", "FILE", text(decide.messages), "A chat in OpenAI's shape, before the question or for it"},
+          json_flag(decide.json),
+      }};
+  return {"decide",
+          "Tell how probable each choice is as the reply",
+          {own, template_flags(decide.chat), loading_flags(decide.model.load)},
+          {"HuggingFaceTB/SmolLM2-135M-Instruct 'What is the capital of France?' --choice Lyon --choice Paris",
+           "model.gguf 'Is this review good or bad?' --choice good --choice bad --json < review.txt"}};
+}
+
+void check(const DecideCommand& decide) {
+  require(!(decide.question.text && decide.question.file), "give QUESTION or --prompt-file, not both");
+  require(decide.choices.size() >= 2, "give --choice two or more times");
+  decide.chat.options.check();
+}
+
+Syntax describe(BatchCommand& batch) {
+  const FlagGroup own{
+      "Options",
+      {
+          model_argument(batch.model.source),
+          {"--input", "FILE", text(batch.input), "JSON Lines, CSV or OpenAI's batch lines; - is standard input"},
+          {"--output", "FILE", text(batch.output), "JSON Lines, or CSV by its name. An unfinished one is resumed"},
+          {"--prompt", "TEXT", text(batch.prompt.text), "{name} is a row's field. Default: messages, prompt or text"},
+          prompt_file_flag(batch.prompt),
+          {"--raw", "", turn_on(batch.raw), "Continue each text as it is, with no chat template"},
+          option_flag(batch.generation.options, "n"),
+          {"--parallel", "N", count(batch.parallel, 1, most_sequences), "Rows at once. Default: 32"},
+          json_flag(batch.json),
+      }};
+  FlagGroup constraining = constraining_flags(batch.generation);
+  std::ranges::find(constraining.flags, "--choice", &Flag::names)->help = "Decide between these. Repeatable";
+  return {
+      "batch",
+      "Answer or decide each row of a file",
+      {own, generating_flags(batch.generation), sampling_flags(batch.generation), constraining,
+       template_flags(batch.chat), loading_flags(batch.model.load)},
+      {"model.gguf --input reviews.csv --output moods.csv --prompt 'Good or bad? {text}' --choice good --choice bad",
+       "model.gguf --input reviews.csv --output short.jsonl --prompt 'Shorten this: {text}' --max-tokens 40"}};
+}
+
+void check(const BatchCommand& batch) {
+  require(!batch.input.empty() && !batch.output.empty(), "--input and --output are required");
+  require(!(batch.prompt.text && batch.prompt.file), "give --prompt or --prompt-file, not both");
+  require(!(batch.json && batch.output == "-"), "--json prints a summary, so the output cannot be -");
+  require(!(batch.raw && batch.chat.any()), "the flags of the chat template cannot go with --raw, which skips it");
+  batch.generation.options.check();
+  batch.chat.options.check();
 }
 
 Syntax describe(PerplexityCommand& perplexity) {
@@ -266,9 +329,10 @@ Entry entry() {
 }
 
 std::vector<Entry> all_commands() {
-  return {entry<RunCommand>(),        entry<ChatCommand>(),     entry<ServeCommand>(), entry<ScoreCommand>(),
-          entry<PerplexityCommand>(), entry<TokenizeCommand>(), entry<BenchCommand>(), entry<QuantizeCommand>(),
-          entry<PullCommand>(),       entry<ListCommand>(),     entry<InfoCommand>(),  entry<CompletionCommand>()};
+  return {entry<RunCommand>(),    entry<ChatCommand>(),      entry<ServeCommand>(),      entry<ScoreCommand>(),
+          entry<DecideCommand>(), entry<BatchCommand>(),     entry<PerplexityCommand>(), entry<TokenizeCommand>(),
+          entry<BenchCommand>(),  entry<QuantizeCommand>(),  entry<PullCommand>(),       entry<ListCommand>(),
+          entry<InfoCommand>(),   entry<CompletionCommand>()};
 }
 
 std::string overview(const std::vector<Entry>& commands) {

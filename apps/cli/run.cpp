@@ -13,19 +13,14 @@
 namespace dunnock::cli {
 namespace {
 
-/// Piped text goes before the question, with one blank line between, or is the prompt.
 std::string read_prompt(const RunCommand& command) {
   const TextFlags& flags = command.prompt;
-  std::string question = read_text(flags);
-  if (command.load_session) return question;
-  std::string piped = read_piped_text(flags);
-  if (piped.empty()) {
-    if (flags.text || flags.file) return question;
+  if (command.load_session) return read_text(flags);
+  std::string prompt = read_question(flags);
+  if (prompt.empty() && !flags.text && !flags.file) {
     throw UsageError("PROMPT or --prompt-file is required (see 'dunnock run --help')");
   }
-  if (question.empty() || question == "-") return piped;
-  piped.erase(piped.find_last_not_of('\n') + 1);
-  return piped.empty() ? question : piped + "\n\n" + question;
+  return prompt;
 }
 
 /// Prints what `generate` streams to the callback that it is given, or with --json what it returns.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/json_writer.h"
+#include "chat_common.h"
 #include "commands.h"
 #include "inputs.h"
 #include "terminal.h"
@@ -45,16 +46,34 @@ void print_ranking(const std::vector<std::string>& targets, const std::vector<Sc
   print_table(">>><<", rows);
 }
 
-}  // namespace
-
-void execute(const ScoreCommand& command) {
+Session session_after_prompt(const ScoreCommand& command) {
   const std::string prompt =
       command.prompt.text || command.prompt.file ? read_text(command.prompt) : read_piped_text(command.prompt);
   Session session = load_model(command.model).session();
-  if (!prompt.empty()) {
-    ProgressBar bar("Reading", ProgressBar::Unit::tokens);
-    session.prefill(prompt, {.progress = bar.callback()});
+  ProgressBar bar("Reading", ProgressBar::Unit::tokens);
+  if (!prompt.empty()) session.prefill(prompt, {.progress = bar.callback()});
+  return session;
+}
+
+Session session_after_messages(const ScoreCommand& command) {
+  const ConversationOptions chat = prepare_conversation(command.chat);
+  std::vector<Message> messages = read_messages(*command.messages);
+  if (command.chat.system) set_system_message(messages, *command.chat.system);
+  const Model model = load_model(command.model);
+  for (const Message& message : messages) {
+    if (message.role != "assistant") model.refuse_if_far_too_long(message.content, "a message");
   }
+  Session session = model.session();
+  ProgressBar bar("Reading", ProgressBar::Unit::tokens);
+  session.prefill(ChatTurn(model, template_of(model, chat), messages, chat.chat).tokens(),
+                  {.progress = bar.callback()});
+  return session;
+}
+
+}  // namespace
+
+void execute(const ScoreCommand& command) {
+  const Session session = command.messages ? session_after_messages(command) : session_after_prompt(command);
   ProgressBar bar("Scoring", ProgressBar::Unit::tokens);
   const auto scores = session.score(std::span<const std::string>(command.targets),
                                     {.temperature = command.temperature, .progress = bar.callback()});

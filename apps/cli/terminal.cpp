@@ -144,12 +144,12 @@ Progress ProgressBar::callback() {
 }
 
 std::string ProgressBar::status(std::uint64_t done, std::uint64_t total) const {
-  if (total == 0) return " ...";
+  if (total == 0) return unit_ == Unit::rows ? fmt::format(" ... {} rows", done) : " ...";
   constexpr std::size_t width = 20;
   const double share = static_cast<double>(done) / static_cast<double>(total);
   std::string text = fmt::format(" [{:<{}}] ", std::string(static_cast<std::size_t>(share * width), '='), width);
   text += unit_ == Unit::bytes ? fmt::format("{} of {}", format_bytes(done), format_bytes(total))
-                               : fmt::format("{} of {} tokens", done, total);
+                               : fmt::format("{} of {} {}", done, total, unit_ == Unit::rows ? "rows" : "tokens");
   if (done > done_at_start_) {
     const double seconds = std::chrono::duration<double>(Clock::now() - start_).count();
     const double left = seconds * static_cast<double>(total - done) / static_cast<double>(done - done_at_start_);

@@ -35,7 +35,7 @@ std::string format_timing(const Timing& timing);
 /// A line on stderr that shows only on a terminal, and only for work that takes a while. Any other output erases it.
 class ProgressBar {
  public:
-  enum class Unit { tokens, bytes };
+  enum class Unit { tokens, bytes, rows };
 
   ProgressBar(std::string label, Unit unit);
   ~ProgressBar();

@@ -30,17 +30,17 @@ from .errors import (
 )
 from .model import Model, load
 from .options import ChatOptions, DecodeOptions
-from .results import Candidate, Generation, Perplexity, Piece, Reply, ReplyPiece, Score, Timing
+from .results import Candidate, Choice, Decision, Generation, Perplexity, Piece, Reply, ReplyPiece, Score, Timing
 from .session import Session
 from .stream import Stream
 from .tokenizer import Tokenizer
 
 __all__ = [
-    "BadFileError", "BadOutputError", "BusyError", "CancelledError", "Candidate", "ChatOptions", "Constraint",
-    "ConstraintState", "ContextOverflowError", "Conversation", "DecodeOptions", "Error", "ForkError", "Generation",
-    "InvalidArgumentError", "Model", "NotFoundError", "OutOfMemoryError", "Perplexity", "Piece", "Reply", "ReplyPiece",
-    "Score", "Session", "Stream", "Timing", "Tokenizer", "TransferError", "UnsupportedError", "__version__",
-    "constraints", "load", "sampling",
+    "BadFileError", "BadOutputError", "BusyError", "CancelledError", "Candidate", "ChatOptions", "Choice", "Constraint",
+    "ConstraintState", "ContextOverflowError", "Conversation", "Decision", "DecodeOptions", "Error", "ForkError",
+    "Generation", "InvalidArgumentError", "Model", "NotFoundError", "OutOfMemoryError", "Perplexity", "Piece", "Reply",
+    "ReplyPiece", "Score", "Session", "Stream", "Timing", "Tokenizer", "TransferError", "UnsupportedError",
+    "__version__", "constraints", "load", "sampling",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -84,10 +84,14 @@ class Conversation:
                 while streaming and (piece := stream.next()):
                     yield ReplyPiece(**piece | {"tool_calls": json.loads(piece["tool_calls"])})
                 result = stream.finish()
-            replies = Generation(map(_as_reply, result["candidates"], json.loads(result["replies"])), result)
+            replies = as_replies(result)
             dropped = result["dropped_messages"]
             self.messages[:] = json.loads(self._native.messages()) if dropped else [*messages, replies[0].message]
             return replies
+
+
+def as_replies(result: dict[str, Any]) -> Generation[Reply]:
+    return Generation(map(_as_reply, result["candidates"], json.loads(result["replies"])), result)
 
 
 def _as_reply(candidate: dict[str, Any], message: Message) -> Reply:

@@ -2,15 +2,15 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, Unpack
 
 from . import _core
 from ._inputs import Input, checked_template, native_json, native_path
 from .conversation import Conversation, Messages, as_messages
-from .model_base import ModelBase
+from .many import ManyInputs
 from .options import ChatOptions, DecodeOptions, TemplateOptions, native_options
-from .results import Candidate, Generation, Piece, Reply, ReplyPiece
+from .results import Candidate, Generation, Piece, Reply, ReplyPiece, Score
 from .session import Session
 from .stream import Pieces, Stream, finish
 
@@ -52,7 +52,7 @@ def load(
     return Model(native, functools.partial(load, lasting_name, **options))  # type: ignore[arg-type]
 
 
-class Model(ModelBase):
+class Model(ManyInputs):
     """A loaded model, from `load`. Every method is safe from any thread.
 
     A pickled model holds only its name and options, and is loaded again when it is unpickled.
@@ -104,6 +104,21 @@ class Model(ModelBase):
         """The prompt for `messages`, as text. With `open_reply`, it ends where the assistant starts to write."""
         text, native = native_json(as_messages(messages)), native_options(options, TemplateOptions.__optional_keys__)
         return self._native.render_chat(text, native, checked_template(template), bool(open_reply))
+
+    def score_chat(
+        self,
+        messages: Messages,
+        targets: Iterable[Input],
+        *,
+        temperature: float = 1.0,
+        template: str | None = None,
+        **options: Unpack[TemplateOptions],
+    ) -> list[Score]:
+        """Scores each target as the start of the reply to `messages`. `decide` compares whole replies."""
+        text, native = native_json(as_messages(messages)), native_options(options, TemplateOptions.__optional_keys__)
+        session = self.session()
+        session.prefill(_core.chat_tokens(self._native, text, native, checked_template(template)))
+        return session.score(targets, temperature=temperature)
 
     def _generate(self, prompt: Input, options: DecodeOptions, streaming: bool) -> Pieces[Piece, Candidate]:
         session = self.session()

@@ -88,6 +88,27 @@ class Score(_Record):
 
 
 @dataclass(frozen=True)
+class Choice(_Record):
+    """How probable it is that the whole reply is this text, given that it is one of the choices."""
+
+    text: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Decision(_Record):
+    """The most probable choice, and all of them in the order given."""
+
+    choice: str
+    choices: list[Choice]
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        """Each choice's, by its text."""
+        return {one.text: one.probability for one in self.choices}
+
+
+@dataclass(frozen=True)
 class Perplexity(_Record):
     """The perplexity of a text, and how many of its tokens were scored."""
 

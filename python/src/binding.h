@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -60,6 +61,11 @@ struct Options {
   ChatOptions chat;
   nb::tuple referenced;  ///< The objects that `decode` points to.
 };
+
+/// The template that `source` gives, or else the model's own.
+ChatTemplate template_of(const Model& model, const std::optional<std::string>& source, const ChatOptions& chat);
+
+void bind_many(nb::module_& module);
 
 /// What is not UTF-8 becomes U+FFFD.
 nb::str to_python(std::string_view text);

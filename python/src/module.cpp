@@ -160,11 +160,8 @@ nb::tuple perplexity(const Model& model, nb::handle ids, nb::handle window, nb::
 nb::str render_chat(const Model& model, const std::string& messages, const Options& options,
                     const std::optional<std::string>& source, bool open_reply) {
   const ChatOptions& chat = options.chat;
-  return to_python(unlocked([&] {
-    const ChatTemplate chosen =
-        source ? ChatTemplate(*source, model.chat_sources().special_tokens) : chat_template(model, !chat.tools.empty());
-    return chosen.apply(messages_from_json(messages), chat, open_reply).text;
-  }));
+  return to_python(unlocked(
+      [&] { return template_of(model, source, chat).apply(messages_from_json(messages), chat, open_reply).text; }));
 }
 
 SessionOptions session_options(nb::handle context) { return {.context = convert<std::size_t>(context, "context")}; }
@@ -329,6 +326,7 @@ void bind(nb::module_& module) {
   bind_model(module);
   bind_session(module);
   bind_conversation(module);
+  bind_many(module);
   module.def("filter", &filter_rows);
   module.def("sample", &sample_rows);
 }

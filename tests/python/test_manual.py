@@ -81,6 +81,7 @@ def folder(dunnock, tiny_gguf, smollm, gpt2, tmp_path, monkeypatch):
     (tmp_path / "model.gguf").symlink_to(tiny_gguf)
     for name in "manual.txt", "review.txt", "wiki.test.raw":
         (tmp_path / name).write_text("The dunnock is a small brown bird. It lives in hedges.\n")
+    (tmp_path / "reviews.csv").write_text("id,text\n1,A fine bird.\n2,Too brown.\n")
     monkeypatch.setenv("PATH", os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]]))
     monkeypatch.chdir(tmp_path)
     return tmp_path

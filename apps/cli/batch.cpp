@@ -1,0 +1,78 @@
+#include "dunnock/batch.h"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstddef>
+#include <string>
+
+#include "base/fail.h"
+#include "base/json_writer.h"
+#include "base/os/memory.h"
+#include "commands.h"
+#include "inputs.h"
+#include "interrupt.h"
+#include "terminal.h"
+
+namespace dunnock::cli {
+namespace {
+
+BatchOptions batch_options(const BatchCommand& command) {
+  BatchOptions options = {.input = command.input,
+                          .output = command.output == "-" ? "/dev/stdout" : command.output,
+                          .system = command.chat.system,
+                          .template_source = read_template(command.chat),
+                          .raw = command.raw,
+                          .options = command.generation.options.values};
+  if (command.prompt.text || command.prompt.file) options.prompt = read_text(command.prompt);
+  const OptionValues& chat = command.chat.options.values;
+  options.options.insert(options.options.end(), chat.begin(), chat.end());
+  return options;
+}
+
+BatchSummary run(Batch& batch, const Model& model, const Model* draft, std::size_t parallel) {
+  ProgressBar bar("Running", ProgressBar::Unit::rows);
+  const Cancellable cancellable;
+  try {
+    return batch.run(model, {.parallel = parallel, .progress = bar.callback(), .cancel = cancel_flag()}, draft);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::cancelled) note_line("Interrupted. The same command goes on from here.");
+    throw;
+  }
+}
+
+void report(const BatchCommand& command, const BatchSummary& summary, double seconds) {
+  if (command.json) {
+    base::JsonWriter out;
+    out.begin_object().field("rows", summary.rows).field("failed", summary.failed).field("resumed", summary.resumed);
+    print_line(out.field("seconds", seconds).end_object().text());
+    return;
+  }
+  std::string line = fmt::format("{} row{} in {:.1f} s", summary.rows, summary.rows == 1 ? "" : "s", seconds);
+  if (summary.resumed > 0) line += fmt::format(", {} from an earlier run", summary.resumed);
+  if (summary.failed > 0) line += fmt::format(", {} failed", summary.failed);
+  if (!summary.first_error.empty()) line += fmt::format(" ({})", summary.first_error);
+  note_line(line);
+}
+
+}  // namespace
+
+void execute(const BatchCommand& command) {
+  Batch batch(batch_options(command));
+  // Rows then take turns where all of them at once would not fit.
+  ModelFlags flags = command.model;
+  flags.load.kv_budget = base::available_memory() / 2;
+  const Decoding decoding = prepare_decoding(command.generation, command.model);
+  const Model model = load_model(flags);
+
+  const auto start = std::chrono::steady_clock::now();
+  const BatchSummary summary =
+      run(batch, model, decoding.draft.get(), command.parallel.value_or(ManyOptions().parallel));
+  if (summary.rows > 0 && summary.failed == summary.rows) {
+    fail(ErrorKind::invalid_argument, "every row failed{}{}", summary.first_error.empty() ? "" : ": ",
+         summary.first_error);
+  }
+  report(command, summary, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+}
+
+}  // namespace dunnock::cli
