@@ -100,22 +100,28 @@ Syntax describe(ServeCommand& serve) {
   const FlagGroup own{
       "Options",
       {
-          model_argument(serve.model.source),
+          {"MODEL", "", texts(serve.models),
+           "A .gguf file, a model folder, owner/name, or owner/name:Q4_K_M. Requests choose among several",
+           Arity::one_or_more},
           {"--host", "ADDRESS", text(options.host), "Default: 127.0.0.1, which only this machine can reach"},
           {"--port", "N", count(options.port, 0, 65535), "Default: 8080. 0 is any free port"},
           {"--api-key", "KEY", texts(options.api_keys), "Clients must send one. Repeatable. Default: $DUNNOCK_API_KEY"},
           {"--allow-host", "NAME", texts(options.allowed_hosts), "A name by which clients reach it. Repeatable"},
           {"--allow-origin", "URL", texts(options.allowed_origins), "A site whose pages may call it. Repeatable"},
-          {"--name", "NAME", text(options.name), "What answers call the model"},
+          {"--name", "NAME", texts(serve.names), "What to call the model. Give one for each"},
           {"--template", "FILE", text(serve.template_file), "A Jinja chat template, in place of the model's"},
           {"--draft", "MODEL", text(serve.draft), "Guess ahead with a smaller model"},
+          {"--quiet", "", turn_on(serve.quiet), "Log no line for each request"},
       }};
   const FlagGroup limits{
       "Limits",
       {
           {"--parallel", "N", count(options.scheduler.parallel, 1, most_sequences), "Prompts in a step. Default: 16"},
           {"--queue", "N", count(options.queue), "Requests beyond those. Default: 64"},
-          {"--kv-memory", "MB", count(serve.kv_megabytes, 1), "For requests and cache. Default: a quarter of memory"},
+          {"--kv-memory", "MB", count(serve.kv_megabytes, 1),
+           "For requests and cache. Default: up to a quarter of memory"},
+          {"--model-memory", "MB", count(serve.model_megabytes, 1),
+           "For the weights of loaded models. Default: half of memory"},
           {"--cache-entries", "N", count(options.scheduler.cache_entries), "Prefixes to keep. Default: 256"},
           {"--connections", "N", count(options.http.connections, 1), "Default: 256"},
           {"--max-body", "BYTES", count(options.http.body_bytes, 1), "Default: 8000000"},
@@ -124,11 +130,15 @@ Syntax describe(ServeCommand& serve) {
       }};
   return {"serve",
           "Serve OpenAI's API, and a page to chat in",
-          {own, limits, loading_flags(serve.model.load)},
-          {"HuggingFaceTB/SmolLM2-135M-Instruct --quantize q8_0", "model.gguf --host 0.0.0.0 --api-key secret"}};
+          {own, limits, sampling_flags(serve.defaults), loading_flags(serve.load)},
+          {"HuggingFaceTB/SmolLM2-135M-Instruct --quantize q8_0", "model.gguf --host 0.0.0.0 --api-key secret",
+           "small.gguf large.gguf --temperature 0.2"}};
 }
 
 void check(const ServeCommand& serve) {
+  require(serve.names.empty() || serve.names.size() == serve.models.size(), "give one --name for each MODEL, or none");
+  require(serve.models.size() == 1 || !(serve.template_file || serve.draft),
+          "--template and --draft need a single MODEL");
   for (const std::string& key : serve.server.api_keys)
     require(!key.empty(), "--api-key expects text that is not empty");
 }

@@ -1,7 +1,7 @@
 #include "serve.h"
 
-#include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "base/os/memory.h"
 #include "base/os/signals.h"
@@ -9,34 +9,70 @@
 #include "dunnock/error.h"
 #include "inputs.h"
 #include "interrupt.h"
+#include "server/offers.h"
 #include "terminal.h"
 
 namespace dunnock::cli {
 
 #ifdef DUNNOCK_SERVER
 
+namespace {
+
+std::optional<std::size_t> in_bytes(std::optional<std::size_t> megabytes) {
+  return megabytes ? std::optional(*megabytes * 1'000'000) : std::nullopt;
+}
+
+/// Finds the models, shares the memory among them, and loads the draft model.
+std::vector<server::ModelOffer> prepare_models(const ServeCommand& command, server::Options& options) {
+  server::MemoryLimits limits = {.available = base::available_memory(),
+                                 .weights_on_host = command.load.device == Device::cpu,
+                                 .weights = in_bytes(command.model_megabytes),
+                                 .kv = in_bytes(command.kv_megabytes)};
+  LoadOptions load = command.load;
+  load.progress = show_downloads();
+  std::vector<server::ModelOffer> offers;
+  for (std::size_t i = 0; i < command.models.size(); ++i) {
+    offers.push_back(server::offer_model(command.models[i], load));
+    if (!command.names.empty()) offers[i].name = command.names[i];
+  }
+  std::optional<server::ModelOffer> draft;
+  if (command.draft) draft = server::offer_model(*command.draft, load);
+  limits.reserved = draft ? draft->weight_bytes : 0;
+  options.weight_budget = server::share_memory(offers, limits);
+  if (draft) options.draft = draft->load(offers.front().kv_budget);
+  return offers;
+}
+
+std::string announcement(const std::vector<server::ModelOffer>& offers, const server::Options& options,
+                         const std::string& address) {
+  std::string names;
+  for (const server::ModelOffer& offer : offers) names += (names.empty() ? "" : ", ") + offer.name;
+  const std::string limit = offers.size() == 1 ? format_bytes(offers.front().kv_budget) + " of KV memory"
+                                               : format_bytes(options.weight_budget) + " of weights loaded";
+  return "Serving " + names + " at http://" + address + ", with up to " + limit;
+}
+
+}  // namespace
+
 void execute(const ServeCommand& command) {
   server::Options options = command.server;
   const char* key = std::getenv("DUNNOCK_API_KEY");
   if (options.api_keys.empty() && key != nullptr && *key != '\0') options.api_keys = {key};
   if (command.template_file) options.template_source = base::read_text_file(*command.template_file);
-  ModelFlags flags = command.model;
-  const std::size_t memory = base::available_memory();
-  flags.load.kv_budget = options.kv_budget = command.kv_megabytes ? *command.kv_megabytes * 1'000'000 : memory / 4;
+  options.defaults = command.defaults.options.decode_options();
+  if (!command.quiet) options.log = [](const std::string& line) { note_line(line); };
 
   // First, so that a port in use is reported before a long download.
   server::HttpServer http(options.host, options.port);
-  const Model model = load_model(flags);
-  if (command.draft) options.draft = load_model({.source = *command.draft, .load = flags.load});
-  // The cache grows until it is full, so by default it must fit beside weights that take most of the memory.
-  const std::size_t spare = memory - std::min(memory, base::peak_resident_memory());
-  options.scheduler.cache_bytes = command.kv_megabytes ? options.kv_budget : std::min(options.kv_budget, spare / 2);
+  std::vector<server::ModelOffer> offers = prepare_models(command, options);
+  const std::string first_line = announcement(offers, options, http.address());
 
-  const Cancellable cancellable;
-  base::on_termination([](int /*signal*/) { request_cancel(); });
-  server::serve(http, model, options, cancel_flag(), [&] {
-    note_line("Serving " + model.name() + " at http://" + http.address() + ", with up to " +
-              format_bytes(flags.load.kv_budget) + " of KV memory");
+  // Until the server is ready, a signal ends the program at once.
+  std::optional<Cancellable> cancellable;
+  server::serve(http, std::move(offers), options, cancel_flag(), [&] {
+    cancellable.emplace();
+    base::on_termination([](int /*signal*/) { request_cancel(); });
+    note_line(first_line);
     if (options.api_keys.empty() && !http.on_loopback()) {
       note_line("There is no --api-key, so anyone who can reach this address can use the model");
     }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "flags.h"
 #include "server/server.h"
@@ -10,11 +11,16 @@
 namespace dunnock::cli {
 
 struct ServeCommand {
-  ModelFlags model = {};
+  std::vector<std::string> models = {};
+  std::vector<std::string> names = {};  ///< None, or one for each model.
+  LoadOptions load = {};
+  GenerationFlags defaults = {};
   server::Options server = {};
   std::optional<std::string> template_file = {};
   std::optional<std::string> draft = {};
   std::optional<std::size_t> kv_megabytes = {};
+  std::optional<std::size_t> model_megabytes = {};
+  bool quiet = false;
 };
 
 void execute(const ServeCommand& command);

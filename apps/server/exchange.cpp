@@ -1,5 +1,6 @@
 #include "exchange.h"
 
+#include <algorithm>
 #include <new>
 
 #include "dunnock/option_table.h"
@@ -9,7 +10,15 @@ namespace {
 
 constexpr std::size_t buffer_bytes = 64 << 10;
 
-HttpError as_http_error(const std::exception_ptr& cause) {
+/// The name of an unknown field is the client's own text, and so may be a path into the body.
+std::string loggable_field(const HttpError& error) {
+  if (error.code == "unknown_parameter") return {};
+  return error.param.substr(0, error.param.find_first_not_of("abcdefghijklmnopqrstuvwxyz_."));
+}
+
+}  // namespace
+
+HttpError http_error(const std::exception_ptr& cause) {
   try {
     std::rethrow_exception(cause);
   } catch (const HttpError& error) {
@@ -23,8 +32,6 @@ HttpError as_http_error(const std::exception_ptr& cause) {
   }
 }
 
-}  // namespace
-
 HttpError http_error(const Error& error, std::string_view field) {
   if (const auto* option = dynamic_cast<const OptionError*>(&error)) field = option->label();
   switch (error.kind()) {
@@ -33,7 +40,9 @@ HttpError http_error(const Error& error, std::string_view field) {
     case ErrorKind::unsupported:
       return {400, error.what(), "unsupported_value", std::string(field)};
     case ErrorKind::context_overflow:
-      return {400, error.what(), "context_length_exceeded", std::string(field)};
+      // Clients such as LiteLLM know an overflow by these words.
+      return {400, std::string("the prompt is too long: ") + error.what(), "context_length_exceeded",
+              std::string(field)};
     case ErrorKind::out_of_memory:
       return {503, error.what(), "out_of_memory"};
     default:
@@ -66,8 +75,10 @@ void Exchange::fail(const std::exception_ptr& cause) noexcept {
   if (ended_.exchange(true)) return;
   if (on_change_) on_change_();
   try {
-    const HttpError error = as_http_error(cause);
+    const HttpError error = http_error(cause);
     status_ = error.status;
+    record_.error_code = error.code;
+    record_.error_field = loggable_field(error);
     if (!output_.streamed) output_.headers["Content-Type"] = "application/json";
     output_.bytes += error_format(error, output_.streamed);
     on_output_();
@@ -84,6 +95,26 @@ bool Exchange::has_room() const {
 void Exchange::watch(std::function<void()> on_change) {
   const std::lock_guard lock(mutex_);
   on_change_ = std::move(on_change);
+}
+
+void Exchange::hold(std::shared_ptr<const void> lease) {
+  const std::lock_guard lock(mutex_);
+  leases_.push_back(std::move(lease));
+}
+
+bool Exchange::holds(const std::shared_ptr<const void>& lease) const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::count(leases_, lease) > 0;
+}
+
+void Exchange::record(const std::function<void(Record&)>& edit) {
+  const std::lock_guard lock(mutex_);
+  edit(record_);
+}
+
+Record Exchange::record() const {
+  const std::lock_guard lock(mutex_);
+  return record_;
 }
 
 std::optional<Exchange::Output> Exchange::take_output() {

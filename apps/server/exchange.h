@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <exception>
 #include <functional>
@@ -12,8 +13,10 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "dunnock/error.h"
+#include "dunnock/options.h"
 
 namespace dunnock::server {
 
@@ -29,6 +32,7 @@ struct HttpError : std::runtime_error {
 
 /// An error of the library as an answer. `field` is the one at fault, if that is known.
 HttpError http_error(const Error& error, std::string_view field = {});
+HttpError http_error(const std::exception_ptr& cause);
 
 inline HttpError client_left() { return {499, "the client closed its side of the connection"}; }
 
@@ -37,14 +41,41 @@ using Headers = std::map<std::string, std::string, std::less<>>;
 struct HttpRequest {
   std::string method = {};
   std::string path = {};  ///< Without the query.
-  Headers headers = {};   ///< Names are in lower case. Repeats are joined.
+  std::string query = {};
+  Headers headers = {};  ///< Names are in lower case. Repeats are joined.
   std::string body = {};
-  std::string api_key = {};  ///< Which of the server's keys it carries, if the server has any.
+  std::string api_key = {};                 ///< Which of the server's keys it carries, if the server has any.
+  const DecodeOptions* defaults = nullptr;  ///< The server's, for what the body leaves out.
 
   std::optional<std::string_view> header(std::string_view name) const {
     const auto found = headers.find(name);
     return found == headers.end() ? std::nullopt : std::optional<std::string_view>(found->second);
   }
+};
+
+struct Usage {
+  std::size_t prompt_tokens = 0;
+  std::size_t cached_tokens = 0;
+  std::size_t completion_tokens = 0;
+
+  void add(const Usage& more) {
+    prompt_tokens += more.prompt_tokens;
+    cached_tokens += more.cached_tokens;
+    completion_tokens += more.completion_tokens;
+  }
+};
+
+/// What the log says of a request. None of it may be a user's text.
+struct Record {
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start = Clock::now();
+  std::optional<Clock::time_point> first_piece = {};
+  std::string model = {};
+  Usage usage = {};
+  std::string error_code = {};
+  std::string error_field = {};
+  std::string not_enforced = {};  ///< The parts of tools' schemas that calls may break.
 };
 
 /// One request, and the buffer through which its answer reaches the connection. Every method is safe from any thread,
@@ -85,6 +116,13 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   /// `on_change` is called when there is room again, when the client goes, and when the answer fails.
   void watch(std::function<void()> on_change);
 
+  /// Keeps something alive for as long as the exchange exists.
+  void hold(std::shared_ptr<const void> lease);
+  bool holds(const std::shared_ptr<const void>& lease) const;
+
+  void record(const std::function<void(Record&)>& edit);
+  Record record() const;
+
   // The connection's side.
 
   struct Output {
@@ -104,6 +142,8 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   std::function<void()> on_output_;
   std::function<void()> on_change_;
   Output output_;
+  Record record_;
+  std::vector<std::shared_ptr<const void>> leases_;
   std::atomic<int> status_ = 200;
   std::atomic<bool> ended_ = false;
   std::atomic<bool> client_gone_ = false;

@@ -3,11 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <limits>
 #include <random>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/json_writer.h"
 #include "base/utf8.h"
+#include "style.h"
 
 namespace dunnock::server {
 namespace {
@@ -15,21 +20,66 @@ namespace {
 using base::Json;
 
 constexpr std::size_t most_depth = 64;
+constexpr std::size_t most_unknown_named = 32;
 constexpr std::size_t most_candidates = 128;
 constexpr std::size_t most_stops = 4096;
 constexpr std::size_t most_stop_bytes = 256 << 10;  ///< Of all together.
 constexpr std::string_view format_shape = R"({"type": "json_schema", "json_schema": {"name": NAME, "schema": SCHEMA}})";
 constexpr std::string_view any_object = R"({"type": "object"})";
 
-void read_stops(Fields& fields) {
-  fields.read_option("stop", "stop");
-  fields.read_option("ignore_eos", "ignore_stops");
-  fields.read("stop_token_ids", [&](const Json& list) {
-    base::JsonWriter sequences;
-    sequences.begin_array();
-    for (const Token id : read_ids(list)) sequences.begin_array().value(id).end_array();
-    fields.set_option("stop_token_ids", "stop_tokens", sequences.end_array().text());
-  });
+Json parse_body(const HttpRequest& request) {
+  try {
+    Json body = Json::parse(request.body, {.name = "the request",
+                                           .error = ErrorKind::invalid_argument,
+                                           .max_depth = most_depth,
+                                           .lone_surrogates = true});
+    if (!body.is_object()) body.reject("expected a JSON object");
+    return body;
+  } catch (const Error& error) {
+    throw HttpError(400, error.what(), "invalid_json");
+  }
+}
+
+OptionReader reader_with_defaults(const HttpRequest& request) {
+  DecodeOptions defaults = request.defaults != nullptr ? *request.defaults : DecodeOptions();
+  defaults.logprobs = false;
+  return OptionReader(std::move(defaults));
+}
+
+/// In seconds. Nothing if it is not as Go writes one.
+std::optional<double> parse_duration(std::string_view text) {
+  using Unit = std::pair<std::string_view, double>;
+  constexpr std::array units = {Unit{"ms", 0.001}, Unit{"s", 1}, Unit{"m", 60}, Unit{"h", 3600}, Unit{"", 1}};
+  const double sign = text.starts_with('-') ? -1 : 1;
+  text.remove_prefix(sign < 0 ? 1 : 0);
+  double seconds = 0;
+  do {
+    const std::string digits(text.substr(0, text.find_first_not_of("0123456789.")));
+    text.remove_prefix(digits.size());
+    const std::string_view unit = text.substr(0, text.find_first_of("0123456789."));
+    text.remove_prefix(unit.size());
+    char* end = nullptr;
+    const double number = std::strtod(digits.c_str(), &end);
+    const auto found = std::ranges::find(units, unit, &Unit::first);
+    if (digits.empty() || *end != '\0' || found == units.end()) return std::nullopt;
+    seconds += number * found->second;
+  } while (!text.empty());
+  return sign * seconds;
+}
+
+/// Under the table's names, vLLM's and llama.cpp's.
+void read_constraints(Fields& fields) {
+  for (const char* name : {"json_schema", "regex", "grammar", "choices", "json_language"})
+    fields.read_option(name, name);
+  Fields& structured = fields.nested("structured_outputs");
+  const auto read = [&](std::string_view guided, std::string_view option) {
+    fields.read_option(guided, option);
+    structured.read_option(guided.substr(guided.find('_') + 1), option);
+  };
+  read("guided_json", "json_schema");
+  read("guided_regex", "regex");
+  read("guided_grammar", "grammar");
+  read("guided_choice", "choices");
 }
 
 void check_stops(const DecodeOptions& options) {
@@ -71,14 +121,22 @@ void read_response_format(Fields& fields, const Json& format) {
 }  // namespace
 
 Fields::Fields(const HttpRequest& request)
-    : body_(Json::parse(request.body, {.name = "the request",
-                                       .error = ErrorKind::invalid_argument,
-                                       .max_depth = most_depth,
-                                       .lone_surrogates = true})) {
-  if (!body_.is_object()) body_.reject("expected a JSON object");
-  // There is one model, and many clients can send only a name of their own.
+    : Fields(parse_body(request), "", std::make_shared<Shared>(Shared{reader_with_defaults(request)})) {
   ignore({"model"});
 }
+
+Fields::Fields(Json object, std::string prefix, std::shared_ptr<Shared> shared)
+    : body_(std::move(object)), prefix_(std::move(prefix)), shared_(std::move(shared)) {}
+
+Fields& Fields::nested(std::string_view name) {
+  const std::optional<Json> object = find(name);
+  if (object && !object->is_object()) refuse(label(name), "must be an object");
+  nested_.push_back(
+      std::unique_ptr<Fields>(new Fields(object ? *object : Json::parse("{}"), label(name) + '.', shared_)));
+  return *nested_.back();
+}
+
+std::string Fields::model() { return get<std::string>("model").value_or(""); }
 
 std::optional<Json> Fields::find(std::string_view name) {
   known_.push_back(name);
@@ -87,7 +145,7 @@ std::optional<Json> Fields::find(std::string_view name) {
 
 Json Fields::require(std::string_view name) {
   std::optional<Json> value = find(name);
-  if (!value) refuse(name, "is required");
+  if (!value) refuse(label(name), "is required");
   return std::move(*value);
 }
 
@@ -96,7 +154,7 @@ bool Fields::is_null(std::string_view name) const { return body_.contains(name) 
 std::optional<std::size_t> Fields::count(std::string_view name, std::size_t least, std::size_t most) {
   const std::optional<std::size_t> value = get<std::size_t>(name);
   if (value && (*value < least || *value > most)) {
-    refuse(name, fmt::format("must be from {} to {}, not {}", least, most, *value));
+    refuse(label(name), fmt::format("must be from {} to {}, not {}", least, most, *value));
   }
   return value;
 }
@@ -106,8 +164,8 @@ void Fields::read_option(std::string_view name, std::string_view option) {
 }
 
 void Fields::set_option(std::string_view name, std::string_view option, std::string_view json) {
-  options_.rename(option, std::string(name));
-  options_.set(option, json);
+  shared_->options.rename(option, label(name));
+  shared_->options.set(option, json);
 }
 
 CacheLabels Fields::cache_labels() {
@@ -119,10 +177,12 @@ CacheLabels Fields::cache_labels() {
 }
 
 Request Fields::request() {
-  Request request = {.chat = options_.chat_options(),
-                     .decode = options_.decode_options(),
+  Request request = {.chat = shared_->options.chat_options(),
+                     .decode = shared_->options.decode_options(),
                      .stream = get<bool>("stream").value_or(false),
-                     .cache_labels = cache_labels()};
+                     .cache_labels = cache_labels(),
+                     .use_cache = get<bool>("cache_prompt").value_or(true),
+                     .effort = shared_->effort};
   check_stops(request.decode);
   // An answer reports its seed, and JavaScript could not send all 64 bits back.
   if (!request.decode.seed) request.decode.seed = std::random_device()();
@@ -133,13 +193,27 @@ void Fields::ignore(std::initializer_list<std::string_view> names) { known_.inse
 
 void Fields::allow_only(std::string_view name, std::string_view value) {
   const std::optional<Json> given = find(name);
-  if (given && *given != Json::parse(value)) refuse(name, fmt::format("is supported only as {}", value));
+  if (given && *given != Json::parse(value)) refuse(label(name), fmt::format("is supported only as {}", value));
+}
+
+void Fields::list_unknown(std::vector<std::string>& labels) const {
+  for (const auto& [name, value] : body_.members()) {
+    if (!value.is_null() && std::ranges::find(known_, name) == known_.end()) labels.push_back(label(name));
+  }
+  for (const auto& inner : nested_) inner->list_unknown(labels);
 }
 
 void Fields::finish() const {
-  for (const auto& [name, value] : body_.members()) {
-    if (!value.is_null() && std::ranges::find(known_, name) == known_.end()) refuse(name, "is not supported");
+  std::vector<std::string> unknown;
+  list_unknown(unknown);
+  if (unknown.empty()) return;
+  std::string names;
+  for (std::size_t i = 0; i < std::min(unknown.size(), most_unknown_named); ++i) {
+    names += fmt::format("{}'{}'", i > 0 ? ", " : "", base::printable(unknown[i]));
   }
+  if (unknown.size() > most_unknown_named) names += fmt::format(" and {} more", unknown.size() - most_unknown_named);
+  const std::string subject = unknown.size() == 1 ? "field " + names + " is" : "fields " + names + " are";
+  throw HttpError(400, "the " + subject + " not supported", "unknown_parameter", base::printable(unknown.front()));
 }
 
 void refuse(std::string_view field, const std::string& problem) {
@@ -147,21 +221,87 @@ void refuse(std::string_view field, const std::string& problem) {
   throw HttpError(400, fmt::format("the field '{}' {}", name, problem), {}, name);
 }
 
+void read_sampling(Fields& fields) {
+  fields.read_option("repeat_penalty", "repetition_penalty");
+  for (const OptionInfo& option : option_table()) {
+    if (option.group != OptionGroup::sampling) continue;
+    fields.read(option.name, [&](const Json& value) {
+      const auto is = [&](std::string_view name, double number) {
+        return option.name == name && value.is_number() && value.as_double() == number;
+      };
+      // OpenAI allows a top_p of 0, which leaves only the likeliest token. At vLLM, a top_k of -1 is off.
+      const std::string json = is("top_k", -1) ? "0" : value.dump();
+      fields.set_option(option.name, option.name, is("top_p", 0) ? "1e-300" : json);
+    });
+  }
+}
+
+void read_max_tokens(Fields& fields, std::string_view name) {
+  fields.read(name, [&](const Json& value) {
+    const bool unlimited = value.is_number() && (value.as_double() == -1 || value.as_double() == -2);
+    fields.set_option(name, "max_tokens",
+                      unlimited ? std::to_string(std::numeric_limits<std::size_t>::max()) : value.dump());
+  });
+}
+
+void read_stop_strings(Fields& fields, std::string_view name) {
+  fields.read(name, [&](const Json& value) {
+    base::JsonWriter stops;
+    const auto add = [&](const Json& stop) {
+      if (!stop.is_string() || !stop.as_string().empty()) stops.raw(stop.dump());
+    };
+    stops.begin_array();
+    if (value.is_array()) {
+      for (const Json& stop : value.items()) add(stop);
+    } else {
+      add(value);
+    }
+    fields.set_option(name, "stop", stops.end_array().text());
+  });
+}
+
+void read_stops(Fields& fields) {
+  read_stop_strings(fields, "stop");
+  fields.read_option("ignore_eos", "ignore_stops");
+  fields.read("stop_token_ids", [&](const Json& list) {
+    base::JsonWriter sequences;
+    sequences.begin_array();
+    for (const Token id : read_ids(list)) sequences.begin_array().value(id).end_array();
+    fields.set_option("stop_token_ids", "stop_tokens", sequences.end_array().text());
+  });
+}
+
+void set_effort(Fields& fields, std::string_view name, std::string_view word) {
+  if (word != "none" && !is_effort(word)) {
+    refuse(fields.label(name), "must be none, minimal, low, medium, high, xhigh or max");
+  }
+  fields.set_option(name, "thinking", word == "none" ? "false" : "true");
+  fields.shared_->effort = word == "none" ? "" : word;
+}
+
+void read_think(Fields& fields, std::string_view name) {
+  fields.read(name, [&](const Json& value) {
+    value.is_string() ? set_effort(fields, name, value.as_string()) : fields.set_option(name, "thinking", value.dump());
+  });
+}
+
+KeepAlive read_keep_alive(Fields& fields) {
+  KeepAlive time;
+  fields.read("keep_alive", [&](const Json& value) {
+    const std::optional<double> seconds = value.is_string() ? parse_duration(value.as_string()) : value.as_double();
+    if (!seconds) refuse("keep_alive", R"(must be seconds, or a duration such as "5m")");
+    if (*seconds >= 0) time.emplace(*seconds);
+  });
+  return time;
+}
+
 void read_common_options(Fields& fields) {
   fields.ignore({"metadata", "store", "service_tier", "prediction", "prompt_cache_retention", "prompt_cache_options"});
   fields.count("n", 1, most_candidates);
-  for (const char* name : {"n", "max_tokens", "seed", "regex", "grammar", "choices", "json_language"}) {
-    fields.read_option(name, name);
-  }
-  for (const OptionInfo& option : option_table()) {
-    if (option.group != OptionGroup::sampling) continue;
-    // OpenAI allows a top_p of 0, which leaves only the likeliest token.
-    if (option.name == "top_p" && fields.get<double>("top_p") == 0.0) {
-      fields.set_option("top_p", "top_p", "1e-300");
-    } else {
-      fields.read_option(option.name, option.name);
-    }
-  }
+  for (const char* name : {"n", "seed"}) fields.read_option(name, name);
+  for (const char* name : {"n_predict", "max_tokens"}) read_max_tokens(fields, name);
+  read_constraints(fields);
+  read_sampling(fields);
   read_stops(fields);
   fields.read("response_format", [&](const Json& format) { read_response_format(fields, format); });
 }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -34,6 +35,17 @@ auto reading(std::string_view field, const Read& read) {
 class Fields {
  public:
   explicit Fields(const HttpRequest& request);
+  Fields(const Fields&) = delete;
+  Fields& operator=(const Fields&) = delete;
+
+  /// The members of a field that is an object, or is absent. They set the same options, and `finish` covers them.
+  Fields& nested(std::string_view name);
+
+  /// Empty if the request names none.
+  std::string model();
+
+  /// What errors call a field: "options.top_k" for one that is nested.
+  std::string label(std::string_view name) const { return prefix_ + std::string(name); }
 
   std::optional<base::Json> find(std::string_view name);
   base::Json require(std::string_view name);
@@ -44,7 +56,7 @@ class Fields {
   /// Calls `use` with the field's value, if it has one.
   template <class Use>
   void read(std::string_view name, const Use& use) {
-    if (const std::optional<base::Json> value = find(name)) reading(name, [&] { use(*value); });
+    if (const std::optional<base::Json> value = find(name)) reading(label(name), [&] { use(*value); });
   }
 
   template <class T>
@@ -73,17 +85,52 @@ class Fields {
   /// For a field that is supported only with the value that does nothing, given as JSON.
   void allow_only(std::string_view name, std::string_view value);
 
-  /// Throws if a field was never asked for.
+  /// Throws if fields were never asked for, and names them all.
   void finish() const;
 
  private:
+  friend void set_effort(Fields& fields, std::string_view name, std::string_view word);
+
+  struct Shared {
+    OptionReader options;
+    std::string effort = {};
+  };
+
+  Fields(base::Json object, std::string prefix, std::shared_ptr<Shared> shared);
+
+  void list_unknown(std::vector<std::string>& labels) const;
+
   base::Json body_;
+  std::string prefix_;
+  std::shared_ptr<Shared> shared_;
   std::vector<std::string_view> known_;
-  OptionReader options_ = OptionReader({.logprobs = false});
+  std::vector<std::unique_ptr<Fields>> nested_;
 };
 
 /// Throws a 400 that names the field.
 [[noreturn]] void refuse(std::string_view field, const std::string& problem);
+
+/// The table's sampling options under their own names, and `repeat_penalty`. A `top_p` of 0 and a `top_k` of -1 mean
+/// what they do elsewhere.
+void read_sampling(Fields& fields);
+
+/// A limit on tokens. -1 and -2 are none.
+void read_max_tokens(Fields& fields, std::string_view name);
+
+/// One string or a list. Empty ones are left out.
+void read_stop_strings(Fields& fields, std::string_view name);
+
+/// `stop`, `stop_token_ids` and `ignore_eos`.
+void read_stops(Fields& fields);
+
+/// Takes one of OpenAI's words for how much to think, from "none" to "max". Errors name the field.
+void set_effort(Fields& fields, std::string_view name, std::string_view word);
+
+/// True, false, or such a word.
+void read_think(Fields& fields, std::string_view name);
+
+/// Ollama's `keep_alive`: seconds, or a duration such as "1h30m". One below 0 is no limit.
+KeepAlive read_keep_alive(Fields& fields);
 
 /// The fields that completions and chat have in common.
 void read_common_options(Fields& fields);

@@ -53,9 +53,11 @@ std::string check_key(const Options& options, const HttpRequest& request) {
   constexpr std::string_view scheme = "bearer ";
   const std::string_view given = request.header("authorization").value_or("");
   for (const std::string& key : options.api_keys) {
+    if (same_secret(request.header("x-api-key").value_or(""), key)) return key;
     if (base::lower_case(given).starts_with(scheme) && same_secret(given.substr(scheme.size()), key)) return key;
   }
-  throw HttpError(401, "the API key is missing or wrong: send 'Authorization: Bearer KEY'", "invalid_api_key");
+  throw HttpError(401, "the API key is missing or wrong: send 'Authorization: Bearer KEY' or 'x-api-key: KEY'",
+                  "invalid_api_key");
 }
 
 }  // namespace dunnock::server

@@ -59,6 +59,7 @@ struct Site {
 HttpRequest head_of(const Parser::value_type& message) {
   const std::string_view target = message.target();
   HttpRequest request = {.method = message.method_string(), .path = std::string(target.substr(0, target.find('?')))};
+  if (request.path.size() < target.size()) request.query = target.substr(request.path.size() + 1);
   for (const auto& field : message) {
     const auto [entry, added] = request.headers.try_emplace(base::lower_case(field.name_string()));
     entry->second.append(added ? "" : ", ").append(std::string_view(field.value()));

@@ -2,11 +2,19 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace dunnock::server {
 namespace {
 
 std::string heading(std::string_view name, std::string_view type, std::string_view help) {
   return fmt::format("# HELP dunnock_{0} {2}\n# TYPE dunnock_{0} {1}\n", name, type, help);
+}
+
+/// Rounded up to sixteenths of the budget, since the exact figure moves with each entry of the cache.
+std::size_t coarse_kv_bytes(const ModelTotals& models) {
+  const std::size_t step = models.kv_budget / 16;
+  return step == 0 ? models.kv_bytes : std::min(models.kv_budget, (models.kv_bytes + step - 1) / step * step);
 }
 
 }  // namespace
@@ -43,7 +51,7 @@ void Metrics::count_prompt(const Usage& usage, Clock::time_point start) {
   request_.add(start);
 }
 
-std::string Metrics::report(const SchedulerStats& scheduler, std::size_t kv_bytes, std::size_t kv_budget) const {
+std::string Metrics::report(const ModelTotals& models) const {
   const std::lock_guard lock(mutex_);
   std::string text = heading("requests_total", "counter", "Answers. Status 499 is a client that left.");
   for (const auto& [key, count] : requests_) {
@@ -54,15 +62,14 @@ std::string Metrics::report(const SchedulerStats& scheduler, std::size_t kv_byte
     text += fmt::format("dunnock_{} {}\n", name, value);
   };
   add("prompt_tokens_total", usage_.prompt_tokens, "Prompt tokens of finished requests.");
-  add("cached_tokens_total", usage_.cached_tokens, "Those that came from the prefix cache.");
   add("completion_tokens_total", usage_.completion_tokens, "Generated tokens of finished requests.");
-  add("computed_tokens_total", scheduler.computed_tokens, "Tokens that have been through the model.");
-  add("restarts_total", scheduler.restarts, "Times that a request gave its KV memory to others.");
-  add("requests_running", scheduler.running, "Prompts in the batch.");
-  add("requests_waiting", scheduler.waiting, "Prompts that wait for their turn or for memory.");
-  add("cache_entries", scheduler.cache_entries, "Prefixes in the cache.");
-  add("kv_bytes", kv_bytes, "KV memory of running requests and the cache.");
-  add("kv_budget_bytes", kv_budget, "The limit on that memory.");
+  add("restarts_total", models.restarts, "Times that a request gave its KV memory to others.");
+  add("requests_running", models.running, "Prompts in the batch.");
+  add("requests_waiting", models.waiting, "Prompts that wait for their turn, for memory or for their model.");
+  add("models_loaded", models.loaded, "Models in memory.");
+  add("model_loads_total", models.loads, "Times that a model was loaded.");
+  add("kv_bytes", coarse_kv_bytes(models), "KV memory of running requests and the cache, in sixteenths of its limit.");
+  add("kv_budget_bytes", models.kv_budget, "The limit on that memory.");
   add("body_bytes", body_bytes, "Bodies of the requests that arrive, wait or run.");
   return text + first_piece_.report("first_piece_seconds", "From joining the queue to the first text.") +
          request_.report("request_seconds", "From joining the queue to the end, of finished prompts.");

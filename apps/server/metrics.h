@@ -10,20 +10,19 @@
 #include <string_view>
 #include <utility>
 
-#include "dunnock/scheduler.h"
+#include "exchange.h"
 
 namespace dunnock::server {
 
-struct Usage {
-  std::size_t prompt_tokens = 0;
-  std::size_t cached_tokens = 0;
-  std::size_t completion_tokens = 0;
-
-  void add(const Usage& more) {
-    prompt_tokens += more.prompt_tokens;
-    cached_tokens += more.cached_tokens;
-    completion_tokens += more.completion_tokens;
-  }
+/// Over all models.
+struct ModelTotals {
+  std::size_t loaded = 0;
+  std::size_t loads = 0;
+  std::size_t running = 0;
+  std::size_t waiting = 0;
+  std::size_t restarts = 0;
+  std::size_t kv_bytes = 0;
+  std::size_t kv_budget = 0;
 };
 
 /// Counts what the server does. Safe from any thread.
@@ -36,8 +35,9 @@ class Metrics {
   void time_first_piece(Clock::time_point start);
   void count_prompt(const Usage& usage, Clock::time_point start);
 
-  /// In Prometheus's text format.
-  std::string report(const SchedulerStats& scheduler, std::size_t kv_bytes, std::size_t kv_budget) const;
+  /// In Prometheus's text format. Every client can read it, so it has no count of what the prefix cache saved or holds:
+  /// that would tell one who has planted guesses in the cache which of them another's prompt starts with.
+  std::string report(const ModelTotals& models) const;
 
   std::atomic<std::size_t> body_bytes = 0;
 

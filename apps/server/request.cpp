@@ -15,6 +15,7 @@
 
 #include "dunnock/conversation.h"
 #include "fields.h"
+#include "style.h"
 
 namespace dunnock::server {
 namespace {
@@ -25,15 +26,21 @@ constexpr std::size_t most_listed = std::size_t{1} << 20;
 constexpr std::size_t most_listed_in_a_stream = std::size_t{1} << 26;
 constexpr std::size_t least_default_max_tokens = 16384;
 
-ChatTurn render_chat(const Service& service, const Request& request) {
+ChatTurn render_chat(const ServedModel& served, Request request) {
+  const ChatTemplate chat_template = served.chat_template(!request.chat.tools.empty());
+  apply_style(chat_template, request);
+  return {served.model, chat_template, request.messages, std::move(request.chat)};
+}
+
+ChatTurn render_fitting_chat(const ServedModel& served, const Request& request) {
   // A template may leave out what the assistant has said, such as its thinking.
   std::string said;
   for (const Message& message : request.messages) {
     if (message.role != "assistant") said += message.content;
   }
-  reading("messages", [&] { service.model.refuse_if_far_too_long(said, "the conversation"); });
-  ChatTurn turn(service.model, service.chat_template(!request.chat.tools.empty()), request.messages, request.chat);
-  reading("messages", [&] { service.scheduler.check(turn.tokens()); });
+  reading("messages", [&] { served.model.refuse_if_far_too_long(said, "the conversation"); });
+  ChatTurn turn = render_chat(served, request);
+  reading("messages", [&] { served.scheduler.check(turn.tokens()); });
   return turn;
 }
 
@@ -55,22 +62,28 @@ void limit_logprobs(Request& request, std::size_t context_limit) {
 
 class GenerateTask final : public Task {
  public:
-  GenerateTask(Service& service, Exchange& answer, Request request, std::unique_ptr<Responder> responder)
+  GenerateTask(const ServedModel& served, Exchange& answer, Request request, std::unique_ptr<Responder> responder)
       : Task(answer),
-        service_(service),
+        served_(served),
         request_(std::move(request)),
         responder_(std::move(responder)),
         cache_(cache_scope(answer.request, request_.cache_labels)) {
+    if (!request_.use_cache) cache_.partition += std::to_string(cache_.group);
     DecodeOptions& decode = request_.decode;
     if (request_.prompts.empty()) {
-      const ChatTurn turn = render_chat(service, request_);
+      const ChatTurn turn = render_fitting_chat(served, request_);
+      answer.record([&](Record& record) {
+        for (const std::string& part : turn.unenforced()) {
+          record.not_enforced.append(record.not_enforced.empty() ? "" : "; ").append(part);
+        }
+      });
       request_.prompts.push_back({turn.prompt().text, turn.tokens()});
       for (std::size_t i = 0; i < decode.candidates; ++i) parsers_.push_back(turn.parser(decode, i));
       decode = turn.constrain(decode);
     }
-    limit_logprobs(request_, service.model.context_limit());
+    limit_logprobs(request_, served.model.context_limit());
     // The draft model has to read the whole prompt, which one token cannot repay.
-    if (service.options.draft && decode.max_tokens > 1) decode.draft = &*service.options.draft;
+    if (served.options.draft && decode.max_tokens > 1) decode.draft = &*served.options.draft;
     submit_prompts();
   }
 
@@ -79,7 +92,8 @@ class GenerateTask final : public Task {
       run = pass_on(*run) ? running_.erase(run) : std::next(run);
     }
     const bool submitted = submit_prompts();
-    if (running_.empty()) responder_->on_end(usage_, sampling_);
+    if (running_.empty())
+      responder_->on_end(usage_, resolve_sampling(served_.model.generation_defaults(), request_.decode));
     return submitted;
   }
 
@@ -89,6 +103,7 @@ class GenerateTask final : public Task {
     GenerateStream stream;
     Metrics::Clock::time_point start = Metrics::Clock::now();
     bool has_spoken = false;
+    std::size_t generated = 0;
   };
 
   /// Prompts that generate go side by side, to share steps. Those that are only scored go in order, so that each finds
@@ -103,7 +118,8 @@ class GenerateTask final : public Task {
       one.on_prompt = [this, index = next_prompt_](std::span<const PromptScore> scores) {
         responder_->on_prompt(index, request_.prompts[index], scores);
       };
-      running_.push_back({next_prompt_, service_.scheduler.submit(std::move(one))});
+      exchange->record([&](Record& record) { record.usage.prompt_tokens += one.prompt.size(); });
+      running_.push_back({next_prompt_, served_.scheduler.submit(std::move(one))});
     }
     return next_prompt_ > first;
   }
@@ -117,24 +133,43 @@ class GenerateTask final : public Task {
         finish(run);
         return true;
       }
-      if (!std::exchange(run.has_spoken, true)) service_.metrics.time_first_piece(run.start);
+      note(run, *piece);
       responder_->on_piece(
           run.prompt * request_.decode.candidates + piece->candidate,
           parsers_.empty() ? ReplyPiece{.text = piece->text, .raw = *piece} : parsers_[piece->candidate].push(*piece));
+      if (!piece->finish_reason && responder_->has_enough()) {
+        count(run, {request_.prompts[run.prompt].tokens.size(), 0, run.generated});
+        return true;
+      }
     }
     return false;
   }
 
-  void finish(Running& run) {
-    const Served<Generation> served = run.stream.finish();
-    const Usage usage = {request_.prompts[run.prompt].tokens.size(), served.cached_tokens,
-                         served.result.timing.decode_tokens};
-    service_.metrics.count_prompt(usage, run.start);
-    usage_.add(usage);
-    sampling_ = served.result.sampling;
+  void note(Running& run, const Piece& piece) {
+    if (!std::exchange(run.has_spoken, true)) served_.metrics.time_first_piece(run.start);
+    run.generated += piece.tokens.size();
+    exchange->record([&](Record& record) {
+      record.usage.completion_tokens += piece.tokens.size();
+      if (!record.first_piece) record.first_piece = Record::Clock::now();
+    });
   }
 
-  Service& service_;
+  void finish(Running& run) {
+    const auto [generation, cached_tokens] = run.stream.finish();
+    count(run, {generation.prompt_tokens, cached_tokens, generation.timing.decode_tokens});
+  }
+
+  void count(const Running& run, const Usage& usage) {
+    served_.metrics.count_prompt(usage, run.start);
+    usage_.add(usage);
+    exchange->record([&](Record& record) {
+      record.usage.cached_tokens += usage.cached_tokens;
+      // Healing may have shortened the prompt.
+      record.usage.prompt_tokens -= request_.prompts[run.prompt].tokens.size() - usage.prompt_tokens;
+    });
+  }
+
+  const ServedModel& served_;
   Request request_;
   std::unique_ptr<Responder> responder_;
   CacheScope cache_;
@@ -142,7 +177,6 @@ class GenerateTask final : public Task {
   std::list<Running> running_;
   std::size_t next_prompt_ = 0;
   Usage usage_;
-  SamplingOptions sampling_;  ///< As they were used.
 };
 
 }  // namespace
@@ -159,8 +193,13 @@ CacheScope cache_scope(const HttpRequest& request, const CacheLabels& labels) {
   return {{digest.begin(), digest.end()}, ++groups};
 }
 
-void generate(Service& service, Exchange& exchange, Request request, std::unique_ptr<Responder> responder) {
-  service.engine.add(std::make_unique<GenerateTask>(service, exchange, std::move(request), std::move(responder)));
+void generate(const ServedModel& served, Exchange& exchange, Request request, std::unique_ptr<Responder> responder) {
+  served.require_generation();
+  served.engine.add(std::make_unique<GenerateTask>(served, exchange, std::move(request), std::move(responder)));
+}
+
+std::size_t count_prompt_tokens(const ServedModel& served, const Request& request) {
+  return render_chat(served, request).tokens().size();
 }
 
 }  // namespace dunnock::server

@@ -33,6 +33,9 @@ struct Request {
   bool score_prompts = false;  ///< With `decode.top_logprobs` alternatives.
   bool stream = false;         ///< Whether the answer goes out as it is made, and so need not be held.
   CacheLabels cache_labels = {};
+  bool use_cache = true;
+  std::string effort = {};     ///< How much to think: see `set_effort`.
+  std::string verbosity = {};  ///< "low", "medium" or "high".
 };
 
 /// Takes the events of one request, on the engine's thread. Choices are numbered by prompt, and then by candidate.
@@ -46,6 +49,10 @@ class Responder {
   /// The last piece of a choice has a finish reason. The reply to a raw prompt is all text.
   virtual void on_piece(std::size_t choice, const ReplyPiece& piece) = 0;
 
+  /// Asked after each piece, for a protocol with limits of its own. True ends the generation, with no last piece and
+  /// with no count of cached tokens.
+  virtual bool has_enough() const { return false; }
+
   /// It must end the exchange. After an error it is not called, and the route's error format ends the answer.
   virtual void on_end(const Usage& usage, const SamplingOptions& sampling) = 0;
 };
@@ -54,6 +61,9 @@ class Responder {
 CacheScope cache_scope(const HttpRequest& request, const CacheLabels& labels);
 
 /// Does the slow work before the model, throws if the request is bad, and leaves the rest to the engine.
-void generate(Service& service, Exchange& exchange, Request request, std::unique_ptr<Responder> responder);
+void generate(const ServedModel& served, Exchange& exchange, Request request, std::unique_ptr<Responder> responder);
+
+/// The length of a chat's prompt. It may pass the context.
+std::size_t count_prompt_tokens(const ServedModel& served, const Request& request);
 
 }  // namespace dunnock::server

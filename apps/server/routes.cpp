@@ -33,28 +33,31 @@ void answer_page(Service& /*service*/, Exchange& exchange) {
 void answer_health(Service& /*service*/, Exchange& exchange) { exchange.send_json(R"({"status":"ok"})"); }
 
 void answer_metrics(Service& service, Exchange& exchange) {
-  exchange.send("text/plain; version=0.0.4; charset=utf-8",
-                service.metrics.report(service.scheduler.stats(), service.model.kv_bytes(), service.options.kv_budget));
+  exchange.send("text/plain; version=0.0.4; charset=utf-8", service.metrics.report(service.models.totals()));
 }
 
-std::string model_json(const Service& service) {
+std::string model_json(const Service& service, const ModelStatus& model) {
   base::JsonWriter out;
-  out.begin_object().field("id", service.name).field("object", "model").field("created", service.started);
-  out.field("owned_by", "dunnock").field("max_model_len", service.model.context_limit());
-  return out.field("chat", service.can_chat()).end_object().text();
+  out.begin_object().field("id", model.name).field("object", "model").field("created", service.started);
+  out.field("owned_by", "dunnock").field("max_model_len", model.facts.context_limit);
+  return out.field("chat", model.facts.can_chat).field("loaded", model.loaded).end_object().text();
 }
 
 void answer_models(Service& service, Exchange& exchange) {
-  exchange.send_json(R"({"object":"list","data":[)" + model_json(service) + "]}");
+  base::JsonWriter out;
+  out.begin_object().field("object", "list").key("data").begin_array();
+  for (const ModelStatus& model : service.models.list()) out.raw(model_json(service, model));
+  exchange.send_json(out.end_array().end_object().text());
 }
 
 void answer_model(Service& service, Exchange& exchange) {
   const std::string name = base::percent_decoded(std::string_view(exchange.request.path).substr(model_prefix.size()));
-  if (name != service.name) {
-    throw HttpError(404, fmt::format("the model here is '{}', not '{}'", service.name, base::printable(name)),
+  const ModelStatus model = service.models.find(name);
+  if (name != model.name && service.models.list().size() == 1) {
+    throw HttpError(404, fmt::format("the model here is '{}', not '{}'", model.name, base::printable(name)),
                     "model_not_found", "model");
   }
-  exchange.send_json(model_json(service));
+  exchange.send_json(model_json(service, model));
 }
 
 constexpr std::array routes = {
@@ -75,9 +78,43 @@ constexpr std::array routes = {
 
 }  // namespace
 
-const Route* find_route(std::string_view path) {
-  const auto found = std::ranges::find(routes, path.starts_with(model_prefix) ? model_prefix : path, &Route::path);
-  return found == routes.end() ? nullptr : &*found;
+std::span<const Route> all_routes() { return routes; }
+
+const Route* find_route(const HttpRequest& request) {
+  const std::string_view method = request.method == "HEAD" ? std::string_view("GET") : request.method;
+  const bool is_exact = std::ranges::count(routes, request.path, &Route::path) > 0;
+  const Route* first = nullptr;
+  for (const Route& route : routes) {
+    const bool is_prefix = route.path.size() > 1 && route.path.ends_with('/');
+    if (is_exact ? request.path != route.path : !is_prefix || !request.path.starts_with(route.path)) continue;
+    if (route.method == method) return &route;
+    if (first == nullptr) first = &route;
+  }
+  return first;
+}
+
+std::string methods_of(std::string_view route_path) {
+  std::string methods;
+  for (const Route& route : routes) {
+    if (route.path != route_path) continue;
+    methods.append(methods.empty() ? "" : ", ").append(route.method == "GET" ? "GET, HEAD" : route.method);
+  }
+  return methods;
+}
+
+Exchange::ErrorFormat error_format_near(std::string_view path) {
+  const Route* nearest = &routes.front();
+  std::size_t most_shared = 0;
+  const std::string asked = std::string(path) + '/';
+  for (const Route& route : routes) {
+    const std::string known = std::string(route.path) + '/';
+    const auto shared =
+        static_cast<std::size_t>(std::count(known.begin(), std::ranges::mismatch(known, asked).in1, '/'));
+    if (shared <= most_shared) continue;
+    nearest = &route;
+    most_shared = shared;
+  }
+  return nearest->error_format;
 }
 
 }  // namespace dunnock::server

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -19,14 +20,23 @@ std::string openai_error(const HttpError& error, bool in_stream);
 
 struct Route {
   std::string_view method;
-  std::string_view path;
+  std::string_view
+      path;  ///< One that ends in a slash, other than the root, also takes what lies under it and has no row.
   Access access;
   void (*answer)(Service&, Exchange&);  ///< Answers, throws, or leaves the answer to the engine.
   Exchange::ErrorFormat error_format = openai_error;
 };
 
-/// Null if there is none.
-const Route* find_route(std::string_view path);
+std::span<const Route> all_routes();
+
+/// The row of the request's path and method, or else the first of its path. Null if there is none.
+const Route* find_route(const HttpRequest& request);
+
+/// As the Allow header lists them.
+std::string methods_of(std::string_view route_path);
+
+/// That of the protocol to which an unknown path seems to belong.
+Exchange::ErrorFormat error_format_near(std::string_view path);
 
 void answer_completion(Service& service, Exchange& exchange);
 void answer_chat(Service& service, Exchange& exchange);

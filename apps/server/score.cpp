@@ -12,18 +12,19 @@ constexpr std::size_t most_targets = 16384;
 
 class ScoreTask final : public Task {
  public:
-  ScoreTask(Service& service, Exchange& answer, ScoreRequest request, std::vector<std::string> texts)
+  ScoreTask(const ServedModel& served, Exchange& answer, ScoreRequest request, std::vector<std::string> texts)
       : Task(answer),
-        metrics_(service.metrics),
+        metrics_(served.metrics),
         prompt_tokens_(request.prompt.size()),
         texts_(std::move(texts)),
-        stream_(service.scheduler.submit_score(std::move(request))) {}
+        stream_(served.scheduler.submit_score(std::move(request))) {}
 
   bool poll() override {
     stream_.poll();
     if (!stream_.done()) return false;
     const auto [scores, cached_tokens] = stream_.finish();
     metrics_.count_prompt({prompt_tokens_, cached_tokens}, start_);
+    exchange->record([&, cached = cached_tokens](Record& record) { record.usage = {prompt_tokens_, cached}; });
     base::JsonWriter out;
     out.begin_object().key("targets").begin_array();
     for (std::size_t i = 0; i < scores.size(); ++i) {
@@ -55,18 +56,20 @@ void answer_score(Service& service, Exchange& exchange) {
   if (!listed.is_array() || listed.size() > most_targets) {
     refuse("targets", "must be a list of at most " + std::to_string(most_targets));
   }
+  const ServedModel& served = service.models.use(exchange, fields.model());
+  served.require_generation();
   std::vector<std::string> texts;
   reading("targets", [&] {
     std::size_t spelled = 0;
     for (const base::Json& target : listed.items()) {
       const std::string name = "target " + std::to_string(texts.size());
-      if (target.is_string()) service.model.refuse_if_far_too_long(target.as_string(), name);
-      texts.push_back(text_of(service.model, request.targets.emplace_back(read_input(target)), spelled));
+      if (target.is_string()) served.model.refuse_if_far_too_long(target.as_string(), name);
+      texts.push_back(text_of(served.model, request.targets.emplace_back(read_input(target)), spelled));
     }
   });
   request.prompt =
-      reading("prompt", [&] { return prompt_tokens(service.model, prompt ? read_input(*prompt) : Input()); });
-  service.engine.add(std::make_unique<ScoreTask>(service, exchange, std::move(request), std::move(texts)));
+      reading("prompt", [&] { return prompt_tokens(served.model, prompt ? read_input(*prompt) : Input()); });
+  served.engine.add(std::make_unique<ScoreTask>(served, exchange, std::move(request), std::move(texts)));
 }
 
 }  // namespace dunnock::server

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/utf8.h"
 #include "guard.h"
@@ -20,6 +21,19 @@ void check_queue(std::size_t wanted, std::size_t most, std::string_view unit) {
   throw HttpError(429, fmt::format("the queue is full: it holds at most {} {}", most, unit), "queue_full");
 }
 
+void answer_in_pool(HttpServer& http, Service& service, Exchange& exchange) {
+  // The work holds the exchange only while it runs, since the pool may outlast the service.
+  http.run_in_pool([&service, weak = exchange.weak_from_this()] {
+    const std::shared_ptr<Exchange> held = weak.lock();
+    try {
+      if (held && !held->ended()) find_route(held->request)->answer(service, *held);
+    } catch (const Models::Waiting&) {  // NOLINT(bugprone-empty-catch): it comes back here once its model is loaded.
+    } catch (...) {
+      held->fail(std::current_exception());
+    }
+  });
+}
+
 /// Takes each request past the guard and the queue's limits to its route.
 class Router final : public HttpHandler {
  public:
@@ -27,13 +41,16 @@ class Router final : public HttpHandler {
 
   void on_head(Exchange& exchange) override {
     HttpRequest& request = exchange.request;
-    const Route* route = find_route(request.path);
-    if (route != nullptr) exchange.error_format = route->error_format;
+    const Route* route = find_route(request);
+    exchange.error_format = route != nullptr ? route->error_format : error_format_near(request.path);
+    request.defaults = &options_.defaults;
     check_site(options_, http_.on_loopback(), exchange);
     if (route == nullptr) throw HttpError(404, "there is no route " + base::printable(request.path));
     if (request.method != route->method && (request.method != "HEAD" || route->method != "GET")) {
-      exchange.add_header("Allow", route->method == "GET" ? "GET, HEAD" : route->method);
-      if (request.method != "OPTIONS") throw HttpError(405, fmt::format("{} takes {}", route->path, route->method));
+      const std::string methods = methods_of(route->path);
+      exchange.add_header("Allow", methods);
+      if (request.method != "OPTIONS") throw HttpError(405, fmt::format("{} takes {}", route->path, methods));
+      exchange.add_header("Access-Control-Allow-Methods", methods);
       exchange.send("text/plain", "");
     } else if (route->access != Access::open) {
       request.api_key = check_key(options_, request);
@@ -48,7 +65,7 @@ class Router final : public HttpHandler {
   }
 
   void on_request(Exchange& exchange) override {
-    const Route& route = *find_route(exchange.request.path);
+    const Route& route = *find_route(exchange.request);
     if (route.access == Access::open) {
       route.answer(service_, exchange);
       return;
@@ -57,21 +74,17 @@ class Router final : public HttpHandler {
       check_queue(queued_.size() + 1, options_.scheduler.parallel + options_.queue, "requests");
       queued_.insert(&exchange);
     }
-    http_.run_in_pool([this, &route, held = exchange.shared_from_this()] {
-      try {
-        if (!held->ended()) route.answer(service_, *held);
-      } catch (...) {
-        held->fail(std::current_exception());
-      }
-    });
+    answer_in_pool(http_, service_, exchange);
   }
 
   void on_end(const Exchange& exchange) override {
     queued_.erase(&exchange);
     if (const auto body = body_bytes_.extract(&exchange)) service_.metrics.body_bytes -= body.mapped();
-    // The metrics must not grow with the paths that clients send.
-    const Route* route = find_route(exchange.request.path);
-    service_.metrics.count_request(route != nullptr ? route->path : "other", exchange.status());
+    // A path is the client's own text, and the metrics must not grow with it.
+    const Route* route = find_route(exchange.request);
+    const std::string_view name = route != nullptr ? route->path : "other";
+    service_.metrics.count_request(name, exchange.status());
+    service_.log.write_request(name, exchange);
   }
 
  private:
@@ -84,9 +97,9 @@ class Router final : public HttpHandler {
 
 }  // namespace
 
-void serve(HttpServer& http, const Model& model, const Options& options, CancelFlag stop,
+void serve(HttpServer& http, std::vector<ModelOffer> models, const Options& options, CancelFlag stop,
            const std::function<void()>& ready) {
-  Service service(model, options);
+  Service service(std::move(models), options, [&](Exchange& exchange) { answer_in_pool(http, service, exchange); });
   Router router(http, service);
   ready();
   http.run(router, openai_error, options.http, stop);

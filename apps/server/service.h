@@ -1,39 +1,28 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <optional>
-#include <string>
+#include <ctime>
+#include <utility>
+#include <vector>
 
-#include "dunnock/chat.h"
-#include "dunnock/model.h"
-#include "dunnock/scheduler.h"
-#include "engine.h"
 #include "metrics.h"
+#include "models.h"
+#include "request_log.h"
 #include "server.h"
 
 namespace dunnock::server {
 
-/// What all routes share.
+/// What all routes and all models share.
 class Service {
  public:
-  Service(Model served, const Options& settings);
+  Service(std::vector<ModelOffer> offers, const Options& settings, Models::Resume resume)
+      : options(settings), log(options), models(std::move(offers), options, metrics, log, std::move(resume)) {}
 
-  bool can_chat() const { return templates_[0].has_value(); }
-
-  /// Throws if the model has none that works.
-  ChatTemplate chat_template(bool with_tools) const;
-
-  const Model model;
   const Options& options;
-  const std::string name;
-  const std::int64_t started;
-  Scheduler scheduler;
+  const std::int64_t started = std::time(nullptr);
   Metrics metrics;
-  Engine engine;
-
- private:
-  std::array<std::optional<ChatTemplate>, 2> templates_;  ///< Without tools, and with them.
+  RequestLog log;
+  Models models;  ///< Last, since its threads use the rest.
 };
 
 }  // namespace dunnock::server

@@ -2,11 +2,27 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "base/ascii.h"
 #include "base/json_writer.h"
 #include "fields.h"
 #include "routes.h"
 
 namespace dunnock::server {
+namespace {
+
+std::string model_in_query(const HttpRequest& request) {
+  constexpr std::string_view key = "&model=";
+  std::string query = '&' + request.query;
+  const std::size_t place = query.find(key);
+  if (place == std::string::npos) return {};
+  std::ranges::replace(query, '+', ' ');
+  const std::string_view rest = std::string_view(query).substr(place + key.size());
+  return base::percent_decoded(rest.substr(0, rest.find('&')));
+}
+
+}  // namespace
 
 void answer_tokenize(Service& service, Exchange& exchange) {
   Fields fields(exchange.request);
@@ -16,7 +32,7 @@ void answer_tokenize(Service& service, Exchange& exchange) {
   const bool as_prompt = fields.get<bool>("add_special_tokens").value_or(false);
   fields.finish();
 
-  const Model& model = service.model;
+  const Model& model = service.models.use(exchange, fields.model()).model;
   const std::vector<Token> tokens =
       as_prompt ? model.tokenize_prompt(text.as_string()) : model.tokenize(text.as_string());
   base::JsonWriter out;
@@ -29,20 +45,22 @@ void answer_detokenize(Service& service, Exchange& exchange) {
   Fields fields(exchange.request);
   const std::vector<Token> tokens = reading("tokens", [&] { return read_ids(fields.require("tokens")); });
   fields.finish();
-  const std::size_t vocabulary = service.model.info().vocabulary_size;
+  const Model& model = service.models.use(exchange, fields.model()).model;
+  const std::size_t vocabulary = model.info().vocabulary_size;
   for (const Token token : tokens) {
     if (token < 0 || static_cast<std::size_t>(token) >= vocabulary) {
       refuse("tokens", fmt::format("holds {}, but the model's ids run from 0 to {}", token, vocabulary - 1));
     }
   }
   std::size_t spelled = 0;
-  const std::string text = text_of(service.model, tokens, spelled);
+  const std::string text = text_of(model, tokens, spelled);
   exchange.send_json(
       base::JsonWriter().begin_object().field("prompt", text).field("content", text).end_object().text());
 }
 
 void answer_tokenizer_info(Service& service, Exchange& exchange) {
-  const Model& model = service.model;
+  const ServedModel& served = service.models.use(exchange, model_in_query(exchange.request));
+  const Model& model = served.model;
   const Tokenizer& tokenizer = *model.tokenizer();
   base::JsonWriter out;
   const auto add_token = [&](const std::string& name, std::optional<Token> token) {
@@ -54,7 +72,7 @@ void answer_tokenizer_info(Service& service, Exchange& exchange) {
   add_token("eos_token", model.end_tokens().empty() ? std::nullopt : std::optional(model.end_tokens().front()));
   out.field("add_bos_token", tokenizer.special().add_begin).field("vocab_size", tokenizer.size());
   out.field("model_max_length", model.context_limit());
-  out.key("chat_template").raw(service.can_chat() ? base::json_quote(service.chat_template(false).source()) : "null");
+  out.key("chat_template").raw(served.can_chat() ? base::json_quote(served.chat_template(false).source()) : "null");
   exchange.send_json(out.end_object().text());
 }
 

@@ -3,13 +3,14 @@
 import contextlib
 import http.client
 import json
+import os
 import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 600
@@ -19,6 +20,7 @@ PATIENCE_SECONDS = 600
 class Server:
     process: subprocess.Popen[bytes]
     port: int
+    output: IO[bytes]
 
     @property
     def url(self) -> str:
@@ -55,6 +57,11 @@ class Server:
         lines = self.request("/metrics")[1].decode().splitlines()
         return next((float(line.split()[-1]) for line in lines if line.startswith(f"dunnock_{name} ")), 0)
 
+    def log(self) -> str:
+        """All that it has printed. The file's position is the server's own, so reading must not move it."""
+        file = self.output.fileno()
+        return os.pread(file, os.fstat(file).st_size, 0).decode(errors="replace")
+
     def healthy(self) -> bool:
         try:
             return self.request("/health")[0] == 200
@@ -73,7 +80,7 @@ def launch(command: Sequence[object]) -> Iterator[Server]:
         subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process,
     ):
         try:
-            server = Server(process, port)
+            server = Server(process, port, log)
             deadline = time.monotonic() + PATIENCE_SECONDS
             while not server.healthy():
                 if process.poll() is not None or time.monotonic() > deadline:

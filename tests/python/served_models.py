@@ -1,8 +1,11 @@
 """Tiny models for the server's tests, and the server on them."""
 
+import contextlib
 import http.client
+import re
 import time
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import openai
@@ -63,8 +66,26 @@ def write_reciter(folder, scripts):
     return folder
 
 
-def serve(dunnock, model, *flags):
-    return launch([dunnock.path, "serve", model, "--port", "{port}", "--threads", 1, *flags])
+def serve(dunnock, *arguments):
+    return launch([dunnock.path, "serve", *arguments, "--port", "{port}", "--threads", 1])
+
+
+@contextlib.contextmanager
+def logged(server, route):
+    """Gives the log's line for the request that is made inside, as `text` and with each count by its name."""
+
+    def lines(path):
+        return [line for line in server.log().splitlines() if f"Z {path} " in line]
+
+    # A line comes after its answer, so those of earlier requests may be on their way.
+    marks = len(lines("/page.css"))
+    server.request("/page.css")
+    wait_until(lambda: len(lines("/page.css")) > marks)
+    before, line = len(lines(route)), SimpleNamespace()
+    yield line
+    wait_until(lambda: len(lines(route)) > before)
+    line.text = lines(route)[before]
+    vars(line).update({name: int(count) for name, count in re.findall(r" (\w+)=(\d+)", line.text)})
 
 
 def client_of(server, key="none"):

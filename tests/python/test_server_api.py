@@ -9,7 +9,7 @@ import openai
 import pydantic
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from served_models import CONTEXT, ENDLESS, client_of, serve, wait_until, write_babbler, write_reciter
+from served_models import CONTEXT, ENDLESS, client_of, logged, serve, wait_until, write_babbler, write_reciter
 from tiny_models import END, END_ID, write_llama
 from tokenizers import Tokenizer
 
@@ -353,9 +353,9 @@ def test_score_equals_the_command_and_uses_the_cache(dunnock, model, server):
     body = {"prompt": "Scored twice", "targets": [" a", "", " é語"], "temperature": 0.5}
     expected = dunnock.json("score", model, "--prompt", body["prompt"], "--temperature", 0.5, *body["targets"])
     assert server.json("/v1/score", body) == expected
-    before = server.metric("cached_tokens_total")
-    assert server.json("/v1/score", body) == expected
-    assert server.metric("cached_tokens_total") - before == 11
+    with logged(server, "/v1/score") as line:
+        assert server.json("/v1/score", body) == expected
+    assert line.cached_tokens == 11
     assert server.json("/v1/score", {"targets": ["a"]}) == dunnock.json("score", model, "a")
 
 
@@ -390,14 +390,20 @@ def schema_format(schema):
         ("/v1/completions", {"n": 0}, "'n' must be from 1"),
         ("/v1/completions", {"n": 129}, "'n' must be from 1 to 128"),
         ("/v1/completions", {"logprobs": 21}, "'logprobs'"),
-        ("/v1/completions", {"max_tokens": -1}, "max_tokens must be a whole number"),
+        ("/v1/completions", {"max_tokens": -3}, "max_tokens must be a whole number"),
         ("/v1/completions", {"temperature": "hot"}, "temperature must be a number"),
         ("/v1/completions", {"temperature": 1e300}, "temperature"),
-        ("/v1/completions", {"top_k": -1, "stream": True}, "top_k"),
+        ("/v1/completions", {"top_k": -2, "stream": True}, "top_k"),
         ("/v1/completions", {"top_p": 1.5}, "top_p must be .* up to 1, not 1.5"),
         ("/v1/completions", {"frequency_penalty": -3e38}, "frequency_penalty must be"),
         ("/v1/completions", {"repetition_penalty": 1e-40}, "repetition_penalty must be"),
-        ("/v1/completions", {"stop": [""]}, "stop must be .* not empty"),
+        ("/v1/completions", {"stop": [7]}, "stop must be .* strings"),
+        ("/v1/completions", {"keep_alive": "5 days"}, "'keep_alive' must be"),
+        (
+            "/v1/completions",
+            {"x": 1, "structured_outputs": {"y": 1}, "z": 1},
+            "'x', 'z', 'structured_outputs.y' are not",
+        ),
         ("/v1/completions", {"stop": ["a"] * 4097}, "at most 4096"),
         ("/v1/completions", {"stop": ["a" * 140_000] * 2}, "262144 bytes"),
         ("/v1/completions", {"logit_bias": {"the": 1}}, "logit_bias must be token ids.*the"),
@@ -410,7 +416,8 @@ def schema_format(schema):
         ("/v1/chat/completions", {"top_logprobs": 1}, "needs logprobs"),
         ("/v1/chat/completions", {"tool_choice": "required"}, "no tool is declared"),
         ("/v1/chat/completions", {"tools": TOOLS[:1], "tool_choice": allowing("auto", "clock")}, "'clock'.* not decl"),
-        ("/v1/chat/completions", {"verbosity": "low"}, "'verbosity'"),
+        ("/v1/chat/completions", {"verbosity": "loud"}, "'verbosity'"),
+        ("/v1/chat/completions", {"reasoning_effort": "hard"}, "'reasoning_effort' must be none, minimal"),
         ("/v1/chat/completions", {"tool_choice": "any"}, "tool_choice names 'any'"),
         ("/v1/chat/completions", {"tools": [{"function": {"name": "f", "strict": True}}]}, "strict"),
         ("/v1/chat/completions", {"tools": [{"function": {"name": "f"}, "strict": True}]}, "strict"),

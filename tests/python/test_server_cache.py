@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from served_models import serve, write_babbler
+from served_models import logged, serve, write_babbler
 
 COMPLETIONS = "/v1/completions"
 CHAT = "/v1/chat/completions"
@@ -16,6 +16,7 @@ def server(dunnock, tmp_path_factory):
     """One character is one token, and the cache has room for every request of these tests."""
     model = write_babbler(tmp_path_factory.mktemp("served") / "tiny")
     with serve(dunnock, model, "--api-key", "a", "--api-key", "ab", "--cache-entries", 4096) as running:
+        post(running, COMPLETIONS, {"prompt": "KV memory is in use from here on"})
         yield running
 
 
@@ -33,16 +34,17 @@ def counts(server):
 
 
 def observe(server, path, text, key="a", **labels):
-    """All that a client can learn from one request: its own usage, and how the metrics grew."""
+    """All that a client can learn from one request: its own usage, and how the metrics grew. The log tells the rest."""
     body = {
         COMPLETIONS: {"prompt": text, "max_tokens": 0},
         CHAT: {"messages": [{"role": "user", "content": text}], "max_tokens": 0},
         "/v1/score": {"prompt": text, "targets": ["!"]},
     }[path]
     before = counts(server)
-    usage = post(server, path, body | labels, key).get("usage", {})
-    grown = {name: value - before[name] for name, value in counts(server).items()}
-    return grown | {"cached_tokens": usage.get("prompt_tokens_details", {}).get("cached_tokens")}
+    with logged(server, path) as line:
+        usage = post(server, path, body | labels, key).get("usage")
+    assert not usage or usage["prompt_tokens_details"]["cached_tokens"] == line.cached_tokens
+    return {name: value - before[name] for name, value in counts(server).items()} | {"cached": line.cached_tokens}
 
 
 @pytest.mark.parametrize("path", [COMPLETIONS, CHAT, "/v1/score"])
@@ -60,8 +62,21 @@ def test_a_prompt_cannot_be_read_back_token_by_token(server, path, padding):
     # Right and wrong guesses look alike, until one holds the whole prompt.
     (*right, whole), (*wrong, other) = seen_by_a_guesser("482"), seen_by_a_guesser("907")
     assert right == wrong
-    assert right[0]["cached_tokens_total"] == padding // BLOCK * BLOCK
-    assert other["cached_tokens_total"] < whole["cached_tokens_total"] == whole["prompt_tokens_total"] - 1
+    assert right[0]["cached"] == padding // BLOCK * BLOCK
+    assert other["cached"] < whole["cached"] == whole["prompt_tokens_total"] - 1
+
+
+def test_the_metrics_do_not_show_which_planted_guess_a_victim_reused(server):
+    def seen_by_a_planter(secret):
+        shared = {"user": f"everyone beside {secret}"}
+        for digit in range(1, 5):
+            post(server, COMPLETIONS, {"prompt": f"The PIN is {digit}", "max_tokens": 0} | shared)
+        grown = observe(server, COMPLETIONS, f"The PIN is {secret}. Keep it safe.", **shared)
+        return grown.pop("cached"), grown
+
+    (reused, right), (missed, wrong) = seen_by_a_planter("482"), seen_by_a_planter("907")
+    assert reused > missed
+    assert right == wrong
 
 
 @pytest.mark.parametrize("path", [COMPLETIONS, CHAT, "/v1/score"])
@@ -73,8 +88,8 @@ def test_nothing_is_learnt_across_partitions(server, path):
         unsent = observe(server, path, f"{number}{secret[1:]}", **partition)
         # All the partitions before this one have sent the secret.
         assert observe(server, path, secret, **partition) == unsent
-        assert unsent["cached_tokens_total"] == 0
-        assert observe(server, path, secret, **partition)["cached_tokens_total"] >= len(secret) - 1
+        assert unsent["cached"] == 0
+        assert observe(server, path, secret, **partition)["cached"] >= len(secret) - 1
 
 
 @pytest.mark.parametrize("fields", [{"max_tokens": 1, "echo": True, "logprobs": 1}, {"max_tokens": 0}])
@@ -94,8 +109,7 @@ def test_the_tenth_turn_of_a_chat_prefills_only_what_is_new(server):
         answer = post(server, CHAT, body)
         messages.append({"role": "assistant", "content": answer["choices"][0]["message"]["content"].strip()})
         messages.append({"role": "user", "content": f"And bird {turn + 2}?"})
-    earlier, before = answer["usage"]["total_tokens"], counts(server)["computed_tokens_total"]
+    earlier = answer["usage"]["total_tokens"]
     tenth = post(server, CHAT, body | {"max_tokens": 0})["usage"]
     # The end token of the last reply had not been through the model.
     assert tenth["prompt_tokens_details"]["cached_tokens"] >= earlier - 1
-    assert counts(server)["computed_tokens_total"] - before <= tenth["prompt_tokens"] - earlier + 1

@@ -18,6 +18,7 @@ from served_models import (
     CONTEXT,
     ENDLESS,
     client_of,
+    logged,
     response_on,
     serve,
     wait_until,
@@ -138,23 +139,22 @@ def test_the_ways_that_clients_send_a_request(server):
 
 
 @pytest.mark.parametrize(
-    ("path", "body", "step"),
+    ("path", "body"),
     [
-        (COMPLETIONS, ENDLESS, 32),
-        (COMPLETIONS, ENDLESS | {"stream": True}, 32),
-        (COMPLETIONS, {"prompt": "b" * (CONTEXT - 1)}, 512),
-        (COMPLETIONS, {"prompt": "c" * (CONTEXT - 1), "echo": True, "logprobs": 1}, 512),
-        ("/v1/score", {"targets": ["d" * (CONTEXT - 1)]}, 512),
+        (COMPLETIONS, ENDLESS),
+        (COMPLETIONS, ENDLESS | {"stream": True}),
+        (COMPLETIONS, {"prompt": "b" * (CONTEXT - 1)}),
+        (COMPLETIONS, {"prompt": "c" * (CONTEXT - 1), "echo": True, "logprobs": 1}),
+        ("/v1/score", {"targets": ["d" * (CONTEXT - 1)]}),
     ],
     ids=["decode", "stream", "prefill", "echo", "score"],
 )
-def test_work_stops_within_a_step_when_its_client_leaves(server, path, body, step):
-    at_start = server.metric("computed_tokens_total")
-    with server.begin(path, body):
-        wait_until(lambda: server.metric("computed_tokens_total") > at_start)
-    at_leaving = server.metric("computed_tokens_total")
+def test_work_stops_when_its_client_leaves(server, path, body):
+    """The tests in C++ count the steps."""
+    with logged(server, path) as line, server.begin(path, body):
+        wait_until(lambda: server.metric("requests_running") == 1)
+    assert " 499 cause=client_left " in line.text
     wait_until(lambda: server.metric("requests_running") == 0)
-    assert server.metric("computed_tokens_total") - at_leaving <= step
 
 
 def test_slow_clients_are_dropped(dunnock, model):
@@ -243,7 +243,7 @@ def test_long_tokens_fit_the_context_but_ids_cannot_spell_without_end(dunnock, t
 
 def test_alternatives_are_refused_before_any_work_if_they_would_not_fit(server):
     chat = {"messages": [{"role": "user", "content": "Hi"}], "logprobs": True, "top_logprobs": 20}
-    before = server.metric("computed_tokens_total")
+    before = server.metric("first_piece_seconds_count")
     for path, body, allowed in [
         ("/v1/chat/completions", chat | {"n": 128, "max_tokens": 1000}, 390),
         ("/v1/chat/completions", chat | {"n": 128}, 390),
@@ -254,7 +254,7 @@ def test_alternatives_are_refused_before_any_work_if_they_would_not_fit(server):
         error = json.loads(answer)["error"]
         assert (status, error["param"]) == (400, "max_tokens")
         assert f"at most {allowed} " in error["message"]
-    assert server.metric("computed_tokens_total") == before
+    assert server.metric("first_piece_seconds_count") == before
     assert server.json("/v1/chat/completions", chat | {"regex": "ok"})["choices"][0]["message"]["content"] == "ok"
 
 

@@ -15,6 +15,7 @@
 #include <string_view>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "server.h"
 
@@ -23,10 +24,14 @@ namespace dunnock::test {
 /// The real server, on a free port of loopback and a thread of its own.
 class LoopbackServer {
  public:
-  LoopbackServer(Model model, server::Options options)
-      : model_(std::move(model)),
-        options_(std::move(options)),
-        thread_([this] { server::serve(http_, model_, options_, &stop_, [] {}); }) {}
+  LoopbackServer(std::vector<server::ModelOffer> models, server::Options options)
+      : options_(std::move(options)),
+        thread_([this, offers = std::move(models)] { server::serve(http_, offers, options_, &stop_, [] {}); }) {}
+
+  LoopbackServer(const Model& model, server::Options options)
+      : LoopbackServer(
+            std::vector<server::ModelOffer>{{.name = "scripted", .load = [model](std::size_t) { return model; }}},
+            std::move(options)) {}
 
   ~LoopbackServer() { stop(); }
 
@@ -42,7 +47,6 @@ class LoopbackServer {
   }
 
  private:
-  Model model_;
   server::Options options_;
   server::HttpServer http_{"127.0.0.1", 0};
   std::atomic<bool> stop_ = false;

@@ -19,9 +19,9 @@ constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
 
 class ChatResponder final : public Envelope {
  public:
-  ChatResponder(const Service& service, Exchange& exchange, Fields& fields, const Request& request)
-      : Envelope(service, exchange, fields, kind, request),
-        model_(service.model),
+  ChatResponder(const ServedModel& served, Exchange& exchange, Fields& fields, const Request& request)
+      : Envelope(served, exchange, fields, kind, request),
+        model_(served.model),
         with_logprobs_(request.decode.logprobs),
         most_calls_(fields.get<bool>("parallel_tool_calls").value_or(true) ? unlimited : 1),
         choices_(request.decode.candidates) {}
@@ -34,7 +34,7 @@ class ChatResponder final : public Envelope {
     for (const ToolCall& call : piece.tool_calls) {
       if (choice.sent_calls + choice.unsent.tool_calls.size() < most_calls_) choice.unsent.tool_calls.push_back(call);
     }
-    if (with_logprobs_) note_logprobs(piece.raw, choice.logprobs);
+    if (with_logprobs_) append_logprobs(model_, piece.raw, choice.logprobs);
 
     if (streaming()) {
       const std::string delta = take_message(choice);
@@ -50,29 +50,6 @@ class ChatResponder final : public Envelope {
     std::size_t sent_calls = 0;
     bool begun = false;
   };
-
-  /// Leaves the object open.
-  base::JsonWriter& begin_token(base::JsonWriter& out, const TokenLogprob& entry) const {
-    out.begin_object().field("token", token_label(*model_.tokenizer(), entry.token)).field("logprob", entry.logprob);
-    out.key("bytes").begin_array();
-    for (const char byte : model_.tokenizer()->bytes(entry.token)) out.value(static_cast<unsigned char>(byte));
-    return out.end_array();
-  }
-
-  void note_logprobs(const Piece& piece, std::string& list) const {
-    std::size_t count = piece.tokens.size();
-    // As at OpenAI, the token that ends a message is no part of its content.
-    const bool stopped = piece.finish_reason == FinishReason::stop && count > 0;
-    if (stopped && std::ranges::count(model_.end_tokens(), piece.tokens.back()) > 0) --count;
-    for (std::size_t i = 0; i < count; ++i) {
-      base::JsonWriter out;
-      begin_token(out, {piece.tokens[i], piece.logprobs[i]}).key("top_logprobs").begin_array();
-      for (std::size_t rank = 0; !piece.top_logprobs.empty() && rank < piece.top_logprobs[i].size(); ++rank) {
-        begin_token(out, piece.top_logprobs[i][rank]).end_object();
-      }
-      list.append(list.empty() ? "" : ",").append(out.end_array().end_object().text());
-    }
-  }
 
   /// All that is unsent, as a delta or as the whole message.
   std::string take_message(Choice& choice) const {
@@ -130,27 +107,28 @@ void check_not_strict(const Json& tools) {
 
 void answer_chat(Service& service, Exchange& exchange) {
   Fields fields(exchange.request);
+  const ServedModel& served = service.models.use(exchange, fields.model(), read_keep_alive(fields));
   read_common_options(fields);
   fields.count("top_logprobs", 0, most_top_logprobs);
   for (const char* name : {"logprobs", "top_logprobs", "tools", "tool_choice", "thinking_budget"}) {
     fields.read_option(name, name);
   }
-  fields.read_option("max_completion_tokens", "max_tokens");
+  read_max_tokens(fields, "max_completion_tokens");
   fields.read_option("chat_template_kwargs", "variables");
   fields.allow_only("modalities", R"(["text"])");
-  fields.allow_only("verbosity", R"("medium")");
-  fields.allow_only("reasoning_effort", R"("none")");
-  if (fields.find("reasoning_effort")) fields.set_option("reasoning_effort", "thinking", "false");
+  read_think(fields, "think");
+  fields.read("reasoning_effort", [&](const Json& word) { set_effort(fields, "reasoning_effort", word.as_string()); });
 
   Request request = fields.request();
+  request.verbosity = fields.get<std::string>("verbosity").value_or("");
   if (request.decode.top_logprobs > 0 && !request.decode.logprobs) refuse("top_logprobs", "needs logprobs to be true");
   if (request.chat.tool_choice == ToolChoice::automatic && !request.decode.constraint)
     fields.read("tools", check_not_strict);
-  auto responder = std::make_unique<ChatResponder>(service, exchange, fields, request);
+  auto responder = std::make_unique<ChatResponder>(served, exchange, fields, request);
   const Json messages = fields.require("messages");
   fields.finish();
   request.messages = reading("messages", [&] { return messages_from_json(messages.dump()); });
-  generate(service, exchange, std::move(request), std::move(responder));
+  generate(served, exchange, std::move(request), std::move(responder));
 }
 
 }  // namespace dunnock::server

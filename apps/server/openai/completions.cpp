@@ -26,21 +26,23 @@ std::size_t characters(std::string_view bytes) {
 
 class CompletionResponder final : public Envelope {
  public:
-  CompletionResponder(const Service& service, Exchange& exchange, Fields& fields, const Request& request, bool echo)
-      : Envelope(service, exchange, fields, kind, request),
-        tokenizer_(*service.model.tokenizer()),
+  CompletionResponder(const ServedModel& served, Exchange& exchange, Fields& fields, const Request& request, bool echo)
+      : Envelope(served, exchange, fields, kind, request),
+        tokenizer_(*served.model.tokenizer()),
         candidates_(request.decode.candidates),
         with_logprobs_(request.decode.logprobs),
         echo_(echo) {}
 
   void on_prompt(std::size_t index, const Prompt& prompt, std::span<const PromptScore> scores) override {
     Choice choice = {.text = echo_ ? prompt.text : "", .offset = characters(prompt.text)};
-    if (echo_ && with_logprobs_) choice.entries.resize(prompt.tokens.size());
+    // Tokens that healing has cut have no score. Those that spell them again are listed in their place.
+    if (echo_ && with_logprobs_) choice.entries.resize(scores.size() + 1);
     // Counted back from the end, since a beginning token or a space that the tokenizer put first is not in the text.
     std::size_t offset = choice.offset;
-    for (std::size_t i = choice.entries.size(); i-- > 0;) {
+    for (std::size_t i = choice.entries.empty() ? 0 : prompt.tokens.size(); i-- > 0;) {
       offset -= std::min(offset, characters(tokenizer_.bytes(prompt.tokens[i])));
-      choice.entries[i] = {prompt.tokens[i], i == 0 ? std::nullopt : std::optional(scores[i - 1]), offset};
+      if (i < choice.entries.size())
+        choice.entries[i] = {prompt.tokens[i], i == 0 ? std::nullopt : std::optional(scores[i - 1]), offset};
     }
     for (std::size_t i = 0; i < candidates_; ++i) unsent_[index * candidates_ + i] = choice;
   }
@@ -49,6 +51,7 @@ class CompletionResponder final : public Envelope {
     const Piece& piece = reply.raw;
     Choice& choice = unsent_.at(index);
     choice.text += piece.text;
+    choice.offset -= std::min(choice.offset, healed_characters(piece));
     for (std::size_t i = 0; with_logprobs_ && i < piece.tokens.size(); ++i) {
       const Token token = piece.tokens[i];
       PromptScore score = {piece.logprobs[i]};
@@ -77,6 +80,12 @@ class CompletionResponder final : public Envelope {
     std::vector<Entry> entries = {};
     std::size_t offset = 0;  ///< Of the next generated token.
   };
+
+  std::size_t healed_characters(const Piece& piece) const {
+    std::string bytes;
+    for (const Token token : piece.tokens) bytes += tokenizer_.bytes(token);
+    return characters(std::string_view(bytes).substr(0, piece.healed_bytes));
+  }
 
   /// The alternatives by their text, and the token itself if it is not among them.
   std::string top_json(Token token, const PromptScore& score) const {
@@ -123,8 +132,8 @@ Prompt new_document(const Model& model) {
 }
 
 /// Text or ids, singly or in a list. All are checked now, before any part of an answer has gone out.
-std::vector<Prompt> read_prompts(const Service& service, const base::Json& value, std::size_t most) {
-  if (value.is_null()) return {new_document(service.model)};
+std::vector<Prompt> read_prompts(const ServedModel& served, const base::Json& value, std::size_t most) {
+  if (value.is_null()) return {new_document(served.model)};
   const bool many = value.is_array() && value.size() > 0 && !value.at(0).is_number();
   if (many && value.size() > most) refuse("prompt", fmt::format("and n make more than {} choices", most_choices));
   std::vector<Prompt> prompts(many ? value.size() : 1);
@@ -132,12 +141,12 @@ std::vector<Prompt> read_prompts(const Service& service, const base::Json& value
   for (std::size_t i = 0; i < prompts.size(); ++i) {
     const Input input = read_input(many ? value.at(i) : value);
     try {
-      prompts[i].tokens = prompt_tokens(service.model, input);
-      service.scheduler.check(prompts[i].tokens);
+      prompts[i].tokens = prompt_tokens(served.model, input);
+      served.scheduler.check(prompts[i].tokens);
     } catch (const Error& error) {
       throw Error(error.kind(), many ? fmt::format("prompt {}: {}", i, error.what()) : error.what());
     }
-    prompts[i].text = text_of(service.model, input, spelled);
+    prompts[i].text = text_of(served.model, input, spelled);
   }
   return prompts;
 }
@@ -155,24 +164,26 @@ void check_echo(const Request& request) {
 
 void answer_completion(Service& service, Exchange& exchange) {
   Fields fields(exchange.request);
+  const ServedModel& served = service.models.use(exchange, fields.model(), read_keep_alive(fields));
   fields.set_option("max_tokens", "max_tokens", default_max_tokens);
   read_common_options(fields);
   Request request = fields.request();
+  request.decode.token_healing = fields.get<bool>("token_healing").value_or(false);
   const bool echo = fields.get<bool>("echo").value_or(false);
   const std::optional<std::size_t> top = fields.count("logprobs", 0, most_top_logprobs);
   request.decode.logprobs = top.has_value();
   request.decode.top_logprobs = top.value_or(0);
   request.score_prompts = echo && top;
-  auto responder = std::make_unique<CompletionResponder>(service, exchange, fields, request, echo);
+  auto responder = std::make_unique<CompletionResponder>(served, exchange, fields, request, echo);
   fields.allow_only("best_of", std::to_string(request.decode.candidates));
   fields.allow_only("suffix", R"("")");
   const base::Json prompt = fields.is_null("prompt") ? base::Json() : fields.require("prompt");
   fields.finish();
 
   const std::size_t most_prompts = most_choices / request.decode.candidates;
-  request.prompts = reading("prompt", [&] { return read_prompts(service, prompt, most_prompts); });
+  request.prompts = reading("prompt", [&] { return read_prompts(served, prompt, most_prompts); });
   if (echo) check_echo(request);
-  generate(service, exchange, std::move(request), std::move(responder));
+  generate(served, exchange, std::move(request), std::move(responder));
 }
 
 }  // namespace dunnock::server

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <ctime>
 #include <random>
 #include <utility>
@@ -25,9 +26,18 @@ std::string usage_json(const Usage& usage) {
   return out.end_object().text();
 }
 
+/// Leaves the object open.
+base::JsonWriter& begin_token(base::JsonWriter& out, const Tokenizer& tokenizer, const TokenLogprob& entry) {
+  out.begin_object().field("token", token_label(tokenizer, entry.token)).field("logprob", entry.logprob);
+  out.key("bytes").begin_array();
+  for (const char byte : tokenizer.bytes(entry.token)) out.value(static_cast<unsigned char>(byte));
+  return out.end_array();
+}
+
 }  // namespace
 
-Envelope::Envelope(const Service& service, Exchange& exchange, Fields& fields, const Kind& kind, const Request& request)
+Envelope::Envelope(const ServedModel& served, Exchange& exchange, Fields& fields, const Kind& kind,
+                   const Request& request)
     : exchange_(exchange), streaming_(request.stream) {
   fields.read("stream_options",
               [&](const base::Json& options) { streams_usage_ = options.get("include_usage", false); });
@@ -35,7 +45,7 @@ Envelope::Envelope(const Service& service, Exchange& exchange, Fields& fields, c
   base::JsonWriter out;
   out.begin_object().field("id", fmt::format("{}{:08x}{:08x}{:08x}", kind.id_prefix, random(), random(), random()));
   out.field("object", streaming_ ? kind.streamed_object : kind.object).field("created", std::time(nullptr));
-  opening_ = out.field("model", service.name).field("seed", *request.decode.seed).key("choices").begin_array().text();
+  opening_ = out.field("model", served.name).field("seed", *request.decode.seed).key("choices").begin_array().text();
 }
 
 void Envelope::add(std::size_t index, std::string choice) {
@@ -83,6 +93,22 @@ std::string token_label(const Tokenizer& tokenizer, Token token) {
   std::string label = "bytes:";
   for (const char byte : bytes) label += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
   return label;
+}
+
+void append_logprobs(const Model& model, const Piece& piece, std::string& list) {
+  const Tokenizer& tokenizer = *model.tokenizer();
+  std::size_t count = piece.tokens.size();
+  // As at OpenAI, the token that ends a message is no part of its content.
+  const bool stopped = piece.finish_reason == FinishReason::stop && count > 0;
+  if (stopped && std::ranges::count(model.end_tokens(), piece.tokens.back()) > 0) --count;
+  for (std::size_t i = 0; i < count; ++i) {
+    base::JsonWriter out;
+    begin_token(out, tokenizer, {piece.tokens[i], piece.logprobs[i]}).key("top_logprobs").begin_array();
+    for (std::size_t rank = 0; !piece.top_logprobs.empty() && rank < piece.top_logprobs[i].size(); ++rank) {
+      begin_token(out, tokenizer, piece.top_logprobs[i][rank]).end_object();
+    }
+    list.append(list.empty() ? "" : ",").append(out.end_array().end_object().text());
+  }
 }
 
 }  // namespace dunnock::server

@@ -23,7 +23,7 @@ class Envelope : public Responder {
   };
 
   /// Reads `stream_options`.
-  Envelope(const Service& service, Exchange& exchange, Fields& fields, const Kind& kind, const Request& request);
+  Envelope(const ServedModel& served, Exchange& exchange, Fields& fields, const Kind& kind, const Request& request);
 
   bool streaming() const { return streaming_; }
 
@@ -46,5 +46,8 @@ std::string_view finish_reason_json(std::optional<FinishReason> reason);
 
 /// A token's text, or where its bytes are not whole characters, `bytes:\xe8\xaa`.
 std::string token_label(const Tokenizer& tokenizer, Token token);
+
+/// Adds an object for each token of a chat's piece, with commas between.
+void append_logprobs(const Model& model, const Piece& piece, std::string& list);
 
 }  // namespace dunnock::server

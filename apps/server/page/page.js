@@ -4,6 +4,7 @@ const byId = (id) => document.getElementById(id);
 const ALTERNATIVES = 5;
 
 let canChat = true;
+let modelName;
 let history = [];
 let running = null; // The AbortController of the reply in progress.
 
@@ -26,7 +27,7 @@ const percent = (probability) => `${(100 * probability).toFixed(1)}%`;
 async function call(path, body, signal) {
   const key = byId("key").value;
   const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
-  const response = await fetch(path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal });
+  const response = await fetch(path, { method: body ? "POST" : "GET", headers, body: body && JSON.stringify({ model: modelName, ...body }), signal });
   byId("key-form").hidden = response.status !== 401;
   if (!response.ok) throw new Error((await response.json()).error.message);
   return response;
@@ -205,6 +206,7 @@ for (const chosen of VIEWS) {
 const connect = reporting(async () => {
   const [model] = (await (await call("v1/models")).json()).data;
   byId("model").textContent = model.id;
+  modelName = model.id;
   canChat = model.chat;
   if (!canChat) byId("message").placeholder = "This model has no chat template. Write text for it to continue";
 });

@@ -107,7 +107,6 @@ bool check_answer(std::string_view& output, bool may_lack_body) {
 std::string talk_to_server(std::string_view input) {
   static const ModelParts parts = scripted_parts();
   static const test::LoopbackServer server(Model(parts), {.allowed_origins = {"https://app.test"},
-                                                          .name = "scripted",
                                                           .template_source = chat_template,
                                                           .scheduler = {.parallel = 2, .cache_entries = 4},
                                                           .queue = 0,

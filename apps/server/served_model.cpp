@@ -1,8 +1,6 @@
-#include "service.h"
+#include "served_model.h"
 
-#include <ctime>
-#include <utility>
-
+#include "base/fail.h"
 #include "dunnock/conversation.h"
 #include "dunnock/error.h"
 
@@ -18,23 +16,34 @@ std::optional<ChatTemplate> load_template(const Model& model, const Options& opt
   }
 }
 
+SchedulerOptions scheduler_options(const ModelOffer& offer, SchedulerOptions options) {
+  if (offer.kv_budget > 0) options.cache_bytes = offer.kv_budget;
+  return options;
+}
+
 }  // namespace
 
-Service::Service(Model served, const Options& settings)
-    : model(std::move(served)),
+ServedModel::ServedModel(const ModelOffer& offer, const Options& settings, Metrics& totals)
+    : model(offer.load(offer.kv_budget)),
+      name(offer.name),
       options(settings),
-      name(options.name.value_or(model.name())),
-      started(std::time(nullptr)),
-      scheduler(model, options.scheduler),
+      metrics(totals),
+      scheduler(model, scheduler_options(offer, options.scheduler)),
       engine(scheduler),
       templates_{load_template(model, options, false), load_template(model, options, true)} {
-  if (!model.tokenizer()) throw Error(ErrorKind::unsupported, model.name() + " has no tokenizer, which a server needs");
+  if (!model.tokenizer()) fail(ErrorKind::unsupported, "{} has no tokenizer, which a server needs", name);
   // A draft model with another vocabulary is refused now, and not at every request.
   if (options.draft) scheduler.generate({.prompt = {0}, .decode = {.max_tokens = 0, .draft = &*options.draft}});
 }
 
-ChatTemplate Service::chat_template(bool with_tools) const {
+void ServedModel::require_generation() const {
+  if (!model.capabilities().generate) fail(ErrorKind::unsupported, "{} cannot generate or score text", name);
+}
+
+ChatTemplate ServedModel::chat_template(bool with_tools) const {
   const std::optional<ChatTemplate>& loaded = templates_[with_tools ? 1 : 0];
+  // The model may know itself only by the name of a folder in the cache.
+  if (!loaded && !has_chat_template(model)) fail(ErrorKind::unsupported, "{} has no chat template", name);
   return loaded ? *loaded : dunnock::chat_template(model, with_tools);
 }
 

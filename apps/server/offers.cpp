@@ -1,0 +1,77 @@
+#include "offers.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+
+#include "base/fail.h"
+#include "dunnock/convert.h"
+
+namespace dunnock::server {
+namespace {
+
+constexpr std::size_t context_where_none_is_stated = 4096;
+
+/// A block of 32 weights takes 34 bytes in the widest quantized type.
+std::size_t bytes_in_memory(const ModelSummary& model, Quantize quantize) {
+  if (quantize == Quantize::none) return model.bytes;
+  const std::uint64_t block_bytes = quantize == Quantize::q4_0 ? 18 : 34;
+  return std::min(model.bytes, model.parameters * block_bytes / 32);
+}
+
+std::size_t context_limit(const ModelSummary& model, std::size_t asked) {
+  if (asked > 0) return model.context > 0 ? std::min(asked, model.context) : asked;
+  return model.default_context > 0 ? model.default_context : context_where_none_is_stated;
+}
+
+/// The most models that fit together, if `offer` is one of them.
+std::size_t most_beside(const ModelOffer& offer, const std::vector<ModelOffer>& offers, std::size_t weight_budget) {
+  std::vector<std::size_t> others;
+  for (const ModelOffer& other : offers) {
+    if (&other != &offer) others.push_back(other.weight_bytes);
+  }
+  std::ranges::sort(others);
+  std::size_t bytes = offer.weight_bytes;
+  std::size_t count = 1;
+  for (const std::size_t more : others) count += (bytes += more) <= weight_budget ? 1 : 0;
+  return count;
+}
+
+}  // namespace
+
+ModelOffer offer_model(const std::string& source, const LoadOptions& options) {
+  const ModelSummary model = summarize_model(source, options.progress);
+  // A relative path whose file has gone could be taken for a name on the Hub.
+  const auto load = [path = std::filesystem::absolute(model.path).string(), options](std::size_t kv_budget) {
+    LoadOptions local = options;
+    local.kv_budget = kv_budget;
+    local.progress = {};
+    return Model::load(path, local);
+  };
+  return {.name = model.name,
+          .source = source,
+          .load = load,
+          .facts = {context_limit(model, options.context), !model.chat.templates.empty()},
+          .weight_bytes = bytes_in_memory(model, options.quantize)};
+}
+
+std::size_t share_memory(std::vector<ModelOffer>& offers, const MemoryLimits& limits) {
+  std::size_t weight_budget = limits.weights.value_or(limits.available / 2);
+  std::size_t all_weights = 0;
+  for (const ModelOffer& offer : offers) {
+    if (limits.weights && offer.weight_bytes > *limits.weights) {
+      fail(ErrorKind::invalid_argument, "{} takes {} MB, which is more than --model-memory", offer.name,
+           offer.weight_bytes / 1'000'000 + 1);
+    }
+    weight_budget = std::max(weight_budget, offer.weight_bytes);
+    all_weights += offer.weight_bytes;
+  }
+  const std::size_t taken = limits.weights_on_host ? std::min(all_weights, weight_budget) + limits.reserved : 0;
+  const std::size_t spare = limits.available - std::min(limits.available, taken);
+  // Weights that are mapped from a file may pass the memory, and their model still has to answer.
+  const std::size_t kv = limits.kv.value_or(std::clamp(spare / 2, limits.available / 32, limits.available / 4));
+  for (ModelOffer& offer : offers) offer.kv_budget = kv / most_beside(offer, offers, weight_budget);
+  return weight_budget;
+}
+
+}  // namespace dunnock::server
