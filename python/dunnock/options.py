@@ -39,6 +39,8 @@ class DecodeOptions(PenaltyOptions, total=False):
     stop_tokens: Iterable[Ids] | None
     """Sequences of ids that end a candidate, beside the model's end tokens."""
     ignore_stops: bool | None
+    token_healing: bool | None
+    """Goes on well from a prompt that ends in a space or inside a word."""
     temperature: float | None
     """0 is greedy."""
     top_k: int | None

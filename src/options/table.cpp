@@ -165,6 +165,8 @@ Table make_table() {
   add("stop_tokens", Type::list, read_stop_tokens, "one or more lists of token ids", "End at this series of ids");
   add("ignore_stops", Type::boolean, into(&DecodeOptions::ignore_stops), true_or_false,
       "Go on past stops and end tokens");
+  add("token_healing", Type::boolean, into(&DecodeOptions::token_healing), true_or_false,
+      "Go on well from a prompt that ends inside a word");
   add("speculate", Type::string, read_speculate, "off or lookup",
       "Guess ahead from earlier text. Changes only the speed", {"off", "lookup"});
 
