@@ -171,6 +171,7 @@ def test_default_sampling_keeps_to_sense_and_is_reported(dunnock, smollm):
     assert len({candidate["text"] for candidate in answer["candidates"]}) > 40
     assert (answer["sampling"]["temperature"], answer["sampling"]["min_p"]) == (0.7, 0.05)
     assert dunnock.json("info", smollm)["sampling"] == answer["sampling"]
+    assert "temperature 0.7, min-p 0.05" in dunnock("info", smollm).stdout
 
 
 def test_a_filter_that_is_asked_for_has_no_hidden_one_beside_it(dunnock, tmp_path):
