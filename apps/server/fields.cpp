@@ -69,7 +69,7 @@ std::optional<double> parse_duration(std::string_view text) {
 
 /// Under the table's names, vLLM's and llama.cpp's.
 void read_constraints(Fields& fields) {
-  for (const char* name : {"json_schema", "regex", "grammar", "choices", "json_language"})
+  for (const char* name : {"json_schema", "regex", "grammar", "choices", "json_language", "max_whitespace"})
     fields.read_option(name, name);
   Fields& structured = fields.nested("structured_outputs");
   const auto read = [&](std::string_view guided, std::string_view option) {

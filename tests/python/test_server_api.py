@@ -386,6 +386,7 @@ def schema_format(schema):
         ("/v1/completions", {"suffix": "end"}, "'suffix'"),
         ("/v1/completions", {"choices": ["yes"], "ignore_eos": True}, "ignore_eos cannot be combined with choices"),
         ("/v1/completions", {"best_of": 2}, "'best_of'"),
+        ("/v1/completions", {"max_whitespace": 0}, "max_whitespace.* needs"),
         ("/v1/completions", {"mirostat": 2}, "'mirostat' is not supported"),
         ("/v1/completions", {"n": 0}, "'n' must be from 1"),
         ("/v1/completions", {"n": 129}, "'n' must be from 1 to 128"),
