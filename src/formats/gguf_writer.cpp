@@ -50,6 +50,10 @@ void GgufWriter::set_strings(std::string_view key, std::span<const std::string> 
   set(key, GgufType::array, encoded_array(GgufType::string, values, encoded_string));
 }
 
+void GgufWriter::set_u8s(std::string_view key, std::string_view bytes) {
+  set(key, GgufType::array, encoded_type(GgufType::u8) + encoded_string(bytes));
+}
+
 void GgufWriter::set_i32s(std::string_view key, std::span<const std::int32_t> values) {
   set(key, GgufType::array, encoded_array(GgufType::i32, values, encoded<std::int32_t>));
 }

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
-#include "base/fail.h"
 #include "base/utf8.h"
 
 namespace dunnock::text {
 namespace {
 
-/// Keeps the places in a word within 32 bits. Merging takes some 30 bytes of memory for each.
-constexpr std::size_t max_word_bytes = std::size_t{64} << 20;
 constexpr std::size_t max_remembered_words = std::size_t{1} << 16;
 constexpr std::size_t max_remembered_bytes = 64;
 
@@ -38,7 +35,8 @@ void Bpe::study(Token token) {
 }
 
 void WordEncoder::encode(std::string_view word) {
-  if (const Token whole = bpe_.options_.ignore_merges ? find_text(word) : no_token; whole != no_token) {
+  if (const Token whole = bpe_.options_.ignore_merges ? bpe_.vocabulary_.find_text(word) : no_token;
+      whole != no_token) {
     tokens_.push_back(whole);
     return;
   }
@@ -50,14 +48,6 @@ void WordEncoder::encode(std::string_view word) {
     start = at;
   }
   encode_remembering(word.substr(start));
-}
-
-/// Markers and control tokens come from matching added tokens alone, or else ordinary text could forge them.
-Token WordEncoder::find_text(std::string_view piece) const {
-  const Token token = bpe_.vocabulary_.find(piece);
-  if (token == no_token) return no_token;
-  const TokenKind kind = bpe_.vocabulary_.kind(token);
-  return kind == TokenKind::normal || kind == TokenKind::word ? token : no_token;
 }
 
 bool WordEncoder::has_byte_tokens(std::string_view character) const {
@@ -90,10 +80,7 @@ void WordEncoder::encode_remembering(std::string_view word) {
 }
 
 void WordEncoder::merge(std::string_view word) {
-  if (word.size() > max_word_bytes) {
-    fail(ErrorKind::invalid_argument, "the text has a word that is longer than the limit of {} MiB",
-         max_word_bytes >> 20);
-  }
+  check_word_length(word);
   const auto size = static_cast<std::uint32_t>(word.size());
   symbols_.resize(size + 1);
   for (std::uint32_t at = 0, previous = 0; at < size; previous = at, at = symbols_[at].next) {
@@ -121,7 +108,7 @@ void WordEncoder::merge(std::string_view word) {
 void WordEncoder::propose(std::string_view word, std::uint32_t left) {
   const std::uint32_t right = symbols_[left].next;
   const std::uint32_t end = symbols_[right].next;
-  const Token token = find_text(word.substr(left, end - left));
+  const Token token = bpe_.vocabulary_.find_text(word.substr(left, end - left));
   if (token == no_token) return;
   if (const auto rank = bpe_.merges_.rank(token, right - left)) {
     heap_.push_back({std::uint64_t{*rank} << 32 | left, end, token});

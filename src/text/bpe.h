@@ -30,6 +30,7 @@ class Bpe {
   const Vocabulary& vocabulary() const { return vocabulary_; }
   const Merges& merges() const { return merges_; }
   const BpeOptions& options() const { return options_; }
+  Token unknown() const { return options_.unknown; }
 
  private:
   friend class WordEncoder;
@@ -67,7 +68,6 @@ class WordEncoder {
     bool operator<(const Candidate& other) const { return order > other.order; }
   };
 
-  Token find_text(std::string_view piece) const;
   bool has_byte_tokens(std::string_view character) const;
   std::string_view without_unspellable(std::string_view word);
   void encode_remembering(std::string_view word);

@@ -7,7 +7,16 @@
 
 namespace dunnock::text {
 
+const Vocabulary& Definition::vocabulary() const {
+  return std::visit([](const auto& chosen) -> const Vocabulary& { return chosen.vocabulary(); }, model);
+}
+
+Token Definition::unknown() const {
+  return std::visit([](const auto& chosen) { return chosen.unknown(); }, model);
+}
+
 bool Definition::has_prefix_space() const {
+  if (vocabulary().spelling() == Spelling::wordpiece) return true;
   const auto prepends = [](const Normalizer& step) {
     const auto* prepend = std::get_if<Prepend>(&step);
     return prepend != nullptr && (prepend->prefix == word_marker || prepend->prefix == " ");
@@ -21,13 +30,13 @@ bool Definition::has_prefix_space() const {
 }
 
 bool Definition::is_gemma4() const {
-  return model.vocabulary().spelling() == Spelling::sentencepiece &&
+  return vocabulary().spelling() == Spelling::sentencepiece &&
          std::ranges::any_of(added, [](const AddedToken& token) { return token.content == "<turn|>"; });
 }
 
 void Definition::add_end_token(Token token) {
   const bool known = std::find(special.end.begin(), special.end.end(), token) != special.end.end();
-  if (known || !model.vocabulary().contains(token)) return;
+  if (known || !vocabulary().contains(token)) return;
   if (special.end.size() == max_end_tokens) {
     fail(ErrorKind::unsupported, "the model has more than {} end tokens", max_end_tokens);
   }

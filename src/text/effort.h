@@ -6,7 +6,7 @@
 
 namespace dunnock::text {
 
-/// Bounds the searching in one text. A stranger's patterns and added tokens could otherwise take time that is
+/// Bounds the searching in one text. A stranger's patterns and tokens could otherwise take time that is
 /// quadratic in it, or worse. A step is one item of a pattern, or one byte that is passed over.
 class Effort {
  public:
@@ -22,9 +22,12 @@ class Effort {
     if (!try_spend(steps)) refuse();
   }
 
+  /// A search for a piece of `bytes` in the vocabulary.
+  void spend_on_lookup(std::size_t bytes) { spend(1 + bytes / 32); }
+
   [[noreturn]] void refuse() const {
     fail(ErrorKind::unsupported,
-         "the tokenizer's patterns and added tokens take more than the limit of {} steps on this text", limit_);
+         "the tokenizer's patterns and tokens take more than the limit of {} steps on this text", limit_);
   }
 
  private:

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <optional>
+#include <variant>
 
 #include "base/fail.h"
 #include "base/utf8.h"
@@ -78,17 +80,33 @@ AddedTokenFinder finder_for(const Definition& definition, bool normalized, bool 
 }
 
 /// What grows while one text is encoded.
-struct Output {
-  Output(const Bpe& model, std::size_t text_bytes) : words(model, tokens), effort(text_bytes) {}
+class Output {
+ public:
+  Output(const WordModel& model, std::size_t text_bytes) : effort(text_bytes), model_(model) {
+    if (const auto* bpe = std::get_if<Bpe>(&model)) merger_.emplace(*bpe, tokens);
+  }
+
+  void add_word(std::string_view word) {
+    if (merger_) {
+      merger_->encode(word);
+    } else if (const auto* unigram = std::get_if<Unigram>(&model_)) {
+      unigram->encode(word, effort, tokens);
+    } else {
+      std::get<WordPiece>(model_).encode(word, effort, tokens);
+    }
+  }
 
   std::vector<Token> tokens;
-  WordEncoder words;
   Effort effort;
+
+ private:
+  const WordModel& model_;
+  std::optional<WordEncoder> merger_;
 };
 
-class BpeTokenizer final : public Tokenizer {
+class DefinedTokenizer final : public Tokenizer {
  public:
-  explicit BpeTokenizer(Definition definition)
+  explicit DefinedTokenizer(Definition definition)
       : definition_(std::move(definition)),
         raw_(finder_for(definition_, false, false)),
         normalized_(finder_for(definition_, true, false)),
@@ -124,8 +142,20 @@ class BpeTokenizer final : public Tokenizer {
 
   bool has_prefix_space() const override { return definition_.has_prefix_space(); }
 
+  WrappedTokens wrap(std::span<const Token> first, std::optional<std::span<const Token>> second) const override {
+    WrappedTokens wrapped;
+    for (const Slot& slot : second ? definition_.wrapping.pair : definition_.wrapping.single) {
+      std::span<const Token> part(&slot.token, 1);
+      if (slot.token == Slot::first_text) part = first;
+      if (slot.token == Slot::second_text && second) part = *second;
+      wrapped.tokens.insert(wrapped.tokens.end(), part.begin(), part.end());
+      wrapped.types.resize(wrapped.tokens.size(), slot.type);
+    }
+    return wrapped;
+  }
+
  private:
-  const Vocabulary& vocabulary() const { return definition_.model.vocabulary(); }
+  const Vocabulary& vocabulary() const { return definition_.vocabulary(); }
 
   /// Encodes text that holds no added token as it stands, but may once it is normalized.
   void encode_stretch(const Word& stretch, bool control_tokens, std::vector<TextRange> plain, Output& out) const {
@@ -134,7 +164,7 @@ class BpeTokenizer final : public Tokenizer {
     const auto matches = finder.find_all(text, {.control_tokens = control_tokens, .plain = plain}, out.effort);
     interleave(matches, text.size(), out.tokens, [&](TextRange part) {
       pre_tokenize(definition_.pre_tokenizers, {slice(text, part), stretch.first && part.begin == 0, stretch.prefix},
-                   out.effort, [&](std::string_view word) { out.words.encode(word); });
+                   out.effort, [&](std::string_view word) { out.add_word(word); });
     });
   }
 
@@ -147,7 +177,7 @@ class BpeTokenizer final : public Tokenizer {
 }  // namespace
 
 std::shared_ptr<const Tokenizer> make_tokenizer(Definition definition) {
-  return std::make_shared<BpeTokenizer>(std::move(definition));
+  return std::make_shared<DefinedTokenizer>(std::move(definition));
 }
 
 }  // namespace dunnock::text

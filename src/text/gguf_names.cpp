@@ -37,6 +37,18 @@ std::span<const NamedPreTokenizer> named_pre_tokenizers() {
   return table;
 }
 
+std::string to_marked(std::string_view piece) {
+  if (piece.starts_with(continuation_prefix)) return std::string(piece.substr(continuation_prefix.size()));
+  return std::string(word_marker).append(piece);
+}
+
+std::string from_marked(std::string_view piece) {
+  if (piece.starts_with(word_marker) && piece != word_marker) return std::string(piece.substr(word_marker.size()));
+  // Some converters leave tokens such as "[unused0]" as they are.
+  const bool is_bracketed = piece.starts_with('[') && piece.ends_with(']');
+  return std::string(is_bracketed ? "" : continuation_prefix).append(piece);
+}
+
 bool is_named_pattern(std::string_view pattern) {
   const auto table = named_pre_tokenizers();
   return std::any_of(table.begin(), table.end(), [&](const NamedPreTokenizer& named) {

@@ -1,9 +1,11 @@
 #include "text/json_steps.h"
 
+#include "base/base64.h"
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "text/gguf_names.h"
 #include "text/spelling.h"
+#include "text/unicode.h"
 
 namespace dunnock::text {
 namespace {
@@ -33,6 +35,12 @@ Pattern read_pattern(const Json& step) {
   return is_named_pattern(source) ? Pattern::linear_regex(source) : Pattern::regex(source);
 }
 
+Charsmap read_charsmap(const Json& encoded) {
+  auto map = Charsmap::parse(base::decode_base64(encoded.as_string()).value_or(""));
+  if (!map) encoded.reject("the table of replacements is damaged");
+  return std::move(*map);
+}
+
 Normalizer read_normalizer(const Json& step) {
   const std::string_view type = type_of(step);
   if (type == "NFC") return NormalForm::nfc;
@@ -43,7 +51,21 @@ Normalizer read_normalizer(const Json& step) {
   if (type == "Prepend") return Prepend{step.at("prepend").as<std::string>()};
   if (type == "Replace") return Replace{read_pattern(step), step.at("content").as<std::string>()};
   if (type == "Strip") return Strip{step.get("strip_left", true), step.get("strip_right", true)};
+  if (type == "Precompiled") return read_charsmap(step.at("precompiled_charsmap"));
   reject_step(step, "normalizer");
+}
+
+void append_normalizer(const Json& step, std::vector<Normalizer>& steps) {
+  if (type_of(step) == "BertNormalizer") {
+    const bool lowercase = step.get("lowercase", true);
+    const auto parts = bert_normalizers({.clean_text = step.get("clean_text", true),
+                                         .space_chinese = step.get("handle_chinese_chars", true),
+                                         .strip_accents = step.get("strip_accents", lowercase),
+                                         .lowercase = lowercase});
+    steps.insert(steps.end(), parts.begin(), parts.end());
+  } else {
+    steps.push_back(read_normalizer(step));
+  }
 }
 
 SplitBehavior read_behavior(const Json& step) {
@@ -80,7 +102,12 @@ void append_pre_tokenizer(const Json& step, std::vector<PreTokenizer>& steps) {
   } else if (type == "Digits") {
     split(digit_pattern, step.get("individual_digits", false) ? SplitBehavior::isolated : SplitBehavior::contiguous);
   } else if (type == "Punctuation") {
-    split(R"([\p{P}!-/:-@\[-`{-~])", read_behavior(step));
+    steps.emplace_back(punctuation_split(read_behavior(step)));
+  } else if (type == "WhitespaceSplit" || type == "Whitespace" || type == "BertPreTokenizer") {
+    steps.emplace_back(whitespace_split());
+    if (type == "Whitespace")
+      steps.emplace_back(Split{Pattern::character(is_word_character), SplitBehavior::contiguous});
+    if (type == "BertPreTokenizer") steps.emplace_back(punctuation_split());
   } else if (type == "ByteLevel") {
     if (step.get("add_prefix_space", true)) steps.emplace_back(PrefixSpace{});
     if (step.get("use_regex", true)) split(gpt2_pattern, SplitBehavior::isolated);
@@ -88,9 +115,7 @@ void append_pre_tokenizer(const Json& step, std::vector<PreTokenizer>& steps) {
   } else if (type == "Metaspace") {
     check_replacement(step);
     steps.emplace_back(Metaspace{read_scheme(step)});
-    if (step.get("split", true)) {
-      steps.emplace_back(Split{Pattern::literal(std::string(word_marker)), SplitBehavior::merged_with_next});
-    }
+    if (step.get("split", true)) steps.emplace_back(marker_split());
   } else {
     reject_step(step, "pre-tokenizer");
   }
@@ -103,6 +128,7 @@ bool only_unspells(const Json& decoder) {
   if (type == "Strip")
     return decoder.get("content", " ") == " " && decoder.get("start", 0) <= 1 && decoder.get("stop", 0) == 0;
   if (type == "Metaspace") return decoder.get("replacement", word_marker) == word_marker;
+  if (type == "WordPiece") return decoder.get("prefix", continuation_prefix) == continuation_prefix;
   return type == "ByteLevel" || type == "ByteFallback" || type == "Fuse";
 }
 
@@ -120,7 +146,7 @@ void reject_step(const Json& step, std::string_view what) {
 
 std::vector<Normalizer> read_normalizers(const Json& root) {
   std::vector<Normalizer> steps;
-  for (const Json& step : flattened_steps(root, "normalizer")) steps.push_back(read_normalizer(step));
+  for (const Json& step : flattened_steps(root, "normalizer")) append_normalizer(step, steps);
   return steps;
 }
 

@@ -90,21 +90,73 @@ void apply(const Strip& step, Rewriter& rewriter) {
   if (step.right) rewriter.replace({text.size() - trailing_space(text.substr(left)), text.size()}, "");
 }
 
-void apply(Lowercase /*step*/, Rewriter& rewriter) {
-  const std::string_view text = rewriter.text();
-  for (std::size_t at = 0; at < text.size();) {
+template <class Visit>
+void for_each_character(std::string_view text, TextRange range, const Visit& visit) {
+  for (std::size_t at = range.begin; at < range.end;) {
     const base::Utf8Char character = base::decode_utf8(text.substr(at));
-    const TextRange part = {at, at + character.length};
-    if (character.code == U'İ') {
+    visit(character.code, TextRange{at, at + character.length});
+    at += character.length;
+  }
+}
+
+void apply(Lowercase /*step*/, Rewriter& rewriter) {
+  for_each_character(rewriter.text(), {0, rewriter.text().size()}, [&](char32_t code, TextRange part) {
+    if (code == U'İ') {
       rewriter.replace(part, "i\u0307");
-    } else if (const char32_t lower = to_lowercase(character.code); lower != character.code) {
+    } else if (const char32_t lower = to_lowercase(code); lower != code) {
       rewriter.replace(part, base::encode_utf8(lower));
     }
-    at = part.end;
+  });
+}
+
+void apply(CleanText /*step*/, Rewriter& rewriter) {
+  for_each_character(rewriter.text(), {0, rewriter.text().size()}, [&](char32_t code, TextRange part) {
+    const bool is_layout = code == '\t' || code == '\n' || code == '\r';
+    if (code == base::replacement_character || (is_control(code) && !is_layout)) {
+      rewriter.replace(part, "");
+    } else if (code != ' ' && is_space(code)) {
+      rewriter.replace(part, " ");
+    }
+  });
+}
+
+void apply(SpaceChinese /*step*/, Rewriter& rewriter) {
+  for_each_character(rewriter.text(), {0, rewriter.text().size()}, [&](char32_t code, TextRange part) {
+    if (is_chinese(code)) rewriter.replace(part, " " + base::encode_utf8(code) + " ");
+  });
+}
+
+/// As in `tokenizers`, a short grapheme cluster is replaced whole if it starts with a key, and any other by character.
+void apply(const Charsmap& map, Rewriter& rewriter) {
+  constexpr std::size_t max_cluster_bytes = 5;
+  const std::string_view text = rewriter.text();
+  const auto replace = [&](TextRange part) {
+    const auto replacement = map.find(text.substr(part.begin, part.end - part.begin));
+    if (replacement) rewriter.replace(part, *replacement);
+    return replacement.has_value();
+  };
+  for (std::size_t at = 0; at < text.size();) {
+    const TextRange cluster = {at, at + grapheme_length(text.substr(at))};
+    if (cluster.end - at > max_cluster_bytes || !replace(cluster)) {
+      for_each_character(text, cluster, [&](char32_t /*code*/, TextRange part) { replace(part); });
+    }
+    at = cluster.end;
   }
 }
 
 }  // namespace
+
+std::vector<Normalizer> bert_normalizers(const BertOptions& options) {
+  std::vector<Normalizer> steps;
+  if (options.clean_text) steps.emplace_back(CleanText{});
+  if (options.space_chinese) steps.emplace_back(SpaceChinese{});
+  if (options.strip_accents) {
+    steps.emplace_back(NormalForm::nfd);
+    steps.emplace_back(Replace{Pattern::character(is_nonspacing_mark), ""});
+  }
+  if (options.lowercase) steps.emplace_back(Lowercase{});
+  return steps;
+}
 
 std::string normalize(std::span<const Normalizer> steps, std::string_view text, bool prefix, Effort& effort,
                       std::span<TextRange> ranges) {

@@ -173,6 +173,12 @@ Pattern::Pattern(std::string source) : source_(std::move(source)) {
 
 Pattern Pattern::literal(std::string text) { return Pattern(std::move(text)); }
 
+Pattern Pattern::character(bool (*test)(char32_t)) {
+  Pattern pattern("");
+  pattern.test_ = test;
+  return pattern;
+}
+
 Pattern Pattern::regex(std::string source) {
   Pattern pattern(std::move(source));
   pattern.compile(true);
@@ -206,6 +212,12 @@ void Pattern::find_all(std::string_view text, Effort& effort, const std::functio
   if (is_regex()) {
     const auto copy = with_stand_ins(text);
     find_regex(copy ? *copy : text, effort, found);
+  } else if (test_ != nullptr) {
+    for (std::size_t at = 0; at < text.size();) {
+      const base::Utf8Char character = base::decode_utf8(text.substr(at));
+      if (test_(character.code)) found({at, at + character.length});
+      at += character.length;
+    }
   } else if (!source_.empty()) {
     for (auto at = text.find(source_); at != std::string_view::npos; at = text.find(source_, at + source_.size())) {
       found({at, at + source_.size()});

@@ -14,6 +14,8 @@ namespace dunnock::text {
 class Pattern {
  public:
   static Pattern literal(std::string text);
+  /// Matches each character that passes `test`, on its own.
+  static Pattern character(bool (*test)(char32_t));
   /// Takes Oniguruma's syntax, as tokenizer.json has it. Throws if PCRE2 cannot be made to read it the same way.
   static Pattern regex(std::string source);
   /// The same, for one that is known to search in linear time. It is faster, since its steps are not counted.
@@ -33,6 +35,7 @@ class Pattern {
 
   std::string source_;
   std::shared_ptr<const void> code_;
+  bool (*test_)(char32_t) = nullptr;
   std::size_t steps_per_item_ = 1;
 };
 

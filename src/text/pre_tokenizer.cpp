@@ -3,6 +3,7 @@
 #include <string>
 
 #include "text/spelling.h"
+#include "text/unicode.h"
 
 namespace dunnock::text {
 namespace {
@@ -59,7 +60,10 @@ class Splitter {
   }
 
   void flush() {
-    next_(word_, word_.text.substr(held_.begin, held_.end - held_.begin), held_.begin == 0);
+    // A word whose space was removed needs a marker in its place, even in a text that continues another.
+    const bool follows_removed = split_.behavior == SplitBehavior::removed && !split_.invert && held_.begin > 0;
+    const Word source = {word_.text, word_.first, word_.prefix || follows_removed};
+    next_(source, word_.text.substr(held_.begin, held_.end - held_.begin), held_.begin == 0);
     held_.begin = held_.end;
   }
 
@@ -102,6 +106,12 @@ void run(ByteLevel /*step*/, const Word& word, const Next& next) {
 }
 
 }  // namespace
+
+Split whitespace_split() { return {Pattern::character(is_space), SplitBehavior::removed}; }
+
+Split punctuation_split(SplitBehavior behavior) { return {Pattern::character(is_punctuation), behavior}; }
+
+Split marker_split() { return {Pattern::literal(std::string(word_marker)), SplitBehavior::merged_with_next}; }
 
 void pre_tokenize(std::span<const PreTokenizer> steps, const Word& word, Effort& effort,
                   const std::function<void(std::string_view)>& found) {

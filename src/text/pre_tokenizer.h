@@ -24,6 +24,12 @@ struct Split {
   bool invert = false;  ///< The text between the matches counts as the matches.
 };
 
+/// Cuts at white space, and drops it.
+Split whitespace_split();
+Split punctuation_split(SplitBehavior behavior = SplitBehavior::isolated);
+/// Starts a word at each word marker.
+Split marker_split();
+
 /// Which words get a word marker in front, unless they have one.
 enum class PrependScheme : std::uint8_t { never, first, always };
 

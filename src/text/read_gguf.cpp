@@ -1,12 +1,16 @@
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/json.h"
 #include "base/utf8.h"
 #include "formats/gguf.h"
 #include "text/definition.h"
 #include "text/gguf_names.h"
+#include "text/json_steps.h"
 #include "text/load.h"
 
 namespace dunnock::text {
@@ -49,8 +53,25 @@ TokenKind kind_of(std::int64_t type, std::string_view piece) {
 TokenKind guessed_kind(std::string_view piece, Spelling spelling) {
   if (spells_an_end(piece)) return TokenKind::control;
   if (spelling == Spelling::byte_level) return TokenKind::normal;
+  if (piece == "[CLS]" || piece == "[SEP]" || piece == "[UNK]") return TokenKind::control;
   if (piece == "<s>" || piece == "</s>" || piece == "<unk>") return TokenKind::control;
   return byte_of_piece(piece) ? TokenKind::byte : TokenKind::normal;
+}
+
+/// WordPiece's tokens as tokenizer.json spells them.
+std::vector<std::string> unmarked(const Gguf& file, std::span<const std::string_view> pieces,
+                                  std::span<const TokenKind> kinds) {
+  std::vector<std::string> result;
+  for (std::size_t id = 0; id < pieces.size(); ++id) {
+    result.push_back(kinds[id] == TokenKind::control ? std::string(pieces[id]) : from_marked(pieces[id]));
+  }
+  if (const GgufValue* list = file.find(continuations_key)) {
+    for (const std::int64_t id : list->integers()) {
+      if (id < 0 || std::cmp_greater_equal(id, pieces.size())) list->reject(fmt::format("there is no token {}", id));
+      result[id] = std::string(continuation_prefix).append(pieces[id]);
+    }
+  }
+  return result;
 }
 
 Vocabulary read_vocabulary(const Gguf& file, Spelling spelling) {
@@ -63,7 +84,12 @@ Vocabulary read_vocabulary(const Gguf& file, Spelling spelling) {
   for (std::size_t i = 0; i < kinds.size(); ++i) {
     kinds[i] = stored != nullptr ? kind_of(types[i], pieces[i]) : guessed_kind(pieces[i], spelling);
   }
-  return {pieces, std::move(kinds), spelling};
+  if (spelling != Spelling::wordpiece) return {pieces, std::move(kinds), spelling};
+  const std::vector<std::string> own = unmarked(file, pieces, kinds);
+  for (std::size_t i = 0; i < kinds.size(); ++i) {
+    if (kinds[i] == TokenKind::word) kinds[i] = kind_of_added(own[i]);
+  }
+  return {std::vector<std::string_view>(own.begin(), own.end()), std::move(kinds), spelling};
 }
 
 /// Converters write ids past the vocabulary for "none".
@@ -165,6 +191,81 @@ Definition read_sentencepiece(const Gguf& file, bool is_gemma4) {
   return definition;
 }
 
+Definition read_wordpiece(const Gguf& file) {
+  Vocabulary vocabulary = read_vocabulary(file, Spelling::wordpiece);
+  // Older converters do not record the case, but only a vocabulary that keeps it has capitals.
+  const bool lowercase = file.get("tokenizer.ggml.normalizer.lowercase", vocabulary.find("A") == no_token);
+  const bool strip_accents = file.get("tokenizer.ggml.normalizer.strip_accents", lowercase);
+  const Token unknown = read_id(file, "tokenizer.ggml.unknown_token_id", vocabulary, vocabulary.find("[UNK]"));
+  if (unknown == no_token) file.at("tokenizer.ggml.tokens").reject("WordPiece needs an unknown token");
+  const std::size_t max_characters = file.get(max_characters_key, WordPiece::default_max_characters);
+  return {.normalizers = bert_normalizers({.strip_accents = strip_accents, .lowercase = lowercase}),
+          .pre_tokenizers = {whitespace_split(), punctuation_split()},
+          .model = WordPiece(std::move(vocabulary), unknown, max_characters),
+          .special = {.add_begin = true}};
+}
+
+std::string read_bytes(const GgufValue& list) {
+  std::string bytes;
+  for (const std::int64_t byte : list.integers()) bytes += static_cast<char>(byte);
+  return bytes;
+}
+
+std::vector<double> read_unigram_scores(const Gguf& file) {
+  const GgufValue* exact = file.find(exact_scores_key);
+  const GgufValue& list = exact != nullptr ? *exact : file.at("tokenizer.ggml.scores");
+  std::vector<double> scores;
+  if (exact != nullptr) {
+    const std::string bytes = read_bytes(list);
+    for (std::size_t at = 0; at + sizeof(double) <= bytes.size(); at += sizeof(double)) {
+      std::memcpy(&scores.emplace_back(), bytes.data() + at, sizeof(double));
+    }
+  } else {
+    for (const float score : list.floats()) scores.push_back(score_as_read(score));
+  }
+  if (!std::ranges::all_of(scores, [](double score) { return std::isfinite(score); }))
+    list.reject("a score is not finite");
+  return scores;
+}
+
+Definition read_unigram(const Gguf& file) {
+  Definition definition;
+  if (const GgufValue* stored = file.find(charsmap_key); stored != nullptr && stored->size() != 0) {
+    auto map = Charsmap::parse(read_bytes(*stored));
+    if (!map) stored->reject("the table of replacements is damaged");
+    definition.normalizers.emplace_back(std::move(*map));
+  }
+  const bool prefix = file.get("tokenizer.ggml.add_space_prefix", true);
+  const bool collapses = file.get("tokenizer.ggml.remove_extra_whitespaces", false);
+  if (collapses && prefix) definition.pre_tokenizers.emplace_back(whitespace_split());
+  if (collapses && !prefix) {
+    definition.normalizers.emplace_back(Strip{});
+    definition.normalizers.emplace_back(Replace{Pattern::linear_regex(" {2,}"), " "});
+  }
+  definition.pre_tokenizers.emplace_back(Metaspace{prefix ? PrependScheme::always : PrependScheme::never});
+  definition.pre_tokenizers.emplace_back(marker_split());
+  Vocabulary vocabulary = read_vocabulary(file, Spelling::sentencepiece);
+  one_per_token(file, "tokenizer.ggml.scores", vocabulary.size());
+  const Token unknown = read_id(file, "tokenizer.ggml.unknown_token_id", vocabulary, vocabulary.find("<unk>"));
+  definition.model = Unigram(std::move(vocabulary), read_unigram_scores(file), unknown, true);
+  definition.special.add_begin = true;
+  return definition;
+}
+
+Definition read_model(const Gguf& file, std::string_view model, bool is_gemma4) {
+  if (model == "gpt2") return read_byte_level(file);
+  if (model == "llama" || model == "gemma4") return read_sentencepiece(file, is_gemma4);
+  if (model != "bert" && model != "t5") refuse(file, "tokenizer.ggml.model", "tokenizer model");
+  Definition definition = model == "bert" ? read_wordpiece(file) : read_unigram(file);
+  if (const GgufValue* stored = file.find(steps_key)) {
+    const auto name = fmt::format("{}: {}", file.path().string(), steps_key);
+    const base::Json steps = base::Json::parse(stored->as_string(), {.name = name});
+    definition.normalizers = text::read_normalizers(steps);
+    definition.pre_tokenizers = read_pre_tokenizers(steps);
+  }
+  return definition;
+}
+
 /// Phi-3's added tokens take the white space after them, which only its tokenizer.json records.
 bool is_phi3(const Gguf& file) {
   const std::string name = base::lower_case(file.get("general.name", ""));
@@ -197,10 +298,15 @@ std::vector<AddedToken> read_added_tokens(const Gguf& file, const Vocabulary& vo
 }
 
 void read_special_tokens(const Gguf& file, Definition& definition) {
-  const Vocabulary& vocabulary = definition.model.vocabulary();
-  const bool sentencepiece = vocabulary.spelling() == Spelling::sentencepiece;
+  const Vocabulary& vocabulary = definition.vocabulary();
+  const bool is_bpe = std::holds_alternative<Bpe>(definition.model);
+  const bool sentencepiece = is_bpe && vocabulary.spelling() == Spelling::sentencepiece;
   SpecialTokens& special = definition.special;
-  const Token begin = read_id(file, "tokenizer.ggml.bos_token_id", vocabulary, sentencepiece ? 1 : no_token);
+  const bool wordpiece = vocabulary.spelling() == Spelling::wordpiece;
+  Token begin = sentencepiece ? 1 : no_token;
+  if (!is_bpe) begin = vocabulary.find(wordpiece ? "[CLS]" : "<s>");
+  begin = read_id(file, "tokenizer.ggml.bos_token_id", vocabulary, begin);
+  if (wordpiece) begin = read_id(file, "tokenizer.ggml.cls_token_id", vocabulary, begin);
   if (begin != no_token) special.begin = begin;
   special.add_begin = begin != no_token && file.get("tokenizer.ggml.add_bos_token", special.add_begin);
   if (sentencepiece && !file.contains(end_token_keys.front())) definition.add_end_token(2);
@@ -214,19 +320,49 @@ void read_special_tokens(const Gguf& file, Definition& definition) {
   }
 }
 
+std::vector<Slot> read_slots(const GgufValue& list) {
+  const std::vector<std::int64_t> numbers = list.integers();
+  std::vector<Slot> slots;
+  for (std::size_t i = 0; i + 1 < numbers.size(); i += 2) {
+    slots.push_back({static_cast<Token>(numbers[i]), static_cast<std::uint8_t>(numbers[i + 1])});
+  }
+  return slots;
+}
+
+Wrapping read_wrapping(const Gguf& file, const Definition& definition) {
+  const Vocabulary& vocabulary = definition.vocabulary();
+  if (const GgufValue* single = file.find(single_template_key)) {
+    Wrapping wrapping = {read_slots(*single), read_slots(file.at(pair_template_key))};
+    if (!wrapping.fits(vocabulary)) single->reject("the templates are damaged");
+    return wrapping;
+  }
+  const SpecialTokens& special = definition.special;
+  if (std::holds_alternative<WordPiece>(definition.model)) {
+    const Token separator = read_id(file, separator_key, vocabulary, vocabulary.find("[SEP]"));
+    if (!special.begin || separator == no_token) file.at("tokenizer.ggml.tokens").reject("it lacks [CLS] or [SEP]");
+    return Wrapping::bert(special.begin.value_or(no_token), separator);
+  }
+  const bool is_unigram = std::holds_alternative<Unigram>(definition.model);
+  const Token end = read_id(file, end_token_keys.front(), vocabulary, vocabulary.find("</s>"));
+  const bool adds_separator = file.get("tokenizer.ggml.add_sep_token", is_unigram);
+  return Wrapping::around(special.add_begin ? special.begin.value_or(no_token) : no_token,
+                          file.get("tokenizer.ggml.add_eos_token", is_unigram) ? end : no_token,
+                          adds_separator ? read_id(file, separator_key, vocabulary, end) : no_token);
+}
+
 }  // namespace
 
 std::shared_ptr<const Tokenizer> load_tokenizer(const Gguf& file) {
   constexpr std::string_view key = "tokenizer.ggml.model";
   const std::string_view model = file.get(key, "none");
   if (model == "none" || model == "no_vocab") return nullptr;
-  if (model != "gpt2" && model != "llama" && model != "gemma4") refuse(file, key, "tokenizer model");
   // Ollama's files of Gemma 4 say "llama", and have the true name under the other key.
   const bool is_gemma4 = model == "gemma4" || file.get("tokenizer.ggml.pre", "") == "gemma4";
-  Definition definition = model == "gpt2" ? read_byte_level(file) : read_sentencepiece(file, is_gemma4);
-  definition.added = read_added_tokens(file, definition.model.vocabulary());
+  Definition definition = read_model(file, model, is_gemma4);
+  definition.added = read_added_tokens(file, definition.vocabulary());
   read_special_tokens(file, definition);
   if (is_gemma4 || definition.is_gemma4()) definition.special.add_begin = definition.special.begin.has_value();
+  definition.wrapping = read_wrapping(file, definition);
   return make_tokenizer(std::move(definition));
 }
 

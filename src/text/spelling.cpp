@@ -65,8 +65,12 @@ void append_byte_level(std::string& piece, std::string_view bytes) {
 void append_unspelled(std::string& bytes, std::string_view piece, Spelling spelling) {
   if (spelling == Spelling::byte_level) {
     append_from_byte_level(bytes, piece);
-  } else {
+  } else if (spelling == Spelling::sentencepiece) {
     append_from_sentencepiece(bytes, piece);
+  } else if (piece.starts_with(continuation_prefix)) {
+    bytes += piece.substr(continuation_prefix.size());
+  } else {
+    bytes.append(" ").append(piece);
   }
 }
 

@@ -11,9 +11,11 @@ namespace dunnock::text {
 enum class Spelling : std::uint8_t {
   byte_level,     ///< Each byte is a printable character, as in GPT-2: " é" is "ĠÃ©".
   sentencepiece,  ///< A space is the word marker, and a byte may have a token such as "<0x0A>".
+  wordpiece,      ///< Words have no spaces, and a piece that continues one starts with "##".
 };
 
 inline constexpr std::string_view word_marker = "▁";
+inline constexpr std::string_view continuation_prefix = "##";
 
 void append_byte_level(std::string& piece, std::string_view bytes);
 

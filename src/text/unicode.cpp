@@ -23,10 +23,13 @@ const StandIn* find_stand_in(char32_t code) {
   return code < stand_ins.front().first ? nullptr : find_range(stand_ins, code);
 }
 
-bool is_space(char32_t code) {
-  return code == ' ' || (code >= '\t' && code <= '\r') || code == 0x85 || code == 0xA0 || code == 0x1680 ||
-         (code >= 0x2000 && code <= 0x200A) || code == 0x2028 || code == 0x2029 || code == 0x202F || code == 0x205F ||
-         code == 0x3000;
+/// Right for marks, punctuation and control characters.
+utf8proc_category_t category_in_unicode_8(char32_t code) {
+  if (code == 0x1734 || code == 0x1171E) return UTF8PROC_CATEGORY_MN;
+  if (code == 0x166D || code == 0x111C9) return UTF8PROC_CATEGORY_PO;
+  if (code == 0x180E) return UTF8PROC_CATEGORY_CF;
+  if (find_range(after_unicode_8, code) != nullptr || find_stand_in(code) != nullptr) return UTF8PROC_CATEGORY_CN;
+  return utf8proc_category(static_cast<utf8proc_int32_t>(code));
 }
 
 std::size_t last_start(std::string_view text) {
@@ -69,6 +72,12 @@ void flush_decomposed(Codes& codes, NormalForm form, std::string& text) {
 
 }  // namespace
 
+bool is_space(char32_t code) {
+  return code == ' ' || (code >= '\t' && code <= '\r') || code == 0x85 || code == 0xA0 || code == 0x1680 ||
+         (code >= 0x2000 && code <= 0x200A) || code == 0x2028 || code == 0x2029 || code == 0x202F || code == 0x205F ||
+         code == 0x3000;
+}
+
 char32_t first_character(std::string_view text) { return base::decode_utf8(text).code; }
 
 char32_t last_character(std::string_view text) { return first_character(text.substr(last_start(text))); }
@@ -95,7 +104,47 @@ bool is_word_character(char32_t code) {
   return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) || category == UTF8PROC_CATEGORY_PC;
 }
 
+bool is_punctuation(char32_t code) {
+  if (code < 0x80) {
+    const bool is_letter = (code | 0x20U) >= 'a' && (code | 0x20U) <= 'z';
+    return code > ' ' && code < 0x7F && !is_letter && (code < '0' || code > '9');
+  }
+  const auto category = category_in_unicode_8(code);
+  return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO;
+}
+
+bool is_control(char32_t code) {
+  if (code < 0x80) return code < ' ' || code == 0x7F;
+  const auto category = category_in_unicode_8(code);
+  return category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF || category == UTF8PROC_CATEGORY_CO;
+}
+
+bool is_nonspacing_mark(char32_t code) { return code >= 0x300 && category_in_unicode_8(code) == UTF8PROC_CATEGORY_MN; }
+
+bool is_chinese(char32_t code) {
+  return code >= chinese_characters.front().first && find_range(chinese_characters, code) != nullptr;
+}
+
+std::size_t grapheme_length(std::string_view text) {
+  const auto known = [](char32_t code) {
+    if (find_range(new_marks, code) != nullptr) code = 0x301;
+    const StandIn* range = find_stand_in(code);
+    return static_cast<utf8proc_int32_t>(range != nullptr ? range->stand_in : code);
+  };
+  base::Utf8Char last = base::decode_utf8(text);
+  std::size_t length = last.length;
+  for (utf8proc_int32_t state = 0; length < text.size(); length += last.length) {
+    const base::Utf8Char next = base::decode_utf8(text.substr(length));
+    if (last.code < 0x80 && next.code < 0x80 && last.code != '\r') break;
+    if (utf8proc_grapheme_break_stateful(known(last.code), known(next.code), &state)) break;
+    last = next;
+  }
+  return length;
+}
+
 char32_t to_lowercase(char32_t code) {
+  if (code < 0x80) return code >= 'A' && code <= 'Z' ? code + ('a' - 'A') : code;
+  if (const Capitals* range = find_range(new_capitals, code)) return range->lowercase + (code - range->first);
   return static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(code)));
 }
 

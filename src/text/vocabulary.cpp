@@ -12,6 +12,7 @@ namespace dunnock::text {
 namespace {
 
 constexpr std::size_t max_vocabulary_bytes = std::size_t{256} << 20;
+constexpr std::size_t max_word_bytes = std::size_t{64} << 20;
 
 /// Gemma has added tokens for these, which it met as ordinary text.
 bool is_html_tag(std::string_view content) {
@@ -49,6 +50,12 @@ TokenKind kind_of_added(std::string_view content) {
   return tag || (content.starts_with('[') && content.ends_with(']')) ? TokenKind::marker : TokenKind::word;
 }
 
+void check_word_length(std::string_view word) {
+  if (word.size() <= max_word_bytes) return;
+  fail(ErrorKind::invalid_argument, "the text has a word that is longer than the limit of {} MiB",
+       max_word_bytes >> 20);
+}
+
 std::size_t PieceHash::operator()(std::string_view piece) const {
   static const std::uint64_t seed = std::random_device()();
   return base::hash64(piece, seed);
@@ -79,7 +86,7 @@ void Vocabulary::append_bytes(std::string_view piece, TokenKind kind) {
   const auto byte = kind == TokenKind::byte ? byte_of_piece(piece) : std::nullopt;
   if (byte) {
     bytes_.text += static_cast<char>(*byte);
-  } else if (kind == TokenKind::normal || (kind == TokenKind::word && spelling_ == Spelling::sentencepiece)) {
+  } else if (kind == TokenKind::normal || (kind == TokenKind::word && spelling_ != Spelling::byte_level)) {
     append_unspelled(bytes_.text, piece, spelling_);
   } else {
     bytes_.text += piece;

@@ -28,6 +28,9 @@ enum class TokenKind : std::uint8_t {
 /// Whether an added token that is no control token is a `word` or a `marker`.
 TokenKind kind_of_added(std::string_view content);
 
+/// Keeps the places in a word within 32 bits. Encoding takes up to some 30 bytes of memory for each.
+void check_word_length(std::string_view word);
+
 /// Has a random seed, so that no file or text can make its pieces collide.
 struct PieceHash {
   std::size_t operator()(std::string_view piece) const;
@@ -49,6 +52,12 @@ class Vocabulary {
 
   /// The lowest id with this piece, or `no_token`.
   Token find(std::string_view piece) const { return slots_[slot_of(piece)]; }
+  /// The same for a piece of a word. Markers and control tokens come from matching added tokens alone, or else ordinary
+  /// text could forge them.
+  Token find_text(std::string_view piece) const {
+    const Token token = find(piece);
+    return token != no_token && (kind(token) == TokenKind::normal || kind(token) == TokenKind::word) ? token : no_token;
+  }
 
  private:
   struct Strings {

@@ -37,7 +37,8 @@ std::string_view pre_tokenizer_name(const Definition& definition) {
   const NamedPreTokenizer* best = nullptr;
   for (const NamedPreTokenizer& named : named_pre_tokenizers()) {
     if (named.patterns != patterns) continue;
-    if (best == nullptr || named.ignore_merges == definition.model.options().ignore_merges) best = &named;
+    if (best == nullptr || named.ignore_merges == std::get<Bpe>(definition.model).options().ignore_merges)
+      best = &named;
   }
   if (best == nullptr) refuse(fmt::format("pattern '{}'", patterns.empty() ? "" : base::printable(patterns.back())));
   return best->names.front();
@@ -51,7 +52,8 @@ void write_byte_level(const Definition& definition, GgufWriter& writer) {
   writer.set_bool(nfc_key, !definition.normalizers.empty());
   writer.set_string("tokenizer.ggml.model", "gpt2");
   writer.set_string("tokenizer.ggml.pre", pre_tokenizer_name(definition));
-  writer.set_strings("tokenizer.ggml.merges", definition.model.merges().spelled(definition.model.vocabulary()));
+  writer.set_strings("tokenizer.ggml.merges",
+                     std::get<Bpe>(definition.model).merges().spelled(definition.vocabulary()));
 }
 
 bool only_marks_words(const Normalizer& step) {
@@ -79,22 +81,84 @@ void write_sentencepiece(const Definition& definition, std::size_t rows, GgufWri
       if (metaspace->scheme == PrependScheme::never) continue;
       const bool first = metaspace->scheme == PrependScheme::first;
       writer.set_string("tokenizer.ggml.metaspace.prepend_scheme", first ? "first" : "always");
-    } else if (!is_idle(std::get<Split>(step), definition.model.vocabulary())) {
+    } else if (!is_idle(std::get<Split>(step), definition.vocabulary())) {
       refuse("pre-tokenizer");
     }
   }
-  std::vector<float> scores = definition.model.merges().scores();
+  std::vector<float> scores = std::get<Bpe>(definition.model).merges().scores();
   scores.resize(rows, -1e9F);
   // GGUF has a name for this one tokenizer, and only under that name are its merges kept in their order.
   if (definition.is_gemma4()) {
     writer.set_string("tokenizer.ggml.model", "gemma4");
-    writer.set_strings("tokenizer.ggml.merges", definition.model.merges().spelled(definition.model.vocabulary()));
+    writer.set_strings("tokenizer.ggml.merges",
+                       std::get<Bpe>(definition.model).merges().spelled(definition.vocabulary()));
   } else {
     writer.set_string("tokenizer.ggml.model", "llama");
     writer.set_string("tokenizer.ggml.pre", "default");
   }
   writer.set_f32s("tokenizer.ggml.scores", scores);
   writer.set_bool("tokenizer.ggml.add_space_prefix", definition.has_prefix_space());
+}
+
+void write_model(const Definition& definition, const Bpe& model, std::size_t rows, GgufWriter& writer) {
+  if (model.vocabulary().spelling() == Spelling::byte_level) {
+    write_byte_level(definition, writer);
+  } else {
+    write_sentencepiece(definition, rows, writer);
+  }
+  writer.set_bool(ignore_merges_key, model.options().ignore_merges);
+  writer.set_bool(fuse_unknown_key, model.options().fuse_unknown);
+}
+
+template <class Step>
+const Step* find_normalizer(const Definition& definition) {
+  const auto& steps = definition.normalizers;
+  const auto step = std::ranges::find_if(steps, [](const Normalizer& s) { return std::holds_alternative<Step>(s); });
+  return step != steps.end() ? &std::get<Step>(*step) : nullptr;
+}
+
+void write_model(const Definition& definition, const WordPiece& model, std::size_t rows, GgufWriter& writer) {
+  writer.set_string("tokenizer.ggml.model", "bert");
+  writer.set_string("tokenizer.ggml.pre", "default");
+  writer.set_bool("tokenizer.ggml.normalizer.lowercase", find_normalizer<Lowercase>(definition) != nullptr);
+  writer.set_bool("tokenizer.ggml.normalizer.strip_accents", find_normalizer<NormalForm>(definition) != nullptr);
+  writer.set_string(steps_key, definition.steps);
+  writer.set_u32(max_characters_key,
+                 static_cast<std::uint32_t>(std::min<std::size_t>(model.max_characters(), UINT32_MAX)));
+  const Vocabulary& vocabulary = model.vocabulary();
+  std::vector<std::int32_t> continuations;
+  for (Token id = 0; vocabulary.contains(id) && std::cmp_less(id, rows); ++id) {
+    const std::string_view piece = vocabulary.piece(id);
+    if (vocabulary.kind(id) == TokenKind::control || !piece.starts_with(continuation_prefix)) continue;
+    if (from_marked(to_marked(piece)) != piece) continuations.push_back(id);
+  }
+  if (!continuations.empty()) writer.set_i32s(continuations_key, continuations);
+}
+
+void write_model(const Definition& definition, const Unigram& model, std::size_t rows, GgufWriter& writer) {
+  if (model.vocabulary().spelling() == Spelling::byte_level) refuse("pre-tokenizer");
+  writer.set_string("tokenizer.ggml.model", "t5");
+  writer.set_string("tokenizer.ggml.pre", "default");
+  writer.set_bool("tokenizer.ggml.add_space_prefix", definition.has_prefix_space());
+  Effort effort(0);
+  std::string spaced;
+  pre_tokenize(definition.pre_tokenizers, {normalize(definition.normalizers, "a  a", false, effort)}, effort,
+               [&](std::string_view word) { spaced += word; });
+  writer.set_bool("tokenizer.ggml.remove_extra_whitespaces", spaced.find("▁▁") == std::string::npos);
+  if (const auto* map = find_normalizer<Charsmap>(definition)) writer.set_u8s(charsmap_key, map->stored());
+  writer.set_string(steps_key, definition.steps);
+  const std::span<const double> exact = model.scores();
+  std::vector<float> scores(exact.begin(), exact.end());
+  if (!std::ranges::equal(scores, exact, {}, score_as_read)) {
+    writer.set_u8s(exact_scores_key, {reinterpret_cast<const char*>(exact.data()), exact.size_bytes()});
+  }
+  scores.resize(rows);
+  writer.set_f32s("tokenizer.ggml.scores", scores);
+}
+
+std::string stored_piece(const Vocabulary& vocabulary, Token id) {
+  const bool is_marked = vocabulary.spelling() == Spelling::wordpiece && vocabulary.kind(id) != TokenKind::control;
+  return is_marked ? to_marked(vocabulary.piece(id)) : std::string(vocabulary.piece(id));
 }
 
 GgufTokenType type_of(TokenKind kind) {
@@ -113,12 +177,12 @@ GgufTokenType type_of(TokenKind kind) {
 }
 
 void write_tokens(const Definition& definition, std::size_t rows, GgufWriter& writer) {
-  const Vocabulary& vocabulary = definition.model.vocabulary();
+  const Vocabulary& vocabulary = definition.vocabulary();
   std::vector<std::string> pieces;
   std::vector<std::int32_t> types;
   for (Token id = 0; pieces.size() < rows; ++id) {
     const TokenKind kind = vocabulary.contains(id) ? vocabulary.kind(id) : TokenKind::unused;
-    pieces.push_back(kind == TokenKind::unused ? fmt::format("[PAD{}]", id) : std::string(vocabulary.piece(id)));
+    pieces.push_back(kind == TokenKind::unused ? fmt::format("[PAD{}]", id) : stored_piece(vocabulary, id));
     types.push_back(static_cast<std::int32_t>(type_of(kind)));
   }
   for (const AddedToken& token : definition.added) {
@@ -144,12 +208,31 @@ void write_special_tokens(const Definition& definition, std::size_t rows, GgufWr
   };
   const SpecialTokens& special = definition.special;
   set_id("tokenizer.ggml.bos_token_id", special.begin.value_or(no_token));
-  set_id("tokenizer.ggml.unknown_token_id", definition.model.options().unknown);
+  set_id("tokenizer.ggml.unknown_token_id", definition.unknown());
   for (std::size_t i = 0; i < std::min(special.end.size(), end_token_keys.size()); ++i) {
     set_id(end_token_keys[i], special.end[i]);
   }
   if (special.end.size() > end_token_keys.size()) writer.set_i32s(all_end_tokens_key, special.end);
   writer.set_bool("tokenizer.ggml.add_bos_token", special.add_begin);
+}
+
+void write_wrapping(const Definition& definition, std::size_t rows, GgufWriter& writer) {
+  const Wrapping& wrapping = definition.wrapping;
+  for (const auto& [key, slots] :
+       {std::pair{single_template_key, wrapping.single}, {pair_template_key, wrapping.pair}}) {
+    std::vector<std::int32_t> numbers;
+    for (const Slot slot : slots) {
+      if (std::cmp_less(slot.token, rows)) numbers.insert(numbers.end(), {slot.token, slot.type});
+    }
+    writer.set_i32s(key, numbers);
+  }
+  // The nearest that llama.cpp's keys come.
+  const Token last = wrapping.single.back().token;
+  if (last < 0 || std::cmp_greater_equal(last, rows)) return;
+  writer.set_bool("tokenizer.ggml.add_eos_token", last == definition.special.end.front());
+  if (std::holds_alternative<Bpe>(definition.model)) return;
+  writer.set_u32(separator_key, static_cast<std::uint32_t>(last));
+  writer.set_bool("tokenizer.ggml.add_sep_token", std::ranges::count(wrapping.pair, last, &Slot::token) > 2);
 }
 
 }  // namespace
@@ -160,16 +243,11 @@ void write_tokenizer(const std::filesystem::path& folder, std::size_t rows, Gguf
     writer.set_string("tokenizer.ggml.model", "none");
     return;
   }
-  if (definition->model.vocabulary().spelling() == Spelling::byte_level) {
-    write_byte_level(*definition, writer);
-  } else {
-    write_sentencepiece(*definition, rows, writer);
-  }
-  writer.set_bool(ignore_merges_key, definition->model.options().ignore_merges);
-  writer.set_bool(fuse_unknown_key, definition->model.options().fuse_unknown);
+  std::visit([&](const auto& model) { write_model(*definition, model, rows, writer); }, definition->model);
   write_tokens(*definition, rows, writer);
   write_flags(definition->added, writer);
   write_special_tokens(*definition, rows, writer);
+  write_wrapping(*definition, rows, writer);
 }
 
 }  // namespace dunnock::text

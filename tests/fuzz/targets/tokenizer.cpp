@@ -1,8 +1,11 @@
 // An input is tokenizer.json, tokenizer_config.json and a text, with a NUL between them.
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
 #include <utility>
 
+#include "base/base64.h"
 #include "base/utf8.h"
 #include "formats/gguf_writer.h"
 #include "fuzz/fuzz.h"
@@ -25,9 +28,9 @@ std::string_view take_part(std::string_view& rest) {
 bool only_cuts_text(const text::Definition& definition) {
   const auto cuts = [](const text::PreTokenizer& step) { return std::holds_alternative<text::Split>(step); };
   const auto& steps = definition.pre_tokenizers;
-  return definition.added.empty() && definition.normalizers.empty() &&
-         definition.model.options().unknown == text::no_token &&
-         definition.model.vocabulary().spelling() == text::Spelling::byte_level &&
+  return std::holds_alternative<text::Bpe>(definition.model) && definition.added.empty() &&
+         definition.normalizers.empty() && definition.unknown() == text::no_token &&
+         definition.vocabulary().spelling() == text::Spelling::byte_level &&
          std::all_of(steps.begin(), steps.end() - 1, cuts);
 }
 
@@ -59,6 +62,26 @@ void check_encoding(const Tokenizer& tokenizer, std::string_view text, Token unk
   }
 }
 
+void check_wrapping(const Tokenizer& tokenizer, std::string_view text) {
+  const std::vector<Token> tokens = tokenizer.encode(text, {});
+  const WrappedTokens pair = tokenizer.wrap(tokens, tokens);
+  const std::size_t added = tokenizer.wrap({}, std::span<const Token>()).tokens.size();
+  require(pair.tokens.size() == 2 * tokens.size() + added, "a pair does not hold each text once");
+  require(pair.types.size() == pair.tokens.size(), "a token has no type");
+  for (const Token token : pair.tokens) {
+    require(token >= 0 && std::cmp_less(token, tokenizer.size()), "a special token is outside the vocabulary");
+  }
+}
+
+/// A table that turns a tab into a space, in base64.
+std::string tab_charsmap() {
+  std::array<std::uint32_t, 1 + 256> words{};
+  words[0] = 256 * sizeof(std::uint32_t);
+  words[1 + '\t'] = '\t' | 0x100 | (1 << 10);
+  words[1 + ('\t' ^ 1)] = std::uint32_t{1} << 31;
+  return base::encode_base64(std::string(reinterpret_cast<const char*>(words.data()), sizeof words) + ' ' + '\0');
+}
+
 }  // namespace
 
 std::vector<std::string> seeds() {
@@ -88,6 +111,16 @@ std::vector<std::string> seeds() {
   const std::string settings =
       R"({"bos_token":{"content":"<s>"},"eos_token":"</s>","additional_special_tokens":["[M]"],)"
       R"("added_tokens_decoder":{"13":{"content":"<t>","special":true}}})";
+  const std::string wordpiece =
+      R"("model":{"type":"WordPiece","unk_token":"[UNK]","max_input_chars_per_word":9,"vocab":{"[UNK]":0,"[CLS]":1,)"
+      R"("[SEP]":2,"a":3,"##b":4,"ab":5,"##ab":6,"語":7,"##▁a":8}},"pre_tokenizer":{"type":"BertPreTokenizer"},)"
+      R"("normalizer":{"type":"BertNormalizer","strip_accents":null},"decoder":{"type":"WordPiece","prefix":"##"},)"
+      R"("post_processor":{"type":"BertProcessing","cls":["[CLS]",1],"sep":["[SEP]",2]})";
+  const std::string unigram =
+      R"("model":{"type":"Unigram","unk_id":0,"byte_fallback":true,"vocab":[["<unk>",0],["</s>",0],["▁",-2.5],)"
+      R"(["a",-3],["b",-3],["▁ab",-4.25],["ab",-6],["<0x0A>",0],["語",-9e0]]},"pre_tokenizer":{"type":"Sequence",)"
+      R"("pretokenizers":[{"type":"WhitespaceSplit"},{"type":"Metaspace"}]})" +
+      normalizers(R"({"type":"Precompiled","precompiled_charsmap":")" + tab_charsmap() + "\"}");
   std::vector<std::string> inputs;
   for (const std::string& parts :
        {bytes + R"(,"pre_tokenizer":{"type":"ByteLevel"})" + added + normalizers(R"({"type":"NFC"})"),
@@ -96,6 +129,8 @@ std::vector<std::string> seeds() {
         bytes + split(R"(\\d*|(?<=a)b)", "MergedWithPrevious"), bytes + split(R"(^a|\\s$)", "Removed") + added,
         bytes +
             splitting(R"({"type":"Digits","individual_digits":true},{"type":"Punctuation","behavior":"Contiguous"})"),
+        wordpiece, unigram + added,
+        unigram + R"(,"post_processor":{"type":"RobertaProcessing","cls":["<s>",0],"sep":["</s>",1]})",
         pieces + added + R"(,"pre_tokenizer":{"type":"Metaspace","prepend_scheme":"first","split":true})",
         pieces + added +
             normalizers(
@@ -117,7 +152,8 @@ void run(std::string_view input) {
 
   const text::Definition definition = text::read_definition(scratch_folder()).value();
   const auto tokenizer = text::make_tokenizer(definition);
-  check_encoding(*tokenizer, text, definition.model.options().unknown);
+  check_encoding(*tokenizer, text, definition.unknown());
+  check_wrapping(*tokenizer, text);
   if (only_cuts_text(definition)) check_spelling(*tokenizer, text);
   try {
     formats::GgufWriter writer;

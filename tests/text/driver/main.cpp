@@ -18,6 +18,7 @@ namespace {
 using namespace dunnock;
 
 /// A request is {"text", "control_tokens", "at_start"}. Its answer has the ids, their text, and those that end a reply.
+/// With "wrap", it also has the ids and types of the text, or of the pair with "second", among special tokens.
 void answer(const Tokenizer& tokenizer, const base::Json& request, base::JsonWriter& out) {
   const EncodeOptions options = {request.get("control_tokens", true), request.get("at_start", true)};
   const auto tokens = tokenizer.encode(request.at("text").as_string(), options);
@@ -28,6 +29,15 @@ void answer(const Tokenizer& tokenizer, const base::Json& request, base::JsonWri
     if (std::count(ends.begin(), ends.end(), token) != 0) out.value(token);
   }
   out.end_array().field("adds_start", tokenizer.special().add_begin);
+  if (request.get("wrap", false)) {
+    const auto second = tokenizer.encode(request.get("second", ""), options);
+    const WrappedTokens wrapped =
+        request.contains("second") ? tokenizer.wrap(tokens, second) : tokenizer.wrap(tokens, {});
+    out.key("wrapped")
+        .array(wrapped.tokens)
+        .key("types")
+        .array(std::vector<int>(wrapped.types.begin(), wrapped.types.end()));
+  }
   out.field("text", text::detokenize(tokenizer, tokens, {.at_start = options.at_start})).end_object();
 }
 
