@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -48,6 +49,11 @@ struct ModelSummary {
 
   GenerationDefaults generation = {};
   ChatSources chat = {};
+
+  bool generates = true;
+  std::size_t embedding_dimensions = 0;             ///< 0 for a model that does not embed.
+  std::optional<EmbeddingSettings> embedding = {};  ///< A `max_tokens` of 0 in these two is the context.
+  std::optional<RerankSettings> reranking = {};
 
   /// The above for people to read: {"architecture", "llama"}, {"parameters", "134.5 M"}, ...
   std::vector<std::pair<std::string, std::string>> facts() const;

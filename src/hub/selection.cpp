@@ -32,6 +32,28 @@ std::string safetensors_entry(const Names& files) {
   return found.size() == 1 && found[0].find("-of-") == std::string::npos ? found[0] : "";
 }
 
+/// The files of sentence-transformers, which say how a model embeds. Its modules lie in folders such as 1_Pooling.
+void add_modules(const Names& files, Selection& selection) {
+  const auto add = [&](const char* file) {
+    (has(files, file) ? selection.settings : selection.missed).emplace_back(file);
+  };
+  add("modules.json");
+  if (!has(files, "modules.json")) return;
+  add("sentence_bert_config.json");
+  add("config_sentence_transformers.json");
+  bool has_module = false;
+  for (const std::string& file : files) {
+    const std::filesystem::path path = file;
+    const std::string folder = path.parent_path().string();
+    const std::size_t number = folder.find_first_not_of("0123456789");
+    if (number == 0 || number == std::string::npos || folder[number] != '_') continue;
+    if (path.filename() != "config.json" && path.filename() != formats::safetensors_name) continue;
+    selection.settings.push_back(file);
+    has_module = true;
+  }
+  if (!has_module) selection.missed.emplace_back("1_Pooling/config.json");
+}
+
 Selection select_folder(const Names& files, Names weights) {
   Selection selection = {.weights = std::move(weights)};
   for (const char* file : vital_settings) (has(files, file) ? selection.settings : selection.missed).emplace_back(file);
@@ -41,6 +63,7 @@ Selection select_folder(const Names& files, Names weights) {
       selection.settings.push_back(file);
     }
   }
+  if (!selection.weights.empty()) add_modules(files, selection);
   return selection;
 }
 

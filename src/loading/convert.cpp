@@ -94,6 +94,9 @@ void write_metadata(const loading::ModelSource& source, GgufWriter& writer) {
   writer.set_string("general.name", base::repair_utf8(source.name));
   writer.set_u32(plan.architecture + ".vocab_size", summary.vocabulary);
   write_settings(plan, writer);
+  const models::Description& model = source.reading.description;
+  models::write_purpose(source.reading.purpose, model, writer);
+  if (model.type_embedding) writer.set_u32("tokenizer.ggml.token_type_count", model.type_embedding->rows);
   text::write_tokenizer(source.checkpoint.path(), summary.vocabulary, writer);
   write_generation_defaults(summary.generation, writer);
   write_chat_templates(summary.chat, writer);

@@ -1,5 +1,7 @@
 #include <future>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "backends/cpu/cpu.h"
 #include "backends/cuda/cuda.h"
@@ -37,6 +39,18 @@ std::shared_ptr<const Tokenizer> tokenizer_of(const models::Checkpoint& checkpoi
                                       : text::load_tokenizer(checkpoint.path());
 }
 
+/// Nothing if the tokenizer, or the lack of one, cannot give the ids of a decoder's two answers.
+std::optional<RerankSettings> with_answers(RerankSettings settings, const ModelParts& parts) {
+  if (!parts.executor->info().has_logits || !settings.answers.empty()) return settings;
+  if (!parts.tokenizer) return {};
+  for (const char* answer : {"yes", "no"}) {
+    const std::vector<Token> ids = parts.tokenizer->encode(answer, {.at_start = false});
+    if (ids.size() != 1) return {};
+    settings.answers.push_back(ids[0]);
+  }
+  return settings;
+}
+
 }  // namespace
 
 loading::ModelSource::ModelSource(const std::string& source, const DownloadProgress& download, std::size_t context)
@@ -67,6 +81,8 @@ Model Model::load(const std::string& source, const LoadOptions& options) {
       model.reading.description,
       {.threads = options.threads, .quantize = packed_type(options.quantize), .state_budget = options.kv_budget});
   if (tokenizer.valid()) parts.tokenizer = tokenizer.get();
+  parts.embedding = std::move(summary.embedding);
+  if (summary.reranking) parts.reranking = with_answers(*summary.reranking, parts);
   return Model(std::move(parts));
 }
 

@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "base/fail.h"
+#include "base/utf8.h"
 #include "dunnock/convert.h"
 #include "dunnock/option_table.h"
 #include "loading/model_source.h"
@@ -29,7 +31,7 @@ void add_shape(ModelSummary& summary, const models::Description& model) {
   summary.layers = model.layers.size();
   summary.width = model.embedding.columns;
   summary.vocabulary = model.embedding.rows;
-  summary.tied_embeddings = !model.head;
+  summary.tied_embeddings = !model.head && !model.pooled;
   for (const models::Layer& layer : model.layers) {
     summary.feed_forward_width = layer.feed_forward.up.weight.rows;
     if (!std::holds_alternative<models::Attention>(layer.mixer)) {
@@ -42,7 +44,7 @@ void add_shape(ModelSummary& summary, const models::Description& model) {
     summary.head_width = attention.head_width;
     summary.window = std::max(summary.window, attention.window);
     summary.window_layers += attention.window != 0 ? 1 : 0;
-    if (!attention.kv_source)
+    if (!attention.kv_source && !model.bidirectional)
       summary.kv_bytes_per_token += 2 * attention.kv_heads * attention.head_width * sizeof(Half);
   }
 }
@@ -89,6 +91,32 @@ std::string sampling_text(const SamplingOptions& sampling) {
   return text;
 }
 
+void add_purpose(ModelSummary& summary, const models::Reading& reading) {
+  const auto& dense = reading.description.pooled;
+  summary.generates = !dense;
+  summary.embedding = reading.purpose.embedding;
+  summary.reranking = reading.purpose.reranking;
+  if (summary.embedding && dense)
+    summary.embedding_dimensions = dense->empty() ? summary.width : dense->back().linear.weight.rows;
+}
+
+std::string length_text(const ModelSummary& model, std::size_t max_tokens) {
+  const std::size_t context = model.default_context;
+  const std::size_t length = max_tokens == 0 || (context != 0 && context < max_tokens) ? context : max_tokens;
+  return length == 0 ? "" : fmt::format(", up to {} tokens", length);
+}
+
+std::string embedding_text(const ModelSummary& model, const EmbeddingSettings& settings) {
+  constexpr std::array poolings = {"the first token", "the mean of the tokens", "the last token"};
+  std::string prompts;
+  for (const auto& [name, text] : settings.prompts) {
+    if (!text.empty()) append(prompts, base::printable(name));
+  }
+  return fmt::format("{} dimensions from {}{}{}{}", model.embedding_dimensions,
+                     poolings.at(static_cast<std::size_t>(settings.pooling)), settings.normalize ? ", normalized" : "",
+                     length_text(model, settings.max_tokens), prompts.empty() ? "" : "; prompts: " + prompts);
+}
+
 }  // namespace
 
 ModelSummary loading::summarize(const ModelSource& source) {
@@ -105,6 +133,7 @@ ModelSummary loading::summarize(const ModelSource& source) {
     summary.bytes += stored.bytes;
   }
   add_shape(summary, reading.description);
+  add_purpose(summary, reading);
   summary.generation = read_generation_defaults(source.checkpoint, summary.vocabulary);
   summary.chat = read_chat_sources(source.checkpoint);
   return summary;
@@ -118,7 +147,7 @@ std::vector<std::pair<std::string, std::string>> ModelSummary::facts() const {
   const std::string windows =
       window == 0 ? "" : fmt::format(", a window of {} tokens in {} layers", window, window_layers);
   const std::string recurrent = recurrent_layers == 0 ? "" : fmt::format(", {} of them recurrent", recurrent_layers);
-  return {
+  std::vector<std::pair<std::string, std::string>> facts = {
       {"name", name},
       {"path", path.string()},
       {"format", format},
@@ -129,10 +158,15 @@ std::vector<std::pair<std::string, std::string>> ModelSummary::facts() const {
       {"attention", fmt::format("{} heads of width {}, {} KV heads{}", heads, head_width, kv_heads, windows)},
       {"vocabulary", fmt::format("{}{}", vocabulary, tied_embeddings ? ", tied embeddings" : "")},
       {"context", context_text(*this)},
-      {"KV cache", bytes_text(kv_bytes_per_token) + " a token"},
-      {"chat template", chat.templates.empty() ? "no" : "yes"},
-      {"sampling", sampling_text(resolve_sampling(generation))},
   };
+  if (embedding) facts.emplace_back("embeds", embedding_text(*this, *embedding));
+  if (reranking)
+    facts.emplace_back("reranks", "a query with each document" + length_text(*this, reranking->max_tokens));
+  if (!generates) return facts;
+  facts.emplace_back("KV cache", bytes_text(kv_bytes_per_token) + " a token");
+  facts.emplace_back("chat template", chat.templates.empty() ? "no" : "yes");
+  facts.emplace_back("sampling", sampling_text(resolve_sampling(generation)));
+  return facts;
 }
 
 }  // namespace dunnock

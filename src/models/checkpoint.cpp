@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "base/os/input_file.h"
 #include "formats/safetensors.h"
@@ -17,6 +18,13 @@ Checkpoint::Checkpoint(std::filesystem::path path) : path_(std::move(path)) {
   config_ = base::Json::load(path_ / "config.json");
   if (!config_.is_object()) config_.reject("expected an object");
   safetensors_ = formats::open_safetensors(path_);
+  modules_ = read_modules(path_);
+  for (const DenseModule& dense : modules_.dense) {
+    std::vector<formats::Tensor> own =
+        formats::open_safetensors(path_ / dense.folder / formats::safetensors_name).all();
+    for (formats::Tensor& tensor : own) tensor.name = dense.folder + "/" + tensor.name;
+    safetensors_.add(std::move(own));
+  }
 }
 
 bool Checkpoint::has_file(std::string_view name) const {

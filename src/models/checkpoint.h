@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "formats/gguf.h"
 #include "formats/tensors.h"
+#include "models/modules.h"
 
 namespace dunnock::models {
 
@@ -20,6 +21,9 @@ class Checkpoint {
   const formats::Gguf* gguf() const { return gguf_ ? &*gguf_ : nullptr; }
   /// Null for a GGUF.
   const base::Json& config() const { return config_; }
+  /// Empty for a GGUF.
+  const Modules& modules() const { return modules_; }
+  /// The names of a dense module's tensors start with its folder and a slash.
   const formats::Tensors& tensors() const { return gguf_ ? gguf_->tensors() : safetensors_; }
 
   /// Whether a folder has this file. A link to nowhere counts, so that reading it fails and no default takes its place.
@@ -31,6 +35,7 @@ class Checkpoint {
   std::filesystem::path path_;
   std::optional<formats::Gguf> gguf_;
   base::Json config_;
+  Modules modules_;
   formats::Tensors safetensors_;
 };
 

@@ -4,7 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <set>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/memory.h"
@@ -68,13 +70,29 @@ void refuse_unimplemented(const Reader& reader) {
        }) {
     reader.refuse(name);
   }
-  if (const Name causal = {"is_causal", "attention.causal"}; !reader.flag(causal, true)) {
-    reader.reject(causal, "is false, but only causal models are supported", ErrorKind::unsupported);
+}
+
+void check_direction(Reader& reader, const Description& model) {
+  const Name causal = {"is_causal", "attention.causal"};
+  if (reader.flag(causal, !model.bidirectional) == model.bidirectional) {
+    reader.reject(causal,
+                  model.bidirectional ? "is true, but this model is only supported as an encoder"
+                                      : "is false, but this architecture is only supported as a causal model",
+                  ErrorKind::unsupported);
   }
+  if (model.bidirectional) reader.note(causal.gguf, false);
+}
+
+/// An encoder may have fewer positions than its settings state, and takes no more on request.
+std::size_t longest_context(Reader& reader, const Description& model) {
+  if (!model.post_norm) return std::max(reader.size(context_name, model.trained_context), model.trained_context);
+  reader.note(context_name.gguf, static_cast<std::uint32_t>(model.trained_context));
+  return model.trained_context;
 }
 
 /// A window that holds the whole context is no window.
 void drop_idle_windows(Description& model) {
+  if (model.bidirectional) return;
   for (Layer& layer : model.layers) {
     if (!std::holds_alternative<Attention>(layer.mixer)) continue;
     std::size_t& window = attention(layer).window;
@@ -97,7 +115,9 @@ double working_values(const Description& model) {
       state += padded(net->value_width) * static_cast<double>(net->value_heads * net->key_width);
     }
   }
-  return 256 * padded(widest) + 32 * padded(model.embedding.rows) + state;
+  if (!model.pooled) return 256 * padded(widest) + 32 * padded(model.embedding.rows) + state;
+  for (const Dense& dense : *model.pooled) widest = std::max(widest, dense.linear.weight.rows);
+  return 256 * padded(widest) + state;
 }
 
 /// A narrow model with wide layers is a small file that could ask for any amount of memory.
@@ -126,15 +146,18 @@ Reading describe(const Checkpoint& checkpoint, std::size_t context) {
 
   Reader reader(checkpoint, std::string(architecture.gguf_name), context);
   refuse_unimplemented(reader);
+  if (states_pooling(checkpoint, reader)) reader.drop_head();
   Description model = architecture.read(reader);
+  check_direction(reader, model);
+  Purpose purpose = read_purpose(checkpoint, reader, model);
   // Only some architectures accept these.
   for (const Name& option : {per_layer_name, bidirectional_name, logit_cap_name}) reader.refuse(option);
   reader.check_tensors_read();
   drop_idle_windows(model);
-  const std::size_t stated = reader.size(context_name, model.trained_context);
+  const std::size_t longest = longest_context(reader, model);
   reader.check_settings_read();
-  const std::size_t longest = std::max(stated, model.trained_context);
-  Reading reading = {std::string(name), std::move(model), longest, reader.take_plan(), reader.tensors_read()};
+  Reading reading = {std::string(name),  std::move(model),      longest,
+                     reader.take_plan(), reader.tensors_read(), std::move(purpose)};
   require_proportion(checkpoint, reading);
   return reading;
 }

@@ -7,6 +7,7 @@
 #include "models/checkpoint.h"
 #include "models/description.h"
 #include "models/gguf_plan.h"
+#include "models/purpose.h"
 
 namespace dunnock::models {
 
@@ -17,6 +18,7 @@ struct Reading {
   std::size_t longest_context = 0;  ///< The description's, unless a longer one has to be asked for.
   GgufPlan plan = {};
   std::vector<const formats::Tensor*> tensors = {};  ///< Those in use.
+  Purpose purpose = {};
 };
 
 /// Checks the settings, and every tensor's shape against them. `context` is the limit that the user asked for, or 0.

@@ -52,6 +52,9 @@ class Reader {
 
   bool is_gguf() const { return checkpoint_.gguf() != nullptr; }
   std::size_t context() const { return context_; }
+  /// As a GGUF names it.
+  const std::string& architecture() const { return plan_.architecture; }
+  void set_architecture(std::string_view gguf_name) { plan_.architecture = gguf_name; }
 
   /// The values, as a JSON object, that transformers takes where `config.json` leaves a key out.
   void assume(std::string_view defaults);
@@ -89,6 +92,8 @@ class Reader {
 
   bool has_tensor(const Name& name) const { return find_tensor(name) != nullptr; }
   std::size_t rows(const Name& name) const;
+  /// The same, but a vector of `width` values is one row. A GGUF may store a single row so.
+  std::size_t rows_of_width(const Name& name, std::size_t width) const;
   formats::Matrix matrix(const Name& name, std::size_t rows, std::size_t columns, const LinearOptions& options = {});
   /// A convolution's weights, which a folder has as [channels, 1, size].
   formats::Matrix taps(const Name& name, std::size_t channels, std::size_t size);
@@ -98,6 +103,8 @@ class Reader {
   Linear linear(const Name& name, std::size_t outputs, std::size_t inputs, const LinearOptions& options = {});
   /// The output projection. Nothing if the embedding serves, also where the files hold it twice.
   std::optional<formats::Matrix> head(const formats::Matrix& embedding);
+  /// Says that the model gives no logits, so that `head` neither needs nor reads one.
+  void drop_head() { has_head_ = false; }
 
   /// For what a GGUF holds in another form than a folder.
   void note(const std::string& key, GgufPlan::Setting value) { plan_.settings[key] = std::move(value); }
@@ -134,6 +141,7 @@ class Reader {
   std::vector<const formats::Tensor*> read_;
   std::set<const formats::Tensor*> skipped_;
   std::vector<Name> accepted_;
+  bool has_head_ = true;
   GgufPlan plan_;
 };
 

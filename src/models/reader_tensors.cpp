@@ -11,8 +11,9 @@ namespace dunnock::models {
 namespace {
 
 /// What the class that was saved puts before the names of the language model's tensors.
-constexpr std::array prefixes = {"model.",         "", "transformer.", "language_model.model.", "model.language_model.",
-                                 "language_model."};
+constexpr std::array prefixes = {
+    "model.",          "",      "transformer.", "language_model.model.", "model.language_model.",
+    "language_model.", "bert.", "roberta."};
 
 /// Buffers that old versions of transformers saved, and the parts of a multimodal model that text never reaches.
 bool is_irrelevant(std::string_view name) {
@@ -70,14 +71,22 @@ std::size_t Reader::rows(const Name& name) const {
   return shape.empty() ? 0 : shape.front();
 }
 
+std::size_t Reader::rows_of_width(const Name& name, std::size_t width) const {
+  return require_tensor(name).shape == std::vector{width} ? 1 : rows(name);
+}
+
 formats::Matrix Reader::matrix(const Name& name, std::size_t rows, std::size_t columns, const LinearOptions& options) {
   const std::string& stored = use_tensor(name);
   if (rows == 0 || columns == 0) {
     fail(ErrorKind::bad_file, "{}: the settings leave the tensor {} empty", checkpoint_.path().string(), stored);
   }
   const formats::Tensors& tensors = checkpoint_.tensors();
-  auto result = options.transposed && !is_gguf() ? tensors.transposed_matrix(stored, rows, columns)
-                                                 : tensors.matrix(stored, rows, columns);
+  const auto read = [&] {
+    if (!is_gguf() && options.transposed) return tensors.transposed_matrix(stored, rows, columns);
+    const bool is_row = is_gguf() && rows == 1 && tensors.at(stored).shape == std::vector{columns};
+    return is_row ? tensors.at(stored).matrix() : tensors.matrix(stored, rows, columns);
+  };
+  formats::Matrix result = read();
   GgufPlan::Weights weights = {.matrix = result, .exact = options.exact};
   if (options.interleave != 0 && !is_gguf()) weights.row_order = interleaved_order(rows, options.interleave);
   plan_.tensors.push_back({name.gguf, std::move(weights)});
@@ -115,6 +124,10 @@ Linear Reader::linear(const Name& name, std::size_t outputs, std::size_t inputs,
 
 std::optional<formats::Matrix> Reader::head(const formats::Matrix& embedding) {
   const Name name = {"lm_head.weight", "output.weight"};
+  if (!has_head_) {
+    skip(name);
+    return {};
+  }
   if (!has_tensor(name) && flag({"tie_word_embeddings"}, is_gguf())) return {};
   const formats::Tensor& stored = require_tensor(name);
   if (same_bytes(embedding, checkpoint_.tensors().matrix(stored.name, embedding.rows, embedding.columns))) {

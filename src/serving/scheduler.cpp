@@ -123,6 +123,7 @@ Scheduler::Scheduler(const Model& model, const SchedulerOptions& options)
 Scheduler::~Scheduler() = default;
 
 void Scheduler::check(std::span<const Token> prompt) const {
+  state_->model.state_->require_generation();
   const tasks::Runtime& runtime = state_->batcher.runtime();
   if (prompt.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
   if (prompt.size() >= runtime.context_limit) {
@@ -143,6 +144,7 @@ GenerateStream Scheduler::submit(GenerateRequest request) {
 }
 
 ScoreStream Scheduler::submit_score(ScoreRequest request) {
+  state_->model.state_->require_generation();
   if (!request.prompt.empty()) check(request.prompt);
   return ScoreStream(std::make_unique<ScoringTargets>(state_->batcher, state_->cache, std::move(request)));
 }

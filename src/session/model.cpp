@@ -31,11 +31,7 @@ Model::State::State(ModelParts model_parts) : parts(std::move(model_parts)), que
              .context_limit = context_limit_of(parts),
              .chunk = parts.prefill_chunk == 0 ? default_prefill_chunk : parts.prefill_chunk};
 
-  const auto limit = [&](std::size_t& max_tokens) {
-    max_tokens = max_tokens == 0 ? runtime.context_limit : std::min(max_tokens, runtime.context_limit);
-  };
-  if (parts.embedding) limit(parts.embedding->max_tokens);
-  if (parts.reranking) limit(parts.reranking->max_tokens);
+  settle_purpose();
 
   const auto add_end_tokens = [&](std::span<const Token> tokens) {
     for (const Token token : tokens) {
@@ -49,6 +45,7 @@ Model::State::State(ModelParts model_parts) : parts(std::move(model_parts)), que
 Model::Model(ModelParts parts) : state_(std::make_shared<State>(std::move(parts))) {}
 
 Session Model::session(const SessionOptions& options) const {
+  state_->require_generation();
   return Session(std::make_unique<Session::State>(*this, options));
 }
 
@@ -75,21 +72,15 @@ void Model::refuse_if_far_too_long(std::string_view text, std::string_view what)
 }
 
 Perplexity Model::perplexity(std::span<const Token> tokens, const PerplexityOptions& options) const {
+  state_->require_generation();
   return tasks::perplexity(state_->runtime, tokens, options);
 }
 
 BenchmarkResult Model::benchmark(const BenchmarkOptions& options) const {
+  state_->require_generation();
   return tasks::benchmark(state_->runtime, options);
 }
 
-Capabilities Model::capabilities() const {
-  return {.generate = info().has_logits,
-          .embed = embedding_settings().has_value(),
-          .rerank = rerank_settings().has_value()};
-}
-
-const std::optional<EmbeddingSettings>& Model::embedding_settings() const { return state_->parts.embedding; }
-const std::optional<RerankSettings>& Model::rerank_settings() const { return state_->parts.reranking; }
 const std::string& Model::name() const { return state_->parts.name; }
 const std::string& Model::fingerprint() const { return state_->parts.fingerprint; }
 const std::vector<std::pair<std::string, std::string>>& Model::facts() const { return state_->parts.facts; }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "dunnock/model.h"
@@ -20,6 +21,12 @@ namespace dunnock {
 
 struct Model::State {
   explicit State(ModelParts model_parts);
+
+  /// Checks the settings for embedding and reranking, and gives them their lengths.
+  void settle_purpose();
+  /// Throws an error that says what the model is for. `action` is what it cannot do.
+  [[noreturn]] void refuse(std::string_view action) const;
+  void require_generation() const;
 
   ModelParts parts;
   session::Queue queue;

@@ -1,1 +1,1 @@
-dunnock_library(tasks USES dunnock_base dunnock_sampling)
+dunnock_library(tasks USES dunnock_base dunnock_sampling dunnock_text)

@@ -638,3 +638,15 @@ def test_variables_in_the_caches_path_are_expanded_as_in_python(pull, tmp_path, 
     monkeypatch.setenv("DISK", "$HOME")
     path = "~/$DISK.${DISK}s/$NO_SUCH_VARIABLE/${DISK/$"
     assert pull(HF_HUB_CACHE=path).parents[2] == Path(os.path.expandvars(os.path.expanduser(path)))
+
+
+def test_the_files_of_sentence_transformers_come_too(hub, load):
+    names = ["modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling/config.json"]
+    modules = dict.fromkeys([*names, "2_Dense/config.json"], b"{}") | {"2_Dense/model.safetensors": b"dense"}
+    hub.publish(NAME, NEEDED | UNNEEDED | modules | {"2_Dense/pytorch_model.bin": b"PK"})
+    folder = load()
+    assert content(folder) == NEEDED | modules
+    # A copy that transformers fetched lacks them, and would embed in another way.
+    for name in modules:
+        (folder / name).unlink()
+    assert content(load()) == NEEDED | modules

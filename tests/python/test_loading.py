@@ -30,7 +30,7 @@ def generate(dunnock, model, *flags):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"model_type": "mamba"}, '"mamba" is not supported (known: gemma3, gemma3_text, gemma4, gemma4_text, '),
+        ({"model_type": "mamba"}, '"mamba" is not supported (known: bert, gemma3, gemma3_text, gemma4, '),
         ({"model_type": 7}, "model_type"),
         ({"hidden_size": None}, "hidden_size is missing"),
         ({"hidden_size": "32"}, "hidden_size"),
@@ -255,7 +255,7 @@ def model_gguf(dunnock, model):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"general.architecture": "rwkv7"}, '"rwkv7" is not supported (known: gemma3, gemma4, gpt2, granite, lfm2, '),
+        ({"general.architecture": "rwkv7"}, '"rwkv7" is not supported (known: bert, gemma-embedding, gemma3, gemma4, '),
         ({"llama.block_count": 3}, "blk.2.attn_q.weight is missing"),
         ({"llama.embedding_length": "wide"}, "llama.embedding_length"),
         ({"llama.attention.head_count": 0}, "llama.attention.head_count is 0"),

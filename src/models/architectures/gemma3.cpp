@@ -55,6 +55,16 @@ std::size_t window_period(Reader& reader) {
   return reader.size({"sliding_window_pattern", is_period ? window_layers_name.gguf : ""}, 6);
 }
 
+/// EmbeddingGemma, which a GGUF knows as an architecture of its own.
+bool read_bidirectional(Reader& reader) {
+  constexpr std::string_view gguf_name = "gemma-embedding";
+  reader.accept(bidirectional_name);
+  if (!reader.flag(bidirectional_name, reader.architecture() == gguf_name)) return false;
+  reader.set_architecture(gguf_name);
+  reader.drop_head();
+  return true;
+}
+
 }  // namespace
 
 /// Gemma 3's language model: norms around both halves of a layer, and mostly sliding windows with their own rotation.
@@ -62,6 +72,7 @@ Description gemma3(Reader& reader) {
   reader.assume(R"({"hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26, "num_attention_heads": 8,
                     "num_key_value_heads": 4, "head_dim": 256, "query_pre_attn_scalar": 256, "sliding_window": 4096,
                     "max_position_embeddings": 131072, "rope_theta": 1e6, "tie_word_embeddings": true})");
+  const bool bidirectional = read_bidirectional(reader);
   const Published published = published_model(reader);
   assume_bases(reader);
   // Ollama's converter leaves out the scaling, and writes Gemma 2's cap on logits, which nothing applies.
@@ -77,6 +88,7 @@ Description gemma3(Reader& reader) {
                                             .activation = Activation::gelu_tanh,
                                             .rope_by_layer_type = true,
                                             .unstated_rope_factor = from_ollama ? published.rope_factor : 1});
+  model.bidirectional = bidirectional;
   model.embedding_scale = std::sqrt(static_cast<float>(model.embedding.columns));
 
   read_windows(reader, model, all_but_every(window_period(reader), model.layers.size()));

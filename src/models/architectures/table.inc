@@ -1,7 +1,9 @@
 // Each line holds the function that reads an architecture, its `model_type` in config.json, and its name in a GGUF.
-// A GGUF is read by the first line that has its name.
+// A model is read by the first line that has its name.
+ARCHITECTURE(bert, "bert", "bert")
 ARCHITECTURE(gemma3, "gemma3_text", "gemma3")
 ARCHITECTURE(gemma3, "gemma3", "gemma3")
+ARCHITECTURE(gemma3, "gemma3_text", "gemma-embedding")
 ARCHITECTURE(gemma4, "gemma4_text", "gemma4")
 ARCHITECTURE(gemma4, "gemma4", "gemma4")
 ARCHITECTURE(gpt2, "gpt2", "gpt2")
@@ -9,9 +11,11 @@ ARCHITECTURE(granite, "granite", "granite")
 ARCHITECTURE(lfm2, "lfm2", "lfm2")
 ARCHITECTURE(llama, "llama", "llama")
 ARCHITECTURE(mistral, "mistral", "llama")
+ARCHITECTURE(nomic_bert, "nomic_bert", "nomic-bert")
 ARCHITECTURE(phi3, "phi3", "phi3")
 ARCHITECTURE(qwen2, "qwen2", "qwen2")
 ARCHITECTURE(qwen3, "qwen3", "qwen3")
 ARCHITECTURE(qwen3_5, "qwen3_5_text", "qwen35")
 ARCHITECTURE(qwen3_5, "qwen3_5", "qwen35")
 ARCHITECTURE(smollm3, "smollm3", "smollm3")
+ARCHITECTURE(xlm_roberta, "xlm-roberta", "bert")
