@@ -64,6 +64,7 @@ constexpr std::array routes = {
     Route{"POST", "/v1/completions", Access::queued, answer_completion},
     Route{"POST", "/v1/chat/completions", Access::queued, answer_chat},
     Route{"POST", "/v1/score", Access::queued, answer_score},
+    Route{"POST", "/infill", Access::queued, answer_infill, infill_error},
     Route{"POST", "/tokenize", Access::keyed, answer_tokenize},
     Route{"POST", "/detokenize", Access::keyed, answer_detokenize},
     Route{"GET", "/tokenizer_info", Access::keyed, answer_tokenizer_info},

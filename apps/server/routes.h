@@ -17,6 +17,7 @@ enum class Access : std::uint8_t {
 };
 
 std::string openai_error(const HttpError& error, bool in_stream);
+std::string infill_error(const HttpError& error, bool in_stream);
 
 struct Route {
   std::string_view method;
@@ -40,6 +41,7 @@ Exchange::ErrorFormat error_format_near(std::string_view path);
 
 void answer_completion(Service& service, Exchange& exchange);
 void answer_chat(Service& service, Exchange& exchange);
+void answer_infill(Service& service, Exchange& exchange);
 void answer_score(Service& service, Exchange& exchange);
 void answer_tokenize(Service& service, Exchange& exchange);
 void answer_detokenize(Service& service, Exchange& exchange);

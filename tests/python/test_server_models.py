@@ -105,7 +105,11 @@ def test_each_request_has_a_line_of_log_with_no_text_of_its_user(dunnock, models
     cases = [
         (CHAT, said, r'200 model="a" key=2 prompt_tokens=\d+ cached_tokens=0 completion_tokens=3 first_piece_ms=\d+'),
         (CHAT, said | {"temperature": secret}, '400 cause=invalid_request field=temperature model="a" key=2'),
-        (CHAT, said | {"regex": "(" + secret}, '400 cause=invalid_request field=regex model="a" key=2'),
+        (
+            CHAT,
+            said | {"regex": "(" + secret, "ignore_eos": None},
+            '400 cause=invalid_request field=regex model="a" key=2',
+        ),
         (CHAT, said | {secret: 1}, '400 cause=unknown_parameter model="a" key=2'),
         (CHAT, secret.encode(), "400 cause=invalid_json key=2"),
         ("/secret", None, "404 cause=not_found"),

@@ -159,17 +159,27 @@ TEST_F(ServerTest, AClientThatDoesNotReadCostsNoWorkAndLosesNothing) {
 }
 
 TEST_F(ServerTest, ALongStepHoldsUpNoOtherRouteAndIsTheLastForAClientThatLeft) {
-  start();
-  paused = true;
-  const Client client(*server, http_request(completions, whole(endless)));
-  steps.wait(0);
-  client.stop_sending();
-  EXPECT_EQ(ask("/health").status, 200);
-  EXPECT_EQ(ask("/tokenize", R"({"prompt": "ab"})").status, 200);
-  EXPECT_EQ(ask(completions, R"({"prompt": ""})").status, 400);
-  resume();
-  EXPECT_EQ(Answer(client.read_all()).status, 499);
-  EXPECT_EQ(steps, 1);
+  const std::string long_text = '"' + std::string(5000, 'a') + '"';
+  const std::vector<std::pair<std::string, std::string>> requests = {
+      {completions, whole(endless)},
+      {completions, streamed(endless)},
+      {completions, whole(R"("prompt": )" + long_text)},
+      {completions, whole(R"("echo": true, "logprobs": 1, "prompt": )" + long_text)},
+      {"/v1/score", whole(R"("targets": [)" + long_text + "]")}};
+  for (const auto& [path, body] : requests) {
+    start();
+    steps = 0;
+    paused = true;
+    const Client client(*server, http_request(path, body));
+    steps.wait(0);
+    client.stop_sending();
+    EXPECT_EQ(ask("/health").status, 200);
+    EXPECT_EQ(ask("/tokenize", R"({"prompt": "ab"})").status, 200);
+    EXPECT_EQ(ask(completions, R"({"prompt": ""})").status, 400);
+    resume();
+    EXPECT_EQ(Answer(client.read_all()).status, 499);
+    EXPECT_EQ(steps, 1);
+  }
 }
 
 TEST_F(ServerTest, AClientThatLeavesIsNoticedBehindAnyInput) {

@@ -1,4 +1,5 @@
 // An input that starts with a slash is a path and, after a line break, a body. Any other is all that a client sends.
+// Every row of the table of routes needs a seed.
 
 #include <algorithm>
 #include <charconv>
@@ -7,6 +8,7 @@
 #include "base/json.h"
 #include "dunnock/testing.h"
 #include "fuzz/fuzz.h"
+#include "routes.h"
 #include "server/loopback.h"
 
 namespace dunnock::fuzz {
@@ -24,8 +26,10 @@ constexpr const char* chat_template = R"(
 ModelParts scripted_parts() {
   const std::vector<std::string> reply = {
       "<think>", "é語", "</think>", "<tool_call>", R"({"name": "f", )", R"("arguments": {"a": 1}})", "</tool_call>"};
-  ModelParts parts = testing::scripted_parts(reply, {.add_begin = true});
-  const auto size = static_cast<Token>(parts.tokenizer->size());
+  std::vector<std::string> pieces = reply;
+  pieces.insert(pieces.end(), {"<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|file_sep|>"});
+  ModelParts parts = testing::scripted_parts(pieces, {.add_begin = true});
+  const auto size = static_cast<Token>(parts.tokenizer->size() - pieces.size() + reply.size());
   const auto script = [size](std::span<const Token> history, std::span<float> logits) {
     constexpr Token end = testing::PieceTokenizer::end_token;
     const Token next = std::max(history.back(), end) + 1;
@@ -55,14 +59,16 @@ std::string_view take_counted(std::string_view& text, std::string_view digits, i
   return part;
 }
 
+/// An error is a string at Ollama, and an object with a message in the other protocols.
 void check_json(std::string_view text, bool must_be_error) {
   const Json answer = Json::parse(text);
-  if (!must_be_error && !answer.contains("error")) return;
+  if (!must_be_error && !answer.get("error")) return;
   const Json error = answer.at("error");
-  const std::string_view message = error.at("message").as_string();
-  require(error.at("type").as_string() != "server_error", message);
+  const std::string_view message = (error.is_string() ? error : error.at("message")).as_string();
   require(!message.empty() && message.find('\n') == std::string_view::npos, "an error is not one line of text");
-  require(error.contains("param") && error.contains("code"), "an error lacks a field");
+  if (error.is_string()) return;
+  require(error.at("type").as_string() != "server_error" && error.at("type").as_string() != "api_error", message);
+  require(!error.contains("param") || error.contains("code"), "an error lacks a field");
 }
 
 std::string take_chunks(std::string_view& output) {
@@ -75,13 +81,19 @@ std::string take_chunks(std::string_view& output) {
 }
 
 void check_events(std::string_view events) {
-  for (;;) {
-    const std::string_view event = take_until(events, "\n\n");
+  const bool must_end_in_done = events.starts_with(R"(data: {"id":)");
+  while (!events.empty() || must_end_in_done) {
+    std::string_view event = take_until(events, "\n\n");
+    if (event.starts_with("event: ")) take_until(event, "\n");
     require(event.starts_with("data: ") && event.find('\n') == std::string_view::npos, "an event is not one line");
     if (event == "data: [DONE]") break;
     check_json(event.substr(6), false);
   }
   require(events.empty(), "events go on after the last");
+}
+
+void check_lines(std::string_view lines) {
+  while (!lines.empty()) check_json(take_until(lines, "\n"), false);
 }
 
 /// Takes one answer off the front, and returns whether it was a success.
@@ -90,8 +102,11 @@ bool check_answer(std::string_view& output, bool may_lack_body) {
   const auto has = [&](std::string_view text) { return head.find(text) != std::string_view::npos; };
   const bool success = head.starts_with("HTTP/1.1 200 ");
   if (head == "HTTP/1.1 100 Continue") return true;
-  if (has("\nContent-Type: text/event-stream")) {
-    check_events(has("\nTransfer-Encoding: chunked") ? take_chunks(output) : std::string(std::exchange(output, {})));
+  const bool has_events = has("\nContent-Type: text/event-stream");
+  if (has_events || has("\nContent-Type: application/x-ndjson")) {
+    const bool chunked = has("\nTransfer-Encoding: chunked");
+    const std::string body = chunked ? take_chunks(output) : std::string(std::exchange(output, {}));
+    has_events ? check_events(body) : check_lines(body);
   } else if (!may_lack_body || !(output.empty() || output.starts_with("HTTP/1.1 "))) {
     std::string_view length = head;
     take_until(length, "\nContent-Length: ");
@@ -103,6 +118,11 @@ bool check_answer(std::string_view& output, bool may_lack_body) {
   return success;
 }
 
+void check_log_line(const std::string& line) {
+  require(std::ranges::none_of(line, [](unsigned char byte) { return byte < 0x20; }),
+          "the log has a control character");
+}
+
 /// Sends the input to the real server, and returns all that comes back. The client leaves if the work goes on for long.
 std::string talk_to_server(std::string_view input) {
   static const ModelParts parts = scripted_parts();
@@ -110,7 +130,8 @@ std::string talk_to_server(std::string_view input) {
                                                           .template_source = chat_template,
                                                           .scheduler = {.parallel = 2, .cache_entries = 4},
                                                           .queue = 0,
-                                                          .http = {.body_bytes = 4000, .timeout_seconds = 3600}});
+                                                          .http = {.body_bytes = 4000, .timeout_seconds = 3600},
+                                                          .log = check_log_line});
   if (!input.starts_with('/')) {
     const test::Client client(server, input);
     client.stop_sending();
@@ -126,9 +147,17 @@ std::string talk_to_server(std::string_view input) {
   });
 }
 
-}  // namespace
+/// Whether the seed has a request for that row.
+bool reaches(std::string_view seed, const server::Route& route) {
+  if (!seed.starts_with('/'))
+    return seed.find(std::string(route.method) + ' ' + std::string(route.path)) != std::string_view::npos;
+  const std::size_t line_end = seed.find('\n');
+  const server::HttpRequest request = {.method = line_end == std::string_view::npos ? "GET" : "POST",
+                                       .path = std::string(seed.substr(0, seed.find_first_of("?\n")))};
+  return request.method == route.method && server::find_route(request) == &route;
+}
 
-std::vector<std::string> seeds() {
+std::vector<std::string> all_seeds() {
   const std::string completion = "/v1/completions\n";
   const std::string chat = "/v1/chat/completions\n";
   const std::string hello = R"({"seed":1,"max_tokens":40,"messages":[{"role":"user","content":"Hi"}],)";
@@ -158,19 +187,44 @@ std::vector<std::string> seeds() {
           R"("seed":1,"max_tokens":9,"tool_choice":"none","messages":[{"role":"developer","content":[{"type":"text","text":"a"}]},)"
           R"({"role":"assistant","tool_calls":[{"id":"1","function":{"name":"f","arguments":"{}"}}]},)"
           R"({"role":"tool","tool_call_id":"1","content":"</s>"}]})",
+      chat + hello +
+          R"("reasoning_effort":"low","verbosity":"low","keep_alive":"1m30s","cache_prompt":false,"stop":""})",
+      completion +
+          R"({"prompt":"<thi","seed":1,"token_healing":true,"echo":true,"logprobs":1,"n_predict":3,"top_k":-1})",
+      completion + R"({"prompt":"a","seed":1,"structured_outputs":{"choice":["b"]},"repeat_penalty":1.1})",
+      "/infill\n" +
+          std::string(R"({"input_prefix":"a\n<thi","input_suffix":"b","seed":1,"n_predict":9,"stream":true})"),
+      "/infill\n" +
+          std::string(R"({"input_prefix":"","input_suffix":"","prompt":"a","seed":1,"n_predict":9,"n_indent":2,)"
+                      R"("input_extra":[{"filename":"f","text":"t"}],"samplers":["top_k"],"stop":["語"],)"
+                      R"("t_max_predict_ms":500,"response_fields":["content","timings/prompt_n"]})"),
       "/v1/score\n" + std::string(R"({"prompt":"ab","targets":["cd","",[1,2,3]],"temperature":0.5,"cache_salt":"s"})"),
       "/tokenize\n" + std::string(R"({"content":"é<s>","add_special_tokens":true})"),
       "/detokenize\n" + std::string(R"({"tokens":[97,200,257]})"),
-      "/tokenizer_info",
+      "/tokenizer_info?model=a+%62",
       "/v1/models",
       "/v1/models/%73cripted",
       "/metrics",
+      "/health",
+      "/",
+      "/page.js",
       "/page.css?x",
       post + "Expect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\nf\r\n{\"prompt\":\"ab\"}\r\n0\r\n\r\n" +
           "HEAD /health HTTP/1.1\r\nHost: [::1]\r\nConnection: close\r\n\r\n",
       "OPTIONS /v1/score HTTP/1.0\r\nHost: 127.0.0.1\r\nOrigin: https://app.test\r\n"
       "Access-Control-Request-Headers: authorization\r\n\r\n",
   };
+}
+
+}  // namespace
+
+std::vector<std::string> seeds() {
+  std::vector<std::string> all = all_seeds();
+  for (const server::Route& route : server::all_routes()) {
+    require(std::ranges::any_of(all, [&](const std::string& seed) { return reaches(seed, route); }),
+            "no seed asks for " + std::string(route.path));
+  }
+  return all;
 }
 
 void run(std::string_view input) {
