@@ -9,6 +9,7 @@
 #include "dunnock/conversation.h"
 #include "dunnock/convert.h"
 #include "dunnock/decide.h"
+#include "dunnock/embedding.h"
 #include "dunnock/error.h"
 #include "dunnock/executor.h"
 #include "dunnock/hub.h"

@@ -21,9 +21,17 @@ constexpr std::size_t most_top_logprobs = 20;
 
 /// Fields that are read elsewhere, or that mean nothing to a model.
 bool is_no_option(std::string_view name) {
-  constexpr std::array names = {"model",    "parallel_tool_calls", "stream",           "user",
-                                "metadata", "safety_identifier",   "prompt_cache_key", "prompt_cache_retention",
-                                "store",    "service_tier",        "prediction",       "verbosity"};
+  constexpr std::array names = {"model",
+                                "stream",
+                                "user",
+                                "metadata",
+                                "safety_identifier",
+                                "prompt_cache_key",
+                                "prompt_cache_retention",
+                                "store",
+                                "service_tier",
+                                "prediction",
+                                "verbosity"};
   return std::ranges::find(names, name) != names.end();
 }
 
@@ -60,6 +68,8 @@ OptionValues options_of(const Json& body, std::string_view input) {
       values.emplace_back("max_tokens", value.dump());
     } else if (name == "chat_template_kwargs" && input == "messages") {
       values.emplace_back("variables", value.dump());
+    } else if (name == "parallel_tool_calls" && input == "messages") {
+      values.emplace_back("parallel_calls", value.dump());
     } else if (name == "reasoning_effort" && input == "messages") {
       if (value.as_string() == "none") values.emplace_back("thinking", "false");
     } else if (name == "top_p" && value.is_number() && value.as_double() == 0) {
@@ -80,7 +90,6 @@ struct Shape {
   std::string model = {};
   bool chat = true;
   bool logprobs = false;
-  bool parallel_calls = true;
 };
 
 /// Leaves the object open.
@@ -108,12 +117,12 @@ void write_logprobs(JsonWriter& out, const Model& model, const Candidate& candid
   out.end_array().key("refusal").null().end_object();
 }
 
-void write_message(JsonWriter& out, const Message& message, bool parallel_calls) {
+void write_message(JsonWriter& out, const Message& message) {
   const std::span<const ToolCall> calls = message.tool_calls;
   out.begin_object().field("role", "assistant").key("content");
   out.raw(message.content.empty() && !calls.empty() ? "null" : base::json_quote(message.content)).key("refusal").null();
   if (!message.thinking.empty()) out.field("reasoning_content", message.thinking);
-  if (!calls.empty()) out.key("tool_calls").raw(tool_calls_to_json(parallel_calls ? calls : calls.first(1)));
+  if (!calls.empty()) out.key("tool_calls").raw(tool_calls_to_json(calls));
   out.end_object();
 }
 
@@ -129,7 +138,7 @@ std::string response_body(const Model& model, const Shape& shape, const Reply& r
     generated += candidate.tokens.size();
     out.begin_object().field("index", i);
     if (shape.chat) {
-      write_message(out.key("message"), message, shape.parallel_calls);
+      write_message(out.key("message"), message);
     } else {
       out.field("text", message.content);
     }
@@ -168,8 +177,7 @@ class OpenAiJob final : public Job {
 
     const Shape shape = {.model = body.get("model", model.name()),
                          .chat = chat,
-                         .logprobs = chat && (decode.logprobs || decode.top_logprobs > 0),
-                         .parallel_calls = body.get("parallel_tool_calls", true)};
+                         .logprobs = chat && (decode.logprobs || decode.top_logprobs > 0)};
     OnReply on_reply = [&model, shape, on_result = std::move(on_result)](const Reply& reply) {
       on_result({.json = response_body(model, shape, reply)});
     };

@@ -29,6 +29,18 @@ std::string_view trimmed(std::string_view text) {
 
 bool is_blank(const Line& line) { return !line.too_long && trimmed(line.text).empty(); }
 
+/// A line of the fence that rows have around them where they were copied from Markdown.
+bool is_fence(std::string_view text) {
+  return text.starts_with("```") && text.find_first_of(" `", 3) == std::string_view::npos;
+}
+
+/// Also comments, and the brackets of an array that has an object on each line.
+bool holds_no_json_row(const Line& line) {
+  const std::string_view text = trimmed(line.text);
+  return is_blank(line) || is_fence(text) || text.starts_with('#') || text.starts_with("//") || text == "[" ||
+         text == "]";
+}
+
 std::size_t count_filled(const Names& cells) {
   return static_cast<std::size_t>(
       std::ranges::count_if(cells, [](const auto& cell) { return !trimmed(cell).empty(); }));
@@ -38,6 +50,7 @@ std::size_t count_filled(const Names& cells) {
 std::string encoding_problem(std::string_view text) {
   const std::size_t good = std::min(base::valid_utf8_prefix(text), text.find('\0'));
   if (good == text.size()) return {};
+  if (text[good] == '\0') return "it has a NUL byte, which no text has: remove it, or save the file as UTF-8";
   return fmt::format("it is not UTF-8 text (it has the byte 0x{:02X}): save the file as UTF-8",
                      static_cast<unsigned char>(text[good]));
 }
@@ -61,13 +74,16 @@ Row json_row(const Line& line, std::size_t max_bytes) {
   Row row = {.line = line.number, .problem = encoding_problem(line.text)};
   if (line.too_long) row.problem = fmt::format("the row is longer than the limit of {} bytes", max_bytes);
   if (!row.problem.empty()) return row;
-  if (const std::string_view text = trimmed(line.text); !text.starts_with('{') || text == "{") {
+  std::string_view text = trimmed(line.text);
+  if (text.ends_with("},")) text.remove_suffix(1);
+  if (!text.starts_with('{') || text == "{") {
     row.problem = "expected a whole JSON object on each line, as in JSON Lines";
     return row;
   }
   try {
     base::JsonWriter out;
-    write_finite(out, Json::parse(line.text, {.name = "the row", .max_depth = 64, .non_finite = true}));
+    write_finite(out,
+                 Json::parse(text, {.name = "the row", .max_depth = 64, .non_finite = true, .lone_surrogates = true}));
     row.fields = Json::parse(out.text(), {.name = "the row"});
   } catch (const Error& error) {
     row.problem = error.what();
@@ -174,8 +190,8 @@ std::string UniqueNames::add(const std::string& name) {
 
 RowReader::RowReader(LineReader lines, std::optional<RowFormat> format, const Names& needed)
     : lines_(std::move(lines)) {
-  while (lines_.peek(0) != nullptr && is_blank(*lines_.peek(0))) lines_.next();
   const Line* first = lines_.peek(0);
+  for (; first != nullptr && (is_blank(*first) || is_fence(first->text)); first = lines_.peek(0)) lines_.next();
   if (first == nullptr) fail(ErrorKind::bad_file, "{} is empty", lines_.name());
   if (base::is_web_page(first->text)) fail(ErrorKind::bad_file, "{} is an HTML page, not rows", lines_.name());
   const bool starts_as_json = trimmed(first->text).starts_with('{') || trimmed(first->text).starts_with('[');
@@ -217,16 +233,15 @@ Json RowReader::first_fields() {
 
 std::optional<Row> RowReader::next_json() {
   while (const std::optional<Line> line = lines_.next()) {
-    if (!is_blank(*line)) return json_row(*line, lines_.max_bytes());
+    if (!holds_no_json_row(*line)) return json_row(*line, lines_.max_bytes());
   }
   return std::nullopt;
 }
 
 std::optional<Row> RowReader::next_csv() {
+  const auto is_no_row = [](const Names& cells) { return count_filled(cells) == 0 || cells == Names{"```"}; };
   std::optional<CsvRecord> record = read_csv_record(lines_, dialect_);
-  while (record && record->problem.empty() && count_filled(record->cells) == 0) {
-    record = read_csv_record(lines_, dialect_);
-  }
+  while (record && record->problem.empty() && is_no_row(record->cells)) record = read_csv_record(lines_, dialect_);
   if (!record) return std::nullopt;
   Row row = {.line = record->line, .problem = record->problem};
   if (!row.problem.empty()) return row;

@@ -1,3 +1,4 @@
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -23,7 +24,10 @@ class Generating final : public Work {
 
   bool poll() override {
     while (const std::optional<Piece> piece = stream_->poll()) {
-      if (!parsers_.empty()) parsers_[piece->candidate].push(*piece);
+      if (parsers_.empty()) continue;
+      // A stop string that cuts a call short does not count as a stop.
+      const ReplyPiece parsed = parsers_[piece->candidate].push(*piece);
+      if (parsed.raw.finish_reason) reasons_[piece->candidate] = *parsed.raw.finish_reason;
     }
     if (!stream_->done()) return false;
     Served<Generation> served = stream_->finish();
@@ -32,6 +36,7 @@ class Generating final : public Work {
       const Message plain = {.role = "assistant", .content = reply.generation.candidates[i].text};
       reply.candidates.push_back(parsers_.empty() ? plain : parsers_[i].message());
     }
+    for (const auto& [index, reason] : reasons_) reply.generation.candidates[index].finish_reason = reason;
     on_reply_(std::move(reply));
     return true;
   }
@@ -41,6 +46,7 @@ class Generating final : public Work {
  private:
   DecodeOptions options_;
   std::vector<ReplyParser> parsers_;
+  std::map<std::size_t, FinishReason> reasons_;
   OnReply on_reply_;
   bool prefilled_ = false;
   std::optional<GenerateStream> stream_;

@@ -46,6 +46,17 @@ TEST(Rows, ReadsCsvAsSpreadsheetsSaveIt) {
   EXPECT_EQ(texts_of("text\n a, 5\" disk \n"), Texts{R"(" a, 5\" disk ")"});
 }
 
+TEST(Rows, SkipsWhatPeopleWriteAroundRows) {
+  for (const char* file : {"```json\n{\"text\": \"a\"}\n# A note\n// Another\n{\"text\": \"b\"}\n```\n",
+                           "[\n  {\"text\": \"a\"},\n  {\"text\": \"b\"}\n]", "```csv\nid,text\n1,a\n2,b\n```\n"}) {
+    EXPECT_EQ(texts_of(file), (Texts{"\"a\"", "\"b\""})) << file;
+  }
+}
+
+TEST(Rows, HalfAnEmojiIsAReplacementCharacter) {
+  EXPECT_EQ(texts_of(R"({"text": "cut \ud83d"})"), Texts{"\"cut \uFFFD\""});
+}
+
 TEST(Rows, ReadsUtf16) {
   EXPECT_EQ(texts_of("\xFF\xFEt\0e\0x\0t\0\r\0\n\0\x3D\xD8\x26\xDC\n\0\x3D\xD8\n\0\xE9\0"s),
             (Texts{"\"🐦\"", "3: it is not UTF-8 ", "\"é\""}));
