@@ -7,13 +7,18 @@ from pathlib import Path
 
 # The folders of src/, from the bottom up, as docs/architecture.md lists them.
 LAYERS = ["base", "formats", "hub", "text", "sampling", "constraint", "chat", "options", "models", "backends", "tasks"]
-LAYERS += ["session", "testing", "loading", "conversation", "serving"]
+LAYERS += ["session", "testing", "loading", "conversation", "serving", "batch"]
 HIDDEN_FROM_TASKS = {"formats", "hub", "models", "backends"}
 EXECUTORS = ["cpu", "cuda"]
 APPS = ["server", "cli"]
 
-# Headers that tie a file to some hardware, and the folders of the product that may include them.
-HARDWARE = {
+SYSTEM_FILES = "cpuid dirent dlfcn fcntl glob grp ifaddrs langinfo malloc netdb poll pthread pwd sched semaphore"
+SYSTEM_FILES += " signal spawn strings syslog termios unistd windows"
+SYSTEM = rf"(sys|linux|asm|mach|net|netinet|arpa)/.*|({'|'.join(SYSTEM_FILES.split())})\.h|csignal"
+
+# Headers that tie a file to a system or to some hardware, and the folders of the product that may include them.
+HOMES = {
+    SYSTEM: ["src/base/os"],
     r"\w*intrin\.h|arm_neon\.h|simde/.*": ["src/base", "src/backends/cpu/kernels"],
     r"cuda\w*\.h|cublas\w*\.h|mma\.h|(cuda|cub|thrust)/.*": ["src/backends/cuda"],
 }
@@ -44,7 +49,7 @@ def fault(path: Path, header: str, quoted: bool) -> str | None:
                 return "executors share only what lies in src/backends/shared, which knows none of them"
     if top == "include" and not (parts[0] == "dunnock" if quoted else header.isidentifier()):
         return "a public header may use only the standard library and other public headers"
-    for pattern, homes in HARDWARE.items():
+    for pattern, homes in HOMES.items():
         at_home = top in ("tests", "benchmarks") or any(path.is_relative_to(home) for home in homes)
         if re.fullmatch(pattern, header) and not at_home:
             return f"this belongs in {' or '.join(homes)}"
