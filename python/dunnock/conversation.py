@@ -85,8 +85,9 @@ class Conversation:
                     yield ReplyPiece(**piece | {"tool_calls": json.loads(piece["tool_calls"])})
                 result = stream.finish()
             replies = as_replies(result)
-            dropped = result["dropped_messages"]
-            self.messages[:] = json.loads(self._native.messages()) if dropped else [*messages, replies[0].message]
+            kept = json.loads(self._native.messages())
+            # The last one is new, or stands in place of a message that the reply has continued.
+            self.messages[:] = kept if result["dropped_messages"] else [*messages[: len(kept) - 1], kept[-1]]
             return replies
 
 

@@ -83,6 +83,7 @@ class InnerState {
 
   explicit operator bool() const { return state_ != nullptr; }
   ConstraintState* operator->() { return state_.get(); }
+  ConstraintState& operator*() { return *state_; }
 
   /// Computes a whole mask, of at least `words` words.
   bool allows(Token token, std::size_t words) {

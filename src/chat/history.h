@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,8 +9,11 @@
 #include "chat/tools/notation.h"
 #include "dunnock/chat.h"
 
-// Adapts messages to a template, which would otherwise leave parts of them out and say nothing.
+// The edits by which messages are adapted to a template. None loses any text.
 namespace dunnock::chat {
+
+/// Whether its content is more than whitespace.
+bool has_text(const Message& message);
 
 /// Turns `developer` into `system` where the template's `source` lacks it. Throws for any other role that it lacks, and
 /// for calls or thinking that are not the assistant's.
@@ -22,12 +24,40 @@ void declare_in_system(std::vector<Message>& messages, std::span<const Tool> too
 void move_results_to_user(std::vector<Message>& messages);
 void move_calls_to_text(std::vector<Message>& messages, const Notation& notation);
 
-using Renderer = std::function<std::string(std::span<const Message>)>;
+/// Makes an object of the arguments that are none, such as those that a limit has cut. It holds their text.
+void wrap_broken_arguments(std::vector<Message>& messages);
 
-/// The indices of the messages, other than the assistant's, whose text does not reach the prompt.
-std::vector<std::size_t> find_left_out(std::span<const Message> messages, const Renderer& render);
+/// Gives each call and result an id of nine letters and digits. A result with none answers the oldest call that waits.
+void shorten_ids(std::vector<Message>& messages);
 
-/// Moves each system message at one of the ascending `indices` to the start of the next user's message.
+/// Gives each result that has no name that of its tool.
+void name_results(std::vector<Message>& messages);
+
+/// Gives each call a message of its own, which its result follows.
+void separate_calls(std::vector<Message>& messages);
+
+/// Gives the text beside calls a message of its own.
+void separate_text_from_calls(std::vector<Message>& messages);
+
+void merge_leading_system(std::vector<Message>& messages);
+
+/// Moves each system message at one of the ascending `indices` to the start of the next user's message. If there is
+/// none, it becomes one.
 void move_system_to_user(std::vector<Message>& messages, std::span<const std::size_t> indices);
+
+/// Turns each result at one of the `indices` into a user's message.
+void move_results_to_user(std::vector<Message>& messages, std::span<const std::size_t> indices);
+
+/// Puts an empty message of the user after the system messages, unless one is there.
+void start_with_user(std::vector<Message>& messages);
+
+/// Makes the user and the assistant take turns, by merging neighbours, or else by adding a blank message. Calls and
+/// their results do not count as turns.
+void alternate_roles(std::vector<Message>& messages);
+
+/// Puts a space into each message of the assistant that has nothing.
+void fill_empty_replies(std::vector<Message>& messages);
+
+inline bool is_system(const Message& message) { return message.role == "system" || message.role == "developer"; }
 
 }  // namespace dunnock::chat

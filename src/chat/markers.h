@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,13 @@ namespace dunnock::chat {
 inline constexpr std::string_view spaces = " \t\r\n";
 
 inline bool is_space(char byte) { return spaces.find(byte) != std::string_view::npos; }
+
+/// The length of the longest end of `text` that is a start of `marker`, and not all of it.
+inline std::size_t overlap(std::string_view text, std::string_view marker) {
+  std::size_t length = marker.empty() ? 0 : marker.size() - 1;
+  while (!text.ends_with(marker.substr(0, length))) --length;
+  return length;
+}
 
 /// The end of a streamed text, held back while it may be a marker, or whitespace that a marker would remove.
 struct HeldText {
@@ -55,6 +63,17 @@ struct HeldText {
 
 inline std::vector<Token> spell(const Tokenizer& tokenizer, std::string_view text) {
   return text.empty() ? std::vector<Token>() : tokenizer.encode(text, {.at_start = false});
+}
+
+/// The control tokens that `markers` are spelled with. They add nothing to a piece's text.
+inline std::vector<Token> control_markers(const Tokenizer& tokenizer, std::span<const std::string_view> markers) {
+  std::vector<Token> tokens;
+  for (const std::string_view marker : markers) {
+    for (const Token token : spell(tokenizer, marker)) {
+      if (tokenizer.is_control(token)) tokens.push_back(token);
+    }
+  }
+  return tokens;
 }
 
 /// The token that is `text`, if there is one.

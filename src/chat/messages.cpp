@@ -101,7 +101,6 @@ ToolCall read_call(const Json& item) {
     call.arguments = arguments->is_string() ? arguments->as<std::string>() : arguments->dump();
   }
   if (call.arguments.empty()) call.arguments = "{}";
-  chat::parse_arguments(call);
   return call;
 }
 
@@ -138,6 +137,7 @@ Tool read_tool(const Json& item) {
   if (const auto schema = find_any(function, {"parameters", "input_schema", "inputSchema", "parametersJsonSchema"})) {
     tool.parameters = schema->dump();
   }
+  tool.strict = function.get("strict", item.get("strict", false));
   chat::parse_parameters(tool);
   return tool;
 }
@@ -200,8 +200,24 @@ Json parse_arguments(const ToolCall& call) {
   return parse_object(call.arguments, fmt::format("the arguments of a call of '{}'", base::printable(call.name)));
 }
 
+bool has_arguments(const ToolCall& call) {
+  try {
+    parse_arguments(call);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 Json parse_parameters(const Tool& tool) {
   return parse_object(tool.parameters, fmt::format("the parameters of the tool '{}'", base::printable(tool.name)));
+}
+
+std::string draw_call_id(std::mt19937_64& random) {
+  constexpr std::string_view alphabet = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+  std::string id(9, ' ');
+  for (char& letter : id) letter = alphabet[random() % alphabet.size()];
+  return id;
 }
 
 void check_names(std::span<const Tool> tools) {

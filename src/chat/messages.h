@@ -1,5 +1,6 @@
 #pragma once
 
+#include <random>
 #include <span>
 #include <string>
 
@@ -11,6 +12,12 @@ namespace dunnock::chat {
 /// Each throws, with the tool's name, unless the text is a JSON object. Empty text is an empty object.
 base::Json parse_arguments(const ToolCall& call);
 base::Json parse_parameters(const Tool& tool);
+
+/// Whether `parse_arguments` would succeed.
+bool has_arguments(const ToolCall& call);
+
+/// Nine letters and digits. Mistral's templates refuse any other kind of id.
+std::string draw_call_id(std::mt19937_64& random);
 
 /// Throws if a name is empty or is used twice.
 void check_names(std::span<const Tool> tools);

@@ -1,11 +1,15 @@
 #include <algorithm>
 #include <deque>
+#include <optional>
 #include <random>
+#include <utility>
 
 #include "base/utf8.h"
 #include "chat/markers.h"
+#include "chat/messages.h"
 #include "chat/thinking_splitter.h"
 #include "chat/tools/parser.h"
+#include "chat/tools/thought_calls.h"
 #include "dunnock/chat.h"
 #include "text/utf8_stream.h"
 
@@ -18,11 +22,8 @@ class MarkerRestorer {
   MarkerRestorer(const ReplyFormat& format, std::shared_ptr<const Tokenizer> tokenizer)
       : tokenizer_(std::move(tokenizer)) {
     if (!tokenizer_) return;
-    for (const std::string_view marker : chat::reply_markers(format.thinking, chat::notation_of(format.tools))) {
-      for (const Token token : chat::spell(*tokenizer_, marker)) {
-        if (tokenizer_->is_control(token)) markers_.push_back(token);
-      }
-    }
+    markers_ =
+        chat::control_markers(*tokenizer_, chat::reply_markers(format.thinking, chat::notation_of(format.tools)));
   }
 
   /// A piece's text may lag behind its tokens, while it could be the start of a stop.
@@ -73,47 +74,85 @@ class MarkerRestorer {
   std::size_t received_ = 0;  ///< The length of the pieces' text.
 };
 
-/// Mistral's templates refuse any other kind of id.
-std::string draw_id(std::mt19937_64& random) {
-  constexpr std::string_view alphabet = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-  std::string id(9, ' ');
-  for (char& letter : id) letter = alphabet[random() % alphabet.size()];
-  return id;
-}
-
 }  // namespace
 
 struct ReplyParser::State {
+  State(const ReplyFormat& format, std::shared_ptr<const Tokenizer> tokenizer, std::uint64_t id_seed)
+      : markers(format, std::move(tokenizer)),
+        thinking(format.thinking),
+        thought_calls(format),
+        calls(format, format.enforced),
+        call_start(format.call_start),
+        in_prompt(format.call_start.size()),
+        random(id_seed) {}
+
+  void take_thinking(std::string_view text, bool has_ended, bool ends_reply, ReplyPiece& out) {
+    if (!thought_calls) return;
+    thought_calls->push(text, out);
+    if (!has_ended) return;
+    thought_calls->finish(ends_reply, out);
+    thought_calls.reset();
+  }
+
+  void take_answer(std::string_view text, bool has_ended, ReplyPiece& out) {
+    const std::string all = std::exchange(call_start, {}).append(text);
+    std::string_view rest = all;
+    for (; in_prompt > 0 && !rest.empty(); rest.remove_prefix(1)) {
+      calls.push(rest.substr(0, 1), out);
+      drop_what_the_prompt_has(out);
+    }
+    calls.push(rest, out);
+    if (has_ended) calls.finish(out);
+    drop_what_the_prompt_has(out);
+  }
+
+  /// The prompt's start of a call may turn out to be text.
+  void drop_what_the_prompt_has(ReplyPiece& out) {
+    if (!out.call_deltas.empty()) in_prompt = 0;
+    const std::size_t count = std::min(in_prompt, out.text.size());
+    out.text.erase(0, count);
+    in_prompt -= count;
+  }
+
   MarkerRestorer markers;
   chat::ThinkingSplitter thinking;
+  std::optional<chat::ThoughtCalls> thought_calls;  ///< None once the thinking is over.
   chat::ToolCallParser calls;
+  std::string call_start;  ///< Until `calls` has read it.
+  std::size_t in_prompt;   ///< How much of that has yet to come out again.
   std::mt19937_64 random;
+  std::vector<std::string> ids;
   Message message = {.role = "assistant"};
 };
 
 ReplyParser::ReplyParser(const ReplyFormat& format, std::shared_ptr<const Tokenizer> tokenizer, std::uint64_t id_seed)
-    : state_(std::make_unique<State>(State{MarkerRestorer(format, std::move(tokenizer)),
-                                           chat::ThinkingSplitter(format.thinking), chat::ToolCallParser(format),
-                                           std::mt19937_64(id_seed)})) {}
+    : state_(std::make_unique<State>(format, std::move(tokenizer), id_seed)) {}
 
 ReplyParser::ReplyParser(ReplyParser&& other) noexcept = default;
 ReplyParser& ReplyParser::operator=(ReplyParser&& other) noexcept = default;
 ReplyParser::~ReplyParser() = default;
 
 ReplyPiece ReplyParser::push(const Piece& piece) {
+  using Phase = chat::ThinkingSplitter::Phase;
   State& state = *state_;
   chat::ThinkingSplitter::Parts parts;
   state.thinking.push(state.markers.restore(piece), parts);
+  const bool stops_in_thinking = piece.finish_reason == FinishReason::stop && state.thinking.phase() == Phase::thinking;
   if (piece.finish_reason) state.thinking.finish(parts);
 
-  ReplyPiece out{.thinking = std::move(parts.thinking), .raw = piece};
-  state.calls.push(parts.answer, out);
-  if (piece.finish_reason) state.calls.finish(out);
+  ReplyPiece out{.raw = piece};
+  state.take_thinking(parts.thinking, state.thinking.phase() > Phase::thinking, stops_in_thinking, out);
+  state.take_answer(parts.answer, piece.finish_reason.has_value(), out);
+  if (piece.finish_reason == FinishReason::stop && state.calls.has_cut_call())
+    out.raw.finish_reason = FinishReason::length;
 
   state.message.content += out.text;
   state.message.thinking += out.thinking;
+  for (ToolCallDelta& delta : out.call_deltas) {
+    if (delta.index == state.ids.size()) delta.id = state.ids.emplace_back(chat::draw_call_id(state.random));
+  }
   for (ToolCall& call : out.tool_calls) {
-    call.id = draw_id(state.random);
+    call.id = state.ids[state.message.tool_calls.size()];
     state.message.tool_calls.push_back(call);
   }
   return out;

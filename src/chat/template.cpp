@@ -5,6 +5,8 @@
 #include "base/fail.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
+#include "chat/adapt.h"
+#include "chat/continuation.h"
 #include "chat/history.h"
 #include "chat/jinja/syntax.h"
 #include "chat/markers.h"
@@ -65,12 +67,6 @@ ThinkingFormat find_thinking_format(std::string_view source) {
   return {};
 }
 
-/// Whether the template, and not a message, has ended the prompt with `marker`, whitespace aside.
-bool ends_with_marker(const ChatPrompt& prompt, std::string_view marker) {
-  const std::string_view text = std::string_view(prompt.text).substr(0, prompt.text.find_last_not_of(chat::spaces) + 1);
-  return text.ends_with(marker) && (prompt.plain.empty() || prompt.plain.back().end <= text.size() - marker.size());
-}
-
 }  // namespace
 
 std::vector<Token> ChatPrompt::encode(const Tokenizer& tokenizer) const {
@@ -92,9 +88,23 @@ struct ChatTemplate::Compiled {
   ThinkingFormat thinking = find_thinking_format(source);
   bool declares_tools = reads_variable(body, "tools");
   bool writes_calls = declares_tools && source.find("tool_calls") != std::string::npos;
-  ToolFormat tool_format = declares_tools ? chat::detect_tool_format(source) : ToolFormat::hermes;
+  ToolFormat own_format = declares_tools ? chat::detect_tool_format(source) : ToolFormat::none;
+  ToolFormat tool_format = own_format == ToolFormat::none ? ToolFormat::hermes : own_format;
 
-  const Compiled& pick(std::span<const Tool> tools) const { return tool_use && !tools.empty() ? *tool_use : *this; }
+  const Compiled& pick(std::span<const Tool> tools) const {
+    return tool_use && !tools.empty() && tool_use->own_format != ToolFormat::none ? *tool_use : *this;
+  }
+
+  /// A template is not shown the tools if it would teach a notation that we cannot read.
+  bool handles(std::span<const Tool> tools) const {
+    return tools.empty() ? declares_tools : own_format != ToolFormat::none;
+  }
+
+  /// Some models think though their template says nothing of it.
+  ThinkingFormat thinking_under(const ChatOptions& options) const {
+    const bool expected = options.thinking.value_or(options.thinking_budget.has_value());
+    return thinking.close.empty() && expected ? think_tags() : thinking;
+  }
 
   /// Whether `tag` is, or starts, a marker of thinking or of calls.
   bool is_reply_marker(std::string_view tag) const {
@@ -103,10 +113,7 @@ struct ChatTemplate::Compiled {
                                [&](auto marker) { return marker.starts_with(tag); });
   }
 
-  /// For the calls that the template would leave out.
-  const chat::Notation& notation() const {
-    return tool_format == ToolFormat::none ? chat::hermes : chat::notation_of(tool_format);
-  }
+  const chat::Notation& notation() const { return chat::notation_of(tool_format); }
 
   /// What the template writes around the messages of each role.
   std::string turn_frames() const {
@@ -124,10 +131,8 @@ struct ChatTemplate::Compiled {
     return frames;
   }
 
-  ChatPrompt render(std::span<const Message> messages, const ChatOptions& options, bool open_reply,
-                    const Tokenizer* tokenizer = nullptr) const {
-    std::optional<std::string> frames;
-    const auto is_marker = [&](std::string_view tag) {
+  chat::MarkerTest marker_test(const Tokenizer* tokenizer) const {
+    return [this, tokenizer, frames = std::optional<std::string>()](std::string_view tag) mutable {
       if (is_reply_marker(tag)) return true;
       // A control token adds nothing to a reply's text, so its spelling there was written in ordinary tokens.
       const auto token = tokenizer != nullptr ? chat::single_token(*tokenizer, tag) : std::nullopt;
@@ -136,17 +141,45 @@ struct ChatTemplate::Compiled {
       if (!frames) frames = turn_frames();
       return frames->find(tag) == std::string::npos;
     };
-    const jinja::Text text =
-        jinja::render(body, chat::template_variables(special_tokens, messages, options, open_reply, is_marker));
-    return {.text = std::string(text.view()), .plain = text.plain_ranges()};
+  }
+
+  jinja::Text render(std::span<const Message> messages, const ChatOptions& options, bool open_reply,
+                     const chat::MarkerTest& is_marker) const {
+    return jinja::render(body, chat::template_variables(special_tokens, messages, options, open_reply, is_marker));
   }
 
   void spell_out_tools(std::vector<Message>& messages, std::span<const Tool> tools) const {
-    if (!declares_tools) {
+    chat::wrap_broken_arguments(messages);
+    if (!handles(tools)) {
       chat::move_results_to_user(messages);
       chat::declare_in_system(messages, tools);
     }
-    if (!writes_calls) chat::move_calls_to_text(messages, notation());
+    if (!handles(tools) || !writes_calls) chat::move_calls_to_text(messages, notation());
+  }
+
+  jinja::Text adapt_and_render(std::vector<Message> messages, ChatOptions options, bool open_reply,
+                               const chat::MarkerTest& is_marker) const {
+    chat::check_names(options.tools);
+    chat::adapt_roles(messages, source);
+    spell_out_tools(messages, options.tools);
+    if (!handles(options.tools)) options.tools.clear();
+    const std::optional<std::size_t> left_out = chat::adapt_history(messages, [&](std::span<const Message> trial) {
+      return std::string(render(trial, options, open_reply, {}).view());
+    });
+
+    jinja::Text text = render(messages, options, open_reply, is_marker);
+    if (text.empty()) fail(ErrorKind::invalid_argument, "the chat template made an empty prompt of the messages");
+    if (left_out && !reads_variable(body, "messages")) {
+      fail(
+          ErrorKind::invalid_argument,
+          "the chat template never reads 'messages', so the model would not see them: it must be Jinja that loops over "
+          "messages, as in transformers");
+    }
+    if (left_out) {
+      fail(ErrorKind::invalid_argument, "the chat template leaves out the text of a message of the role '{}'",
+           base::printable(messages[*left_out].role));
+    }
+    return text;
   }
 };
 
@@ -175,36 +208,21 @@ ChatTemplate::ChatTemplate(std::string_view source, std::map<std::string, std::s
 ChatPrompt ChatTemplate::apply(std::span<const Message> messages, const ChatOptions& options, bool open_reply,
                                const Tokenizer* tokenizer) const {
   const Compiled& compiled = compiled_->pick(options.tools);
-  std::vector<Message> history(messages.begin(), messages.end());
-  chat::adapt_roles(history, compiled.source);
-  compiled.spell_out_tools(history, options.tools);
-
-  const chat::Renderer render = [&](std::span<const Message> probe) {
-    return compiled.render(probe, options, open_reply).text;
+  const chat::MarkerTest is_marker = compiled.marker_test(tokenizer);
+  const chat::HistoryRenderer render = [&](std::vector<Message> history, bool opens_reply) {
+    return compiled.adapt_and_render(std::move(history), options, opens_reply, is_marker);
   };
-  std::vector<std::size_t> left_out = chat::find_left_out(history, render);
-  if (!left_out.empty()) {
-    chat::move_system_to_user(history, left_out);
-    left_out = chat::find_left_out(history, render);
-  }
-
-  ChatPrompt prompt = compiled.render(history, options, open_reply, tokenizer);
-  if (prompt.text.empty()) fail(ErrorKind::invalid_argument, "the chat template made an empty prompt of the messages");
-  if (!left_out.empty() && !reads_variable(compiled.body, "messages")) {
-    fail(ErrorKind::invalid_argument,
-         "the chat template never reads 'messages', so the model would not see them: it must be Jinja that loops over "
-         "messages, as in transformers");
-  }
-  if (!left_out.empty()) {
-    fail(ErrorKind::invalid_argument, "the chat template leaves out the text of a message of the role '{}'",
-         base::printable(history[left_out[0]].role));
-  }
+  ChatPrompt prompt = chat::continues_last(messages, options.continue_final_message, open_reply)
+                          ? chat::continued_prompt(messages, compiled.thinking_under(options), render, is_marker)
+                          : chat::prompt_of(render({messages.begin(), messages.end()}, open_reply));
   refuse_unread_variables(compiled.body, options.variables);
   return prompt;
 }
 
 ChatPrompt ChatTemplate::render(std::span<const Message> messages, const ChatOptions& options, bool open_reply) const {
-  return compiled_->pick(options.tools).render(messages, options, open_reply);
+  const bool has_own = compiled_->tool_use && !options.tools.empty();
+  const Compiled& compiled = has_own ? *compiled_->tool_use : *compiled_;
+  return chat::prompt_of(compiled.render(messages, options, open_reply, compiled.marker_test(nullptr)));
 }
 
 std::vector<Message> ChatTemplate::spell_out_tools(std::span<const Message> messages,
@@ -216,14 +234,8 @@ std::vector<Message> ChatTemplate::spell_out_tools(std::span<const Message> mess
 
 ReplyFormat ChatTemplate::reply_format(const ChatPrompt& prompt, const ChatOptions& options) const {
   const Compiled& compiled = compiled_->pick(options.tools);
-  ReplyFormat format{.thinking = compiled.thinking};
-  // Some models think though their template says nothing of it.
-  const bool expected = options.thinking.value_or(options.thinking_budget.has_value());
-  if (format.thinking.close.empty() && expected) format.thinking = think_tags();
-  if (!format.thinking.close.empty()) {
-    format.thinking.started = ends_with_marker(prompt, format.thinking.open);
-    if (ends_with_marker(prompt, format.thinking.close)) format.thinking = {};
-  }
+  ReplyFormat format{.thinking = chat::thinking_after(prompt, compiled.thinking_under(options)),
+                     .parallel_calls = options.parallel_calls && options.required_tool.empty()};
   if (!options.tools.empty()) format.tools = compiled.tool_format;
   format.declared = options.tools;
   return format;

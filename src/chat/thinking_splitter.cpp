@@ -6,6 +6,7 @@ namespace dunnock::chat {
 
 ThinkingSplitter::ThinkingSplitter(ThinkingFormat format) : format_(std::move(format)) {
   if (!format_.close.empty()) phase_ = format_.started ? Phase::thinking : Phase::undecided;
+  text_.has_text = format_.resumed;
 }
 
 void ThinkingSplitter::push(std::string_view bytes, Parts& parts) {

@@ -27,25 +27,6 @@ bool is_known_role(std::string_view role) {
   return std::find(std::begin(roles), std::end(roles), role) != std::end(roles);
 }
 
-/// Plain, except for the tags that `is_marker` accepts.
-Value text_with_markers(std::string_view bytes, const MarkerTest& is_marker) {
-  constexpr std::size_t longest_tag = 64;
-  if (!is_marker) return text_of(bytes, true);
-  const std::string valid = base::repair_utf8(bytes);
-  const std::string_view all = valid;
-  jinja::Text text;
-  for (auto at = all.find_first_of("<["); at != std::string_view::npos; at = all.find_first_of("<[", at + 1)) {
-    const std::string_view brackets = all[at] == '<' ? "<>" : "[]";
-    const std::string_view ahead = all.substr(at, longest_tag);
-    const std::string_view tag = ahead.substr(0, ahead.find_first_of(brackets, 1) + 1);
-    if (at < text.size() || !tag.ends_with(brackets[1]) || !is_marker(tag)) continue;
-    text.append(all.substr(text.size(), at - text.size()), true);
-    text.append(tag);
-  }
-  text.append(all.substr(text.size()), true);
-  return text;
-}
-
 Value value_of(const ToolCall& call) {
   Dict dict;
   if (!call.id.empty()) dict.set("id", text_of(call.id, true));
@@ -57,7 +38,7 @@ Value value_of(const ToolCall& call) {
 
 Value value_of(const Message& message, const MarkerTest& is_marker) {
   const auto spoken = [&](std::string_view bytes) {
-    return message.role == "assistant" ? text_with_markers(bytes, is_marker) : text_of(bytes, true);
+    return message.role == "assistant" ? Value(text_with_markers(bytes, is_marker)) : text_of(bytes, true);
   };
   const Value thinking = spoken(message.thinking);
   Dict dict;
@@ -88,6 +69,24 @@ void add_callers_variables(Dict& variables, std::string_view json) {
 }
 
 }  // namespace
+
+jinja::Text text_with_markers(std::string_view bytes, const MarkerTest& is_marker) {
+  constexpr std::size_t longest_tag = 64;
+  if (!is_marker) return jinja::Text(base::repair_utf8(bytes), true);
+  const std::string valid = base::repair_utf8(bytes);
+  const std::string_view all = valid;
+  jinja::Text text;
+  for (auto at = all.find_first_of("<["); at != std::string_view::npos; at = all.find_first_of("<[", at + 1)) {
+    const std::string_view brackets = all[at] == '<' ? "<>" : "[]";
+    const std::string_view ahead = all.substr(at, longest_tag);
+    const std::string_view tag = ahead.substr(0, ahead.find_first_of(brackets, 1) + 1);
+    if (at < text.size() || !tag.ends_with(brackets[1]) || !is_marker(tag)) continue;
+    text.append(all.substr(text.size(), at - text.size()), true);
+    text.append(tag);
+  }
+  text.append(all.substr(text.size()), true);
+  return text;
+}
 
 Value declaration_of(const Tool& tool) {
   return record({{"type", "function"},

@@ -14,6 +14,9 @@ namespace dunnock::chat {
 /// Whether a tag in the assistant's text, such as `</think>` or `[ARGS]`, counts as a marker.
 using MarkerTest = std::function<bool(std::string_view tag)>;
 
+/// The assistant's text: plain, except for the tags that `is_marker` accepts.
+jinja::Text text_with_markers(std::string_view bytes, const MarkerTest& is_marker);
+
 /// What a template sees, as transformers passes it. All text is plain but the special tokens and the assistant's
 /// markers.
 jinja::Dict template_variables(const std::map<std::string, std::string>& special_tokens,

@@ -47,12 +47,16 @@ class GrammarState final : public ConstraintState {
 
   void advance(Token token) override {
     const bool is_text = token >= 0 && std::cmp_less(token, tokenizer_->size()) && !tokenizer_->is_control(token);
+    if (is_text && read_or_give_up(tokenizer_->bytes(token))) return;
+    fail(ErrorKind::invalid_argument, "the constraint does not allow token {} here", token);
+  }
+
+  bool read_or_give_up(std::string_view bytes) {
     try {
-      if (is_text && read(tokenizer_->bytes(token))) return;
+      return read(bytes);
     } catch (const TooComplex&) {
       give_up();
     }
-    fail(ErrorKind::invalid_argument, "the constraint does not allow token {} here", token);
   }
 
   std::unique_ptr<ConstraintState> clone() const override { return std::make_unique<GrammarState>(*this); }
@@ -158,6 +162,10 @@ class GrammarConstraint final : public Constraint {
 
 std::shared_ptr<const Constraint> make_constraint(Grammar grammar, bool is_json, std::size_t steps) {
   return std::make_shared<GrammarConstraint>(std::move(grammar), is_json, steps);
+}
+
+bool read_bytes(ConstraintState& state, std::string_view bytes) {
+  return dynamic_cast<GrammarState&>(state).read_or_give_up(bytes);
 }
 
 }  // namespace dunnock::constraint

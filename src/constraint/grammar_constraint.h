@@ -13,6 +13,10 @@ namespace dunnock::constraint {
 /// Following a text may take `steps`.
 std::shared_ptr<const Constraint> make_constraint(Grammar grammar, bool is_json, std::size_t steps = matching_steps);
 
+/// Moves a state of such a constraint past `bytes`, which need be no token. Returns false, and changes nothing, if they
+/// are not allowed.
+bool read_bytes(ConstraintState& state, std::string_view bytes);
+
 struct Source {
   std::string_view name = {};  ///< What errors call it.
   std::string_view text = {};

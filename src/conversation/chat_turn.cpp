@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <limits>
 #include <random>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "chat/markers.h"
 #include "chat/reply_constraints.h"
+#include "chat/tools/call_constraint.h"
+#include "chat/tools/call_rules.h"
 #include "chat/tools/notation.h"
 #include "dunnock/conversation.h"
 
@@ -25,6 +28,11 @@ std::span<const Tool> callable_tools(const ChatOptions& options) {
 
 }  // namespace
 
+struct ChatTurn::Calls {
+  std::shared_ptr<const Constraint> grammar;
+  chat::CallStart start = {};  ///< What a continued message has of one.
+};
+
 ChatTurn::ChatTurn(const Model& model, const ChatTemplate& chat_template, std::span<const Message> messages,
                    ChatOptions options)
     : tokenizer_(model.tokenizer()), options_(std::move(options)) {
@@ -38,11 +46,33 @@ ChatTurn::ChatTurn(const Model& model, const ChatTemplate& chat_template, std::s
   }
   prompt_ = chat_template.apply(messages, options_, true, tokenizer_.get());
   format_ = chat_template.reply_format(prompt_, options_);
-  if (requires_call() && format_.tools == ToolFormat::none) {
-    fail(ErrorKind::unsupported, "a tool call cannot be required: this chat template's form of calls is not supported");
-  }
   tokens_ = prompt_.encode(*tokenizer_);
   if (tokens_.empty()) fail(ErrorKind::invalid_argument, "the chat template made an empty prompt of the messages");
+  if (options_.tools.empty() || options_.tool_choice == ToolChoice::none) return;
+
+  chat::CallRules rules =
+      chat::compile_calls(chat::notation_of(format_.tools), callable_tools(options_), format_.parallel_calls);
+  format_.declared = std::move(rules.tools);
+  format_.enforced = true;
+  unenforced_ = std::move(rules.left_out);
+  Calls calls = {rules.grammar};
+  if (prompt_.continued)
+    calls.start = chat::find_call_start(prompt_.continued->content, rules.grammar, format_, tokenizer_);
+  calls_ = std::make_shared<const Calls>(std::move(calls));
+}
+
+Message ChatTurn::whole_message(const Message& reply) const {
+  if (!prompt_.continued) return reply;
+  Message whole = *prompt_.continued;
+  const bool ends_call = calls_ && !reply.tool_calls.empty() && (calls_->start.is_open || reply.content.empty());
+  if (ends_call) {
+    whole.content.resize(whole.content.size() - calls_->start.text.size());
+    whole.content.resize(whole.content.find_last_not_of(chat::spaces) + 1);
+  }
+  whole.content += reply.content;
+  whole.thinking += reply.thinking;
+  whole.tool_calls = reply.tool_calls;
+  return whole;
 }
 
 bool ChatTurn::requires_call() const {
@@ -53,29 +83,40 @@ ReplyFormat ChatTurn::format_under(const DecodeOptions& options) const {
   ReplyFormat format = format_;
   if (options_.tool_choice == ToolChoice::none) format.tools = ToolFormat::none;
   format.calls_or_text = options.constraint != nullptr;
+  if (format.calls_or_text) format.parallel_calls = false;
   // A constraint can make a model keep to what its template may only ask for.
   const bool constrained = options.constraint || requires_call();
   if (constrained && options_.thinking == false && !format.thinking.started) format.thinking = {};
+  if (calls_ && (calls_->start.is_open || !constrained)) format.call_start = calls_->start.text;
   return format;
 }
 
 DecodeOptions ChatTurn::constrain(DecodeOptions options) const {
   const ReplyFormat format = format_under(options);
-  const chat::Notation& notation = chat::notation_of(format_.tools);
-  if (requires_call()) {
-    if (options.constraint) fail(ErrorKind::invalid_argument, "a required tool call leaves no answer to constrain");
-    options.constraint = chat::call_constraint(notation, callable_tools(options_));
-  } else if (options.constraint && options_.tool_choice == ToolChoice::automatic && !options_.tools.empty()) {
-    if (format.tools == ToolFormat::none) {
-      fail(ErrorKind::unsupported,
-           "tools cannot go with a constraint: this chat template's form of calls is not supported");
-    }
-    options.constraint = chat::either_constraint(chat::call_constraint(notation, options_.tools), options.constraint);
+  if (options.constraint && requires_call()) {
+    fail(ErrorKind::invalid_argument, "a required tool call leaves no answer to constrain");
+  }
+  if (const std::optional<Message>& start = prompt_.continued) {
+    options.token_healing |= !start->content.empty() || format.thinking.resumed;
+    if (options.constraint) options.constraint = chat::constraint_after(start->content, options.constraint, tokenizer_);
   }
   if (options_.tool_choice == ToolChoice::none) {
-    if (const auto marker = chat::single_token(*tokenizer_, notation.open)) {
+    if (const auto marker = chat::single_token(*tokenizer_, chat::notation_of(format_.tools).open)) {
       options.logit_bias.emplace_back(*marker, -std::numeric_limits<float>::infinity());
     }
+  }
+  if (calls_ && !options.constraint && !requires_call()) {
+    const auto budget = chat::thinking_constraint(format.thinking, options_.thinking_budget, nullptr);
+    options.constraint = chat::both_constraint(chat::optional_calls(calls_->grammar, format), budget);
+    return options;
+  }
+  if (calls_) {
+    const auto grammar = format.parallel_calls == format_.parallel_calls
+                             ? calls_->grammar
+                             : chat::compile_calls(chat::notation_of(format.tools), format.declared, false).grammar;
+    const auto calls = chat::required_calls(grammar, format);
+    const bool has_choice = options.constraint && !calls_->start.is_open;
+    options.constraint = has_choice ? chat::either_constraint(calls, options.constraint) : calls;
   }
   options.constraint = chat::thinking_constraint(format.thinking, options_.thinking_budget, options.constraint);
   return options;

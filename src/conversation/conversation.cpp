@@ -5,6 +5,8 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "chat/history.h"
+#include "chat/tools/notation.h"
 #include "conversation/reply_stream.h"
 
 namespace dunnock {
@@ -13,7 +15,10 @@ namespace {
 const std::string* find_template_source(const Model& model, bool with_tools) {
   const auto& templates = model.chat_sources().templates;
   auto found = with_tools ? templates.find("tool_use") : templates.end();
-  if (found == templates.end()) found = templates.find("default");
+  // A template for tools that teaches a notation we cannot read is of less use than the plain one.
+  const bool is_of_use = found != templates.end() && (chat::detect_tool_format(found->second) != ToolFormat::none ||
+                                                      !templates.contains("default"));
+  if (!is_of_use) found = templates.find("default");
   return found == templates.end() ? nullptr : &found->second;
 }
 
@@ -23,15 +28,13 @@ const std::string& template_source(const Model& model, bool with_tools) {
   return *source;
 }
 
-bool is_instruction(const Message& message) { return message.role == "system" || message.role == "developer"; }
-
 /// A turn is a user's message and all that follows before the next.
 std::vector<std::size_t> turn_starts(const std::vector<Message>& messages) {
   std::vector<std::size_t> starts = {0};
   bool after_turn = false;
   for (std::size_t i = 0; i < messages.size(); ++i) {
     if (messages[i].role == "user" && after_turn) starts.push_back(i);
-    after_turn |= !is_instruction(messages[i]);
+    after_turn |= !chat::is_system(messages[i]);
   }
   return starts;
 }
@@ -39,7 +42,7 @@ std::vector<std::size_t> turn_starts(const std::vector<Message>& messages) {
 std::vector<Message> keep_from(const std::vector<Message>& messages, std::size_t start) {
   std::vector<Message> kept;
   for (std::size_t i = 0; i < messages.size(); ++i) {
-    if (i >= start || is_instruction(messages[i])) kept.push_back(messages[i]);
+    if (i >= start || chat::is_system(messages[i])) kept.push_back(messages[i]);
   }
   return kept;
 }
@@ -91,12 +94,13 @@ ReplyStream Conversation::stream(const DecodeOptions& options) {
   const std::size_t start = options_.drop_old_turns ? first_to_keep(options.max_tokens) : 0;
   std::vector<Message> kept = start > 0 ? keep_from(messages_, start) : std::vector<Message>();
   ChatTurn turn(session_.model(), current_template(), start > 0 ? kept : messages_, options_.chat);
-  auto append = [this, start, kept = std::move(kept)](Reply& reply) mutable {
+  auto append = [this, turn, start, kept = std::move(kept)](Reply& reply) mutable {
     if (start > 0) {
       reply.dropped_messages = messages_.size() - kept.size();
       messages_ = std::move(kept);
     }
-    messages_.push_back(reply.message());
+    if (turn.prompt().continued) messages_.pop_back();
+    messages_.push_back(turn.whole_message(reply.message()));
   };
   return conversation::reply_stream(std::move(turn), session_, options, options_.progress, std::move(append));
 }

@@ -45,7 +45,9 @@ class Replying final : public ReplyStream::Source {
     if (cancelled()) stream_.cancel();
     if (const std::optional<Piece> piece = stream_.poll()) {
       while (parsers_.size() <= piece->candidate) parsers_.push_back(turn_.parser(options_, parsers_.size()));
-      return parsers_[piece->candidate].push(*piece);
+      ReplyPiece parsed = parsers_[piece->candidate].push(*piece);
+      if (parsed.raw.finish_reason) reasons_.emplace_back(piece->candidate, *parsed.raw.finish_reason);
+      return parsed;
     }
     if (stream_.done()) end();
     return std::nullopt;
@@ -66,6 +68,7 @@ class Replying final : public ReplyStream::Source {
 
   void end() {
     reply_.generation = stream_.finish();
+    for (const auto& [candidate, reason] : reasons_) reply_.generation.candidates[candidate].finish_reason = reason;
     for (const ReplyParser& parser : parsers_) reply_.candidates.push_back(parser.message());
     if (on_end_) on_end_(reply_);
     rollback_.release();
@@ -79,6 +82,7 @@ class Replying final : public ReplyStream::Source {
   Rollback rollback_;
   DecodeStream stream_;  ///< After `rollback_`, since a session with an open stream cannot be restored.
   std::vector<ReplyParser> parsers_;
+  std::vector<std::pair<std::size_t, FinishReason>> reasons_;  ///< Of each candidate, as its parser gives it.
   bool done_ = false;
 };
 

@@ -11,71 +11,16 @@
 
 #include "backends/cpu/cpu.h"
 #include "base/json.h"
-#include "base/utf8.h"
 #include "dunnock/constraints.h"
 #include "dunnock/testing.h"
+#include "scripted_chat.h"
 #include "support/errors.h"
 #include "support/random_model.h"
 
 namespace dunnock {
 namespace {
 
-using testing::PieceTokenizer;
-using Texts = std::vector<std::string>;
-
-const std::string turns =
-    "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}</s>{% endfor %}<|start|>assistant\n{{ '' }}";
-
-/// Shows only the newest thinking, so each turn rewrites the one before.
-const std::string rewriting_turns =
-    "{% for m in messages %}<|start|>{{ m.role }}\n{% if m.role == 'assistant' and loop.revindex == 2 %}"
-    "<think>{{ m.reasoning_content }}</think>\n\n{% endif %}{{ m.content }}</s>{% endfor %}<|start|>assistant\n{{ '' "
-    "}}";
-
-/// A template that declares tools, and whose source shows `hint`.
-std::string hinting(const std::string& hint) { return "{# " + hint + " #}{{ tools | length if tools }}" + turns; }
-
-const PieceTokenizer::Options vocabulary = {
-    .pieces = {"<think>", "</think>", "<tool_call>", "</tool_call>", "}}", "}}\n", "}\n", "\"}", "\"}\n", "\n\n"},
-    .control = {"<|start|>", "[TOOL_CALLS]"}};
-
-const std::string xml_hint = "<tool_call><function=<parameter=";
-const std::string python_hint = "<|tool_call_start|>";
-const std::string gemma_hint = "<|tool_call> <|channel>thought";
-const std::string named_hint = "[TOOL_CALLS][ARGS]";
-
-const PieceTokenizer::Options other_vocabulary = {
-    .pieces = {"<tool_call>", "\n</parameter>\n", "\")]", "')]", "\", ", "\"}", "12", "None", "\n<", "]}"},
-    .control = {"<|start|>", "[TOOL_CALLS]", "[ARGS]", "<|tool_call>", "<tool_call|>", "<|\"|>", "<|channel>",
-                "<channel|>", "<|tool_call_start|>", "<|tool_call_end|>"}};
-
-Model reciting(const Texts& reply, const std::string& source = turns, std::size_t context = 0) {
-  ModelParts parts = testing::scripted_parts(reply, vocabulary);
-  parts.chat.templates["default"] = source;
-  parts.context = context;
-  return Model(std::move(parts));
-}
-
-/// Writes at random, and likes every token that is longer than a byte.
-Model babbling(const std::string& source, const PieceTokenizer::Options& pieces = vocabulary) {
-  const auto tokenizer = std::make_shared<const PieceTokenizer>(pieces);
-  const testing::Script script = [](std::span<const Token> history, std::span<float> logits) {
-    testing::babble(0, 1)(history, logits);
-    for (float& logit : logits.subspan(PieceTokenizer::end_token)) logit += 3;
-  };
-  return Model({.executor = std::make_shared<testing::ScriptedExecutor>(
-                    script, testing::ScriptedExecutor::Options{.vocabulary_size = tokenizer->size()}),
-                .tokenizer = tokenizer,
-                .chat = {.templates = {{"default", source}}}});
-}
-
-Reply ask(const Model& model, const ChatOptions& chat, const DecodeOptions& options = {.temperature = 0}) {
-  return Conversation(model, {.chat = chat}).send("Hi", options);
-}
-
-std::string spelled(const Model& model, const Reply& reply, std::size_t candidate = 0) {
-  return model.detokenize(reply.generation.candidates[candidate].tokens);
-}
+using namespace scripted_chat;
 
 TEST(Conversation, StreamsThinkingApartAndKeepsTheReply) {
   Conversation chat(reciting({"<think>", "Hm", "</think>", "\n\n", "A", " wren"}, rewriting_turns));
@@ -196,7 +141,7 @@ TEST(Conversation, CancellingKeepsWhatWasSaid) {
 TEST(Conversation, PicksTheTemplateForTools) {
   ModelParts parts = testing::scripted_parts({"Ok"});
   parts.chat.templates = {{"default", "{{ messages[0].content }}"},
-                          {"tool_use", "{{ tools[0].function.name ~ messages[0].content }}"}};
+                          {"tool_use", "{# <tool_call> #}{{ tools[0].function.name ~ messages[0].content }}"}};
   const Model model(std::move(parts));
   Conversation chat(model);
   chat.send("Hi");
@@ -214,33 +159,8 @@ TEST(Conversation, FaultsAreNamed) {
   EXPECT_ERROR(ask(reciting({"a"}, "{{ raise_exception('No.') }}"), {}), invalid_argument, "No.");
 }
 
-const std::vector<Tool> tools = {
-    {.name = "paint", .parameters = R"({"$id": "urn:same", "type": "object", "required": ["colour", "coats"],
-        "properties": {"colour": {"$ref": "#/$defs/it"}, "coats": {"type": "integer", "minimum": 1, "maximum": 3}},
-        "$defs": {"it": {"enum": ["red", "blue"]}}})"},
-    {.name = "note",
-     .parameters = R"({"$id": "urn:same", "properties": {"text": {"$ref": "#/$defs/it"}}, "required": ["text"],
-        "$defs": {"it": {"type": "string", "maxLength": 4}}})"},
-    {.name = "rest"}};
-
-void expect_valid(const ToolCall& call) {
-  const base::Json arguments = base::Json::parse(call.arguments);
-  if (call.name == "paint") {
-    EXPECT_EQ(arguments.size(), 2U);
-    EXPECT_TRUE(arguments.at("colour").as_string() == "red" || arguments.at("colour").as_string() == "blue");
-    EXPECT_TRUE(arguments.at("coats").as_int() >= 1 && arguments.at("coats").as_int() <= 3);
-  } else if (call.name == "note") {
-    EXPECT_EQ(arguments.size(), 1U);
-    const std::string_view text = arguments.at("text").as_string();
-    EXPECT_LE(std::ssize(text) - std::count_if(text.begin(), text.end(), base::is_utf8_continuation), 4);
-    EXPECT_TRUE(text != "red" && text != "blue") << "the other tool's definition was used";
-  } else {
-    EXPECT_EQ(call.name + call.arguments, "rest{}");
-  }
-}
-
 TEST(Tools, ACallAndItsResultGoBackIntoThePrompt) {
-  const Model model = reciting({"<tool_call>", R"({"name":"rest"})", "</tool_call>"});
+  const Model model = reciting({"<tool_call>", R"({"name":"rest","arguments":{}})", "</tool_call>"});
   Conversation chat(model, {.chat = {.tools = {{.name = "rest"}}}});
   std::vector<ToolCall> streamed;
   const Reply reply = chat.send("Hi", {}, [&](const ReplyPiece& piece) {
@@ -260,7 +180,8 @@ TEST(Tools, ACallAndItsResultGoBackIntoThePrompt) {
 }
 
 TEST(Tools, MistralsMarkerIsAControlToken) {
-  const Model model = reciting({"Sure", "[TOOL_CALLS]", R"([{"name":"rest"}])"}, hinting("[TOOL_CALLS]"));
+  const Model model =
+      reciting({"Sure", "[TOOL_CALLS]", R"([{"name":"rest","arguments":{}}])"}, hinting("[TOOL_CALLS]"));
   const Reply reply = ask(model, {.tools = tools});
   EXPECT_EQ(reply.text(), "Sure");
   EXPECT_EQ(reply.message().tool_calls.at(0).name, "rest");
@@ -283,10 +204,10 @@ TEST(Tools, ARequiredCallFitsItsSchemaInEveryForm) {
     for (std::size_t i = 0; i < reply.candidates.size(); ++i) {
       const Message& message = reply.candidates[i];
       const std::string text = spelled(model, reply, i);
-      ASSERT_EQ(message.tool_calls.size(), 1U) << text;
+      ASSERT_FALSE(message.tool_calls.empty()) << text;
       EXPECT_EQ(message.content, "");
       EXPECT_TRUE(text.starts_with(start) || text.starts_with("<think>")) << text;
-      expect_valid(message.tool_calls[0]);
+      for (const ToolCall& call : message.tool_calls) expect_valid(call);
       names.insert(message.tool_calls[0].name);
     }
     EXPECT_EQ(names.size(), 3U) << hint;
@@ -296,8 +217,9 @@ TEST(Tools, ARequiredCallFitsItsSchemaInEveryForm) {
 TEST(Tools, ARequiredCallFitsItsSchemaInEveryOtherNotation) {
   for (const std::string& hint : {xml_hint, python_hint, gemma_hint, named_hint}) {
     const Model model = babbling(hinting(hint), other_vocabulary);
-    const Reply reply = ask(model, {.tools = tools, .tool_choice = ToolChoice::required, .thinking_budget = 5},
-                            {.candidates = 24, .seed = 1, .temperature = 1});
+    const Reply reply =
+        ask(model, {.tools = tools, .tool_choice = ToolChoice::required, .thinking_budget = 5, .parallel_calls = false},
+            {.candidates = 24, .seed = 1, .temperature = 1});
     std::set<std::string> names;
     for (const Message& message : reply.candidates) {
       ASSERT_EQ(message.tool_calls.size(), 1U) << hint << ": " << message.content;
@@ -308,29 +230,6 @@ TEST(Tools, ARequiredCallFitsItsSchemaInEveryOtherNotation) {
     EXPECT_EQ(names.size(), 3U) << hint;
   }
 }
-
-bool accepts(const Constraint& constraint, std::string_view text) {
-  const auto tokenizer = std::make_shared<const PieceTokenizer>(PieceTokenizer::Options());
-  const auto state = constraint.start(tokenizer);
-  for (const unsigned char byte : text) {
-    std::vector<std::uint32_t> mask(tokenizer->size() / 32 + 1);
-    state->allow(mask);
-    if ((mask[byte / 32] >> (byte % 32) & 1) == 0) return false;
-    state->advance(byte);
-  }
-  return state->complete();
-}
-
-/// The keys are in sorted order, which is the one that Gemma writes.
-const Tool nested = {.name = "f", .parameters = R"({"type": "object", "required": ["b", "d"], "properties": {
-    "a": {"type": "boolean"},
-    "b": {"type": ["string", "integer", "null"], "pattern": "^[12N'\"<o]+$", "maxLength": 3, "enum": [5, null, "o'", "<\""]},
-    "c": {"type": "array", "minItems": 2, "maxItems": 3, "prefixItems": [{"const": 1}], "items": {"$ref": "#/$defs/node"}},
-    "d": {"type": "string", "pattern": "^[12\\n '\"\\\\]*$", "maxLength": 3},
-    "e": {"anyOf": [{"type": "string", "pattern": "^[12a]{2}$"}, {"type": "integer", "minimum": 3, "maximum": 4}]}},
-    "additionalProperties": false,
-    "$defs": {"node": {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}, "tag": {"enum": ["x", 2.5]}},
-                       "additionalProperties": false}}})"};
 
 TEST(Tools, RandomCallsInOtherNotationsAreValidAsJson) {
   const auto valid = json_schema_constraint(nested.parameters);
@@ -358,7 +257,7 @@ TEST(Tools, ARequiredCallInOtherNotationsKeepsTheModelsOwnTokens) {
     ModelParts parts = testing::scripted_parts(call, other_vocabulary);
     parts.chat.templates["default"] = hinting(hint);
     const Model model(std::move(parts));
-    const Reply free = ask(model, {.tools = {tool}});
+    const Reply free = ask(model, {});
     const Reply required = ask(model, {.tools = {tool}, .required_tool = "f"}, {.max_tokens = 200, .temperature = 0});
     EXPECT_EQ(required.generation.candidates[0].tokens, free.generation.candidates[0].tokens)
         << spelled(model, required);
@@ -378,7 +277,7 @@ TEST(Tools, ARequiredCallInOtherNotationsKeepsTheModelsOwnTokens) {
 
 TEST(Tools, WhatANotationCannotExpressIsNamed) {
   const auto require = [](const std::string& hint, const std::string& properties) {
-    const Tool tool{.name = "f", .parameters = R"({"properties": )" + properties + "}"};
+    const Tool tool{.name = "f", .parameters = R"({"properties": )" + properties + "}", .strict = true};
     ask(reciting({"a"}, hinting(hint)), {.tools = {tools[0], tool}, .tool_choice = ToolChoice::required},
         {.max_tokens = 1});
   };
@@ -422,7 +321,7 @@ TEST(Tools, ANamedCallIsOfThatTool) {
 TEST(Tools, ARequiredCallKeepsTheModelsOwnTokens) {
   const Texts call = {"<tool_call>", "\n", R"({"name": "note", "arguments": {"text": "a")", "}}\n", "</tool_call>"};
   const Model model = reciting(call);
-  const Reply free = ask(model, {.tools = tools});
+  const Reply free = ask(model, {});
   const Reply required = ask(model, {.tools = tools, .tool_choice = ToolChoice::required});
   EXPECT_EQ(required.generation.candidates, free.generation.candidates);
   EXPECT_EQ(required.message().tool_calls.at(0).arguments, R"({"text":"a"})");
@@ -444,9 +343,10 @@ TEST(Tools, WithASchemaTheReplyIsACallOrTheJsonInEveryNotation) {
         EXPECT_TRUE(accepts(*schema, message.content)) << hint << ": " << message.content;
       } else {
         EXPECT_EQ(message.content, "") << hint;
+        EXPECT_EQ(message.tool_calls.size(), 1U) << hint;
         expect_valid(message.tool_calls[0]);
+        ++calls;
       }
-      calls += message.tool_calls.size();
     }
     EXPECT_GT(calls, 0U) << hint;
     EXPECT_LT(calls, reply.candidates.size()) << hint;
@@ -469,14 +369,9 @@ TEST(Tools, ImpossibleChoicesAreNamed) {
                "none");
   EXPECT_ERROR(ask(model, {.tools = tools, .required_tool = "rest"}, {.constraint = regex_constraint("a")}),
                invalid_argument, "no answer");
-  EXPECT_ERROR(ask(reciting({"a"}, hinting("<tool_call><function=")), {.tools = tools, .required_tool = "rest"}),
-               unsupported, "form of calls");
-  EXPECT_ERROR(
-      ask(reciting({"a"}, hinting("<tool_call><function=")), {.tools = tools}, {.constraint = regex_constraint("a")}),
-      unsupported, "form of calls");
   const Tool text{.name = "f", .parameters = R"({"type": ["string"]})"};
   EXPECT_ERROR(ask(model, {.tools = {text}, .required_tool = "f"}), invalid_argument, "must be an object");
-  const Tool broken{.name = "f", .parameters = R"({"properties": {"a": {"pattern": "("}}})"};
+  const Tool broken{.name = "f", .parameters = R"({"properties": {"a": {"pattern": "("}}})", .strict = true};
   EXPECT_ERROR(ask(model, {.tools = {tools[0], broken}, .tool_choice = ToolChoice::required}), invalid_argument,
                "the tool 'f': JSON Schema: /properties/a/pattern");
 }

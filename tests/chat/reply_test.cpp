@@ -37,6 +37,7 @@ std::string summary(const Message& message) {
 Message parse(const ReplyFormat& format, const Texts& pieces) {
   ReplyParser parser(format);
   Message joined{.role = "assistant"};
+  std::vector<ToolCall> streamed;
   for (std::size_t i = 0; i <= pieces.size(); ++i) {
     const ReplyPiece part =
         parser.push(i < pieces.size() ? Piece{.text = pieces[i]} : Piece{.finish_reason = FinishReason::stop});
@@ -44,7 +45,12 @@ Message parse(const ReplyFormat& format, const Texts& pieces) {
     joined.content += part.text;
     joined.thinking += part.thinking;
     joined.tool_calls.insert(joined.tool_calls.end(), part.tool_calls.begin(), part.tool_calls.end());
+    for (const ToolCallDelta& delta : part.call_deltas) {
+      if (delta.index == streamed.size()) streamed.push_back({delta.id, delta.name, ""});
+      streamed.at(delta.index).arguments += delta.arguments;
+    }
   }
+  EXPECT_EQ(streamed, joined.tool_calls);
   EXPECT_EQ(joined, parser.message());
   return joined;
 }
@@ -123,6 +129,38 @@ TEST(ToolCalls, AreFoundInTheSpellingsThatModelsStrayInto) {
   EXPECT_EQ(parse_cut(hermes, "A\n<tool_call>{\"name\": \"f\"}</tool_call>\nB"), "|A\nB|f {}");
   EXPECT_EQ(parse_cut(hermes, R"(<tool_call>{"name": <tool_call>{"name": "g"})"), R"(|<tool_call>{"name":|g {})");
   EXPECT_EQ(parse_cut(with_tools(ToolFormat::llama3), R"({"type": "function", "function": {"name": "f"}})"), "||f {}");
+}
+
+TEST(ToolCalls, ThatAreUntidyAreRead) {
+  const ReplyFormat hermes = with_tools(ToolFormat::hermes);
+  EXPECT_EQ(parse_cut(hermes, "<tool_call>{\"name\": \"f\", \"arguments\": {\"a\": \"b\r\n\tc\"}}</tool_call>"),
+            R"(||f {"a":"b\r\n\tc"})");
+  const std::string unclosed = "<tool_call>{\"name\": \"f\n</tool_call>";
+  EXPECT_EQ(parse_cut(hermes, unclosed + "\n<tool_call>{\"name\": \"g\"}"), "|" + unclosed + "|g {}");
+  EXPECT_EQ(parse_cut(with_tools(ToolFormat::qwen_xml),
+                      "<tool_call>\n<function=f>\n<parameter=a>\na </parameter> b\n</parameter>\n"
+                      "<parameter=b>1</parameter>2</parameter>\n</function>"),
+            R"(||f {"a":"a </parameter> b","b":"1</parameter>2"})");
+}
+
+TEST(ToolCalls, InThinkingCountIfTheyAreValidAndItIsNeverClosed) {
+  ReplyFormat format = with_tools(ToolFormat::hermes);
+  format.thinking.started = true;
+  format.declared[0].parameters =
+      R"({"properties": {"a": {"type": "number", "maximum": 3}, "b": {"pattern": "^x"}}, "required": ["a"]})";
+  const auto call = [](const std::string& name, const std::string& arguments) {
+    return R"(<tool_call>{"name": ")" + name + R"(", "arguments": )" + arguments + "}</tool_call>";
+  };
+  const std::string valid = call("f", R"({"b": "xy", "a": 2.5})");
+  EXPECT_EQ(parse_cut(format, "Hm.\n" + valid + "\n" + call("g", "{}")), R"(Hm.||f {"b":"xy","a":2.5}|g {})");
+  EXPECT_EQ(parse_cut(format, "Hm.\n" + valid + " No.</think>\n\nYes"), "Hm.\n" + valid + " No.|Yes");
+  for (const std::string& other :
+       {call("f", R"({"a": 4})"), call("f", R"({"a": 1, "b": "y"})"), call("f", "{}"), call("h", "{}")}) {
+    EXPECT_EQ(parse_cut(format, "Hm.\n" + other), "Hm.\n" + other + "|");
+  }
+  ReplyParser cut(format);
+  cut.push({.text = "Hm.\n" + valid, .finish_reason = FinishReason::length});
+  EXPECT_EQ(summary(cut.message()), "Hm.\n" + valid + "|");
 }
 
 TEST(ToolCalls, ThatAreBrokenStayText) {
@@ -264,12 +302,17 @@ TEST(Messages, AreReadAsClientsWriteThem) {
   EXPECT_EQ(summary(messages[1]), R"(Hm||f {}|g {"a":1})");
 }
 
+TEST(Messages, MayHoldHalfAnEmojiOrARefusal) {
+  const auto messages = messages_from_json(R"([{"role": "user", "content": "\ude00 \ud83d\ud83d\ude00 \\ud83d \uD83D"},
+      {"role": "assistant", "content": [{"type": "refusal", "refusal": "No."}]}])");
+  EXPECT_EQ(messages.at(0).content, "\uFFFD \uFFFD😀 \\ud83d \uFFFD");
+  EXPECT_EQ(messages.at(1).content, "No.");
+}
+
 TEST(Messages, FaultsAreNamed) {
   EXPECT_ERROR(messages_from_json(R"([{"content": "a"}])"), invalid_argument, "role");
   EXPECT_ERROR(messages_from_json(R"([{"role": "user", "content": 1}])"), invalid_argument, "/0/content");
   EXPECT_ERROR(messages_from_json(R"([{"role": "user", "content": [{"type": "image_url"}]}])"), unsupported, "text");
-  EXPECT_ERROR(messages_from_json(R"([{"role": "a", "tool_calls": [{"name": "f", "arguments": "{"}]}])"),
-               invalid_argument, "'f'");
   EXPECT_ERROR(tools_from_json(R"([{"name": "f"}, {"name": "f"}])"), invalid_argument, "two tools");
   EXPECT_ERROR(tools_from_json(R"([{"name": "f", "parameters": []}])"), invalid_argument, "'f'");
   EXPECT_ERROR(ChatTemplate("").render({}, {.variables = R"({"messages": []})"}), invalid_argument, "messages");

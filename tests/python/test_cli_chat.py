@@ -221,6 +221,7 @@ def test_a_tool_is_called_and_answered(dunnock, model, tools, tmp_path):
 
 def test_run_gives_required_calls_that_fit_the_schema(dunnock, model, tools):
     flags = ["--tools", tools, "--tool-choice", "required", "-n", 4, "--temperature", 1.5, "--seed", 1]
+    flags += ["--parallel-calls", "off"]
     for candidate in dunnock.json("run", model, "Weather in Oslo?", *QUICK, *flags)["candidates"]:
         [call] = candidate["tool_calls"]
         assert (candidate["text"], call["function"]["name"]) == ("", "weather")

@@ -47,8 +47,7 @@ CallGrammar::CallGrammar(constraint::Grammar& rules, const Notation& its_notatio
 Place CallGrammar::build() {
   constraint::at_place(document_.root(), [&] { notation.add_rules(*this); });
   json_.finish();
-  // Models like to end a call with a token such as `"}}\n`, which goes on into the padding.
-  return grammar.extend(last_, text(notation.padding));
+  return last_;
 }
 
 void CallGrammar::append(std::initializer_list<Symbol> symbols) {
@@ -181,8 +180,7 @@ Regex CallGrammar::strings_of(const constraint::StringShape& shape, Regex writab
   return pool.trim(pool.all_of({language, writable}), shape.min, shape.max);
 }
 
-Regex CallGrammar::verbatim(const constraint::StringShape& shape, std::string_view end, Regex banned) {
-  const Regex unwritable = pool.any_of({pool.sequence({any_text, pool.literal(end), any_text}), banned});
+Regex CallGrammar::verbatim(const constraint::StringShape& shape, Regex unwritable) {
   const Regex strings = strings_of(shape, pool.complement(unwritable));
   // A listed value must not drop out unseen.
   if ((shape.values || strings == no_text) && strings_of(shape, unwritable) != no_text) {

@@ -49,8 +49,8 @@ class CallGrammar {
   Regex bare_name(std::string_view name, std::string_view ends = name_ends);
   /// The strings of `shape` that are also in `writable`.
   Regex strings_of(const constraint::StringShape& shape, Regex writable);
-  /// The same for a notation with no escapes, where a string can neither hold its `end` nor be in `banned`.
-  Regex verbatim(const constraint::StringShape& shape, std::string_view end, Regex banned = constraint::no_text);
+  /// The same for a notation with no escapes, where a string cannot be in `unwritable`.
+  Regex verbatim(const constraint::StringShape& shape, Regex unwritable);
 
   [[noreturn]] void refuse(std::string_view what) const;
 

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "base/utf8.h"
-#include "chat/messages.h"
 
 namespace dunnock::chat {
 namespace {
@@ -38,12 +37,16 @@ void read_escape(Cursor& in, std::string& text) {
   }
 }
 
-std::optional<std::string> read_string(Cursor& in) {
-  if (in.accept(gemma_quote)) return std::string(in.take_until(gemma_quote));
-  for (const std::string_view quote : {"\"", "'"}) {
-    if (in.accept(quote)) return read_quoted(in, quote[0]);
+/// Takes the quote that opens a string. Empty if there is none.
+std::string_view take_quote(Cursor& in) {
+  for (const std::string_view quote : {gemma_quote, std::string_view("\""), std::string_view("'")}) {
+    if (in.accept(quote)) return quote;
   }
   return {};
+}
+
+void read_after_quote(Cursor& in, std::string_view quote, std::string& text) {
+  quote == gemma_quote ? in.take_until(quote, text) : read_quoted(in, quote[0], text);
 }
 
 std::string_view read_word(Cursor& in) {
@@ -57,8 +60,20 @@ std::string_view read_word(Cursor& in) {
 
 }  // namespace
 
-std::string read_quoted(Cursor& in, char quote, bool (*ends)(Cursor)) {
+void write_string(const Cursor& in, base::JsonWriter& out, const std::function<void(std::string&)>& read) {
   std::string text;
+  try {
+    read(text);
+  } catch (const NoCall&) {
+    if (!in.is_enforced()) throw;
+    const std::string quoted = base::json_quote(std::string_view(text).substr(0, base::valid_utf8_prefix(text)));
+    out.raw(std::string_view(quoted).substr(0, quoted.size() - 1));
+    throw;
+  }
+  out.value(text);
+}
+
+void read_quoted(Cursor& in, char quote, std::string& text, bool (*ends)(Cursor)) {
   for (char byte = in.take(1)[0]; byte != quote || (ends != nullptr && !ends(in)); byte = in.take(1)[0]) {
     if (byte == '\\') {
       read_escape(in, text);
@@ -66,13 +81,20 @@ std::string read_quoted(Cursor& in, char quote, bool (*ends)(Cursor)) {
       text += byte;
     }
   }
+}
+
+std::optional<std::string> read_string(Cursor& in) {
+  const std::string_view quote = take_quote(in);
+  if (quote.empty()) return {};
+  std::string text;
+  read_after_quote(in, quote, text);
   return text;
 }
 
 void read_value(Cursor& in, base::JsonWriter& out, int depth) {
   if (depth > max_depth) throw NoCall();
-  if (const auto text = read_string(in)) {
-    out.value(*text);
+  if (const std::string_view quote = take_quote(in); !quote.empty()) {
+    write_string(in, out, [&](std::string& text) { read_after_quote(in, quote, text); });
   } else if (in.accept("[")) {
     out.begin_array();
     in.items_until("]", [&] { read_value(in, out, depth + 1); });
@@ -89,18 +111,6 @@ void read_value(Cursor& in, base::JsonWriter& out, int depth) {
   } else {
     out.raw(read_word(in));
   }
-}
-
-ToolCall make_call(std::string_view name, std::string_view arguments) {
-  ToolCall call{.name = std::string(name), .arguments = std::string(arguments)};
-  call.arguments = parse_arguments(call).dump();
-  return call;
-}
-
-ToolCall read_arguments_of(std::string_view name, Cursor& in) {
-  base::JsonWriter arguments;
-  read_value(in, arguments);
-  return make_call(name, arguments.text());
 }
 
 }  // namespace dunnock::chat

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <exception>
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,11 +28,14 @@ struct NoCall : std::exception {
 /// to tell.
 class Cursor {
  public:
-  Cursor(std::string_view text, bool is_whole) : rest_(text), is_whole_(is_whole) {}
+  Cursor(std::string_view text, bool is_whole, bool is_enforced)
+      : rest_(text), is_whole_(is_whole), is_enforced_(is_enforced) {}
 
   std::string_view rest() const { return rest_; }
   /// Whether no more text will come.
   bool is_whole() const { return is_whole_; }
+  /// Whether the text keeps to the notation's grammar.
+  bool is_enforced() const { return is_enforced_; }
 
   std::string_view take(std::size_t count) {
     const std::string_view taken = rest_.substr(0, count);
@@ -41,10 +46,11 @@ class Cursor {
 
   std::string_view take_while_in(std::string_view bytes) { return take(rest_.find_first_not_of(bytes)); }
 
-  std::string_view take_until(std::string_view end) {
-    const std::string_view taken = take(rest_.find(end));
+  /// Appends all before `end` to `text`. If `end` has not come, it appends all that cannot be a start of it.
+  void take_until(std::string_view end, std::string& text) {
+    const std::size_t at = rest_.find(end);
+    text += take(at != std::string_view::npos ? at : rest_.size() - overlap(rest_, end));
     take(end.size());
-    return taken;
   }
 
   bool accept_here(std::string_view text) {
@@ -89,18 +95,24 @@ class Cursor {
  private:
   std::string_view rest_;
   bool is_whole_;
+  bool is_enforced_;
 };
 
+/// Writes the string that `read` appends to its argument. Where an enforced text ends in it, it is left open.
+void write_string(const Cursor& in, base::JsonWriter& out, const std::function<void(std::string&)>& read);
+
 /// After the opening quote. With `ends`, a quote ends the string only where that agrees, given what follows.
-std::string read_quoted(Cursor& in, char quote, bool (*ends)(Cursor) = nullptr);
+void read_quoted(Cursor& in, char quote, std::string& text, bool (*ends)(Cursor) = nullptr);
+
+/// A string in any kind of quotes, if one comes next.
+std::optional<std::string> read_string(Cursor& in);
 
 /// A value as JSON, Python or Gemma 4 writes it. Templates mix these.
 void read_value(Cursor& in, base::JsonWriter& out, int depth = 0);
 
-/// Throws unless `arguments` is a JSON object.
-ToolCall make_call(std::string_view name, std::string_view arguments);
-
-/// Reads the arguments as one value.
-ToolCall read_arguments_of(std::string_view name, Cursor& in);
+/// Starts a call, and returns the writer of its arguments.
+inline base::JsonWriter& begin_call(CallTexts& calls, std::string_view name) {
+  return calls.emplace_back(CallText{.name = std::string(name)}).arguments;
+}
 
 }  // namespace dunnock::chat

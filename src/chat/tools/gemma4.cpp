@@ -11,9 +11,11 @@ namespace {
 constexpr Frame frame = {
     .before_name = "call:", .after_name = "{", .after_key = ":", .comma = ",", .end = "}", .sorted = true};
 
-std::vector<ToolCall> read(Cursor& in, const ReplyFormat& /*reply*/) {
+void read(Cursor& in, const ReplyFormat& /*reply*/, CallTexts& calls) {
   in.expect(frame.before_name);
-  return {read_arguments_of(in.name(), in)};
+  const std::string_view name = in.name();
+  read_value(in, begin_call(calls, name));
+  calls.back().is_whole = true;
 }
 
 std::string write_value(const base::Json& value) {
@@ -51,7 +53,9 @@ void link_items(CallGrammar& call, const constraint::ArrayShape& shape, Place fr
 
 void add_rules(CallGrammar& call) {
   const auto quoted = [&](const constraint::StringShape& shape, std::optional<std::string_view> /*key*/) {
-    return call.framed(gemma_quote, call.verbatim(shape, gemma_quote), gemma_quote);
+    const Regex with_quote =
+        call.pool.sequence({constraint::any_text, call.pool.literal(gemma_quote), constraint::any_text});
+    return call.framed(gemma_quote, call.verbatim(shape, with_quote), gemma_quote);
   };
   call.append_call(frame, quoted, link_items);
 }

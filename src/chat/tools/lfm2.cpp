@@ -17,27 +17,27 @@ bool ends_argument(Cursor in) {
   return in.take_name(name_ends).empty() ? in.accept(closes ? "]" : ")") : in.accept(closes ? "(" : "=");
 }
 
-std::vector<ToolCall> read(Cursor& in, const ReplyFormat& /*reply*/) {
-  std::vector<ToolCall> calls;
+void read(Cursor& in, const ReplyFormat& /*reply*/, CallTexts& calls) {
   in.expect("[");
   in.items_until("]", [&] {
     const std::string_view name = in.name();
     in.expect("(");
-    base::JsonWriter arguments;
-    arguments.begin_object();
+    base::JsonWriter& arguments = begin_call(calls, name).begin_object();
     in.items_until(")", [&] {
       arguments.key(in.name());
       in.expect("=");
       // LFM2.5's templates do not escape the quotes within a string.
       if (const bool single = in.accept("'"); single || in.accept("\"")) {
-        arguments.value(read_quoted(in, single ? '\'' : '"', ends_argument));
+        write_string(in, arguments, [&](std::string& text) {
+          read_quoted(in, single ? '\'' : '"', text, in.is_enforced() ? nullptr : ends_argument);
+        });
       } else {
         read_value(in, arguments);
       }
     });
-    calls.push_back(make_call(name, arguments.end_object().text()));
+    arguments.end_object();
+    calls.back().is_whole = true;
   });
-  return calls;
 }
 
 std::string write(std::string_view name, const base::Json& arguments) {
@@ -45,12 +45,10 @@ std::string write(std::string_view name, const base::Json& arguments) {
 }
 
 void add_rules(CallGrammar& call) {
-  call.append({call.text("[")});
   call.append_call(frame, [&](const constraint::StringShape& shape, std::optional<std::string_view> /*key*/) {
     const Regex plain = call.strings_of(shape, whole_match(call.pool, R"([^'\\\x00-\x1f]*)"));
     return call.pool.any_of({scalar_lexeme(call.pool, shape), call.framed("'", plain, "'")});
   });
-  call.append({call.text("]")});
 }
 
 }  // namespace

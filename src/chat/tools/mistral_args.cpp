@@ -9,11 +9,12 @@ namespace {
 constexpr std::string_view id_marker = "[CALL_ID]";
 constexpr std::string_view arguments_marker = "[ARGS]";
 
-std::vector<ToolCall> read(Cursor& in, const ReplyFormat& /*reply*/) {
+void read(Cursor& in, const ReplyFormat& /*reply*/, CallTexts& calls) {
   const std::string_view name = in.name();
   if (in.accept(id_marker)) in.name();
   in.expect(arguments_marker);
-  return {read_arguments_of(name, in)};
+  read_value(in, begin_call(calls, name));
+  calls.back().is_whole = true;
 }
 
 std::string write(std::string_view name, const base::Json& arguments) {

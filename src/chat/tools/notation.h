@@ -3,20 +3,28 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "dunnock/chat.h"
-#include "dunnock/constraint.h"
 
 namespace dunnock::chat {
 
 class CallGrammar;
 class Cursor;
+
+/// A call as far as it has been read. More text only adds to its arguments.
+struct CallText {
+  std::string name = {};
+  base::JsonWriter arguments = {};
+  bool is_whole = false;
+};
+
+using CallTexts = std::vector<CallText>;
 
 /// How one family of models writes tool calls. The functions deal with the text between the markers.
 struct Notation {
@@ -28,8 +36,9 @@ struct Notation {
   bool list = false;                           ///< Whether the calls of a reply share one list, in square brackets.
   bool is_json = false;  ///< Whether a call is JSON, so that speculation can guess its whitespace.
 
-  /// Reads one call, or one list of them. Throws NoCall or Error if there is none.
-  std::vector<ToolCall> (*read)(Cursor& in, const ReplyFormat& reply) = nullptr;
+  /// Reads one call, or one list of them. Throws NoCall or Error if there is none. Where the text is enforced, `calls`
+  /// then holds what is certain so far.
+  void (*read)(Cursor& in, const ReplyFormat& reply, CallTexts& calls) = nullptr;
   /// One call, as the model would write it.
   std::string (*write)(std::string_view name, const base::Json& arguments) = nullptr;
   /// Adds the rules for one call of one tool. `read` must make valid arguments of each text that they allow.
@@ -48,10 +57,6 @@ std::array<std::string_view, 6> reply_markers(const ThinkingFormat& thinking, co
 
 /// `calls` with their markers, as the model would write them.
 std::string write_calls(const Notation& notation, std::span<const ToolCall> calls);
-
-/// The text is one call of any of `tools`, with its markers, whose arguments fit the tool's schema. Throws, with the
-/// tool's name, for what the notation cannot write or enforce.
-std::shared_ptr<const Constraint> call_constraint(const Notation& notation, std::span<const Tool> tools);
 
 // For the notations whose names and keys stand without quotes.
 

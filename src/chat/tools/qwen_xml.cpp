@@ -16,6 +16,10 @@ using base::Json;
 
 constexpr Frame frame = {"\n<function=", ">\n", "<parameter=", ">\n", "\n</parameter>\n", "", "</function>\n"};
 constexpr std::string_view parameter_end = "</parameter>";
+constexpr std::string_view function_end = "</function>";
+/// The strings in which `ends_value` would find an end.
+constexpr std::string_view ends_early =
+    R"(([\s\S]*\n)?</parameter>[\s\S]*|[\s\S]*</parameter>[ \t\r\n]*(<parameter=|</function>)[\s\S]*)";
 
 /// A set of JSON types, one bit each.
 using Types = unsigned;
@@ -113,19 +117,31 @@ struct TypeSearch {
   }
 };
 
+/// Whether the closing tag that has just been taken ends a value. Within a line it may be a part of the text.
+bool ends_value(Cursor after, bool starts_line) {
+  return starts_line || after.accept(frame.before_key) || after.accept(function_end);
+}
+
+/// Whether a value that starts with `byte` can only be a string.
+bool starts_string(char byte, Types allowed) {
+  if (byte == '[' || byte == '{') return (allowed & (byte == '[' ? array : object)) == 0;
+  return byte == '"' || byte == '\'' || byte == '<' || is_space(byte);
+}
+
 /// A parameter's value and closing tag, if the value is no string and of a type that may stand here.
 std::optional<Json> read_literal(Cursor& ahead, Types allowed) {
   if (allowed == string) return {};
   // Where the text could be a string, even a space makes it one.
   const bool strict = (allowed & string) != 0;
   try {
-    if (strict && !ahead.take_while_in(spaces).empty()) return {};
+    if (strict && starts_string(Cursor(ahead).take(1)[0], allowed)) return {};
     base::JsonWriter out;
     read_value(ahead, out);
-    ahead.accept_here("\n");
+    const bool starts_line = ahead.accept_here("\n");
     if (!(strict ? ahead.accept_here(parameter_end) : ahead.accept(parameter_end))) return {};
+    if (!ends_value(ahead, starts_line)) return {};
     Json value = Json::parse(out.text());
-    if (strict && (value.is_string() || (type_of(value) & allowed) == 0)) return {};
+    if (strict && (type_of(value) & allowed) == 0) return {};
     return value;
   } catch (const NoCall& fault) {
     if (fault.ran_out && !ahead.is_whole()) throw;
@@ -135,18 +151,33 @@ std::optional<Json> read_literal(Cursor& ahead, Types allowed) {
   }
 }
 
-std::vector<ToolCall> read(Cursor& in, const ReplyFormat& reply) {
+/// A string and its closing tag. A line break before that tag is no part of the string.
+void read_bare_string(Cursor& in, std::string& text) {
+  while (true) {
+    try {
+      in.take_until(parameter_end, text);
+    } catch (const NoCall&) {
+      if (text.ends_with('\n')) text.pop_back();
+      throw;
+    }
+    const bool after_break = text.ends_with('\n');
+    if (after_break) text.pop_back();
+    if (ends_value(in, after_break || text.empty())) return;
+    text += parameter_end;
+  }
+}
+
+void read(Cursor& in, const ReplyFormat& reply, CallTexts& calls) {
   in.expect("<function=");
   const std::string_view name = in.name();
   in.expect(">");
   const auto tool = std::ranges::find(reply.declared, name, &Tool::name);
   const Json schema = tool == reply.declared.end() ? Json() : parse_parameters(*tool);
-  base::JsonWriter arguments;
-  arguments.begin_object();
+  base::JsonWriter& arguments = begin_call(calls, name).begin_object();
   // A string may look like the start of another value up to the end of the text, and so may the next.
   std::ptrdiff_t spare_bytes = 16 * std::ssize(in.rest());
-  while (!in.accept("</function>")) {
-    in.expect("<parameter=");
+  while (!in.accept(function_end)) {
+    in.expect(frame.before_key);
     const std::string_view key = in.name();
     in.expect(">");
     in.accept_here("\n");
@@ -154,17 +185,20 @@ std::vector<ToolCall> read(Cursor& in, const ReplyFormat& reply) {
     // A schema that allows nothing here says nothing about the type either.
     const Types allowed = TypeSearch{schema}.within(schema, key);
     Cursor ahead = in;
-    if (const auto literal = read_literal(ahead, allowed == 0 ? any_type : allowed)) {
+    if (in.is_enforced() && allowed != 0 && (allowed & string) == 0) {
+      read_value(in, arguments);
+      in.expect(parameter_end);
+    } else if (const auto literal = read_literal(ahead, allowed == 0 ? any_type : allowed)) {
       arguments.raw(literal->dump());
       in = ahead;
     } else {
       spare_bytes -= std::ssize(in.rest()) - std::ssize(ahead.rest());
       if (spare_bytes < 0) throw NoCall();
-      const std::string_view text = in.take_until(parameter_end);
-      arguments.value(text.substr(0, text.size() - (text.ends_with('\n') ? 1 : 0)));
+      write_string(in, arguments, [&](std::string& text) { read_bare_string(in, text); });
     }
   }
-  return {make_call(name, arguments.end_object().text())};
+  arguments.end_object();
+  calls.back().is_whole = true;
 }
 
 std::string write(std::string_view name, const Json& arguments) {
@@ -177,11 +211,11 @@ void add_rules(CallGrammar& call) {
   call.append_call(frame, [&](const constraint::StringShape& shape, std::optional<std::string_view> key) {
     // A string must not look like a value of another type that is allowed here.
     const Types allowed = key ? TypeSearch{schema}.within(schema, key) : any_type;
-    std::vector<Regex> lookalikes;
+    std::vector<Regex> lookalikes = {whole_match(call.pool, ends_early)};
     for (const TypeInfo& info : type_table) {
       if ((allowed & info.type) != 0 && !info.looks.empty()) lookalikes.push_back(whole_match(call.pool, info.looks));
     }
-    return call.framed("", call.verbatim(shape, parameter_end, call.pool.any_of(lookalikes)), "");
+    return call.framed("", call.verbatim(shape, call.pool.any_of(lookalikes)), "");
   });
 }
 

@@ -97,8 +97,13 @@ void run(std::string_view input) {
   const ChatPrompt prompt = chat_template.render(spelled, options());
   check(prompt, input);
   ReplyParser(chat_template.reply_format(prompt, options())).push({.text = "a", .finish_reason = FinishReason::stop});
+  // One that most templates need adapted, and whose last message is continued.
+  std::vector<Message> untidy = messages();
+  untidy[2].tool_calls.push_back({"call_1", "f", R"({"b": "cu)"});
+  untidy.insert(untidy.end(), {messages()[0], messages()[1], messages()[1], {.role = "assistant", .content = "So "}});
   try {
     check(chat_template.apply(messages(), {.tools = options().tools}), input);
+    check(chat_template.apply(untidy, {.tools = options().tools}), input);
   } catch (const Error& error) {
     // Most inputs leave out a message.
     require(std::string_view(error.what()).find('\n') == std::string_view::npos, "an error has several lines");

@@ -1,4 +1,5 @@
 // An input is a digit for the form of calls, a digit for the kind of thinking (plus 4 under a constraint), and a reply.
+// The reply is also parsed as if it had been enforced, which most are not fit to be.
 
 #include <algorithm>
 #include <random>
@@ -31,17 +32,35 @@ ReplyFormat format_of(unsigned char form, unsigned char thinking) {
       .calls_or_text = (thinking & 4) != 0};
 }
 
+void join_deltas(const ReplyPiece& part, std::vector<ToolCall>& calls) {
+  for (const ToolCallDelta& delta : part.call_deltas) {
+    const bool is_first = delta.index == calls.size();
+    require(is_first != delta.name.empty() && is_first != delta.id.empty(), "a call is not named just once");
+    if (is_first) calls.push_back({delta.id, delta.name, ""});
+    require(delta.index + 1 == calls.size() && base::is_valid_utf8(delta.arguments),
+            "a delta is misplaced or not UTF-8");
+    calls.back().arguments += delta.arguments;
+  }
+}
+
 Message parse(const ReplyFormat& format, std::vector<Piece> pieces, std::shared_ptr<const Tokenizer> tokenizer = {}) {
   ReplyParser parser(format, std::move(tokenizer));
   pieces.push_back({.finish_reason = FinishReason::stop});
   Message joined{.role = "assistant"};
+  std::vector<ToolCall> streamed;
+  bool is_cut = false;
   for (const Piece& piece : pieces) {
     const ReplyPiece part = parser.push(piece);
+    join_deltas(part, streamed);
+    is_cut = part.raw.finish_reason == FinishReason::length;
     require(base::is_valid_utf8(part.text) && base::is_valid_utf8(part.thinking), "a piece is not UTF-8");
     joined.content += part.text;
     joined.thinking += part.thinking;
     joined.tool_calls.insert(joined.tool_calls.end(), part.tool_calls.begin(), part.tool_calls.end());
   }
+  require(format.enforced || !is_cut, "a call that is not enforced is taken for cut");
+  if (is_cut && streamed.size() > joined.tool_calls.size()) streamed.pop_back();
+  require(streamed == joined.tool_calls, "the deltas do not add up to the calls");
   require(joined == parser.message(), "the pieces do not add up to the message");
   return joined;
 }
@@ -122,6 +141,8 @@ std::vector<std::string> seeds() {
   std::vector<std::string> inputs = {
       "01 <think>\nHm <b>.\n</think>\n\nYes",
       "02Hm</think>No",
+      "12Hm <tool_call>{\"name\": \"f\", \"arguments\": {\"s\": \"a\nb\"}}</tool_call>",
+      "50<tool_call><function=f><parameter=s>a </parameter> b</parameter></function>",
       R"(14{"a": "<tool_call>{"name": "g"}"})",
       R"(24{"name": "g", "parameters": {}})",
       "03<|channel>thought\nHm<channel|>A",
@@ -155,9 +176,17 @@ void run(std::string_view input) {
   }
 
   const Message split = parse_whole({.thinking = format.thinking}, text);
-  require(split.thinking == whole.thinking, "calls change the thinking");
   check_thinking(format.thinking, text, split);
-  check_calls(format, split.content, whole);
+  if (split.thinking == whole.thinking) {
+    check_calls(format, split.content, whole);
+  } else {
+    require(split.content.empty() && whole.content.empty() && !whole.tool_calls.empty(),
+            "calls change closed thinking");
+  }
+
+  ReplyFormat enforced = format;
+  enforced.enforced = true;
+  require(parse(enforced, characters) == parse_whole(enforced, text), "enforced calls depend on where pieces are cut");
 }
 
 }  // namespace dunnock::fuzz
