@@ -17,6 +17,7 @@
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 #include <chrono>
+#include <limits>
 #include <new>
 #include <set>
 
@@ -163,7 +164,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     const Clock::time_point deadline = Clock::now() + timeout_;
     Parser parser;
     parser.header_limit(most_head_bytes);
-    parser.body_limit(site_.limits.body_bytes);
+    // The body is checked once the route is known, so that a refusal has that route's shape.
+    parser.body_limit(std::numeric_limits<std::uint64_t>::max());
     for (parse(parser); !parser.is_header_done(); parse(parser)) co_await more_input(deadline);
 
     HttpRequest& request = exchange_->request;
@@ -172,6 +174,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     keep_alive_ = parser.is_done() && http_1_1_ && parser.keep_alive();
     site_.handler->on_head(*exchange_);
     if (exchange_->ended()) co_return;
+    if (parser.content_length().value_or(0) > site_.limits.body_bytes) throw body_too_large();
+    parser.body_limit(site_.limits.body_bytes);
     if (http_1_1_ && base::lower_case(request.header("expect").value_or("")) == "100-continue") {
       static constexpr std::string_view go_on = "HTTP/1.1 100 Continue\r\n\r\n";
       stream_.expires_after(timeout_);
@@ -186,6 +190,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
     request.body = std::move(parser.get().body());
     keep_alive_ = http_1_1_ && parser.keep_alive();
     site_.handler->on_request(*exchange_);
+  }
+
+  HttpError body_too_large() const {
+    return {413, fmt::format("the body is over the limit of {} bytes", site_.limits.body_bytes)};
   }
 
   awaitable<void> more_input(Clock::time_point deadline) {
@@ -203,9 +211,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       used += parser.put(asio::buffer(input_) + used, error);
     }
     input_.erase(0, used);
-    if (error == http::error::body_limit) {
-      throw HttpError(413, fmt::format("the body is over the limit of {} bytes", site_.limits.body_bytes));
-    }
+    if (error == http::error::body_limit) throw body_too_large();
     // Beast sets no limit on the line that starts a chunk, nor on trailers.
     if (error == http::error::header_limit || (error == http::error::need_more && input_.size() > most_head_bytes)) {
       throw HttpError(431, fmt::format("the headers are over the limit of {} bytes", most_head_bytes));
