@@ -15,6 +15,8 @@
 #include "fields.h"
 #include "infill_prompt.h"
 #include "routes.h"
+#include "stop_finder.h"
+#include "translate.h"
 
 namespace dunnock::server {
 namespace {
@@ -23,7 +25,6 @@ using base::Json;
 using Clock = std::chrono::steady_clock;
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
-constexpr std::string_view event_stream = "text/event-stream";
 constexpr std::size_t most_other_files = 1024;
 constexpr std::size_t most_response_fields = 64;
 
@@ -90,7 +91,7 @@ class InfillResponder final : public Responder {
         streaming_(request.stream),
         returns_tokens_(fields.get<bool>("return_tokens").value_or(false)),
         seed_(*request.decode.seed),
-        stops_(request.decode.stop),
+        stops_(served.model, request.decode.stop),
         limits_(fields) {
     fields.read("response_fields", [&](const Json& list) {
       if (list.size() > most_response_fields)
@@ -109,7 +110,7 @@ class InfillResponder final : public Responder {
     const std::string_view text = limits_.admit(piece.text, Clock::now() - prefilled_);
     content_ += text;
     tokens_.insert(tokens_.end(), piece.tokens.begin(), piece.tokens.end());
-    healed_bytes_ += piece.healed_bytes;
+    stops_.push(piece);
     reason_ = piece.finish_reason;
     if (!streaming_) return;
     base::JsonWriter out;
@@ -121,7 +122,7 @@ class InfillResponder final : public Responder {
 
   void on_end(const Usage& usage, const SamplingOptions& sampling) override {
     const bool stopped = reason_ == FinishReason::stop && !limits_.reached();
-    const std::string word = stopped ? stopping_word() : "";
+    const std::string_view word = stopped ? stops_.stop() : "";
     const char* stop_type = word.empty() ? "eos" : "word";
     base::JsonWriter out;
     out.begin_object().field("index", 0).field("content", streaming_ ? "" : content_);
@@ -144,30 +145,12 @@ class InfillResponder final : public Responder {
   }
 
  private:
-  /// The stop string that follows the content in what the model wrote. Empty if a token ended it.
-  std::string stopping_word() const {
-    const Tokenizer& tokenizer = *served_.model.tokenizer();
-    std::string written;
-    for (const Token token : tokens_) {
-      if (!tokenizer.is_control(token)) written += tokenizer.bytes(token);
-    }
-    std::size_t earliest = std::string::npos;
-    std::string word;
-    for (const std::string& stop : stops_) {
-      const std::size_t place = written.find(stop, healed_bytes_);
-      if (place >= earliest) continue;
-      earliest = place;
-      word = stop;
-    }
-    return word;
-  }
-
   const ServedModel& served_;
   Exchange& exchange_;
   bool streaming_;
   bool returns_tokens_;
   std::uint64_t seed_;
-  std::vector<std::string> stops_;
+  StopFinder stops_;
   LineLimits limits_;
   std::set<std::string> selected_;
   Clock::time_point start_ = Clock::now();
@@ -175,7 +158,6 @@ class InfillResponder final : public Responder {
   std::string prompt_;
   std::string content_;
   std::vector<Token> tokens_;
-  std::size_t healed_bytes_ = 0;
   std::optional<FinishReason> reason_;
 };
 

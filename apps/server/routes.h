@@ -18,6 +18,11 @@ enum class Access : std::uint8_t {
 
 std::string openai_error(const HttpError& error, bool in_stream);
 std::string infill_error(const HttpError& error, bool in_stream);
+std::string responses_error(const HttpError& error, bool in_stream);
+std::string anthropic_error(const HttpError& error, bool in_stream);
+std::string ollama_error(const HttpError& error, bool in_stream);
+
+inline constexpr std::string_view responses_prefix = "/v1/responses/";
 
 struct Route {
   std::string_view method;
@@ -46,5 +51,21 @@ void answer_score(Service& service, Exchange& exchange);
 void answer_tokenize(Service& service, Exchange& exchange);
 void answer_detokenize(Service& service, Exchange& exchange);
 void answer_tokenizer_info(Service& service, Exchange& exchange);
+
+void answer_response(Service& service, Exchange& exchange);
+void answer_input_tokens(Service& service, Exchange& exchange);
+void answer_stored_response(Service& service, Exchange& exchange);
+void answer_delete_response(Service& service, Exchange& exchange);
+
+void answer_message(Service& service, Exchange& exchange);
+void answer_count_tokens(Service& service, Exchange& exchange);
+
+void answer_ollama_chat(Service& service, Exchange& exchange);
+void answer_ollama_generate(Service& service, Exchange& exchange);
+void answer_ollama_tags(Service& service, Exchange& exchange);
+void answer_ollama_ps(Service& service, Exchange& exchange);
+void answer_ollama_show(Service& service, Exchange& exchange);
+void answer_ollama_version(Service& service, Exchange& exchange);
+void refuse_ollama_management(Service& service, Exchange& exchange);
 
 }  // namespace dunnock::server

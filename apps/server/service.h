@@ -8,6 +8,7 @@
 #include "metrics.h"
 #include "models.h"
 #include "request_log.h"
+#include "responses/store.h"
 #include "server.h"
 
 namespace dunnock::server {
@@ -22,6 +23,7 @@ class Service {
   const std::int64_t started = std::time(nullptr);
   Metrics metrics;
   RequestLog log;
+  ResponseStore responses;
   Models models;  ///< Last, since its threads use the rest.
 };
 

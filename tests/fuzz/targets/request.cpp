@@ -1,5 +1,5 @@
 // An input that starts with a slash is a path and, after a line break, a body. Any other is all that a client sends.
-// Every row of the table of routes needs a seed.
+// Every row of the table of routes needs a seed. $ID stands for the random part of the id of a stored response.
 
 #include <algorithm>
 #include <charconv>
@@ -157,7 +157,86 @@ bool reaches(std::string_view seed, const server::Route& route) {
   return request.method == route.method && server::find_route(request) == &route;
 }
 
-std::vector<std::string> all_seeds() {
+/// Stores a response for each input that names one, since its id cannot be guessed.
+std::string with_stored_id(std::string_view input) {
+  std::string text(input);
+  if (text.find("$ID") == std::string::npos) return text;
+  const std::string received =
+      talk_to_server("/v1/responses\n" + std::string(R"({"input":"Hi","seed":1,"max_output_tokens":3})"));
+  std::string_view answer = received;
+  take_until(answer, R"("id":"resp_)");
+  const std::string_view id = take_until(answer, "\"");
+  for (std::size_t place = text.find("$ID"); place != std::string::npos; place = text.find("$ID", place)) {
+    text.replace(place, 3, id);
+  }
+  return text;
+}
+
+std::vector<std::string> responses_seeds() {
+  const std::string start = "/v1/responses\n" + std::string(R"({"seed":1,"max_output_tokens":20,)");
+  const std::string function = R"({"type":"function","name":"f","parameters":{"type":"object"},"strict":true})";
+  return {
+      start + R"("input":"Hi","instructions":"a","stream":true,"tools":[)" + function + R"(],"top_logprobs":1})",
+      start + R"("input":"Hi","tools":[{"type":"custom","name":"f","format":{"type":"grammar","syntax":"regex",)"
+              R"("definition":"a+"}}],"tool_choice":{"type":"custom","name":"f"},"store":false,"stream":true})",
+      start + R"("input":"Hi","tools":[{"type":"namespace","name":"n","description":"d","tools":[)" + function +
+          R"(]},{"type":"web_search","external_web_access":false}],"tool_choice":{"type":"allowed_tools","mode":"auto",)"
+          R"("tools":[{"type":"function","namespace":"n","name":"f"}]},"parallel_tool_calls":false})",
+      start + R"("input":[{"type":"reasoning","summary":[{"type":"summary_text","text":"a"}]},)"
+              R"({"type":"function_call","call_id":"1","name":"f","arguments":"{}"},)"
+              R"({"type":"custom_tool_call","call_id":"2","name":"g","input":"a"},)"
+              R"({"type":"function_call_output","call_id":"1","output":[{"type":"input_text","text":"b"}]}],)"
+              R"("reasoning":{"effort":"low","context":"current_turn"},"truncation":"auto","metadata":{"a":"b"}})",
+      start + R"("previous_response_id":"resp_$ID","input":[{"id":"rs_$ID_0"},{"role":"user","content":"a"}],)"
+              R"("text":{"format":{"type":"json_schema","name":"s","schema":{"enum":[1]}},"verbosity":"low"},)"
+              R"("include":["message.output_text.logprobs"]})",
+      "/v1/responses/input_tokens\n" + std::string(R"({"input":"Hi","user":"u"})"),
+      "/v1/responses/resp_$ID",
+      "DELETE /v1/responses/resp_$ID HTTP/1.1\r\nHost: localhost\r\n\r\n",
+  };
+}
+
+std::vector<std::string> anthropic_seeds() {
+  const std::string start = "/v1/messages\n" + std::string(R"({"seed":1,"max_tokens":20,)");
+  const std::string hello = R"("messages":[{"role":"user","content":"Hi"}],)";
+  const std::string tools = R"("tools":[{"name":"f","input_schema":{"type":"object"},"input_examples":[{"a":1}]}],)";
+  return {
+      start + hello + tools + R"("stream":true,"thinking":{"type":"enabled","budget_tokens":9,"display":"omitted"}})",
+      start + hello + tools + R"("tool_choice":{"type":"tool","name":"f","disable_parallel_tool_use":true}})",
+      start + hello + R"("system":[{"type":"text","text":"a"}],"stop_sequences":["語"],"metadata":{"user_id":"u"}})",
+      start + hello + R"("output_config":{"effort":"low","format":{"type":"json_schema","schema":{"enum":[1]}}},)" +
+          R"("thread":{"type":"create"}})",
+      "/v1/messages/count_tokens\n{" + tools +
+          R"("messages":[{"role":"assistant","content":[{"type":"thinking","thinking":"","signature":"dunnock:a"},)"
+          R"({"type":"tool_use","id":"1","name":"f","input":{}}]},{"role":"user","content":[{"type":"tool_result",)"
+          R"("tool_use_id":"1","content":"a","is_error":true},{"type":"text","text":"b"}]}],"context_management":)"
+          R"({"edits":[{"type":"clear_thinking_20251015","keep":{"type":"thinking_turns","value":1}}]}})",
+  };
+}
+
+std::vector<std::string> ollama_seeds() {
+  const std::string options = R"({"options":{"seed":1,"num_predict":20,"repeat_last_n":0,"stop":["x"],"mirostat":0},)";
+  const std::string chat = "/api/chat\n" + options;
+  const std::string generate = "/api/generate\n" + options;
+  return {
+      chat + R"("messages":[{"role":"user","content":"Hi"}],"tools":[{"function":{"name":"f"}}],"think":"low"})",
+      chat + R"("messages":[],"keep_alive":0})",
+      generate + R"("prompt":"a","system":"b","context":[91,93],"format":"json","stream":false,"images":[]})",
+      generate + R"("prompt":"a","raw":true,"template":"{{ .Prompt }}","logprobs":true,"top_logprobs":1})",
+      generate + R"("prompt":"a","suffix":"b"})",
+      "/api/show\n" + std::string(R"({"name":"a","verbose":true})"),
+      "/api/tags",
+      "/api/ps",
+      "/api/version",
+      "/api/pull\n{}",
+      "/api/push\n{}",
+      "/api/create\n{}",
+      "/api/copy\n{}",
+      "DELETE /api/delete HTTP/1.1\r\nHost: localhost\r\n\r\n",
+  };
+}
+
+std::vector<std::string> own_and_openai_seeds() {
   const std::string completion = "/v1/completions\n";
   const std::string chat = "/v1/chat/completions\n";
   const std::string hello = R"({"seed":1,"max_tokens":40,"messages":[{"role":"user","content":"Hi"}],)";
@@ -219,7 +298,10 @@ std::vector<std::string> all_seeds() {
 }  // namespace
 
 std::vector<std::string> seeds() {
-  std::vector<std::string> all = all_seeds();
+  std::vector<std::string> all;
+  for (const auto& some : {own_and_openai_seeds(), responses_seeds(), anthropic_seeds(), ollama_seeds()}) {
+    all.insert(all.end(), some.begin(), some.end());
+  }
   for (const server::Route& route : server::all_routes()) {
     require(std::ranges::any_of(all, [&](const std::string& seed) { return reaches(seed, route); }),
             "no seed asks for " + std::string(route.path));
@@ -228,7 +310,7 @@ std::vector<std::string> seeds() {
 }
 
 void run(std::string_view input) {
-  const std::string received = talk_to_server(input);
+  const std::string received = talk_to_server(with_stored_id(input));
   std::string_view output = received;
   require(input.empty() || !output.empty(), "there is no answer");
   bool all_succeeded = true;
@@ -237,6 +319,8 @@ void run(std::string_view input) {
   } catch (const Error& error) {
     require(false, error.what());
   }
+  // Such a route refuses whatever it is sent.
+  if (received.find("is not supported: the models are those") != std::string::npos) return;
   if (!all_succeeded) throw Error(ErrorKind::invalid_argument, "a request was refused");
 }
 

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "exchange.h"
+#include "request.h"
+#include "served_model.h"
+
+namespace dunnock::server::ollama {
+
+/// /api/chat answers with a `message`, and /api/generate with a `response`.
+enum class Api : std::uint8_t { chat, generate };
+
+/// As RFC 3339 has it, in UTC.
+std::string timestamp(std::int64_t seconds);
+
+std::unique_ptr<Responder> make_responder(Api api, const ServedModel& served, Exchange& exchange,
+                                          const Request& request);
+
+/// The answer to a request with no input, which only loads or unloads a model.
+std::string empty_answer(Api api, std::string_view model, std::string_view done_reason);
+
+}  // namespace dunnock::server::ollama

@@ -1,0 +1,95 @@
+#include "translate.h"
+
+#include <fmt/format.h>
+#include <openssl/rand.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "base/utf8.h"
+
+namespace dunnock::server {
+namespace {
+
+using base::Json;
+
+bool is_among(std::string_view word, Words words) { return std::ranges::find(words, word) != words.end(); }
+
+std::string_view read_part(const Json& part) {
+  const std::string_view type = part.at("type").as_string();
+  if (!is_among(type, {"text", "input_text", "output_text", "refusal", "reasoning_text", "summary_text"})) {
+    refuse_type(part, "text is");
+  }
+  const std::string_view key = type == "refusal" ? "refusal" : "text";
+  check_keys(part, {"type", key, "id", "annotations", "citations", "logprobs", "parsed", "parsed_output",
+                    "cache_control", "prompt_cache_breakpoint"});
+  return part.at(key).as_string();
+}
+
+}  // namespace
+
+void check_keys(const Json& object, Words known) {
+  for (const auto& [key, value] : object.members()) {
+    const bool empty =
+        value.is_null() || (value.is_bool() && !value.as_bool()) || (value.is_array() && value.size() == 0);
+    if (!empty && !is_among(key, known))
+      object.reject(fmt::format("the key '{}' is not supported", base::printable(key)));
+  }
+}
+
+std::string_view one_of(const Json& value, Words words) {
+  const std::string_view word = value.as_string();
+  if (!is_among(word, words)) {
+    value.reject(fmt::format("'{}' is not supported, only: {}", base::printable(word), fmt::join(words, ", ")));
+  }
+  return word;
+}
+
+void refuse_type(const Json& item, std::string_view supported) {
+  item.reject(fmt::format("only {} supported, not '{}'", supported, base::printable(item.at("type").as_string())),
+              ErrorKind::unsupported);
+}
+
+std::string read_text(const Json& content) {
+  if (content.is_object()) return std::string(read_part(content));
+  if (!content.is_array()) return content.as<std::string>();
+  std::string text;
+  for (const Json& part : content.items()) text += read_part(part);
+  return text;
+}
+
+void set_tools(Fields& fields, std::span<const Tool> tools) {
+  base::JsonWriter out;
+  out.begin_array();
+  for (const Tool& tool : tools) {
+    out.begin_object().field("name", tool.name).field("description", tool.description).field("strict", tool.strict);
+    out.key("parameters").raw(tool.parameters).end_object();
+  }
+  fields.set_option("tools", "tools", out.end_array().text());
+}
+
+void check_callers(const Json& tool) {
+  const std::optional<Json> callers = tool.get("allowed_callers");
+  if (!callers) return;
+  for (const Json& caller : callers->items()) {
+    if (caller.as_string() == "direct") return;
+  }
+  callers->reject("must include direct, since this server runs no code", ErrorKind::unsupported);
+}
+
+std::string random_id() {
+  std::array<unsigned char, 16> bytes = {};
+  if (RAND_bytes(bytes.data(), bytes.size()) != 1) throw HttpError(500, "the system has no random numbers");
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
+}
+
+base::JsonWriter typed(std::string_view type) {
+  base::JsonWriter out;
+  out.begin_object().field("type", type);
+  return out;
+}
+
+std::string text_or_null(std::string_view text) { return text.empty() ? "null" : base::json_quote(text); }
+
+}  // namespace dunnock::server
