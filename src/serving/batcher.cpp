@@ -31,13 +31,22 @@ void Batcher::add(Request& request) {
   const Lock lock(mutex_);
   request.steps_left_ = time_slice;
   request.last_ready_ = steps_;
+  // A new prompt goes before the others, except those that have had no tokens for a whole slice.
+  request.last_run_ = steps_ - std::min(steps_, time_slice);
   queue_.push_back(&request);
 }
 
-void Batcher::remove(Request& request) {
+void Batcher::withdraw(Request& request) {
   Lock lock(mutex_);
   changed_.wait(lock, [&] { return request.state_ != Request::State::stepping; });
-  if (queue_.remove(&request) == 0) return;
+  request.state_ = Request::State::polling;
+  request.reader_ = std::this_thread::get_id();
+}
+
+void Batcher::remove(Request& request) {
+  const Lock lock(mutex_);
+  queue_.remove(&request);
+  if (request.holds_kv_) ++releases_;
   // Its memory may be enough for the first of those that wait for some.
   const auto next = std::ranges::find_if(queue_, [](const Request* other) { return other->evicted_; });
   if (request.holds_kv_ && next != queue_.end()) (*next)->evicted_ = false;
@@ -55,11 +64,12 @@ std::optional<Piece> Batcher::poll(Request& request, const Poll& poll) {
   const bool alone = std::ranges::all_of(queue_, [&](const Request* one) { return one == &request || stalled(*one); });
   lock.unlock();
 
-  std::optional<Piece> piece = poll(alone);  // If it throws, the request is removed as it stands.
+  std::optional<Piece> piece = poll(alone);
+  if (request.task->done()) return piece;
 
   lock.lock();
   request.decoding_ = !request.task->prefilling();
-  request.state_ = piece || request.task->done() ? Request::State::idle : Request::State::ready;
+  request.state_ = piece ? Request::State::idle : Request::State::ready;
   changed_.notify_all();
   return piece;
 }
@@ -139,6 +149,7 @@ Batcher::Outcome Batcher::run(Requests chosen, Lock& lock) {
   const std::size_t budget = std::min(runtime_.chunk, anyone_decodes ? options_.shared_chunk : SIZE_MAX);
 
   while (!chosen.empty()) {
+    const std::size_t releases = releases_;
     std::exception_ptr error;
     try {
       forward(chosen, budget, lock);
@@ -148,7 +159,7 @@ Batcher::Outcome Batcher::run(Requests chosen, Lock& lock) {
       if (!lock.owns_lock()) lock.lock();
     }
     if (is_out_of_memory(error)) {
-      if (cache_.drop_oldest() || economize(chosen)) continue;
+      if (releases_ != releases || cache_.drop_oldest() || economize(chosen)) continue;
       if (Request* loser = victim(chosen)) {
         // Its KV is in its reader's hands, which will be done with it soon.
         if (loser->state_ == Request::State::polling) return Outcome::put_off;
@@ -227,13 +238,19 @@ bool Batcher::economize(const Requests& chosen) {
 Batcher::Request* Batcher::victim(const Requests& chosen) const {
   Requests holders;
   for (Request* request : queue_) {
-    if (request->holds_kv_ || std::ranges::count(chosen, request) > 0) holders.push_back(request);
+    // A request whose sampler made the chosen one cannot let go before that has ended.
+    const bool is_caller =
+        request->state_ == Request::State::polling && chosen.size() == 1 && request->reader_ == chosen.front()->reader_;
+    if (!is_caller && (request->holds_kv_ || std::ranges::count(chosen, request) > 0)) holders.push_back(request);
   }
   if (holders.size() < 2) return nullptr;
   for (Request* request : holders | std::views::reverse) {
     if (stalled(*request) && request->state_ == Request::State::idle) return request;
   }
-  return holders.back();
+  // One that is stuck in its caller's code is waited for only if nobody else has anything to give.
+  const auto is_stuck = [&](const Request* one) { return stalled(*one) && one->state_ == Request::State::polling; };
+  const auto others = std::ranges::stable_partition(holders, is_stuck);
+  return others.size() < 2 ? holders.front() : holders.back();
 }
 
 void Batcher::evict(Request& request) {

@@ -60,10 +60,14 @@ class Batcher {
 
   void add(Request& request);
 
-  /// Waits for any step that it is in. It may have been removed before.
+  /// Waits for any step that it is in, and leaves its task to the caller for good.
+  void withdraw(Request& request);
+
+  /// Once it is withdrawn and its KV is free. Until then, a request that lacks memory waits instead of failing.
   void remove(Request& request);
 
-  /// Calls `poll`, unless the request is waiting for a step. Throws the error of its last step.
+  /// Calls `poll`, unless the request is waiting for a step. Throws the error of its last step. A request whose task
+  /// is done, or whose `poll` throws, is withdrawn.
   std::optional<Piece> poll(Request& request, const Poll& poll);
 
   /// Returns false if no request could go on.
@@ -102,6 +106,7 @@ class Batcher {
   std::list<Request*> queue_;
   bool stepping_ = false;
   std::size_t steps_ = 0;
+  std::size_t releases_ = 0;       ///< How many requests have left and freed their KV.
   Clock::time_point readers_due_;  ///< Until when the readers of the last step are worth waiting for.
   SchedulerStats totals_;
 };

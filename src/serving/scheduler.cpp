@@ -32,7 +32,10 @@ class Generating final : public GenerateStream::Source {
   std::optional<Piece> poll() override {
     if (done()) return std::nullopt;
     std::optional<Piece> piece = served_.poll(cancelled() || has_given_up(request_.decode.cancel, request_.cancelled));
-    if (done()) keep_reply();
+    if (done()) {
+      keep_reply();
+      served_.leave();
+    }
     if (piece && request_.on_piece) request_.on_piece(*piece);
     return piece;
   }
@@ -79,14 +82,14 @@ class ScoringTargets final : public ScoreStream::Source {
         scoring_(batcher.runtime(), request_.prompt.size(), request_.targets, request_.score, never),
         served_(batcher, cache, std::move(request_.prompt), std::nullopt, request_.cache,
                 [this](tasks::Prompt& prompt) -> tasks::Task& {
-                  scoring_.start(std::move(prompt.context));
+                  scoring_.start(prompt.context.fork());
                   return scoring_;
                 }) {}
 
   std::optional<Piece> poll() override {
     if (done()) return std::nullopt;
     served_.poll(cancelled() || has_given_up(request_.score.cancel, request_.cancelled));
-    if (done()) scoring_.evict();
+    if (done()) served_.leave();
     return std::nullopt;
   }
 

@@ -21,7 +21,7 @@ ServedTask::ServedTask(Batcher& batcher, PrefixCache& cache, std::vector<Token> 
 
 std::optional<Piece> ServedTask::poll(bool cancelled) {
   if (cancelled) {
-    batcher_.remove(request_);
+    batcher_.withdraw(request_);
     if (!prefill_.done()) {
       // A client that gave up on a long prompt often sends it again.
       prefill_.poll(false);
@@ -30,6 +30,17 @@ std::optional<Piece> ServedTask::poll(bool cancelled) {
     fail(ErrorKind::cancelled, "the request was cancelled");
   }
   return batcher_.poll(request_, [this](bool may_speculate) { return advance(may_speculate); });
+}
+
+void ServedTask::step() {
+  if (!done_) batcher_.step_for(request_);
+}
+
+void ServedTask::leave() {
+  if (std::exchange(left_, true)) return;
+  batcher_.withdraw(request_);
+  request_.task->evict();
+  batcher_.remove(request_);
 }
 
 /// This waits until the request's first step, since others may add to the cache while it is queued.
@@ -52,7 +63,6 @@ std::optional<Piece> ServedTask::advance(bool may_speculate) {
   }
   std::optional<Piece> piece = request_.task->poll(may_speculate);
   done_ = request_.task->done();
-  if (done_) batcher_.remove(request_);
   return piece;
 }
 

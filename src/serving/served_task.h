@@ -23,11 +23,11 @@ class ServedTask {
              CacheScope scope, Start start);
   ServedTask(const ServedTask&) = delete;
   ServedTask& operator=(const ServedTask&) = delete;
-  ~ServedTask() { batcher_.remove(request_); }
+  ~ServedTask() { leave(); }
 
   /// Throws if `cancelled`.
   std::optional<Piece> poll(bool cancelled);
-  void step() { batcher_.step_for(request_); }
+  void step();
   bool done() const { return done_; }
 
   const tasks::Prefill& prefill() const { return prefill_; }
@@ -35,6 +35,9 @@ class ServedTask {
 
   /// Once it is done: caches the prompt with a reply, which ends at `reply_end`.
   void keep_reply(tasks::Context context, std::size_t reply_end);
+
+  /// Frees its KV and its place in line, and has no more use for the scheduler. Call it as soon as it is done.
+  void leave();
 
  private:
   void look_in_cache();
@@ -49,6 +52,7 @@ class ServedTask {
   Batcher::Request request_;
   std::size_t cached_tokens_ = 0;
   bool done_ = false;
+  bool left_ = false;
 };
 
 }  // namespace dunnock::serving

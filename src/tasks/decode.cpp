@@ -112,6 +112,7 @@ std::size_t Decode::evict() {
   std::size_t of_prompt = 0;
   std::size_t generated = 0;
   for (CandidateDecoder& candidate : candidates_) {
+    if (!candidate.context().sequence) continue;  // `take_contexts` has it.
     const std::size_t computed = candidate.context().evict();
     of_prompt = std::max(of_prompt, std::min(computed, state_.prompt_size));
     generated += computed - std::min(computed, state_.prompt_size);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <deque>
+#include <memory>
+#include <optional>
 #include <random>
 
 #include "dunnock/scheduler.h"
@@ -151,6 +153,68 @@ TEST(Fairness, ARequestThatFailsDoesNotFailItsBatch) {
   loop.steps_to_finish(healthy);
   EXPECT_EQ(healthy.tokens.size(), 3);
   EXPECT_ERROR(poisoned.poll(), io, "poison");
+}
+
+TEST(Fairness, ALongPromptGetsOnBesideAFloodOfShortOnes) {
+  Loop loop(scripted(babble_letters()).model, {.cache_entries = 0});
+  loop.add(request_for({1}, endless));
+  const Client& long_one = loop.add(request_for(some_tokens(100), 1));
+  loop.step();
+  for (std::size_t step = 0; step < 200 && !long_one.stream.done(); ++step) {
+    // Together they take all the prompt tokens of a step.
+    for (std::size_t i = 0; i < 4; ++i) loop.add(request_for(some_tokens(17, i), 0));
+    loop.step();
+  }
+  EXPECT_TRUE(long_one.stream.done());
+}
+
+TEST(Eviction, AStepIsTriedAgainIfTheMemoryWasFreedWhileItFailed) {
+  std::optional<GenerateStream> holder;
+  const auto leave_too_late = [&](std::span<const dunnock::Run> batch) {
+    if (!holder || batch[0].tokens[0] != '!') return;
+    holder.reset();  // As its reader on another thread might.
+    throw Error(ErrorKind::out_of_memory, "the budget is spent");
+  };
+  Scheduler scheduler(scripted(babble_letters(), {.executor = {.before_forward = leave_too_late}}).model);
+  holder.emplace(scheduler.submit(request_for({'a'}, 10)));
+  ASSERT_TRUE(holder->next());
+  EXPECT_EQ(scheduler.generate(request_for({'!'}, 3)).result.candidates[0].tokens.size(), 3);
+  EXPECT_FALSE(holder);
+}
+
+TEST(Eviction, ARequestFromASamplerFailsIfItsCallerHoldsTheMemory) {
+  Scheduler scheduler(with_pages(2));
+  GenerateRequest outer = request_for(some_tokens(70), 1);
+  outer.decode.sampler = sampler_from([&](std::span<float>, const Draw&) {
+    GenerateStream inner = scheduler.submit(request_for({1, 2}, 1));
+    const auto read = [&] {
+      for (std::size_t step = 0; step < 200 && !inner.poll(); ++step) scheduler.step();
+    };
+    EXPECT_ERROR(read(), out_of_memory, "");
+    return Token{1};
+  });
+  EXPECT_EQ(scheduler.generate(outer).result.candidates[0].tokens, Tokens{1});
+}
+
+TEST(Eviction, ARequestThatIsStuckInACallbackHoldsUpNobodyWhoCanTakeTurns) {
+  Loop loop(with_pages(4), {.cache_entries = 0});
+  const Client& first = loop.add(request_for(some_tokens(60, 1), 20));
+  const Client& second = loop.add(request_for(some_tokens(60, 2), 20));
+  GenerateRequest stuck = request_for(some_tokens(10, 3), 1);
+  stuck.on_prompt = [&](auto) {
+    EXPECT_LT(loop.steps_to_finish(first), 200);
+    EXPECT_LT(loop.steps_to_finish(second), 200);
+  };
+  loop.scheduler.generate(stuck);
+}
+
+TEST(Scheduler, AFinishedStreamMayOutliveIt) {
+  const Model model = scripted(babble_letters()).model;
+  auto scheduler = std::make_unique<Scheduler>(model);
+  GenerateStream stream = scheduler->submit(request_for({'a'}, 3));
+  while (stream.next()) continue;
+  scheduler.reset();
+  EXPECT_EQ(stream.finish().result.candidates[0].tokens.size(), 3);
 }
 
 /// Candidates, scored prompts and targets, with readers that pause at random, in too little memory.
