@@ -51,7 +51,7 @@ ModelOffer offer_model(const std::string& source, const LoadOptions& options) {
   return {.name = model.name,
           .source = source,
           .load = load,
-          .facts = {context_limit(model, options.context), !model.chat.templates.empty()},
+          .facts = {context_limit(model, options.context), model.generates && !model.chat.templates.empty()},
           .weight_bytes = bytes_in_memory(model, options.quantize)};
 }
 

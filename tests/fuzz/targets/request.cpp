@@ -277,6 +277,11 @@ std::vector<std::string> own_and_openai_seeds() {
           std::string(R"({"input_prefix":"","input_suffix":"","prompt":"a","seed":1,"n_predict":9,"n_indent":2,)"
                       R"("input_extra":[{"filename":"f","text":"t"}],"samplers":["top_k"],"stop":["語"],)"
                       R"("t_max_predict_ms":500,"response_fields":["content","timings/prompt_n"]})"),
+      chat + R"({"seed":1,"max_tokens":40,"stream":true,"functions":[{"name":"f"}],"function_call":{"name":"f"},)"
+             R"("messages":[{"role":"assistant","function_call":{"name":"f","arguments":"{"}},)"
+             R"({"role":"function","name":"f","content":"\ud83d"}]})",
+      chat + R"({"seed":1,"max_tokens":9,"continue_final_message":true,"add_generation_prompt":false,)"
+             R"("messages":[{"role":"user","content":"Hi"},{"role":"assistant","content":"A <thi"}]})",
       "/v1/score\n" + std::string(R"({"prompt":"ab","targets":["cd","",[1,2,3]],"temperature":0.5,"cache_salt":"s"})"),
       "/tokenize\n" + std::string(R"({"content":"é<s>","add_special_tokens":true})"),
       "/detokenize\n" + std::string(R"({"tokens":[97,200,257]})"),
