@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # The folders of src/, from the bottom up, as docs/architecture.md lists them.
-LAYERS = ["base", "formats", "hub", "text", "sampling", "constraint", "chat", "options", "models", "backends", "tasks"]
-LAYERS += ["session", "testing", "loading", "conversation", "serving", "batch"]
+LAYERS = ["base", "formats", "hub", "text", "media", "sampling", "constraint", "chat", "options", "models", "backends"]
+LAYERS += ["tasks", "session", "testing", "loading", "conversation", "serving", "batch"]
 HIDDEN_FROM_TASKS = {"formats", "hub", "models", "backends"}
 EXECUTORS = ["cpu", "cuda"]
 APPS = ["server", "cli"]
