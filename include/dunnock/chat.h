@@ -11,11 +11,14 @@
 #include <string_view>
 #include <vector>
 
+#include "dunnock/media.h"
 #include "dunnock/results.h"
 #include "dunnock/token.h"
 #include "dunnock/tokenizer.h"
 
 namespace dunnock {
+
+class MediaEncoder;
 
 /// A function that the model may ask to have called.
 struct Tool {
@@ -41,6 +44,7 @@ struct Message {
   std::vector<ToolCall> tool_calls = {};  ///< The calls that the assistant asks for.
   std::string tool_call_id = {};          ///< In a tool's result, the call that it answers.
   std::string name = {};                  ///< The tool or person who speaks.
+  std::vector<Attachment> media = {};     ///< Pictures and sounds in `content`, in ascending order of offset.
 
   bool operator==(const Message&) const = default;
 };
@@ -79,10 +83,12 @@ struct ChatPrompt {
   /// assistant's markers of thinking and of calls.
   std::vector<TextRange> plain = {};
   std::optional<Message> continued =
-      {};                         ///< The assistant's message that `text` ends in, if the reply goes on with it.
-  bool ends_in_thinking = false;  ///< Whether the thinking of that message is still open.
+      {};                              ///< The assistant's message that `text` ends in, if the reply goes on with it.
+  bool ends_in_thinking = false;       ///< Whether the thinking of that message is still open.
+  std::vector<Attachment> media = {};  ///< Each with the offset of its marker in `text`.
 
-  /// The ids, with exactly one beginning-of-text token where the template or the tokenizer wants one.
+  /// The ids, with exactly one beginning-of-text token where the template or the tokenizer wants one. Throws if there
+  /// are media, which need `Model::tokenize_chat`.
   std::vector<Token> encode(const Tokenizer& tokenizer) const;
 };
 
@@ -133,8 +139,9 @@ class ChatTemplate {
   /// if it would still ignore a message or a variable. With `tokenizer`, the assistant's text keeps each marker that
   /// the model can write and that has nothing to do with turns, so its tokens are those that were generated.
   /// With `open_reply`, the text ends where the assistant writes next, which may be within the last message.
+  /// Messages with media need the model's `media_encoder`.
   ChatPrompt apply(std::span<const Message> messages, const ChatOptions& options = {}, bool open_reply = true,
-                   const Tokenizer* tokenizer = nullptr) const;
+                   const Tokenizer* tokenizer = nullptr, const MediaEncoder* media_encoder = nullptr) const;
 
   /// Runs the template on the messages as they are. With `open_reply`, the text ends where the assistant starts to
   /// write. Throws if the template refuses the messages.

@@ -55,7 +55,10 @@ class ChatTurn {
            ChatOptions options = {});
 
   const ChatPrompt& prompt() const { return prompt_; }
-  const std::vector<Token>& tokens() const { return tokens_; }
+  const std::vector<Token>& tokens() const { return input_.tokens; }
+
+  /// Which of the tokens stand for pictures and sounds. A request to a Scheduler needs both.
+  const std::vector<MediaSpan>& media() const { return input_.media; }
 
   /// What is not enforced of the schemas of tools that are not strict: a line for each part, fit for a log.
   const std::vector<std::string>& unenforced() const { return unenforced_; }
@@ -88,7 +91,7 @@ class ChatTurn {
   std::shared_ptr<const Tokenizer> tokenizer_;
   ChatOptions options_;
   ChatPrompt prompt_;
-  std::vector<Token> tokens_;
+  MediaPrompt input_;
   ReplyFormat format_;
   std::shared_ptr<const Calls> calls_;  ///< None if the reply can make no call.
   std::vector<std::string> unenforced_;

@@ -51,6 +51,9 @@ class Decider {
   /// The tokens up to where the answer starts. The last message must not be the assistant's.
   std::vector<Token> prompt(std::span<const Message> messages) const;
 
+  /// The same for messages that may hold pictures or sounds, which `prompt` refuses.
+  MediaPrompt media_prompt(std::span<const Message> messages) const;
+
   /// The tokens of each choice as the template spells it in a reply, and then those that end the turn.
   const std::vector<Input>& targets() const { return targets_; }
 
@@ -69,6 +72,7 @@ class Decider {
 };
 
 /// Decides on one message of the user, through the model's own template.
-Decision decide(const Model& model, std::string question, std::vector<std::string> choices);
+Decision decide(const Model& model, std::string question, std::vector<std::string> choices,
+                std::vector<Attachment> media = {});
 
 }  // namespace dunnock

@@ -24,6 +24,8 @@ struct Capabilities {
   bool generate = false;  ///< Sessions, chat, scores and perplexity.
   bool embed = false;
   bool rerank = false;
+  bool images = false;  ///< Whether a prompt may hold pictures.
+  bool audio = false;
 };
 
 struct EmbedOptions {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -75,6 +76,31 @@ struct Query {
   std::size_t hidden = 0;
 };
 
+/// Which tokens of its own block a placeholder sees. It always sees those before the block.
+enum class MediaAttention : std::uint8_t {
+  causal,
+  bidirectional,             ///< Also those after it.
+  bidirectional_in_windows,  ///< The same, but only in the layers that have a sliding window.
+};
+
+/// Time, height and width. A token of text has the same position on all three.
+using RopePosition = std::array<std::uint32_t, 3>;
+
+/// Consecutive placeholders of a picture or a sound. A run holds all or none of a block that is not causal.
+struct MediaBlock {
+  std::size_t begin = 0;  ///< Counted from the start of the sequence.
+  std::size_t size = 0;
+  /// One row for each token, used as it is in place of the scaled embedding. It may be empty if the run has none of
+  /// them. Where a row is several times the model's width, its part n is added to the output of layer n - 1.
+  std::span<const float> rows = {};
+  MediaAttention attention = MediaAttention::causal;
+  /// Empty, or each token's RoPE positions, counted from where a token of text would be at `begin`. The text after the
+  /// block then goes on from the greatest of them.
+  std::span<const RopePosition> positions = {};
+
+  std::size_t end() const { return begin + size; }
+};
+
 /// Tokens to append to one sequence, and what is wanted back. A sequence appears at most once in a batch.
 struct Run {
   Sequence* sequence = nullptr;
@@ -82,6 +108,7 @@ struct Run {
   std::span<Query> queries = {};             ///< In ascending order of `index`. Several may share one.
   std::span<const float> embeddings = {};    ///< If not empty, one row per token, used in place of the token's own.
   std::span<const std::uint8_t> types = {};  ///< If not empty, each token's type: see `Tokenizer::wrap`.
+  std::span<const MediaBlock> media = {};    ///< All of the sequence's, in order: earlier ones move later positions.
 };
 
 struct ExecutorInfo {
@@ -96,6 +123,7 @@ struct ExecutorInfo {
   std::size_t hidden_size = 0;   ///< The length of `Answer::hidden`. 0 if it cannot be asked for.
   /// Whether tokens also see those after them. A run is then a whole text, and its sequence stays empty.
   bool bidirectional = false;
+  bool takes_media = false;  ///< Whether it follows `Run::media`.
 };
 
 /// Runs a model. Prefill, decode, scoring and checking a draft are all `forward`, with different batches.

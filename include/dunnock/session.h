@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "dunnock/media.h"
 #include "dunnock/options.h"
 #include "dunnock/results.h"
 #include "dunnock/stream.h"
@@ -41,6 +42,13 @@ class Session {
   void prefill(std::span<const Token> tokens, const PrefillOptions& options = {});
   void prefill(std::initializer_list<Token> tokens, const PrefillOptions& options = {});
 
+  /// Appends text with pictures or sounds in it. The text may be empty.
+  void prefill(std::string_view text, std::span<const Attachment> media, const PrefillOptions& options = {});
+  void prefill(const Media& media, const PrefillOptions& options = {});
+
+  /// Appends exactly these tokens, with their media. The spans count from the first of them.
+  void prefill(const MediaPrompt& prompt, const PrefillOptions& options = {});
+
   /// Prefills on another thread, where `options.progress` also runs. The next call waits for it and throws its error.
   void prefill_async(Input input, PrefillOptions options = {});
 
@@ -56,6 +64,7 @@ class Session {
 
   /// The same after a prefill of `prompt`. Cancelling throws while the prompt is being read.
   DecodeStream stream(const Input& prompt, const DecodeOptions& options, const PrefillOptions& prefill = {});
+  DecodeStream stream(const MediaPrompt& prompt, const DecodeOptions& options, const PrefillOptions& prefill = {});
 
   /// Goes on from another candidate of the last decode. Possible until the next prefill, decode or rewind.
   void choose(std::size_t candidate);
@@ -75,10 +84,16 @@ class Session {
   /// Valid until the session next changes.
   const std::vector<Token>& tokens() const;
 
+  /// Which of the tokens stand for pictures and sounds.
+  std::vector<MediaSpan> media() const;
+
+  /// How many tokens the session and a prompt start with alike, media included. It never ends inside a span.
+  std::size_t common_prefix(const MediaPrompt& prompt) const;
+
   std::size_t context_limit() const;
   const Model& model() const;
 
-  /// Keeps the first `position` tokens.
+  /// Keeps the first `position` tokens. A position inside a picture or a sound is an error.
   void rewind(std::size_t position);
 
   /// An independent copy, which shares KV memory until either side writes.
@@ -97,7 +112,7 @@ class Session {
   /// Goes back to a checkpoint of this session.
   void restore(const Checkpoint& checkpoint);
 
-  /// Writes the tokens and the KV cache for `Model::load_session`. The file appears only when it is whole.
+  /// Writes the tokens, media and KV cache for `Model::load_session`. The file appears only when it is whole.
   void save(const std::filesystem::path& path) const;
 
  private:

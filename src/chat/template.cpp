@@ -206,7 +206,7 @@ ChatTemplate::ChatTemplate(std::string_view source, std::map<std::string, std::s
 }
 
 ChatPrompt ChatTemplate::apply(std::span<const Message> messages, const ChatOptions& options, bool open_reply,
-                               const Tokenizer* tokenizer) const {
+                               const Tokenizer* tokenizer, const MediaEncoder* /*media_encoder*/) const {
   const Compiled& compiled = compiled_->pick(options.tools);
   const chat::MarkerTest is_marker = compiled.marker_test(tokenizer);
   const chat::HistoryRenderer render = [&](std::vector<Message> history, bool opens_reply) {

@@ -46,8 +46,9 @@ ChatTurn::ChatTurn(const Model& model, const ChatTemplate& chat_template, std::s
   }
   prompt_ = chat_template.apply(messages, options_, true, tokenizer_.get());
   format_ = chat_template.reply_format(prompt_, options_);
-  tokens_ = prompt_.encode(*tokenizer_);
-  if (tokens_.empty()) fail(ErrorKind::invalid_argument, "the chat template made an empty prompt of the messages");
+  input_.tokens = prompt_.encode(*tokenizer_);
+  if (input_.tokens.empty())
+    fail(ErrorKind::invalid_argument, "the chat template made an empty prompt of the messages");
   if (options_.tools.empty() || options_.tool_choice == ToolChoice::none) return;
 
   chat::CallRules rules =
@@ -126,7 +127,7 @@ ReplyParser ChatTurn::parser(const DecodeOptions& options, std::size_t candidate
   // With a seed the ids of calls repeat from run to run, and still differ between turns and between candidates.
   constexpr std::uint64_t odd_factor = 0x9E3779B97F4A7C15;
   std::uint64_t id_seed = options.seed ? *options.seed : std::random_device()();
-  for (const Token token : tokens_) id_seed = id_seed * odd_factor + static_cast<std::uint64_t>(token);
+  for (const Token token : input_.tokens) id_seed = id_seed * odd_factor + static_cast<std::uint64_t>(token);
   return ReplyParser(format_under(options), tokenizer_, id_seed * odd_factor + candidate);
 }
 

@@ -165,8 +165,9 @@ Decision Decider::decide(std::span<const Message> messages, const Progress& prog
   return decision(session.score(targets_, {.cancel = cancel}));
 }
 
-Decision decide(const Model& model, std::string question, std::vector<std::string> choices) {
-  const Message message = {.content = std::move(question)};
+Decision decide(const Model& model, std::string question, std::vector<std::string> choices,
+                std::vector<Attachment> media) {
+  const Message message = {.content = std::move(question), .media = std::move(media)};
   return Decider(model, chat_template(model), std::move(choices)).decide({&message, 1});
 }
 

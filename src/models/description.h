@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -34,6 +35,8 @@ struct Rope {
   Pairing pairing = Pairing::halves;
   std::vector<float> frequencies = {};
   float scale = 1;  ///< Multiplies the sine and the cosine.
+  /// Empty, or for each frequency the part of a picture's RopePosition that it follows: 0, 1 or 2.
+  std::vector<std::uint8_t> axes = {};
 
   bool operator==(const Rope&) const = default;
 };
