@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "dunnock/adapter.h"
 #include "dunnock/embedding.h"
 #include "dunnock/executor.h"
 #include "dunnock/options.h"
@@ -39,6 +40,7 @@ struct LoadOptions {
   std::size_t kv_budget = 0;  ///< The most bytes of KV for all sessions together. 0 is no limit.
   bool tokenizer = true;      ///< False loads a model that takes and gives only ids.
   DownloadProgress progress = {};
+  std::vector<Lora> lora = {};  ///< See `Model::with_lora`.
 };
 
 /// The model's own generation settings.
@@ -70,6 +72,7 @@ struct ModelParts {
   std::size_t prefill_chunk = 0;                    ///< The most tokens that a prefill runs at once. 0 is 512.
   std::optional<EmbeddingSettings> embedding = {};  ///< Set for a model that embeds.
   std::optional<RerankSettings> reranking = {};     ///< Set for a model that reranks.
+  AdapterLoader load_adapter = {};                  ///< Set for a model that takes adapters.
 };
 
 /// A loaded model. Copies share it, and every method is safe from any thread.
@@ -85,6 +88,13 @@ class Model {
 
   /// A model on your own executor or tokenizer.
   explicit Model(ModelParts parts);
+
+  /// This model with these adapters in place of any that it has. Their terms add up. The two models share weights,
+  /// threads and batches, so the only cost in memory is that of the adapters. An empty list gives the plain model.
+  Model with_lora(const std::vector<Lora>& adapters) const;
+
+  /// Null for a model without adapters.
+  const std::shared_ptr<const Adapter>& adapter() const;
 
   Session session(const SessionOptions& options = {}) const;
 
@@ -153,6 +163,8 @@ class Model {
   friend class Scheduler;
   friend class Session;
   struct State;
+
+  explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
   std::shared_ptr<const State> state_;
 };

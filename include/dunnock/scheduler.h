@@ -55,6 +55,8 @@ struct GenerateRequest {
   PieceCallback on_piece = {};
   CancelCheck cancelled = {};
   CacheScope cache = {};
+  /// In place of the scheduler's model's own: `model.with_lora(...).adapter()`. Any mix of adapters shares a batch.
+  std::shared_ptr<const Adapter> adapter = {};
 };
 
 /// As `Session::score` after `prompt`, which may be empty.
@@ -64,6 +66,7 @@ struct ScoreRequest {
   ScoreOptions score = {};
   CancelCheck cancelled = {};
   CacheScope cache = {};
+  std::shared_ptr<const Adapter> adapter = {};  ///< See GenerateRequest.
 };
 
 template <class Result>

@@ -19,8 +19,8 @@ std::unique_ptr<Sequence> cut(const tasks::Prompt& prompt, std::size_t size) {
 
 /// How many of `tokens` this entry could let a request skip. The request's last token has to stay pending.
 std::size_t PrefixCache::Entry::reusable(std::span<const Token> tokens, std::optional<std::size_t> top,
-                                         const CacheScope& scope) const {
-  if (scope.partition != partition) return 0;
+                                         const Scope& scope) const {
+  if (scope.partition != partition || scope.adapter_id() != adapter_id) return 0;
   const std::size_t common = tasks::common_prefix(tokens, prompt.context.tokens);
   std::size_t allowed = common - common % block_tokens;
   for (const auto& [end, group] : ends) {
@@ -35,7 +35,7 @@ std::size_t PrefixCache::Entry::reusable(std::span<const Token> tokens, std::opt
 /// Whether this entry, given the ends of `narrow`, would serve every request as well as that does.
 bool PrefixCache::Entry::covers(const Entry& narrow) const {
   const std::size_t computed = narrow.prompt.context.sequence->size();
-  return partition == narrow.partition &&
+  return partition == narrow.partition && adapter_id == narrow.adapter_id &&
          tasks::common_prefix(prompt.context.tokens, narrow.prompt.context.tokens) >= narrow.ends.rbegin()->first &&
          prompt.top >= narrow.prompt.top && prompt.scores.size() >= narrow.prompt.scores.size() &&
          cut(prompt, computed)->size() == computed;
@@ -46,9 +46,8 @@ std::size_t PrefixCache::Entry::bytes_beside_kv() const {
          prompt.scores.size() * (sizeof(PromptScore) + prompt.top.value_or(0) * sizeof(TokenLogprob));
 }
 
-PrefixCache::Hit PrefixCache::find(std::span<const Token> tokens, std::optional<std::size_t> top,
-                                   const CacheScope& scope) {
-  Hit hit = {{.context = {{tokens.begin(), tokens.end()}, executor_.new_sequence()}, .top = top}};
+PrefixCache::Hit PrefixCache::find(std::span<const Token> tokens, std::optional<std::size_t> top, const Scope& scope) {
+  Hit hit = {{.context = {{tokens.begin(), tokens.end()}, scope.new_sequence(executor_)}, .top = top}};
   std::unique_ptr<Sequence>& found = hit.prompt.context.sequence;
   const std::lock_guard lock(mutex_);
   auto best = entries_.end();
@@ -71,9 +70,9 @@ PrefixCache::Hit PrefixCache::find(std::span<const Token> tokens, std::optional<
   return hit;
 }
 
-void PrefixCache::keep(const tasks::Prompt& prompt, std::span<const std::size_t> ends, const CacheScope& scope) {
+void PrefixCache::keep(const tasks::Prompt& prompt, std::span<const std::size_t> ends, const Scope& scope) {
   if (most_entries_ == 0 || prompt.context.sequence->size() == 0) return;
-  Entry added = {{prompt.context.fork(), prompt.top, prompt.scores}, scope.partition};
+  Entry added = {{prompt.context.fork(), prompt.top, prompt.scores}, scope.partition, std::string(scope.adapter_id())};
   for (const std::size_t end : ends) added.ends[end] = scope.group;
 
   const std::lock_guard lock(mutex_);

@@ -4,15 +4,27 @@
 #include <cstdint>
 #include <list>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "dunnock/scheduler.h"
 #include "tasks/prefill.h"
 
 namespace dunnock::serving {
+
+/// A request's scope with its adapter, since the same tokens have another KV under another adapter.
+struct Scope : CacheScope {
+  std::shared_ptr<const Adapter> adapter = {};  ///< May be null.
+
+  std::string_view adapter_id() const { return adapter ? adapter->id() : std::string_view(); }
+  std::unique_ptr<Sequence> new_sequence(Executor& executor) const {
+    return adapter ? adapter->new_sequence() : executor.new_sequence();
+  }
+};
 
 /// What earlier requests computed. Entries are forks, so they share pages with each other and with running requests.
 /// Safe from any thread.
@@ -31,11 +43,11 @@ class PrefixCache {
       : executor_(executor), most_entries_(most_entries), most_bytes_(most_bytes) {}
 
   /// With `top`, only tokens that come with such scores count.
-  Hit find(std::span<const Token> tokens, std::optional<std::size_t> top, const CacheScope& scope);
+  Hit find(std::span<const Token> tokens, std::optional<std::size_t> top, const Scope& scope);
 
   /// Adds what is computed of `prompt`, in place of any entry that it makes needless. `ends` are the positions at which
   /// the request's prompt and its reply end.
-  void keep(const tasks::Prompt& prompt, std::span<const std::size_t> ends, const CacheScope& scope);
+  void keep(const tasks::Prompt& prompt, std::span<const std::size_t> ends, const Scope& scope);
 
   /// Drops the least recently used entry. Returns false if there is none.
   bool drop_oldest();
@@ -46,9 +58,10 @@ class PrefixCache {
   struct Entry {
     tasks::Prompt prompt = {};
     std::string partition = {};
+    std::string adapter_id = {};
     std::map<std::size_t, std::uint64_t> ends = {};  ///< Each with the group of the request that last ended there.
 
-    std::size_t reusable(std::span<const Token> tokens, std::optional<std::size_t> top, const CacheScope& scope) const;
+    std::size_t reusable(std::span<const Token> tokens, std::optional<std::size_t> top, const Scope& scope) const;
     bool covers(const Entry& narrow) const;
     std::size_t bytes_beside_kv() const;
   };

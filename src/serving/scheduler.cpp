@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/utf8.h"
 #include "serving/served_task.h"
 #include "session/state.h"
 #include "tasks/decode.h"
@@ -26,7 +27,7 @@ class Generating final : public GenerateStream::Source {
         request_(std::move(request)),
         draft_(std::move(draft)),
         decode_(runtime_, request_.prompt, request_.decode, never, draft_.get()),
-        served_(batcher, cache, take_prompt(), request_.score_prompt, request_.cache,
+        served_(batcher, cache, take_prompt(), request_.score_prompt, {request_.cache, request_.adapter},
                 [this](tasks::Prompt& prompt) -> tasks::Task& { return start(prompt); }) {}
 
   std::optional<Piece> poll() override {
@@ -80,7 +81,7 @@ class ScoringTargets final : public ScoreStream::Source {
   ScoringTargets(serving::Batcher& batcher, serving::PrefixCache& cache, ScoreRequest request)
       : request_(std::move(request)),
         scoring_(batcher.runtime(), request_.prompt.size(), request_.targets, request_.score, never),
-        served_(batcher, cache, std::move(request_.prompt), std::nullopt, request_.cache,
+        served_(batcher, cache, std::move(request_.prompt), std::nullopt, {request_.cache, request_.adapter},
                 [this](tasks::Prompt& prompt) -> tasks::Task& {
                   scoring_.start(prompt.context.fork());
                   return scoring_;
@@ -111,6 +112,15 @@ struct Scheduler::State {
         cache(*model.state_->runtime.executor, options.cache_entries, options.cache_bytes),
         batcher(model.state_->runtime, cache, options) {}
 
+  /// The adapter of a request that asks for `chosen`.
+  std::shared_ptr<const Adapter> adapter_for(std::shared_ptr<const Adapter> chosen) const {
+    if (!chosen) return model.adapter();
+    if (!chosen->belongs_to(*model.state_->parts.executor)) {
+      fail(ErrorKind::invalid_argument, "the adapter {} was loaded for another model", base::printable(chosen->name()));
+    }
+    return chosen;
+  }
+
   Model model;
   serving::PrefixCache cache;
   serving::Batcher batcher;
@@ -138,6 +148,7 @@ void Scheduler::check(std::span<const Token> prompt) const {
 
 GenerateStream Scheduler::submit(GenerateRequest request) {
   check(request.prompt);
+  request.adapter = state_->adapter_for(std::move(request.adapter));
   std::unique_ptr<tasks::DraftModel> draft;
   if (const Model* model = request.decode.draft) {
     draft = std::make_unique<tasks::DraftModel>(model->state_->runtime, state_->batcher.runtime());
@@ -149,6 +160,7 @@ GenerateStream Scheduler::submit(GenerateRequest request) {
 ScoreStream Scheduler::submit_score(ScoreRequest request) {
   state_->model.state_->require_generation();
   if (!request.prompt.empty()) check(request.prompt);
+  request.adapter = state_->adapter_for(std::move(request.adapter));
   return ScoreStream(std::make_unique<ScoringTargets>(state_->batcher, state_->cache, std::move(request)));
 }
 

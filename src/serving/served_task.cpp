@@ -8,13 +8,13 @@
 namespace dunnock::serving {
 
 ServedTask::ServedTask(Batcher& batcher, PrefixCache& cache, std::vector<Token> prompt, std::optional<std::size_t> top,
-                       CacheScope scope, Start start)
+                       Scope scope, Start start)
     : batcher_(batcher),
       cache_(cache),
       scope_(std::move(scope)),
       start_(std::move(start)),
       prompt_size_(prompt.size()),
-      prefill_(batcher.runtime(), {{std::move(prompt), batcher.runtime().executor->new_sequence()}, top}, {}),
+      prefill_(batcher.runtime(), {{std::move(prompt), scope_.new_sequence(*batcher.runtime().executor)}, top}, {}),
       request_(prefill_, [this] { look_in_cache(); }) {
   batcher_.add(request_);
 }

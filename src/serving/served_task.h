@@ -20,7 +20,7 @@ class ServedTask {
 
   /// With `top`, the prompt is scored too.
   ServedTask(Batcher& batcher, PrefixCache& cache, std::vector<Token> prompt, std::optional<std::size_t> top,
-             CacheScope scope, Start start);
+             Scope scope, Start start);
   ServedTask(const ServedTask&) = delete;
   ServedTask& operator=(const ServedTask&) = delete;
   ~ServedTask() { leave(); }
@@ -45,7 +45,7 @@ class ServedTask {
 
   Batcher& batcher_;
   PrefixCache& cache_;
-  CacheScope scope_;
+  Scope scope_;
   Start start_;
   std::size_t prompt_size_;
   tasks::Prefill prefill_;

@@ -21,7 +21,7 @@ std::size_t context_limit_of(const ModelParts& parts) {
 
 }  // namespace
 
-Model::State::State(ModelParts model_parts) : parts(std::move(model_parts)), queue(parts.executor) {
+Model::State::State(ModelParts model_parts) : parts(std::move(model_parts)) {
   if (!parts.executor) fail(ErrorKind::invalid_argument, "a model needs an executor");
   if (queue.info().vocabulary_size == 0) fail(ErrorKind::invalid_argument, "the executor's vocabulary is empty");
   if (parts.fingerprint.empty()) parts.fingerprint = parts.name;
@@ -43,6 +43,17 @@ Model::State::State(ModelParts model_parts) : parts(std::move(model_parts)), que
 }
 
 Model::Model(ModelParts parts) : state_(std::make_shared<State>(std::move(parts))) {}
+
+Model Model::with_lora(const std::vector<Lora>& adapters) const {
+  if (!adapters.empty() && !state_->parts.load_adapter) {
+    fail(ErrorKind::unsupported, "this model's executor takes no LoRA adapters");
+  }
+  auto adapted = std::make_shared<State>(*state_);
+  adapted->runtime.adapter = adapters.empty() ? nullptr : state_->parts.load_adapter(adapters);
+  return Model(std::move(adapted));
+}
+
+const std::shared_ptr<const Adapter>& Model::adapter() const { return state_->runtime.adapter; }
 
 Session Model::session(const SessionOptions& options) const {
   state_->require_generation();

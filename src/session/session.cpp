@@ -11,7 +11,7 @@
 namespace dunnock {
 
 Session::State::State(Model owner, const SessionOptions& options)
-    : model(std::move(owner)), runtime(model.state_->runtime), context{{}, runtime.executor->new_sequence()} {
+    : model(std::move(owner)), runtime(model.state_->runtime), context{{}, runtime.new_sequence()} {
   if (options.context != 0) runtime.context_limit = std::min(runtime.context_limit, options.context);
 }
 
@@ -203,7 +203,7 @@ void Session::restore(const Checkpoint& checkpoint) {
 
 void Session::save(const std::filesystem::path& path) const {
   wait();
-  session::write_session(path, model().state_->parts, state_->context);
+  session::write_session(path, model().state_->parts, state_->runtime, state_->context);
 }
 
 }  // namespace dunnock

@@ -19,7 +19,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "numbers are written as they lie in memory");
 
 constexpr std::string_view magic = base::session_magic;
-constexpr std::uint64_t format_version = 1;
+constexpr std::uint64_t format_version = 2;
 
 /// A KV cache may be reused only under the same one.
 std::string arithmetic_of(const ModelParts& model) { return model.executor->info().arithmetic + '\n' + model.revision; }
@@ -57,9 +57,10 @@ class Reader {
   /// Checks the magic, the version and the checksum, and stands after the version.
   explicit Reader(const std::filesystem::path& path) : file_(path), end_(file_.size()) {
     if (file_.text(0, magic.size()) != magic) fail(ErrorKind::bad_file, "{} is not a saved session", path.string());
-    if (const std::uint64_t version = number(); version != format_version) {
-      fail(ErrorKind::unsupported, "{} is a session of format {}, but this version of dunnock reads format {}",
-           path.string(), version, format_version);
+    version_ = number();
+    if (version_ == 0 || version_ > format_version) {
+      fail(ErrorKind::unsupported, "{} is a session of format {}, but this version of dunnock reads formats 1 to {}",
+           path.string(), version_, format_version);
     }
     std::uint64_t checksum = 0;
     require(sizeof checksum);
@@ -92,6 +93,7 @@ class Reader {
     return items;
   }
 
+  std::uint64_t version() const { return version_; }
   bool at_end() const { return offset_ == end_; }
 
   [[noreturn]] void fail_damaged(std::string_view why) const {
@@ -106,17 +108,32 @@ class Reader {
   base::InputFile file_;
   std::size_t offset_ = magic.size();
   std::size_t end_;
+  std::uint64_t version_ = 0;
 };
+
+/// Like the model, the adapter is part of what the tokens mean, so a session goes on only under its own.
+void check_adapter(Reader& in, const std::filesystem::path& path, const Adapter* adapter) {
+  const std::string name = in.version() >= 2 ? in.counted<std::string>() : "";
+  const std::string id = in.version() >= 2 ? in.counted<std::string>() : "";
+  if (id == (adapter != nullptr ? adapter->id() : "")) return;
+  const std::string saved = id.empty() ? "no adapter" : "the adapter " + base::printable(name);
+  std::string current = adapter != nullptr ? base::printable(adapter->name()) : "none";
+  if (adapter != nullptr && adapter->name() == name) current = "a different one of that name";
+  fail(ErrorKind::bad_file, "the session {} was saved with {}, and this model has {}", path.string(), saved, current);
+}
 
 }  // namespace
 
-void write_session(const std::filesystem::path& path, const ModelParts& model, const tasks::Context& context) {
+void write_session(const std::filesystem::path& path, const ModelParts& model, const tasks::Runtime& runtime,
+                   const tasks::Context& context) {
   Writer out(path);
   out.bytes(std::as_bytes(std::span(magic)));
   out.number(format_version);
   out.counted(model.name);
   out.counted(model.fingerprint);
   out.counted(arithmetic_of(model));
+  out.counted(runtime.adapter ? runtime.adapter->name() : "");
+  out.counted(runtime.adapter ? runtime.adapter->id() : "");
   out.counted(context.tokens);
   out.number(context.sequence->size());
   if (context.sequence->size() > 0) context.sequence->save([&](std::span<const std::byte> bytes) { out.bytes(bytes); });
@@ -134,9 +151,10 @@ tasks::Context read_session(const std::filesystem::path& path, const ModelParts&
     fail(ErrorKind::bad_file, "the session {} belongs to another model: it was saved from {}, and this is {}",
          path.string(), base::printable(name), name == model.name ? "a different one of that name" : model.name);
   }
+  check_adapter(in, path, runtime.adapter.get());
   const bool same_arithmetic = kin == Kinship::same_weights && arithmetic == arithmetic_of(model);
 
-  tasks::Context context = {in.counted<std::vector<Token>>(), runtime.executor->new_sequence()};
+  tasks::Context context = {in.counted<std::vector<Token>>(), runtime.new_sequence()};
   if (!std::all_of(context.tokens.begin(), context.tokens.end(), [&](Token id) { return runtime.in_vocabulary(id); })) {
     in.fail_damaged("it holds a token that is not in the vocabulary");
   }

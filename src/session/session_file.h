@@ -9,7 +9,8 @@
 // The file of a saved session. docs/files.md gives its layout.
 namespace dunnock::session {
 
-void write_session(const std::filesystem::path& path, const ModelParts& model, const tasks::Context& context);
+void write_session(const std::filesystem::path& path, const ModelParts& model, const tasks::Runtime& runtime,
+                   const tasks::Context& context);
 
 /// `runtime` is that of the session to fill.
 tasks::Context read_session(const std::filesystem::path& path, const ModelParts& model, const tasks::Runtime& runtime);

@@ -21,6 +21,8 @@ namespace dunnock {
 
 struct Model::State {
   explicit State(ModelParts model_parts);
+  State(const State&) = default;  ///< The copy shares the queue.
+  State& operator=(const State&) = delete;
 
   /// Checks the settings for embedding and reranking, and gives them their lengths.
   void settle_purpose();
@@ -29,7 +31,8 @@ struct Model::State {
   void require_generation() const;
 
   ModelParts parts;
-  session::Queue queue;
+  std::shared_ptr<session::Queue> shared_queue = std::make_shared<session::Queue>(parts.executor);
+  session::Queue& queue = *shared_queue;
   tasks::Runtime runtime;  ///< Its executor is the queue.
 };
 

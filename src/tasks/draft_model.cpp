@@ -33,7 +33,7 @@ void check_same_vocabulary(const Runtime& draft, const Runtime& target) {
 }  // namespace
 
 DraftModel::DraftModel(Runtime draft, const Runtime& target)
-    : runtime_(std::move(draft)), context_{{}, runtime_.executor->new_sequence()} {
+    : runtime_(std::move(draft)), context_{{}, runtime_.new_sequence()} {
   check_same_vocabulary(runtime_, target);
 }
 

@@ -38,7 +38,7 @@ class JobRunner {
         info_(runtime.executor->info()),
         jobs_(jobs),
         options_(options),
-        prefix_(runtime.executor->new_sequence()),
+        prefix_(runtime.new_sequence()),
         shared_(info_.bidirectional || jobs.size() == 1 ? 0 : shared_prefix(jobs)) {
     for (const TextJob& job : jobs) total_ += size_of(job);
   }

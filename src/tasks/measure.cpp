@@ -23,7 +23,7 @@ Cancelled when_set(CancelFlag flag) {
 class Benchmark {
  public:
   Benchmark(const Runtime& runtime, const BenchmarkOptions& options)
-      : runtime_(runtime), cancelled_(when_set(options.cancel)), start_{{}, runtime.executor->new_sequence()} {
+      : runtime_(runtime), cancelled_(when_set(options.cancel)), start_{{}, runtime.new_sequence()} {
     // The last token drawn is never computed, so it needs no place in the context.
     ++runtime_.context_limit;
     append_arbitrary(start_, options.depth + 1, 0);
@@ -113,7 +113,7 @@ Perplexity perplexity(const Runtime& runtime, std::span<const Token> tokens, con
   double logprob = 0;
   std::size_t scored = 0;
   for (std::size_t done = 0; done < tokens.size();) {
-    Context context = {{begin ? *begin : tokens[done++]}, runtime.executor->new_sequence()};
+    Context context = {{begin ? *begin : tokens[done++]}, runtime.new_sequence()};
     const std::span<const Token> rest = tokens.subspan(done, std::min(window - 1, tokens.size() - done));
     const auto report = [&](std::size_t of_window, std::size_t /*total*/) {
       if (options.progress) options.progress(done + of_window, tokens.size());

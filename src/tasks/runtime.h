@@ -25,7 +25,12 @@ struct Runtime {
   std::vector<Token> end_tokens = {};
   GenerationDefaults defaults = {};
   std::size_t context_limit = 0;
-  std::size_t chunk = 0;  ///< The most tokens of one sequence to run at once.
+  std::size_t chunk = 0;                        ///< The most tokens of one sequence to run at once.
+  std::shared_ptr<const Adapter> adapter = {};  ///< May be null.
+
+  std::unique_ptr<Sequence> new_sequence() const {
+    return adapter ? adapter->new_sequence() : executor->new_sequence();
+  }
 
   std::size_t vocabulary_size() const { return executor->info().vocabulary_size; }
   bool in_vocabulary(Token token) const { return token >= 0 && static_cast<std::size_t>(token) < vocabulary_size(); }

@@ -96,7 +96,7 @@ TEST_F(SessionFile, WithAnyByteChangedOrCutOffIsRefused) {
     if (at < 8) {
       EXPECT_ERROR(load(changed), bad_file, "is not a saved session");
     } else if (at < 16) {
-      EXPECT_ERROR(load(changed), unsupported, "reads format 1");
+      EXPECT_ERROR(load(changed), unsupported, "reads formats 1 to 2");
     } else {
       EXPECT_ERROR(load(changed), bad_file, "checksum");
     }
