@@ -16,6 +16,8 @@
 #include "dunnock/hub.h"
 #include "dunnock/limits.h"
 #include "dunnock/logits.h"
+#include "dunnock/media.h"
+#include "dunnock/media_encoder.h"
 #include "dunnock/model.h"
 #include "dunnock/option_table.h"
 #include "dunnock/options.h"

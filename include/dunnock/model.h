@@ -16,6 +16,8 @@
 #include "dunnock/adapter.h"
 #include "dunnock/embedding.h"
 #include "dunnock/executor.h"
+#include "dunnock/media.h"
+#include "dunnock/media_encoder.h"
 #include "dunnock/options.h"
 #include "dunnock/results.h"
 #include "dunnock/sampling.h"
@@ -24,6 +26,8 @@
 #include "dunnock/tokenizer.h"
 
 namespace dunnock {
+
+struct ChatPrompt;
 
 enum class Quantize { none, q8_0, q4_0 };
 enum class Device { cpu, cuda };
@@ -41,6 +45,8 @@ struct LoadOptions {
   bool tokenizer = true;      ///< False loads a model that takes and gives only ids.
   DownloadProgress progress = {};
   std::vector<Lora> lora = {};  ///< See `Model::with_lora`.
+  /// The GGUF with the model's towers for pictures and sound. If empty, one beside the model's GGUF is used.
+  std::filesystem::path mmproj = {};
 };
 
 /// The model's own generation settings.
@@ -69,10 +75,12 @@ struct ModelParts {
   std::vector<std::pair<std::string, std::string>> facts = {};  ///< For people to read: {"architecture", "llama"}, ...
   /// The most tokens in a session. It never exceeds the trained length. 0 is that length, or 4096 if none is stated.
   std::size_t context = 0;
-  std::size_t prefill_chunk = 0;                    ///< The most tokens that a prefill runs at once. 0 is 512.
-  std::optional<EmbeddingSettings> embedding = {};  ///< Set for a model that embeds.
-  std::optional<RerankSettings> reranking = {};     ///< Set for a model that reranks.
-  AdapterLoader load_adapter = {};                  ///< Set for a model that takes adapters.
+  std::size_t prefill_chunk = 0;                     ///< The most tokens that a prefill runs at once. 0 is 512.
+  std::optional<EmbeddingSettings> embedding = {};   ///< Set for a model that embeds.
+  std::optional<RerankSettings> reranking = {};      ///< Set for a model that reranks.
+  AdapterLoader load_adapter = {};                   ///< Set for a model that takes adapters.
+  std::shared_ptr<MediaEncoder> media_encoder = {};  ///< Set for a model that takes pictures or sound.
+  std::string why_no_media = {};  ///< For the error where it takes none, such as "its mmproj file is missing".
 };
 
 /// A loaded model. Copies share it, and every method is safe from any thread.
@@ -121,6 +129,16 @@ class Model {
   /// first if the model asks for it and the text lacks it.
   std::vector<Token> tokenize_prompt(std::string_view text, const EncodeOptions& options = {}) const;
 
+  /// The same for a text with pictures or sounds in it. Throws `unsupported` if the model cannot take them.
+  MediaPrompt tokenize_media(std::string_view text, std::span<const Attachment> media,
+                             const EncodeOptions& options = {}) const;
+
+  /// As `ChatPrompt::encode`, for a prompt that may have media.
+  MediaPrompt tokenize_chat(const ChatPrompt& prompt) const;
+
+  /// Throws `unsupported`, with the reason, unless the model takes this kind of media.
+  void require_media(MediaKind kind) const;
+
   /// Throws `context_overflow` if a long text is far past the context limit, without tokenizing all of it. What passes
   /// may still be too long. `what` names the text in the message. Sessions and conversations do this themselves.
   void refuse_if_far_too_long(std::string_view text, std::string_view what) const;
@@ -152,6 +170,9 @@ class Model {
 
   /// Null if the model has none.
   const std::shared_ptr<const Tokenizer>& tokenizer() const;
+
+  /// Null if the model takes no media.
+  const MediaEncoder* media_encoder() const;
 
   /// The tokens that end a generation, the main one first.
   const std::vector<Token>& end_tokens() const;

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "dunnock/media.h"
 #include "dunnock/model.h"
 #include "dunnock/options.h"
 #include "dunnock/results.h"
@@ -57,6 +58,7 @@ struct GenerateRequest {
   CacheScope cache = {};
   /// In place of the scheduler's model's own: `model.with_lora(...).adapter()`. Any mix of adapters shares a batch.
   std::shared_ptr<const Adapter> adapter = {};
+  std::vector<MediaSpan> media = {};  ///< The pictures and sounds that tokens of `prompt` stand for.
 };
 
 /// As `Session::score` after `prompt`, which may be empty.
@@ -67,6 +69,7 @@ struct ScoreRequest {
   CancelCheck cancelled = {};
   CacheScope cache = {};
   std::shared_ptr<const Adapter> adapter = {};  ///< See GenerateRequest.
+  std::vector<MediaSpan> media = {};
 };
 
 template <class Result>
@@ -113,7 +116,7 @@ class Scheduler {
   ~Scheduler();  ///< No request may be in progress.
 
   /// Throws what `generate` would if `prompt` is empty, too long or not in the vocabulary.
-  void check(std::span<const Token> prompt) const;
+  void check(std::span<const Token> prompt, std::span<const MediaSpan> media = {}) const;
 
   // These check the request and put it in line. Destroying the stream takes it out again.
   GenerateStream submit(GenerateRequest request);

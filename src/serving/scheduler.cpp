@@ -135,7 +135,7 @@ Scheduler::Scheduler(const Model& model, const SchedulerOptions& options)
 
 Scheduler::~Scheduler() = default;
 
-void Scheduler::check(std::span<const Token> prompt) const {
+void Scheduler::check(std::span<const Token> prompt, std::span<const MediaSpan> /*media*/) const {
   state_->model.state_->require_generation();
   const tasks::Runtime& runtime = state_->batcher.runtime();
   if (prompt.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
