@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <span>
 
@@ -45,24 +46,44 @@ class Activations {
     has_floats_ = !std::ranges::all_of(readers, &PackedMatrix::quantized);
     if (has_blocks_) blocks_.reset(tokens, readers[0].columns / block_columns);
     if (has_floats_) floats_.reset(tokens, readers[0].columns);
+    outliers_ = {};
+    if (has_blocks_) outliers_ = std::ranges::find_if(readers, &PackedMatrix::quantized)->outliers;
+    if (!outliers_.empty()) outlier_values_.reset(tokens, outliers_.size());
   }
 
-  /// Sets `count` columns from `first` on, which is a multiple of 32.
+  /// Sets `count` columns from `first` on, which is a multiple of 32. An input with outliers is set whole.
   void set(const RowKernels& kernels, std::size_t token, std::size_t first, std::size_t count, const float* values) {
     if (has_blocks_) kernels.quantize(values, count, blocks_[token] + first / block_columns);
     if (has_floats_) std::copy_n(values, count, floats_[token] + first);
+    if (!outliers_.empty()) set_outliers_aside(kernels, token, values);
   }
 
   std::size_t tokens() const { return tokens_; }
   const Rows<float>& floats() const { return floats_; }
   const Rows<InputBlock>& blocks() const { return blocks_; }
+  const Rows<float>& outlier_values() const { return outlier_values_; }
 
  private:
+  void set_outliers_aside(const RowKernels& kernels, std::size_t token, const float* values) {
+    for (std::size_t i = 0; i < outliers_.size(); ++i) {
+      outlier_values_[token][i] = values[outliers_[i]];
+      const std::size_t block = outliers_[i] / block_columns;
+      std::array<float, block_columns> rest = {};
+      std::copy_n(values + block * block_columns, block_columns, rest.begin());
+      for (const std::size_t column : outliers_) {
+        if (column / block_columns == block) rest[column % block_columns] = 0;
+      }
+      kernels.quantize(rest.data(), block_columns, blocks_[token] + block);
+    }
+  }
+
   std::size_t tokens_ = 0;
   bool has_floats_ = false;
   bool has_blocks_ = false;
   Rows<float> floats_;
   Rows<InputBlock> blocks_;
+  std::span<const std::size_t> outliers_;
+  Rows<float> outlier_values_;
 };
 
 }  // namespace dunnock::cpu

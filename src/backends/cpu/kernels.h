@@ -65,6 +65,9 @@ struct LimitKernels {
   void (*exercise_memory)(const std::byte* data, std::size_t bytes, std::size_t streams, std::size_t look_ahead);
 };
 
+/// How many columns of a quantized matrix are multiplied in floats, if any are.
+constexpr std::size_t outlier_count = 4;
+
 /// Operations on one row of `count` floats. The result may replace an input.
 struct RowKernels {
   bool (*all_finite)(const float* x, std::size_t count);
@@ -94,6 +97,8 @@ struct RowKernels {
   void (*gelu)(float* x, const float* factors, std::size_t count);
   /// x = exp(scale * (x - its largest)), followed by zeros up to a multiple of 16. Returns the sum.
   float (*exponentiate)(float* x, float scale, std::size_t count);
+  /// Adds to some groups of x their bias, and the outliers' weights times their `values`. See `PackedMatrix`.
+  void (*add_outliers)(float* x, const float* weights, const float* values, std::size_t groups);
 };
 
 /// One head's part of a page holds its keys as [position / 16][width][position % 16], and then its values as

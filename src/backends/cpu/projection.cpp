@@ -44,6 +44,13 @@ void multiply(const Machine& machine, const PackedMatrix& matrix, std::size_t fi
       // With more tokens arithmetic sets the pace, and few streams are no faster on any processor tried.
       .streaming = input.tokens() <= 4 ? machine.streaming : many_streams,
   });
+  if (matrix.outlier_weights != nullptr) {
+    const float* weights = matrix.outlier_weights + first_group * (1 + outlier_count) * group_rows;
+    for (std::size_t token = 0; token < input.tokens(); ++token) {
+      machine.rows.add_outliers(output + token * output_stride, weights, input.outlier_values()[token], groups);
+    }
+    return;
+  }
   if (matrix.bias == nullptr) return;
   const std::size_t first = first_group * group_rows;
   const std::size_t rows = std::min(groups * group_rows, matrix.rows - first);

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/cpu/kernels.h"
 #include "backends/cpu/pack.h"
+#include "backends/shared/outliers.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -15,11 +17,28 @@ constexpr std::size_t task_bytes = std::size_t{4} << 20;
 // So much of the file is read at once, and packed while it is in the cache.
 constexpr std::size_t read_bytes = std::size_t{128} << 10;
 
+static_assert(outlier_count == backends::outlier_count);
+
 struct PackTask {
   std::size_t matrix;
   std::size_t first_group;
   std::size_t groups;
 };
+
+std::vector<float> outlier_weights_of(const backends::Weight& source) {
+  const auto& [weight, bias] = source.linear;
+  const std::size_t columns = 1 + source.outliers.size();
+  std::vector<float> packed(base::round_up(weight.rows, group_rows) * columns);
+  std::vector<float> rows(group_rows * weight.columns);
+  for (std::size_t row = 0; row < weight.rows; ++row) {
+    const std::size_t lane = row % group_rows;
+    if (lane == 0) weight.read_rows(row, std::min(group_rows, weight.rows - row), rows.data());
+    float* values = &packed[(row - lane) * columns + lane];
+    *values = bias.empty() ? 0 : bias[row];
+    for (const std::size_t column : source.outliers) *(values += group_rows) = rows[lane * weight.columns + column];
+  }
+  return packed;
+}
 
 }  // namespace
 
@@ -46,11 +65,12 @@ void pack(const formats::Matrix& source, backends::Part part, const PackedMatrix
 Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& pool) {
   std::vector<PackTask> tasks;
   std::size_t aligned_bytes = 0;
-  for (const auto& [linear, type, part] : sources) {
+  for (const auto& [linear, type, part, outliers] : sources) {
     // No matrix is written as BF16, and a transposed one has to be rewritten.
     const bool transposed = linear.weight.transposed;
     PackedMatrix target = packed_shape(linear.weight, transposed && type == TensorType::bf16 ? TensorType::f32 : type);
     if (!linear.bias.empty()) target.bias = linear.bias.data();
+    if (target.quantized()) target.outliers = outliers;
     const std::size_t share = transposed ? target.groups() : base::divide_up(task_bytes, target.group_bytes);
     for (std::size_t first = 0; first < target.groups(); first += share) {
       tasks.push_back({matrices.size(), first, std::min(share, target.groups() - first)});
@@ -70,6 +90,13 @@ Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& po
     if (index >= tasks.size()) return;
     const auto [matrix, first, groups] = tasks[index];
     pack(sources[matrix].linear.weight, sources[matrix].part, matrices[matrix], first, groups);
+  });
+
+  outlier_weights_.resize(matrices.size());
+  pool.run(matrices.size(), [&](std::size_t matrix, std::size_t /*thread*/) {
+    if (matrices[matrix].outliers.empty()) return;
+    outlier_weights_[matrix] = outlier_weights_of(sources[matrix]);
+    matrices[matrix].outlier_weights = outlier_weights_[matrix].data();
   });
 }
 

@@ -19,6 +19,9 @@ struct PackedMatrix {
   std::size_t group_bytes = 0;
   std::byte* data = nullptr;
   const float* bias = nullptr;  ///< [rows], or null
+  /// Columns whose inputs are zero in the quantized product, and are multiplied in floats.
+  std::span<const std::size_t> outliers = {};
+  const float* outlier_weights = nullptr;  ///< [groups][the bias, and each of those columns][16]
 
   std::size_t groups() const { return base::divide_up(rows, group_rows); }
   std::size_t bytes() const { return groups() * group_bytes; }
@@ -41,6 +44,7 @@ class Weights {
 
  private:
   base::Memory memory_;
+  std::vector<std::vector<float>> outlier_weights_;  ///< For each matrix.
 };
 
 /// Packs `source` as `target.type` into `target.data`, which is zeroed. Covers `groups` groups from `first` on.

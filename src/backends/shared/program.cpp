@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "backends/shared/outliers.h"
 #include "base/fail.h"
 
 namespace dunnock::backends {
@@ -133,7 +134,9 @@ class Lowering {
 
   /// For matrices that take the result of the norm just before.
   WeightRange read_input(Linears linears) {
-    return std::get<steps::AddAndNorm>(program_.steps.back()).readers = use(linears);
+    const WeightRange range = use(linears);
+    for (Weight& weight : std::span(program_.weights).subspan(range.first)) weight.outliers = program_.outliers;
+    return std::get<steps::AddAndNorm>(program_.steps.back()).readers = range;
   }
 
   std::optional<std::size_t> index_of(const std::optional<models::Rope>& rope) {
@@ -163,7 +166,7 @@ class Lowering {
 }  // namespace
 
 Program::Program(models::Description description, const Options& options)
-    : model(std::move(description)), head{model.head.value_or(model.embedding)} {
+    : model(std::move(description)), head{model.head.value_or(model.embedding)}, outliers(outlier_channels(model)) {
   if (model.layers.empty()) fail(ErrorKind::invalid_argument, "a model needs at least one layer");
   Lowering(*this, options).lower(model);
 }

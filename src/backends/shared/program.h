@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -22,6 +23,7 @@ struct Weight {
   const models::Linear& linear;
   formats::TensorType type;
   Part part;
+  std::span<const std::size_t> outliers = {};  ///< The columns to multiply in floats, if it is quantized.
 };
 
 /// Neighbours in `Program::weights`.
@@ -151,8 +153,9 @@ struct Program {
 
   const models::Description model;
   const models::Linear head;
-  std::vector<Weight> weights;      ///< In the order of use, so a head is the last.
-  std::vector<models::Rope> ropes;  ///< The distinct ones.
+  const std::vector<std::size_t> outliers;  ///< See `outlier_channels`.
+  std::vector<Weight> weights;              ///< In the order of use, so a head is the last.
+  std::vector<models::Rope> ropes;          ///< The distinct ones.
   std::vector<Step> steps;
 };
 

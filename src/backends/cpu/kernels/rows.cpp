@@ -42,6 +42,16 @@ inline float nan_if_infinite(float square) { return square + square * 0; }
       count, [&](std::size_t i, std::size_t n) { store(x + i, fma(load(y + i, n), splat(scale), load(x + i, n)), n); });
 }
 
+[[gnu::flatten]] void add_outliers(float* x, const float* weights, const float* values, std::size_t groups) {
+  F32 factors[outlier_count];
+  DUNNOCK_UNROLLED (i, outlier_count) factors[i] = splat(values[i]);
+  for (std::size_t group = 0; group < groups; ++group, x += lanes, weights += (1 + outlier_count) * lanes) {
+    F32 added = load(weights);
+    DUNNOCK_UNROLLED (i, outlier_count) added = fma(load(weights + (1 + i) * lanes), factors[i], added);
+    store(x, load(x) + added);
+  }
+}
+
 [[gnu::flatten]] void scale(float* x, float factor, std::size_t count) {
   each_vector(count, [&](std::size_t i, std::size_t n) { store(x + i, load(x + i, n) * splat(factor), n); });
 }
@@ -196,6 +206,6 @@ const dunnock::cpu::RowKernels& dunnock::base::kernels_of<dunnock::cpu::RowKerne
   static constexpr cpu::RowKernels table = {cpu::all_finite, cpu::normalize, cpu::add,           cpu::scale,
                                             cpu::multiply,   cpu::gate,      cpu::soft_cap,      cpu::set_length,
                                             cpu::silu,       cpu::gelu_tanh, cpu::rotate_halves, cpu::rotate_adjacent,
-                                            cpu::quantize,   cpu::gelu,      cpu::exponentiate};
+                                            cpu::quantize,   cpu::gelu,      cpu::exponentiate,  cpu::add_outliers};
   return table;
 }
