@@ -23,7 +23,8 @@ BatchOptions batch_options(const BatchCommand& command) {
                           .system = command.chat.system,
                           .template_source = read_template(command.chat),
                           .raw = command.raw,
-                          .options = command.generation.options.values};
+                          .options = command.generation.options.values,
+                          .embedding = command.embedding};
   if (command.prompt.text || command.prompt.file) options.prompt = read_text(command.prompt);
   const OptionValues& chat = command.chat.options.values;
   options.options.insert(options.options.end(), chat.begin(), chat.end());

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "dunnock/convert.h"
+#include "dunnock/embedding.h"
 #include "dunnock/options.h"
 #include "flags.h"
 
@@ -51,6 +52,23 @@ struct DecideCommand {
   bool json = false;
 };
 
+struct EmbedCommand {
+  ModelFlags model = {};
+  std::vector<std::string> texts = {};
+  std::optional<std::string> input = {};  ///< A file with a text on each line, in place of `texts`.
+  EmbedOptions options = {};
+  bool json = false;
+};
+
+struct RerankCommand {
+  ModelFlags model = {};
+  std::string query = {};
+  std::vector<std::string> documents = {};
+  std::optional<std::string> input = {};  ///< A file with a document on each line, in place of `documents`.
+  RerankOptions options = {};
+  bool json = false;
+};
+
 struct BatchCommand {
   ModelFlags model = {};
   std::string input = {};
@@ -59,6 +77,7 @@ struct BatchCommand {
   GenerationFlags generation = {};
   TemplateFlags chat = {};
   bool raw = false;
+  EmbedOptions embedding = {};
   std::optional<std::size_t> parallel = {};
   bool json = false;
 };
@@ -115,6 +134,8 @@ void execute(const RunCommand& command);
 void execute(const ChatCommand& command);
 void execute(const ScoreCommand& command);
 void execute(const DecideCommand& command);
+void execute(const EmbedCommand& command);
+void execute(const RerankCommand& command);
 void execute(const BatchCommand& command);
 void execute(const PerplexityCommand& command);
 void execute(const TokenizeCommand& command);

@@ -194,6 +194,61 @@ void check(const DecideCommand& decide) {
   decide.chat.options.check();
 }
 
+FlagGroup embedding_flags(EmbedOptions& options) {
+  return {"Embedding",
+          {
+              {"--dimensions", "N", count(options.dimensions, 1), "Keep the first N values of each embedding"},
+              {"--prompt-name", "NAME", text(options.prompt_name), "The model's prompt to use: query, document, ..."},
+              one_of("--normalize", options.normalize, {{"on", true}, {"off", false}},
+                     "Scale to length 1. Default: the model's way"),
+              {"--truncate", "", turn_on(options.truncate), "Cut a text that is too long, and do not refuse it"},
+          }};
+}
+
+Syntax describe(EmbedCommand& embed) {
+  const FlagGroup own{
+      "Options",
+      {
+          model_argument(embed.model.source),
+          {"TEXT", "", texts(embed.texts), "A text to embed. Default: what is piped in", Arity::any},
+          {"--input", "FILE", text(embed.input), "Read a text from each line; - is standard input"},
+          {"--prompt", "TEXT", text(embed.options.prompt), "Your own prompt, which goes before each text"},
+          json_flag(embed.json),
+      }};
+  return {"embed",
+          "Turn texts into vectors",
+          {own, embedding_flags(embed.options), loading_flags(embed.model.load)},
+          {"sentence-transformers/all-MiniLM-L6-v2 'A small brown bird' 'A freight train' --json"}};
+}
+
+void check(const EmbedCommand& embed) {
+  require(embed.texts.empty() || !embed.input, "give TEXT or --input, not both");
+  require(!embed.options.prompt || embed.options.prompt_name.empty(), "give --prompt or --prompt-name, not both");
+}
+
+Syntax describe(RerankCommand& rerank) {
+  const FlagGroup own{
+      "Options",
+      {
+          model_argument(rerank.model.source),
+          {"DOCUMENT", "", texts(rerank.documents), "A text that may answer the query", Arity::any},
+          {"--query", "TEXT", text(rerank.query), "What is searched for"},
+          {"--input", "FILE", text(rerank.input), "Read a document from each line; - is standard input"},
+          {"--instruction", "TEXT", text(rerank.options.instruction), "What is relevant, for a model that takes one"},
+          {"--truncate", "", turn_on(rerank.options.truncate), "Cut a text that is too long, and do not refuse it"},
+          json_flag(rerank.json),
+      }};
+  return {"rerank",
+          "Rank documents by how well they answer a query",
+          {own, loading_flags(rerank.model.load)},
+          {"cross-encoder/ms-marco-MiniLM-L6-v2 --query 'Where do dunnocks nest?' 'Trains are late.' 'In hedges.'"}};
+}
+
+void check(const RerankCommand& rerank) {
+  require(!rerank.query.empty(), "--query is required");
+  require(rerank.documents.empty() == rerank.input.has_value(), "give either DOCUMENT or --input");
+}
+
 Syntax describe(BatchCommand& batch) {
   const FlagGroup own{
       "Options",
@@ -212,9 +267,9 @@ Syntax describe(BatchCommand& batch) {
   std::ranges::find(constraining.flags, "--choice", &Flag::names)->help = "Decide between these. Repeatable";
   return {
       "batch",
-      "Answer or decide each row of a file",
+      "Answer, decide or embed each row of a file",
       {own, generating_flags(batch.generation), sampling_flags(batch.generation), constraining,
-       template_flags(batch.chat), loading_flags(batch.model.load)},
+       template_flags(batch.chat), embedding_flags(batch.embedding), loading_flags(batch.model.load)},
       {"model.gguf --input reviews.csv --output moods.csv --prompt 'Good or bad? {text}' --choice good --choice bad",
        "model.gguf --input reviews.csv --output short.jsonl --prompt 'Shorten this: {text}' --max-tokens 40"}};
 }
@@ -339,10 +394,10 @@ Entry entry() {
 }
 
 std::vector<Entry> all_commands() {
-  return {entry<RunCommand>(),    entry<ChatCommand>(),      entry<ServeCommand>(),      entry<ScoreCommand>(),
-          entry<DecideCommand>(), entry<BatchCommand>(),     entry<PerplexityCommand>(), entry<TokenizeCommand>(),
-          entry<BenchCommand>(),  entry<QuantizeCommand>(),  entry<PullCommand>(),       entry<ListCommand>(),
-          entry<InfoCommand>(),   entry<CompletionCommand>()};
+  return {entry<RunCommand>(),        entry<ChatCommand>(),     entry<ServeCommand>(),  entry<ScoreCommand>(),
+          entry<DecideCommand>(),     entry<EmbedCommand>(),    entry<RerankCommand>(), entry<BatchCommand>(),
+          entry<PerplexityCommand>(), entry<TokenizeCommand>(), entry<BenchCommand>(),  entry<QuantizeCommand>(),
+          entry<PullCommand>(),       entry<ListCommand>(),     entry<InfoCommand>(),   entry<CompletionCommand>()};
 }
 
 std::string overview(const std::vector<Entry>& commands) {

@@ -44,8 +44,8 @@ void add(CLI::App& app, const Flag& flag, const std::string& group) {
     return true;
   };
   CLI::Option* option = app.add_option(flag.names, take, flag.help)->type_name(flag.value)->take_all();
-  option->required(flag.arity != Arity::optional);
-  if (flag.arity == Arity::one_or_more) option->expected(-1);
+  option->required(flag.arity == Arity::required || flag.arity == Arity::one_or_more);
+  if (flag.arity == Arity::one_or_more || flag.arity == Arity::any) option->expected(-1);
   if (!flag.is_argument()) option->group(group);
 }
 

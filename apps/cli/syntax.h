@@ -18,7 +18,7 @@ struct UsageError : std::runtime_error {
 /// Takes the value of one use of a flag. It throws a UsageError that reads on from the flag's name: "expects ...".
 using Setter = std::function<void(const std::string& value)>;
 
-enum class Arity { optional, required, one_or_more };
+enum class Arity { optional, required, one_or_more, any };
 
 struct Flag {
   std::string names = {};  ///< "-n,--candidates", or "MODEL" for an argument.

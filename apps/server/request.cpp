@@ -33,12 +33,7 @@ ChatTurn render_chat(const ServedModel& served, Request request) {
 }
 
 ChatTurn render_fitting_chat(const ServedModel& served, const Request& request) {
-  // A template may leave out what the assistant has said, such as its thinking.
-  std::string said;
-  for (const Message& message : request.messages) {
-    if (message.role != "assistant") said += message.content;
-  }
-  reading("messages", [&] { served.model.refuse_if_far_too_long(said, "the conversation"); });
+  refuse_if_far_too_long(served.model, request.messages);
   ChatTurn turn = render_chat(served, request);
   reading("messages", [&] { served.scheduler.check(turn.tokens()); });
   return turn;
@@ -196,6 +191,19 @@ CacheScope cache_scope(const HttpRequest& request, const CacheLabels& labels) {
 void generate(const ServedModel& served, Exchange& exchange, Request request, std::unique_ptr<Responder> responder) {
   served.require_generation();
   served.engine.add(std::make_unique<GenerateTask>(served, exchange, std::move(request), std::move(responder)));
+}
+
+std::vector<Token> chat_prompt_tokens(const ServedModel& served, const Request& request) {
+  return render_fitting_chat(served, request).tokens();
+}
+
+void refuse_if_far_too_long(const Model& model, std::span<const Message> messages) {
+  // A template may leave out what the assistant has said, such as its thinking.
+  std::string said;
+  for (const Message& message : messages) {
+    if (message.role != "assistant") said += message.content;
+  }
+  reading("messages", [&] { model.refuse_if_far_too_long(said, "the conversation"); });
 }
 
 std::size_t count_prompt_tokens(const ServedModel& served, const Request& request) {

@@ -63,6 +63,12 @@ CacheScope cache_scope(const HttpRequest& request, const CacheLabels& labels);
 /// Does the slow work before the model, throws if the request is bad, and leaves the rest to the engine.
 void generate(const ServedModel& served, Exchange& exchange, Request request, std::unique_ptr<Responder> responder);
 
+/// The prompt of a chat. Throws if it passes the context.
+std::vector<Token> chat_prompt_tokens(const ServedModel& served, const Request& request);
+
+/// Throws if what was said is so far past the context that it is not worth rendering.
+void refuse_if_far_too_long(const Model& model, std::span<const Message> messages);
+
 /// The length of a chat's prompt. It may pass the context.
 std::size_t count_prompt_tokens(const ServedModel& served, const Request& request);
 

@@ -48,6 +48,9 @@ void answer_completion(Service& service, Exchange& exchange);
 void answer_chat(Service& service, Exchange& exchange);
 void answer_infill(Service& service, Exchange& exchange);
 void answer_score(Service& service, Exchange& exchange);
+void answer_decide(Service& service, Exchange& exchange);
+void answer_embeddings(Service& service, Exchange& exchange);
+void answer_rerank(Service& service, Exchange& exchange);
 void answer_tokenize(Service& service, Exchange& exchange);
 void answer_detokenize(Service& service, Exchange& exchange);
 void answer_tokenizer_info(Service& service, Exchange& exchange);
@@ -62,6 +65,8 @@ void answer_count_tokens(Service& service, Exchange& exchange);
 
 void answer_ollama_chat(Service& service, Exchange& exchange);
 void answer_ollama_generate(Service& service, Exchange& exchange);
+void answer_ollama_embed(Service& service, Exchange& exchange);
+void answer_ollama_embedding(Service& service, Exchange& exchange);
 void answer_ollama_tags(Service& service, Exchange& exchange);
 void answer_ollama_ps(Service& service, Exchange& exchange);
 void answer_ollama_show(Service& service, Exchange& exchange);

@@ -1,8 +1,10 @@
-"""Scores continuations on many processes or machines with Ray Data, and gets the same bits as one process.
+"""Scores or embeds on many processes or machines with Ray Data, and gets the same bits as one process.
 
     python ray_scoring.py MODEL questions.jsonl --workers 4 > scores.jsonl
+    python ray_scoring.py MODEL documents.jsonl --embed > embeddings.jsonl
 
 Each input line is {"prompt": "...", "targets": ["...", ...]}, and each output line {"line": N, "logprobs": [...]}.
+With --embed, they are {"text": "..."} and {"line": N, "embedding": [...]}.
 With --address, the work goes to a cluster, whose nodes all need dunnock and a way to get the model.
 """
 
@@ -20,16 +22,25 @@ from typing import Any
 import dunnock
 
 
-class Scorer:
+class Worker:
     """Ray makes one in each worker, so the model is loaded once for each."""
 
     def __init__(self, model: str, quantize: Any, threads: int) -> None:
         self.model = dunnock.load(model, quantize=quantize, threads=threads)
 
+
+class Scorer(Worker):
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
         session = self.model.session()
         session.prefill(row["prompt"])
         return {"line": row["line"], "logprobs": [score.logprob for score in session.score(row["targets"])]}
+
+
+class Embedder(Worker):
+    """Takes many rows at once. How Ray cuts them into batches does not change any embedding."""
+
+    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
+        return {"line": batch["line"], "embedding": self.model.embed(batch["text"], prompt_name="document")}
 
 
 @contextlib.contextmanager
@@ -49,7 +60,7 @@ def private_cluster_settings() -> Iterator[None]:
         yield
 
 
-def score_with_ray(rows: list[dict[str, Any]], options: argparse.Namespace) -> list[dict[str, Any]]:
+def run_with_ray(rows: list[dict[str, Any]], options: argparse.Namespace) -> list[dict[str, Any]]:
     import ray
 
     if options.address:
@@ -57,13 +68,14 @@ def score_with_ray(rows: list[dict[str, Any]], options: argparse.Namespace) -> l
     else:
         ray.init("local", num_cpus=options.workers * options.threads, include_dashboard=False)
     try:
-        scored = ray.data.from_items(rows).map(
-            Scorer,
-            fn_constructor_args=(options.model, options.quantize, options.threads),
-            compute=ray.data.ActorPoolStrategy(size=options.workers),
-            num_cpus=options.threads,
-        )
-        return sorted(scored.take_all(), key=lambda row: row["line"])
+        data = ray.data.from_items(rows)
+        pool: dict[str, Any] = {
+            "fn_constructor_args": (options.model, options.quantize, options.threads),
+            "compute": ray.data.ActorPoolStrategy(size=options.workers),
+            "num_cpus": options.threads,
+        }
+        results = data.map_batches(Embedder, batch_size=256, **pool) if options.embed else data.map(Scorer, **pool)
+        return sorted(results.take_all(), key=lambda row: row["line"])
     finally:
         ray.shutdown()
 
@@ -71,7 +83,8 @@ def score_with_ray(rows: list[dict[str, Any]], options: argparse.Namespace) -> l
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
-    parser.add_argument("questions", type=Path)
+    parser.add_argument("input", type=Path)
+    parser.add_argument("--embed", action="store_true", help="embed each line's text")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--threads", type=int, default=1, help="for each worker")
     parser.add_argument("--quantize", choices=["none", "q8_0", "q4_0"])
@@ -80,13 +93,14 @@ def main() -> None:
 
     if os.path.exists(options.model):
         options.model = os.path.abspath(options.model)
-    lines = enumerate(options.questions.read_text(encoding="utf-8-sig").split("\n"), start=1)
+    lines = enumerate(options.input.read_text(encoding="utf-8-sig").split("\n"), start=1)
     rows = [json.loads(line) | {"line": number} for number, line in lines if line.strip()]
     settings = contextlib.nullcontext() if options.address else private_cluster_settings()
     with settings, contextlib.redirect_stdout(sys.stderr):
-        scored = score_with_ray(rows, options) if rows else []
-    for row in scored:
-        print(json.dumps({"line": int(row["line"]), "logprobs": [float(logprob) for logprob in row["logprobs"]]}))
+        results = run_with_ray(rows, options) if rows else []
+    field = "embedding" if options.embed else "logprobs"
+    for row in results:
+        print(json.dumps({"line": int(row["line"]), field: [float(value) for value in row[field]]}))
 
 
 if __name__ == "__main__":

@@ -59,6 +59,9 @@ struct BatchOptions {
   /// With `choices`, each row is decided, and otherwise it is answered. Without `seed`, a row's seed is its number.
   /// They are text so that an output can be told from that of other options.
   OptionValues options = {};
+  /// An embedding model embeds each row's text with these, and takes no `options`. Progress and cancelling are those
+  /// of `Batch::run`.
+  EmbedOptions embedding = {};
 };
 
 struct BatchSummary {

@@ -30,7 +30,19 @@ from .errors import (
 )
 from .model import Model, load
 from .options import ChatOptions, DecodeOptions
-from .results import Candidate, Choice, Decision, Generation, Perplexity, Piece, Reply, ReplyPiece, Score, Timing
+from .results import (
+    Candidate,
+    Choice,
+    Decision,
+    Generation,
+    Perplexity,
+    Piece,
+    Relevance,
+    Reply,
+    ReplyPiece,
+    Score,
+    Timing,
+)
 from .session import Session
 from .stream import Stream
 from .tokenizer import Tokenizer
@@ -38,9 +50,9 @@ from .tokenizer import Tokenizer
 __all__ = [
     "BadFileError", "BadOutputError", "BusyError", "CancelledError", "Candidate", "ChatOptions", "Choice", "Constraint",
     "ConstraintState", "ContextOverflowError", "Conversation", "Decision", "DecodeOptions", "Error", "ForkError",
-    "Generation", "InvalidArgumentError", "Model", "NotFoundError", "OutOfMemoryError", "Perplexity", "Piece", "Reply",
-    "ReplyPiece", "Score", "Session", "Stream", "Timing", "Tokenizer", "TransferError", "UnsupportedError",
-    "__version__", "constraints", "load", "sampling",
+    "Generation", "InvalidArgumentError", "Model", "NotFoundError", "OutOfMemoryError", "Perplexity", "Piece",
+    "Relevance", "Reply", "ReplyPiece", "Score", "Session", "Stream", "Timing", "Tokenizer", "TransferError",
+    "UnsupportedError", "__version__", "constraints", "load", "sampling",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -73,6 +73,20 @@ class Conversation:
 class Decider:
     def decide(self, messages: str, /) -> str: ...
 
+def embed(
+    model: Model,
+    texts: list[bytes],
+    prompt_name: bytes | None,
+    prompt: bytes | None,
+    dimensions: int | None,
+    normalize: bool | None,
+    truncate: bool,
+    control_tokens: bool,
+    progress: _Progress,
+) -> tuple[int, bytearray]: ...
+def rerank(
+    model: Model, query: bytes, documents: list[bytes], instruction: bytes | None, truncate: bool, progress: _Progress
+) -> list[tuple[float, float]]: ...
 def decider(model: Model, choices: list[bytes], options: Options, template: str | None) -> Decider: ...
 def decide_many(
     model: Model, decider: Decider, conversations: list[str], parallel: int | None, progress: _Progress

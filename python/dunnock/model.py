@@ -8,6 +8,7 @@ from typing import Literal, Unpack
 from . import _core
 from ._inputs import Input, checked_template, native_json, native_path
 from .conversation import Conversation, Messages, as_messages
+from .embedding import Embedder
 from .many import ManyInputs
 from .options import ChatOptions, DecodeOptions, TemplateOptions, native_options
 from .results import Candidate, Generation, Piece, Reply, ReplyPiece, Score
@@ -52,7 +53,7 @@ def load(
     return Model(native, functools.partial(load, lasting_name, **options))  # type: ignore[arg-type]
 
 
-class Model(ManyInputs):
+class Model(ManyInputs, Embedder):
     """A loaded model, from `load`. Every method is safe from any thread.
 
     A pickled model holds only its name and options, and is loaded again when it is unpickled.

@@ -88,6 +88,16 @@ class Score(_Record):
 
 
 @dataclass(frozen=True)
+class Relevance(_Record):
+    """How well the document at `index` answers a query."""
+
+    index: int
+    logit: float
+    score: float
+    """The sigmoid of the logit, from 0 to 1."""
+
+
+@dataclass(frozen=True)
 class Choice(_Record):
     """How probable it is that the whole reply is this text, given that it is one of the choices."""
 

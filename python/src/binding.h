@@ -65,6 +65,16 @@ struct Options {
 /// The template that `source` gives, or else the model's own.
 ChatTemplate template_of(const Model& model, const std::optional<std::string>& source, const ChatOptions& chat);
 
+/// Lets Ctrl-C end a blocking call, and tells `function`, which may be None.
+inline Progress progress_callback(nb::handle function) {
+  return [function](std::size_t done, std::size_t total) {
+    locked([&] {
+      if (!function.is_none()) function(done, total);
+    });
+  };
+}
+
+void bind_embedding(nb::module_& module);
 void bind_many(nb::module_& module);
 
 /// What is not UTF-8 becomes U+FFFD.

@@ -50,15 +50,6 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-/// Lets Ctrl-C end a blocking call, and tells `function`, which may be None.
-Progress progress_callback(nb::handle function) {
-  return [function](std::size_t done, std::size_t total) {
-    locked([&] {
-      if (!function.is_none()) function(done, total);
-    });
-  };
-}
-
 /// A stream that runs without the GIL, and lets Ctrl-C end it between steps.
 template <class Item, class Result>
 class OpenStream {
@@ -326,6 +317,7 @@ void bind(nb::module_& module) {
   bind_model(module);
   bind_session(module);
   bind_conversation(module);
+  bind_embedding(module);
   bind_many(module);
   module.def("filter", &filter_rows);
   module.def("sample", &sample_rows);

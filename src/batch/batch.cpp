@@ -66,6 +66,19 @@ std::uint64_t hash_settings(const Model& model, const BatchOptions& options) {
   for (const auto& text : {options.prompt, options.system, options.template_source}) {
     out.raw(text ? base::json_quote(*text) : "null");
   }
+  if (const auto& own = model.embedding_settings()) {
+    const EmbedOptions& asked = options.embedding;
+    out.value(static_cast<int>(own->pooling)).value(own->pools_prompt).value(own->lower_case).value(own->max_tokens);
+    for (const auto& [name, prompt] : own->prompts) out.value(name).value(prompt);
+    out.value(own->default_prompt_name)
+        .value(asked.prompt_name)
+        .value(asked.prompt.has_value())
+        .value(asked.prompt.value_or(""));
+    out.value(asked.dimensions)
+        .value(asked.normalize.value_or(own->normalize))
+        .value(asked.truncate)
+        .value(asked.control_tokens);
+  }
   OptionValues values = options.options;
   std::ranges::stable_sort(values, {}, &OptionValues::value_type::first);
   for (const auto& [name, json] : values) {

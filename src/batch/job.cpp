@@ -4,6 +4,8 @@
 
 #include "base/fail.h"
 #include "base/json_writer.h"
+#include "base/utf8.h"
+#include "batch/embed_job.h"
 #include "batch/openai.h"
 
 namespace dunnock::batch {
@@ -206,6 +208,16 @@ void check_options(const BatchOptions& options, bool openai) {
 
 std::unique_ptr<Job> make_job(const JobSettings& settings, bool openai) {
   if (!settings.model.tokenizer()) fail(ErrorKind::invalid_argument, "a batch needs a model with a tokenizer");
+  const Capabilities can = settings.model.capabilities();
+  if (can.embed) return embed_job(settings, openai);
+  const std::string name = base::printable(settings.model.name());
+  if (!can.generate)
+    fail(ErrorKind::unsupported, "a batch answers, decides or embeds, and {} can do none of these", name);
+  const EmbedOptions& embedding = settings.options.embedding;
+  if (embedding.dimensions > 0 || embedding.truncate || embedding.normalize.has_value() || embedding.prompt ||
+      !embedding.prompt_name.empty()) {
+    fail(ErrorKind::invalid_argument, "{} is not an embedding model, so the options for embedding do not apply", name);
+  }
   if (openai) return openai_job(settings);
   const OptionReader reader = read_options(settings.options.options);
   if (reader.has("choices")) return std::make_unique<DecideJob>(settings, reader.chat_options());

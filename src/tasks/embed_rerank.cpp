@@ -146,7 +146,8 @@ std::vector<Relevance> rerank(const Runtime& runtime, const RerankSettings& sett
   const auto add_jobs = [&](const auto& pairs) {
     for (const std::string& document : documents) {
       check_cancel(options.cancel);
-      const std::string what = fmt::format("the document at index {}", jobs.size());
+      const std::string what =
+          documents.size() == 1 ? "the document" : fmt::format("the document at index {}", jobs.size());
       jobs.push_back(pairs.job_of(limit.useful_part(document, what), what + ", with the query,"));
       if (jobs.back().input.tokens.empty()) fail(ErrorKind::invalid_argument, "the query and {} have no tokens", what);
     }

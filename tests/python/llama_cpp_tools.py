@@ -26,11 +26,13 @@ CONVERT = """
 import sys
 source, *folders = sys.argv[1:]
 sys.path[:0] = [source, source + "/gguf-py"]
-import convert_hf_to_gguf, conversion.base, conversion.gemma
+import convert_hf_to_gguf, conversion.base, conversion.bert, conversion.gemma
 conversion.base.TextModel.get_vocab_base_pre = lambda self, tokenizer: "gpt-2"
 conversion.gemma.Gemma4Model.set_vocab = conversion.base.TextModel._set_vocab_gpt2
+conversion.bert.XLMRobertaModel.set_vocab = conversion.bert.BertModel.set_vocab
 for folder in folders:
     sys.argv = ["convert", folder, "--outtype", "f32", "--outfile", folder + ".gguf"]
+    sys.argv.append("--sentence-transformers-dense-modules")
     convert_hf_to_gguf.main()
 """
 
