@@ -122,6 +122,7 @@ struct LayerEmbedding {
   formats::Matrix table = {};  ///< [vocabulary, layers * part]
   Linear projection = {};      ///< [layers * part, width]
   Norm norm = {};              ///< [part]
+  std::size_t media_row = 0;   ///< The row of `table` for every placeholder of a picture or a sound.
 };
 
 /// x += residual_scale * after_mixer(mixer(before_mixer(x))), and then the same with the feed-forward network.

@@ -17,7 +17,8 @@ std::size_t query_stride(const models::Attention& settings) { return (settings.g
 
 Span visible_from(const AttentionLayer& layer, const Slot& slot) {
   const backends::KvStore& store = slot.sequence->store();
-  return {store.groups[store.layers[layer.index].group].first_visible(slot.position), slot.position + 1};
+  return {store.groups[store.layers[layer.index].group].first_visible(slot.position),
+          slot.visible_end(layer.settings.window != 0)};
 }
 
 }  // namespace
@@ -136,7 +137,7 @@ void PagedAttention::attend(Machine& machine, const AttentionLayer& layer, std::
     for (std::size_t end = wanted.size(), first = end; end > 0; end = first) {
       while (first > 0 && end - first < block_tokens && slot(first - 1).sequence == slot(end - 1).sequence) --first;
       const Span reach = {visible_from(layer, slot(first)).begin / segment_tokens,
-                          slot(end - 1).position / segment_tokens + 1};
+                          base::divide_up(visible_from(layer, slot(end - 1)).end, segment_tokens)};
       blocks_.push_back({first, end - first, head, reach});
       segments += reach.end - reach.begin;
     }

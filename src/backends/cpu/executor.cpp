@@ -54,15 +54,16 @@ class CpuExecutor final : public backends::PagedExecutor {
     info_.isa = base::isa_name(isa);
     info_.threads = machine_.pool.size();
     info_.weight_bytes = weights_.bytes;
+    info_.takes_media = !model.bidirectional;
   }
 
  private:
   void compute(std::span<const Slot> slots) override {
     if (texts_) return texts_->run(slots);
     // Passes of equal size, so that none is left with too few tokens to be efficient.
-    for (std::size_t passes = base::divide_up(slots.size(), Pass::max_slots); passes > 0; --passes) {
-      const std::size_t count =
-          std::min(slots.size(), base::round_up(base::divide_up(slots.size(), passes), spare_tokens));
+    for (std::size_t passes = base::divide_up(slots.size(), Pass::max_slots); !slots.empty(); --passes) {
+      std::size_t count = std::min(slots.size(), base::round_up(base::divide_up(slots.size(), passes), spare_tokens));
+      while (count < slots.size() && slots[count].is_seen_early()) ++count;
       pass_.run(slots.first(count));
       slots = slots.subspan(count);
     }

@@ -57,9 +57,11 @@ void Pass::run(const steps::EmbedPerLayer& step) {
     machine_.rows.scale(x, 1 / std::sqrt(static_cast<float>(width_)), all);
     for (std::size_t first = 0; first < all; first += part)
       normalize(machine_.rows, embedding.norm, x + first, x + first);
-    if (slots_[index].embedding != nullptr) return;
+    const Slot& slot = slots_[index];
+    if (slot.embedding != nullptr && slot.block == nullptr) return;
     float* row = machine_.scratch(thread, all);
-    embedding.table.read_rows(static_cast<std::size_t>(slots_[index].token), 1, row);
+    embedding.table.read_rows(slot.block != nullptr ? embedding.media_row : static_cast<std::size_t>(slot.token), 1,
+                              row);
     machine_.rows.add(x, row, std::sqrt(static_cast<float>(part)), all);
     machine_.rows.scale(x, std::sqrt(0.5F), all);
   });
@@ -74,6 +76,8 @@ void Pass::add_and_norm(const steps::AddAndNorm& step, std::size_t first, std::s
       if (add->norm != nullptr) normalize(machine_.rows, *add->norm, branch, branch);
       machine_.rows.add(x, branch, add->scale, width_);
       if (add->residual_scale != 1) machine_.rows.scale(x, add->residual_scale, width_);
+      if (const float* part = add->media_values(slots_[live_[first + token]], width_))
+        machine_.rows.add(x, part, 1, width_);
     }
     float* normalized = step.norm != nullptr && !step.in_place ? machine_.scratch(thread, width_) : x;
     if (step.norm != nullptr && !normalize(machine_.rows, *step.norm, x, normalized)) {

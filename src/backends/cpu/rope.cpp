@@ -1,5 +1,7 @@
 #include "backends/cpu/rope.h"
 
+#include <optional>
+
 #include "base/math.h"
 
 namespace dunnock::cpu {
@@ -15,9 +17,11 @@ void RopeTable::prepare(Machine& machine, std::span<const Slot> slots) {
   machine.each_token(slots.size(), [&](std::size_t slot, std::size_t /*thread*/) {
     float* cosines = table_.data() + slot * 2 * row_size();
     float* sines = cosines + row_size();
-    for (const float frequency : rope_->frequencies) {
+    const std::optional<RopePosition>& axes = slots[slot].rope_position;
+    for (std::size_t pair = 0; pair < rope_->frequencies.size(); ++pair) {
+      const std::size_t position = axes ? (*axes)[rope_->axes.empty() ? 0 : rope_->axes[pair]] : slots[slot].position;
       // The angle is rounded to a float, as it was in training.
-      const base::SinCos angle = base::sincos(static_cast<float>(slots[slot].position) * frequency);
+      const base::SinCos angle = base::sincos(static_cast<float>(position) * rope_->frequencies[pair]);
       const float cosine = static_cast<float>(angle.cos) * rope_->scale;
       const float sine = static_cast<float>(angle.sin) * rope_->scale;
       if (rope_->pairing == Pairing::adjacent) {

@@ -67,7 +67,7 @@ AddAndNorm Pass::add_and_norm(const steps::AddAndNorm& step) {
                      .input = input_.data(),
                      .alarm = {fault_.data(), last_writer}};
   if (!add) return work;
-  const auto& [branch_norm, scale, residual_scale] = *add;
+  const auto& [branch_norm, scale, residual_scale, media_part] = *add;  // Runs with media are refused.
   if (residual_scale != 1) refuse("a scale on its layers' outputs");
   work.branch = branch_.data();
   work.branch_stride = branch_stride_;

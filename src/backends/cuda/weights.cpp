@@ -82,7 +82,7 @@ Norm Weights::norm(const models::Norm* norm) {
 
 Rope Weights::rope(const std::optional<models::Rope>& rope) {
   if (!rope) return {};
-  const auto& [pairing, frequencies, scale] = *rope;
+  const auto& [pairing, frequencies, scale, axes] = *rope;  // For text, all axes have the same position.
   return {floats(frequencies), static_cast<int>(frequencies.size()), pairing == models::Rope::Pairing::adjacent, scale};
 }
 

@@ -103,9 +103,22 @@ struct Slot {
   const float* state_before = nullptr;
   float* state_after = nullptr;
   std::uint8_t type = 0;
-  Query* pooled_by = nullptr;  ///< The query whose mean includes this token's hidden state.
+  Query* pooled_by = nullptr;                      ///< The query whose mean includes this token's hidden state.
+  std::optional<RopePosition> rope_position = {};  ///< Where that is not `position`.
+  const MediaBlock* block = nullptr;               ///< Set for a placeholder, whose whole row starts at `embedding`.
 
   bool is_queried() const { return !queries.empty() || pooled_by != nullptr; }
+
+  /// The position after the last that it sees, in a layer with or without a window.
+  std::size_t visible_end(bool in_window) const {
+    if (block == nullptr || block->attention == MediaAttention::causal) return position + 1;
+    return in_window || block->attention == MediaAttention::bidirectional ? block->end() : position + 1;
+  }
+
+  /// Whether the token before it sees it in some layer, so that they belong in one pass.
+  bool is_seen_early() const {
+    return block != nullptr && block->attention != MediaAttention::causal && position > block->begin;
+  }
 };
 
 }  // namespace dunnock::backends

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "backends/shared/media_slots.h"
 #include "base/fail.h"
 
 namespace dunnock::backends {
@@ -48,6 +49,7 @@ void PagedExecutor::add_slots(const Run& run) {
                       sequence.state(position + 1), run.types.empty() ? std::uint8_t{0} : run.types[i]});
     queries = queries.subspan(count);
   }
+  place_media(run.media, std::span(slots_).subspan(first));
   for (Query& query : run.queries) {
     if (query.hidden != 0) query.answer.hidden.assign(program_.model.embedding.columns, 0);
     for (std::size_t i = 0; i < query.hidden; ++i) slots_[first + query.index - i].pooled_by = &query;
@@ -64,6 +66,10 @@ void PagedExecutor::check(std::span<const Run> batch) {
     sequences_.push_back(sequence);
     check(run);
     check_queries(run);
+    if (!run.media.empty() && !info_.takes_media) {
+      fail(ErrorKind::unsupported, "only a decoder on the CPU takes pictures and sound: the CUDA executor lacks them");
+    }
+    check_media(run, program_.model);
   }
   std::sort(sequences_.begin(), sequences_.end(), std::less());
   if (std::adjacent_find(sequences_.begin(), sequences_.end()) != sequences_.end()) {

@@ -63,6 +63,7 @@ class Lowering {
       add_to_residual(&own->norm, 1);
     }
     add_->residual_scale = layer.output_scale;
+    add_->media_part = index() + 1;
   }
 
   void mix(const models::Attention& attention) {

@@ -57,6 +57,14 @@ struct Add {
   const models::Norm* norm;  ///< Or null.
   float scale;
   float residual_scale = 1;
+  std::size_t media_part = 0;  ///< If not 0, a placeholder then adds that part of its row: see `MediaBlock::rows`.
+
+  /// That part, or null if the token has none.
+  const float* media_values(const Slot& slot, std::size_t width) const {
+    const bool has_part =
+        slot.block != nullptr && media_part != 0 && media_part * width * slot.block->size < slot.block->rows.size();
+    return has_part ? slot.embedding + media_part * width : nullptr;
+  }
 };
 
 /// The addition, and then input = norm(residual). As one step, they need one pass over the rows and one barrier.

@@ -59,6 +59,10 @@ void read_layer_inputs(Reader& reader, const LayerReader& layers, Description& m
       reader.matrix({"embed_tokens_per_layer.weight", "per_layer_token_embd.weight"}, model.embedding.rows, all),
       reader.linear({"per_layer_model_projection", "per_layer_model_proj"}, all, layers.width()),
       layers.norm({"per_layer_projection_norm", "per_layer_proj_norm"}, part)};
+  if (const auto pad = reader.config("pad_token_id")) {
+    model.layer_embedding->media_row = pad->as<std::size_t>();
+    if (model.layer_embedding->media_row >= model.embedding.rows) pad->reject("is not in the vocabulary");
+  }
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     const Name at = layer_name(i);
     model.layers[i].own_input = {reader.linear(at / Name{"per_layer_input_gate", "inp_gate"}, part, layers.width()),
