@@ -3,6 +3,7 @@ project(dunnock VERSION 0.1.0 LANGUAGES CXX)
 
 option(DUNNOCK_TESTS "Build the tests and benchmarks" OFF)
 option(DUNNOCK_SERVER "Build `dunnock serve`, which needs Boost.Beast" ON)
+option(DUNNOCK_CODECS "Read files of pictures and sound, which needs a library for each format" ON)
 option(DUNNOCK_CUDA "Build the executor for NVIDIA GPUs, which needs nvcc" OFF)
 option(DUNNOCK_WERROR "Treat warnings as errors" OFF)
 set(DUNNOCK_PYTHON "" CACHE STRING "Build the Python package for this interpreter, which must have nanobind")
@@ -31,8 +32,8 @@ include(cmake/kernel_sets.cmake)
 include(cmake/folder_library.cmake)
 
 # From the bottom up: each folder uses only those before it.
-foreach(folder base formats hub text sampling constraint chat options models backends tasks session testing loading
-               conversation serving batch)
+foreach(folder base formats hub text media sampling constraint chat options models backends tasks session testing
+               loading conversation serving batch)
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/library.cmake)

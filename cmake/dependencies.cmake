@@ -57,6 +57,15 @@ function(dunnock_find_csv mode)
   endif()
 endfunction()
 
+# The codecs by their names in scripts/get-packages, and by pkg-config's.
+set(codec_names "")
+set(codec_modules "")
+if(DUNNOCK_CODECS)
+  set(codec_names jpeg png webp exif sndfile mpg123)
+  set(codec_modules libjpeg libpng libwebpdemux libexif sndfile libmpg123)
+endif()
+list(TRANSFORM codec_names PREPEND PkgConfig:: OUTPUT_VARIABLE DUNNOCK_CODEC_TARGETS)
+
 # `mode` is QUIET or REQUIRED.
 macro(dunnock_find_libraries mode)
   find_package(fmt ${mode})
@@ -70,6 +79,9 @@ macro(dunnock_find_libraries mode)
   pkg_check_modules(crypto ${mode} IMPORTED_TARGET libcrypto)
   dunnock_find_headers(utfcpp utf8cpp/utf8.h ${mode} "utfcpp's headers are missing")
   dunnock_find_csv(${mode})
+  foreach(codec module IN ZIP_LISTS codec_names codec_modules)
+    pkg_check_modules(${codec} ${mode} IMPORTED_TARGET ${module})
+  endforeach()
   if(DUNNOCK_SERVER)
     dunnock_find_headers(beast boost/beast/http/parser.hpp ${mode}
                          "Boost's headers are missing: install them, or build with -DDUNNOCK_SERVER=OFF")
@@ -79,9 +91,9 @@ macro(dunnock_find_libraries mode)
   endif()
 endmacro()
 
-set(names fmt json curl cli11 pcre2 utf8proc edit xxhash crypto utfcpp csv)
+set(names fmt json curl cli11 pcre2 utf8proc edit xxhash crypto utfcpp csv ${codec_names})
 set(targets fmt::fmt nlohmann_json::nlohmann_json CURL::libcurl CLI11::CLI11 PkgConfig::pcre2 PkgConfig::utf8proc
-            PkgConfig::edit PkgConfig::xxhash PkgConfig::crypto dunnock_utfcpp dunnock_csv)
+            PkgConfig::edit PkgConfig::xxhash PkgConfig::crypto dunnock_utfcpp dunnock_csv ${DUNNOCK_CODEC_TARGETS})
 if(DUNNOCK_SERVER)
   list(APPEND names boost)
   list(APPEND targets dunnock_beast)

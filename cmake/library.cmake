@@ -15,7 +15,8 @@ target_include_directories(dunnock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 # An installed copy finds the same libraries anew: see dunnock-config.cmake.in.
 add_library(dunnock_dependencies INTERFACE)
 target_link_libraries(dunnock_dependencies INTERFACE fmt::fmt CURL::libcurl PkgConfig::pcre2 PkgConfig::utf8proc
-                                                     PkgConfig::xxhash PkgConfig::crypto dunnock_csv Threads::Threads)
+                                                     PkgConfig::xxhash PkgConfig::crypto dunnock_csv Threads::Threads
+                                                     ${DUNNOCK_CODEC_TARGETS})
 if(DUNNOCK_CUDA)
   target_link_libraries(dunnock_dependencies INTERFACE CUDA::cudart_static)
 endif()

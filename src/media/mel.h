@@ -21,8 +21,8 @@ struct MelSettings {
   bool htk_preemphasis = true;
   double input_scale = 1;
   double floor = 1e-3;
-  std::vector<float> mean;  ///< For each bin, or empty. So is the next.
-  std::vector<float> deviation;
+  std::vector<float> mean = {};  ///< For each bin, or empty. So is the next.
+  std::vector<float> deviation = {};
   /// What the model can hear at once. A longer sound is refused, where transformers would drop its end.
   std::size_t max_samples = 480'000;
 };

@@ -43,7 +43,7 @@ struct PictureSettings {
   std::array<float, 3> mean = {0, 0, 0};
   std::array<float, 3> deviation = {1, 1, 1};
   std::size_t patch_size = 16;
-  /// Patches come in squares of this many on a side, row by row in each square, and the squares row by row (Qwen: 2).
+  /// The tower merges squares of this many patches on a side, so `FitArea` makes whole squares (Qwen: 2).
   std::size_t merge_size = 1;
   /// A patch is [channel][repeat][y][x], like a convolution's weights. Qwen repeats it `temporal_patch_size` times.
   std::size_t repeats = 1;
@@ -55,8 +55,8 @@ struct PictureSettings {
 
 /// What a picture becomes. All its views have one size.
 struct PictureLayout {
-  Size view;  ///< In pixels.
-  Size grid;  ///< The same in patches.
+  Size view;                  ///< In pixels.
+  Size grid;                  ///< The same in patches.
   std::size_t tile_rows = 0;  ///< 0 if the picture is not cut into tiles.
   std::size_t tile_columns = 0;
 
@@ -71,7 +71,7 @@ PictureLayout lay_out(Size picture, const PictureSettings& settings);
 
 std::vector<Picture> make_views(const Picture& picture, const PictureSettings& settings);
 
-/// A row of `patch_values()` normalized values for each patch of a view.
+/// A row of `patch_values()` normalized values for each whole patch of a view, row by row.
 std::vector<float> make_patches(const Picture& view, const PictureSettings& settings);
 
 }  // namespace dunnock::media

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace dunnock::media {
@@ -19,6 +20,13 @@ struct Picture {
   Size size;
   std::vector<std::uint8_t> rgb;
 };
+
+/// From grey (1 channel), RGB (3) or RGBA (4), whose transparent parts are laid on white.
+Picture to_rgb(std::span<const std::uint8_t> pixels, Size size, std::size_t channels);
+
+/// `orientation` is EXIF's number, from 1 to 8.
+Size upright_size(Size stored, int orientation);
+Picture turn_upright(const Picture& stored, int orientation);
 
 enum class Filter { bilinear, bicubic, lanczos };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 namespace dunnock::media {
@@ -10,6 +11,9 @@ struct Sound {
   std::size_t rate = 0;  ///< Samples in a second.
   std::vector<float> samples;
 };
+
+/// Appends the mean of the channels.
+void append_mono(std::span<const float> interleaved, std::size_t channels, std::vector<float>& samples);
 
 /// How many samples `resample` makes of `samples`.
 std::size_t resampled_length(std::size_t samples, std::size_t from_rate, std::size_t to_rate);

@@ -1,0 +1,6 @@
+if(DUNNOCK_CODECS)
+  target_sources(dunnock_media PRIVATE exif.cpp jpeg.cpp mp3.cpp png.cpp sndfile.cpp webp.cpp)
+  target_link_libraries(dunnock_media PRIVATE ${DUNNOCK_CODEC_TARGETS})
+else()
+  target_sources(dunnock_media PRIVATE absent.cpp)
+endif()

@@ -1,0 +1,131 @@
+// libsndfile takes a file that was cut short for a shorter sound, so each format has a check of its own.
+
+#include <sndfile.h>
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "base/fail.h"
+#include "media/codecs/codecs.h"
+#include "media/codecs/memory_file.h"
+#include "media/files.h"
+#include "media/format.h"
+
+namespace dunnock::media {
+namespace {
+
+class Decoder {
+ public:
+  explicit Decoder(const Source& source) : source_(source), memory_{after_id3(source.bytes)} {
+    SF_VIRTUAL_IO calls = {.get_filelen = [](void* file) -> sf_count_t { return MemoryFile::of(file).size(); },
+                           .seek = [](sf_count_t to, int whence, void* file) -> sf_count_t {
+                             return MemoryFile::of(file).seek(to, whence);
+                           },
+                           .read = [](void* out, sf_count_t count, void* file) -> sf_count_t {
+                             return MemoryFile::of(file).read(out, static_cast<std::size_t>(count));
+                           },
+                           .write = nullptr,
+                           .tell = [](void* file) -> sf_count_t { return MemoryFile::of(file).position; }};
+    static std::mutex opening;  // The reason for a failure is kept in a global.
+    const std::scoped_lock lock(opening);
+    file_.reset(sf_open_virtual(&calls, SFM_READ, &info_, &memory_));
+    if (!file_) source.fail_damaged(sf_strerror(nullptr));
+  }
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+
+  SoundFile read(Read read) {
+    const auto channels = static_cast<std::size_t>(info_.channels);
+    check_channels(channels, source_.name);
+    SoundFile file = {.sound = {static_cast<std::size_t>(info_.samplerate), {}}};
+    if (states_length()) {
+      file.length = static_cast<std::size_t>(info_.frames);
+      check_sound(file.length, file.sound.rate, source_.name);
+      if (read == Read::header) return file;
+    }
+    constexpr sf_count_t block_frames = 4096;
+    std::vector<float> block(block_frames * channels);
+    for (sf_count_t count = 0; (count = sf_readf_float(file_.get(), block.data(), block_frames)) > 0;) {
+      if (sf_error(file_.get()) != 0) source_.fail_damaged(sf_strerror(file_.get()));
+      append_mono(std::span(block).first(static_cast<std::size_t>(count) * channels), channels, file.sound.samples);
+      check_sound(file.sound.samples.size(), file.sound.rate, source_.name);
+    }
+    if (!states_length()) file.length = file.sound.samples.size();
+    check_sound(file.length, file.sound.rate, source_.name);
+    return file;
+  }
+
+  bool has_its_last_sample() {
+    if (!states_length()) return true;
+    std::vector<float> frame(static_cast<std::size_t>(info_.channels));
+    return sf_seek(file_.get(), info_.frames - 1, SEEK_SET) >= 0 && sf_readf_float(file_.get(), frame.data(), 1) == 1;
+  }
+
+ private:
+  /// A FLAC file that was written to a pipe does not.
+  bool states_length() const { return info_.frames != SF_COUNT_MAX; }
+
+  Source source_;
+  MemoryFile memory_;
+  SF_INFO info_ = {};
+  std::unique_ptr<SNDFILE, decltype(&sf_close)> file_ = {nullptr, sf_close};
+};
+
+void check_wav_chunks(const Source& source) {
+  // A program that writes to a pipe cannot know the length, and states one near the largest.
+  constexpr std::size_t unknown_length = 0x7FFF'0000;
+  constexpr std::size_t mp3_tag = 0x55;
+  std::string_view rest = after_id3(source.bytes).substr(12);
+  while (rest.size() >= 8 && !rest.starts_with("data")) {
+    if (rest.starts_with("fmt ") && little_endian(rest.substr(8, 2)) == mp3_tag) {
+      fail(ErrorKind::unsupported, "{} is a WAV file with MP3 inside: convert it to plain WAV or MP3", source.name);
+    }
+    const std::size_t length = little_endian(rest.substr(4, 4));
+    if (8 + length + length % 2 > rest.size()) source.fail_cut();
+    rest.remove_prefix(8 + length + length % 2);
+  }
+  if (rest.size() < 8) source.fail_cut();
+  const std::size_t length = little_endian(rest.substr(4, 4));
+  if (length < unknown_length && length > rest.size() - 8) source.fail_cut();
+}
+
+void check_ogg_pages(const Source& source) {
+  constexpr std::size_t header_bytes = 27;
+  bool begun = false;
+  for (std::string_view rest = after_id3(source.bytes); rest.starts_with("OggS");) {
+    if (rest.size() < header_bytes) source.fail_cut();
+    const bool opens_a_stream = (rest[5] & 2) != 0;
+    if (opens_a_stream && begun) {
+      fail(ErrorKind::unsupported, "{} holds several Ogg streams: convert it to a file with one", source.name);
+    }
+    begun = true;
+    const std::size_t segments = static_cast<unsigned char>(rest[header_bytes - 1]);
+    std::size_t length = header_bytes + segments;
+    for (const char segment : rest.substr(header_bytes, segments)) length += static_cast<unsigned char>(segment);
+    if (length > rest.size()) source.fail_cut();
+    rest.remove_prefix(length);
+  }
+}
+
+}  // namespace
+
+SoundFile read_wav(const Source& source, Read read) {
+  check_wav_chunks(source);
+  return Decoder(source).read(read);
+}
+
+SoundFile read_flac(const Source& source, Read read) {
+  Decoder decoder(source);
+  SoundFile file = decoder.read(read);
+  if (read == Read::header && !decoder.has_its_last_sample()) source.fail_cut();
+  return file;
+}
+
+SoundFile read_ogg(const Source& source, Read read) {
+  check_ogg_pages(source);
+  return Decoder(source).read(read);
+}
+
+}  // namespace dunnock::media
