@@ -98,7 +98,9 @@ def as_transformers_sees(data):
 )
 def test_pictures_have_the_pixels_that_pillow_gives(media, kind, mode, options):
     pixels = noise(75, 41, 4)
-    image = Image.frombytes(mode, (75, 41), pixels.tobytes()) if mode == "CMYK" else Image.fromarray(pixels).convert(mode)
+    image = (
+        Image.frombytes(mode, (75, 41), pixels.tobytes()) if mode == "CMYK" else Image.fromarray(pixels).convert(mode)
+    )
     data = saved(image, kind, **options)
     np.testing.assert_array_equal(media.picture(data), as_transformers_sees(data))
 
@@ -134,7 +136,14 @@ def test_harmless_flaws_pass_in_silence(media):
 
 
 SOUNDS = [("WAV", subtype) for subtype in ["PCM_U8", "PCM_16", "PCM_24", "FLOAT", "ULAW"]]
-SOUNDS += [("WAVEX", "PCM_16"), ("RF64", "PCM_16"), ("FLAC", "PCM_24"), ("OGG", "VORBIS"), ("OGG", "OPUS"), ("MP3", None)]
+SOUNDS += [
+    ("WAVEX", "PCM_16"),
+    ("RF64", "PCM_16"),
+    ("FLAC", "PCM_24"),
+    ("OGG", "VORBIS"),
+    ("OGG", "OPUS"),
+    ("MP3", None),
+]
 
 
 @pytest.mark.parametrize(("kind", "subtype"), SOUNDS)
@@ -292,7 +301,9 @@ def test_mel_features_are_those_of_transformers(media, flavour):
         samples = (tone(700, 16000, 1)[:length] + noise(length, 1, 1).ravel() / 2000).astype(np.float32)
         shape, features = media("mel", recorded(samples, 16000, "WAV", "FLOAT"), flavour)
         output = extract([samples])
-        np.testing.assert_allclose(features.reshape(shape), output.input_features[0][output.input_features_mask[0]], atol=1e-4)
+        np.testing.assert_allclose(
+            features.reshape(shape), output.input_features[0][output.input_features_mask[0]], atol=1e-4
+        )
 
 
 def test_preprocessing_has_the_same_bits_everywhere(media):
@@ -300,4 +311,5 @@ def test_preprocessing_has_the_same_bits_everywhere(media):
     samples = noise(9000, 1, 1).ravel().astype(np.int16) * 100
     mel = media("mel", recorded(samples, 44100), "plain")[1]
     patches = media("patches", saved(noise(300, 20), "PPM"), "idefics3")[1]
-    assert [hashlib.sha256(values).hexdigest()[:16] for values in (mel, patches)] == 
+    assert hashlib.sha256(mel).hexdigest()[:16] == "8b5c6b71f8a5f53d"
+    assert hashlib.sha256(patches).hexdigest()[:16] == "e77d515bfe1793c4"
