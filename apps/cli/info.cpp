@@ -24,6 +24,8 @@ std::string to_json(const ModelSummary& model) {
   out.end_array().field("layers", model.layers).field("width", model.width).field("heads", model.heads);
   out.field("kv_heads", model.kv_heads).field("head_width", model.head_width);
   out.field("feed_forward_width", model.feed_forward_width).field("vocabulary", model.vocabulary);
+  out.field("experts", model.experts).field("active_experts", model.active_experts);
+  out.field("expert_width", model.expert_width).field("active_parameters", model.active_parameters);
   out.field("tied_embeddings", model.tied_embeddings).field("context", model.context);
   out.field("default_context", model.default_context).field("window", model.window);
   out.field("window_layers", model.window_layers).field("kv_bytes_per_token", model.kv_bytes_per_token);

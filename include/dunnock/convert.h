@@ -55,6 +55,11 @@ struct ModelSummary {
   std::optional<EmbeddingSettings> embedding = {};  ///< A `max_tokens` of 0 in these two is the context.
   std::optional<RerankSettings> reranking = {};
 
+  std::size_t experts = 0;         ///< In each layer that has any. `feed_forward_width` leaves them out.
+  std::size_t active_experts = 0;  ///< How many of those a token uses.
+  std::size_t expert_width = 0;
+  std::uint64_t active_parameters = 0;  ///< All but those of the experts that a token does not use.
+
   /// The above for people to read: {"architecture", "llama"}, {"parameters", "134.5 M"}, ...
   std::vector<std::pair<std::string, std::string>> facts() const;
 };

@@ -40,6 +40,11 @@ void read_transposed(const Matrix& matrix, float* values) {
 
 }  // namespace
 
+void Matrix::read_stored(std::size_t position, std::span<std::byte> bytes) const {
+  if (assemble) return (*assemble)(position, bytes);
+  file->read(position, bytes);
+}
+
 Matrix Matrix::slice(std::size_t first, std::size_t count) const {
   require_rows(*this, first, count);
   Matrix part = *this;
@@ -86,7 +91,7 @@ Matrix Matrix::in_memory() const {
   const std::size_t lines = transposed ? columns : rows;
   const std::size_t size = (lines - 1) * stride + stored_bytes(type, transposed ? rows : columns);
   const std::shared_ptr<std::byte[]> bytes(new std::byte[size]);  // Not zeroed.
-  file->read(offset, {bytes.get(), size});
+  read_stored(offset, {bytes.get(), size});
   return {type, rows, columns, bytes.get(), stride, transposed, bytes};
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <span>
 
 #include "formats/tensor_type.h"
 
@@ -13,6 +15,8 @@ namespace dunnock::formats {
 
 /// A checked view of stored weights, with one row for each output.
 struct Matrix {
+  using Assemble = std::function<void(std::size_t offset, std::span<std::byte> bytes)>;
+
   TensorType type = TensorType::f32;
   std::size_t rows = 0;
   std::size_t columns = 0;
@@ -22,6 +26,11 @@ struct Matrix {
   std::shared_ptr<const void> owner = nullptr;  ///< Keeps `data` alive. Null if the caller owns it.
   std::shared_ptr<const base::InputFile> file = nullptr;
   std::size_t offset = 0;  ///< In `file`.
+  /// If set, the weights lie in `file` in another arrangement, and this stands in for reading it.
+  std::shared_ptr<const Assemble> assemble = nullptr;
+
+  /// Fills `bytes` with what is stored from `position` on, which counts as `offset` does. For a matrix in a file.
+  void read_stored(std::size_t position, std::span<std::byte> bytes) const;
 
   /// Some of the rows: one part of a fused projection.
   Matrix slice(std::size_t first, std::size_t count) const;

@@ -59,10 +59,10 @@ class Tensors {
   Matrix transposed_matrix(std::string_view name, std::size_t rows, std::size_t columns) const;
   /// The values of a tensor of shape [size].
   std::vector<float> vector(std::string_view name, std::size_t size) const;
-
- private:
+  /// Throws if the tensor has a type that can be decoded, and another shape.
   const Tensor& shaped(std::string_view name, const std::vector<std::size_t>& shape) const;
 
+ private:
   std::string source_;
   std::vector<Tensor> tensors_;
   std::map<std::string, std::size_t, std::less<>> index_;

@@ -134,15 +134,41 @@ void add_weights(const std::string& name, const GgufPlan::Weights& weights, Tens
   writer.add_tensor(name, type, {matrix.rows, matrix.columns}, rows);
 }
 
+void add_stack(const std::string& name, const std::vector<formats::Matrix>& matrices, TensorType type,
+               GgufWriter& writer) {
+  const std::size_t rows = matrices[0].rows;
+  const std::size_t columns = matrices[0].columns;
+  if (columns % formats::type_info(type).block_values != 0) type = TensorType::f16;
+  const auto source = [=](std::size_t first, std::size_t count, std::byte* stored) {
+    for (std::size_t done = 0; done < count;) {
+      const std::size_t row = (first + done) % rows;
+      const formats::Matrix part = matrices[(first + done) / rows].slice(row, std::min(count - done, rows - row));
+      part.encode(type, stored + done * formats::stored_bytes(type, columns));
+      done += part.rows;
+    }
+    require_finite(name, type, stored, count * columns);
+  };
+  writer.add_tensor(name, type, {matrices.size(), rows, columns}, source);
+}
+
+void add_floats(const std::string& name, const std::vector<float>& values, std::size_t rows, GgufWriter& writer) {
+  const auto* bytes = reinterpret_cast<const std::byte*>(values.data());
+  require_finite(name, TensorType::f32, bytes, values.size());
+  if (rows == 0) return writer.add_vector(name, values);
+  const std::size_t columns = values.size() / rows;
+  writer.add_matrix(name, {TensorType::f32, rows, columns, bytes, columns * sizeof(float)}, TensorType::f32);
+}
+
 void add_tensors(const models::Reading& reading, const FileType& types, GgufWriter& writer) {
   const std::string_view head = reading.description.head ? "output.weight" : "token_embd.weight";
-  for (const auto& [name, values] : reading.plan.tensors) {
+  for (const auto& [name, values, rows] : reading.plan.tensors) {
     if (const auto* vector = std::get_if<std::vector<float>>(&values)) {
-      require_finite(name, TensorType::f32, reinterpret_cast<const std::byte*>(vector->data()), vector->size());
-      writer.add_vector(name, *vector);
-      continue;
+      add_floats(name, *vector, rows, writer);
+    } else if (const auto* stack = std::get_if<GgufPlan::Stack>(&values)) {
+      add_stack(name, stack->matrices, types.body, writer);
+    } else {
+      add_weights(name, std::get<GgufPlan::Weights>(values), name == head ? types.head : types.body, writer);
     }
-    add_weights(name, std::get<GgufPlan::Weights>(values), name == head ? types.head : types.body, writer);
   }
 }
 

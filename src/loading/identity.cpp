@@ -25,14 +25,27 @@ void add(base::Hash64& hash, T value) {
 }
 
 /// Training changes a matrix throughout, so its ends and its middle stand for it.
-void add(base::Hash64& hash, const models::GgufPlan::Weights& weights) {
-  const formats::Matrix& matrix = weights.matrix;
+void add(base::Hash64& hash, const formats::Matrix& matrix) {
   const std::size_t lines = matrix.transposed ? matrix.columns : matrix.rows;
   add(hash, static_cast<int>(matrix.type));
   add(hash, static_cast<std::uint64_t>(lines));
+  std::vector<std::byte> bytes(formats::stored_bytes(matrix.type, matrix.transposed ? matrix.rows : matrix.columns));
   for (const std::size_t line : {std::size_t{0}, lines / 2, lines - 1}) {
-    hash.update(matrix.file->text(matrix.offset + line * matrix.stride, matrix.stride));
+    matrix.read_stored(matrix.offset + line * matrix.stride, bytes);
+    add(hash, bytes);
   }
+}
+
+void add(base::Hash64& hash, const models::GgufPlan::Weights& weights) { add(hash, weights.matrix); }
+
+void add(base::Hash64& hash, const models::GgufPlan::Stack& stack) {
+  add(hash, stack.matrices.front());
+  add(hash, stack.matrices.back());
+}
+
+/// The feed-forward network, or else the first expert.
+const models::FeedForward& first_network(const models::Layer& layer) {
+  return layer.experts && !layer.has_feed_forward() ? layer.experts->networks[0] : layer.feed_forward;
 }
 
 std::uint64_t stored_hash(const models::Reading& reading) {
@@ -43,9 +56,9 @@ std::uint64_t stored_hash(const models::Reading& reading) {
     add(hash, key);
     std::visit(add_any, value);
   }
-  for (const auto& [name, values] : reading.plan.tensors) {
-    add(hash, name);
-    std::visit(add_any, values);
+  for (const auto& tensor : reading.plan.tensors) {
+    add(hash, tensor.name);
+    std::visit(add_any, tensor.values);
   }
   return hash.digest();
 }
@@ -62,7 +75,7 @@ std::uint64_t norms_hash(const models::Description& model) {
   for (const models::Layer& layer : model.layers) {
     add(hash, layer.before_mixer.weight);
     add(hash, layer.before_feed_forward.weight);
-    add(hash, static_cast<std::uint64_t>(layer.feed_forward.up.weight.rows));
+    add(hash, static_cast<std::uint64_t>(first_network(layer).up.weight.rows));
   }
   add(hash, model.final_norm.weight);
   return hash.digest();
@@ -92,7 +105,7 @@ std::string weight_signs(const models::Description& model) {
   for (std::size_t group = 0; group < Fingerprint::sign_groups; ++group) {
     for (std::size_t i = 0; i < Fingerprint::signs_per_group / per_row; ++i) {
       const models::Layer& layer = model.layers[i % model.layers.size()];
-      const models::FeedForward& network = layer.feed_forward;
+      const models::FeedForward& network = first_network(layer);
       const auto* attention = std::get_if<models::Attention>(&layer.mixer);
       const std::array<const formats::Matrix*, Fingerprint::sign_groups> matrices = {
           &model.embedding, &network.up.weight, &network.down.weight,

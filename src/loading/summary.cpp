@@ -14,10 +14,15 @@ namespace {
 std::vector<StoredWeights> weights_by_type(const models::Reading& reading) {
   std::map<std::string, StoredWeights> types;
   for (const formats::Tensor* tensor : reading.tensors) {
-    StoredWeights& stored = types[tensor->type_name];
-    stored.type = tensor->type_name;
-    stored.tensors += 1;
-    stored.parameters += tensor->values();
+    // A folder has MXFP4 as two tensors of bytes: one of scales, and one with two weights in each byte.
+    const bool is_scales = !tensor->type && tensor->name.ends_with("_scales");
+    const std::string type = tensor->type ? tensor->type_name : "MXFP4";
+    StoredWeights& stored = types[type];
+    stored.type = type;
+    if (!is_scales) {
+      stored.tensors += 1;
+      stored.parameters += tensor->values() * (tensor->type ? 1 : 2);
+    }
     stored.bytes += tensor->bytes;
   }
   std::vector<StoredWeights> weights;
@@ -27,13 +32,25 @@ std::vector<StoredWeights> weights_by_type(const models::Reading& reading) {
   return weights;
 }
 
+void add_experts(ModelSummary& summary, const models::Experts& experts) {
+  const models::FeedForward& network = experts.networks[0];
+  summary.experts = experts.networks.size();
+  summary.active_experts = experts.router.chosen;
+  summary.expert_width = network.up.weight.rows;
+  const std::size_t each =
+      3 * network.up.weight.rows * network.up.weight.columns + 2 * network.up.bias.size() + network.down.bias.size();
+  summary.active_parameters -= (summary.experts - summary.active_experts) * each;
+}
+
 void add_shape(ModelSummary& summary, const models::Description& model) {
   summary.layers = model.layers.size();
   summary.width = model.embedding.columns;
   summary.vocabulary = model.embedding.rows;
   summary.tied_embeddings = !model.head && !model.pooled;
+  summary.active_parameters = summary.parameters;
   for (const models::Layer& layer : model.layers) {
-    summary.feed_forward_width = layer.feed_forward.up.weight.rows;
+    if (layer.has_feed_forward()) summary.feed_forward_width = layer.feed_forward.up.weight.rows;
+    if (layer.experts) add_experts(summary, *layer.experts);
     if (!std::holds_alternative<models::Attention>(layer.mixer)) {
       ++summary.recurrent_layers;
       continue;
@@ -71,6 +88,20 @@ std::string weights_text(const ModelSummary& model) {
     append(types, fmt::format("{} {} tensor{}", stored.tensors, stored.type, stored.tensors == 1 ? "" : "s"));
   }
   return fmt::format("{} ({})", bytes_text(model.bytes), types);
+}
+
+std::string parameters_text(const ModelSummary& model) {
+  const auto text = [](std::uint64_t count) { return scaled(count, {"", "k", "M", "B"}); };
+  if (model.experts == 0) return text(model.parameters);
+  return fmt::format("{}, of which a token uses {}", text(model.parameters), text(model.active_parameters));
+}
+
+std::string feed_forward_text(const ModelSummary& model) {
+  std::string text = model.feed_forward_width == 0 ? "" : fmt::format("feed-forward {}", model.feed_forward_width);
+  if (model.experts != 0) {
+    append(text, fmt::format("{} of {} experts of width {}", model.active_experts, model.experts, model.expert_width));
+  }
+  return text;
 }
 
 std::string context_text(const ModelSummary& model) {
@@ -152,9 +183,9 @@ std::vector<std::pair<std::string, std::string>> ModelSummary::facts() const {
       {"path", path.string()},
       {"format", format},
       {"architecture", architecture},
-      {"parameters", scaled(parameters, {"", "k", "M", "B"})},
+      {"parameters", parameters_text(*this)},
       {"weights", weights_text(*this)},
-      {"layers", fmt::format("{} of width {}, feed-forward {}{}", layers, width, feed_forward_width, recurrent)},
+      {"layers", fmt::format("{} of width {}, {}{}", layers, width, feed_forward_text(*this), recurrent)},
       {"attention", fmt::format("{} heads of width {}, {} KV heads{}", heads, head_width, kv_heads, windows)},
       {"vocabulary", fmt::format("{}{}", vocabulary, tied_embeddings ? ", tied embeddings" : "")},
       {"context", context_text(*this)},

@@ -15,7 +15,7 @@ namespace dunnock::models {
 Description read_decoder(Reader& reader, const DecoderStyle& style) {
   const LayerReader layers(reader, style);
   const Heads heads = read_heads(reader, reader.size(kv_heads_name, reader.size(heads_name)));
-  const std::size_t hidden = reader.size(hidden_name);
+  const auto hidden = style.routed ? std::nullopt : std::optional(reader.size(hidden_name));
   Description model = layers.ends();
   for (std::size_t i = 0, count = read_layer_count(reader); i < count; ++i) {
     model.layers.push_back(layers.layer(i, layers.attention(i, heads), hidden));

@@ -25,6 +25,7 @@ struct DecoderStyle {
   float unstated_rope_factor = 1;   ///< See RopeOptions.
   bool interleaved_gguf = false;    ///< A GGUF reorders queries and keys so that rotated pairs are adjacent.
   const char* gguf_second_norm = "ffn_norm";
+  bool routed = false;  ///< The layers have no feed-forward network, and the caller gives them experts.
 };
 
 /// RMS norms, grouped-query attention with RoPE in every layer, and a gated feed-forward network.

@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "base/memory.h"
 #include "base/utf8.h"
+#include "models/experts.h"
 #include "models/layer_reader.h"
 
 namespace dunnock::models {
@@ -59,17 +60,19 @@ void require_runnable(const formats::Gguf& file) {
 /// Options that would change the results of any architecture.
 void refuse_unimplemented(const Reader& reader) {
   for (const Name& name : std::initializer_list<Name>{
-           {"quantization_config"},
            {"pruned_heads"},
            {"add_cross_attention"},
            {"attention_chunk_size"},
            {"rope_interleaved"},
-           {"num_local_experts", "expert_count"},
            {"attn_logit_softcapping", "attn_logit_softcapping"},
            {"clip_qkv", "attention.clamp_kqv"},
        }) {
     reader.refuse(name);
   }
+  const auto quantization = reader.config("quantization_config");
+  const bool is_mxfp4 =
+      quantization && quantization->is_object() && std::string_view(quantization->get("quant_method", "")) == "mxfp4";
+  if (!is_mxfp4 || reader.architecture() != "gpt-oss") reader.refuse({"quantization_config"});
 }
 
 void check_direction(Reader& reader, const Description& model) {
@@ -107,6 +110,11 @@ double working_values(const Description& model) {
   double state = 0;
   for (const Layer& layer : model.layers) {
     widest = std::max({widest, model.embedding.columns, layer.feed_forward.up.weight.rows});
+    if (const auto& experts = layer.experts) {
+      const formats::Matrix& up = experts->networks[0].up.weight;
+      widest = std::max(widest, experts->router.chosen * std::max(up.rows, up.columns));
+      state += 1024 * static_cast<double>(experts->networks.size());
+    }
     if (const auto* own = std::get_if<Attention>(&layer.mixer)) {
       widest = std::max(widest, own->query.weight.rows);
       state += 128 * padded(own->head_width) * static_cast<double>(own->kv_heads);
@@ -151,6 +159,7 @@ Reading describe(const Checkpoint& checkpoint, std::size_t context) {
   check_direction(reader, model);
   Purpose purpose = read_purpose(checkpoint, reader, model);
   // Only some architectures accept these.
+  reader.refuse(experts_name);
   for (const Name& option : {per_layer_name, bidirectional_name, logit_cap_name}) reader.refuse(option);
   reader.check_tensors_read();
   drop_idle_windows(model);

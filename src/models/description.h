@@ -59,6 +59,7 @@ struct Attention {
   bool gated = false;
   /// The earlier layer whose keys and values serve, with the same heads and window. `key` and `value` are then empty.
   std::optional<std::size_t> kv_source = {};
+  std::vector<float> sinks = {};  ///< [heads], or empty. The score of one more position, whose value is 0.
 };
 
 /// Each channel becomes a weighted sum of its own last `size` values.
@@ -97,7 +98,13 @@ struct DeltaNet {
   Linear output = {};  ///< [width, value_heads * value_width]
 };
 
-enum class Activation { silu, gelu_tanh, gelu };
+enum class Activation {
+  silu,
+  gelu_tanh,
+  gelu,
+  /// In gpt-oss's experts: g * sigmoid(1.702 * g) * (up + 1), with the gate g cut off at 7, and up at -7 and 7.
+  clamped_silu,
+};
 
 /// down(activation(gate(x)) * up(x)), or down(activation(up(x))) without a gate.
 struct FeedForward {
@@ -105,6 +112,35 @@ struct FeedForward {
   Linear up = {};                   ///< [hidden, width]
   Linear down = {};                 ///< [width, hidden]
   Activation activation = Activation::silu;
+};
+
+/// Picks a token's experts and weighs them. Of two with equal scores, the one with the lower index comes first.
+struct Router {
+  enum class Scoring { softmax, sigmoid };
+
+  Linear linear = {};      ///< [experts, width]
+  std::size_t chosen = 0;  ///< For each token.
+  Scoring scoring = Scoring::softmax;
+  std::vector<float> choice_bias = {};  ///< [experts], or empty. Added to sigmoids for the choice, not for the weights.
+  bool normalize = true;                ///< The chosen scores are divided by their sum.
+  std::vector<float> scales = {};       ///< [experts]. Each multiplies its expert's weight at the end.
+};
+
+/// Where the router, the experts and the shared expert each have norms of their own.
+struct ExpertNorms {
+  Norm before_router = {};
+  Norm before = {};
+  Norm after = {};  ///< On the weighted sum.
+  Norm after_shared = {};
+};
+
+/// The weighted sum of the feed-forward networks that the router picks. They are gated and have equal sizes, and
+/// their gates, their ups and their downs are each all quantized or all floats.
+struct Experts {
+  Router router = {};
+  std::vector<FeedForward> networks = {};
+  std::optional<Linear> shared_gate = {};  ///< [1, width]. Its sigmoid multiplies the shared expert's result.
+  std::optional<ExpertNorms> norms = {};
 };
 
 /// What mixes information between positions.
@@ -131,11 +167,14 @@ struct Layer {
   Mixer mixer = {};
   std::optional<Norm> after_mixer = {};
   Norm before_feed_forward = {};
-  FeedForward feed_forward = {};
+  FeedForward feed_forward = {};  ///< Beside `experts` it is the shared expert, or empty.
   std::optional<Norm> after_feed_forward = {};
   float residual_scale = 1;
   std::optional<LayerInput> own_input = {};
-  float output_scale = 1;  ///< Multiplies x at the end.
+  float output_scale = 1;               ///< Multiplies x at the end.
+  std::optional<Experts> experts = {};  ///< Their result is added to the feed-forward network's.
+
+  bool has_feed_forward() const { return feed_forward.up.weight.rows != 0; }
 };
 
 /// A layer on top of the pooled hidden state.

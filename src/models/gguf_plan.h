@@ -23,9 +23,15 @@ struct GgufPlan {
     bool exact = false;  ///< It stays in F32.
   };
 
+  /// A matrix for each expert, all of one shape.
+  struct Stack {
+    std::vector<formats::Matrix> matrices = {};
+  };
+
   struct Tensor {
     std::string name = {};
-    std::variant<std::vector<float>, Weights> values = {};
+    std::variant<std::vector<float>, Weights, Stack> values = {};
+    std::size_t rows = 0;  ///< If not 0, the floats are so many rows.
   };
 
   std::string architecture = {};

@@ -64,7 +64,7 @@ Norm LayerReader::norm(const Name& name, std::size_t size) const {
   return {.weight = reader_.vector(name / "weight", size, style_.norm_offset), .epsilon = epsilon_};
 }
 
-Layer LayerReader::layer(std::size_t index, Mixer mixer, std::size_t hidden) const {
+Layer LayerReader::layer(std::size_t index, Mixer mixer, std::optional<std::size_t> hidden) const {
   const Name at = layer_name(index);
   Layer layer = {.before_mixer = norm(at / Name{"input_layernorm", "attn_norm"}, width_), .mixer = std::move(mixer)};
   if (style_.after_norms) {
@@ -74,7 +74,7 @@ Layer LayerReader::layer(std::size_t index, Mixer mixer, std::size_t hidden) con
   } else {
     layer.before_feed_forward = norm(at / Name{"post_attention_layernorm", style_.gguf_second_norm}, width_);
   }
-  layer.feed_forward = feed_forward(at, hidden);
+  if (hidden) layer.feed_forward = feed_forward(at, *hidden);
   return layer;
 }
 

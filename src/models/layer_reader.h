@@ -54,7 +54,8 @@ class LayerReader {
   Norm norm(const Name& name, std::size_t size) const;
   /// With no rotation yet.
   Attention attention(std::size_t index, const Heads& heads, std::optional<std::size_t> kv_source = {}) const;
-  Layer layer(std::size_t index, Mixer mixer, std::size_t hidden) const;
+  /// Without `hidden`, it has no feed-forward network yet.
+  Layer layer(std::size_t index, Mixer mixer, std::optional<std::size_t> hidden) const;
 
  private:
   FeedForward feed_forward(const Name& at, std::size_t hidden) const;

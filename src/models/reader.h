@@ -58,7 +58,7 @@ class Reader {
 
   /// The values, as a JSON object, that transformers takes where `config.json` leaves a key out.
   void assume(std::string_view defaults);
-  /// The number to take where a GGUF leaves `key` out.
+  /// The number or flag to take where a GGUF leaves `key` out.
   void assume_in_gguf(const std::string& key, double value) { assumed_in_gguf_[key] = value; }
   /// A value of `config.json` as it is. Nothing if it is missing or null, or for a GGUF.
   std::optional<base::Json> config(std::string_view key) const;
@@ -101,6 +101,8 @@ class Reader {
   std::vector<float> vector(const Name& name, std::size_t size, float offset = 0);
   /// NAME.weight and NAME.bias.
   Linear linear(const Name& name, std::size_t outputs, std::size_t inputs, const LinearOptions& options = {});
+  /// A tensor of this shape, for which the caller notes what a GGUF holds.
+  const formats::Tensor& tensor(const Name& name, const std::vector<std::size_t>& shape);
   /// The output projection. Nothing if the embedding serves, also where the files hold it twice.
   std::optional<formats::Matrix> head(const formats::Matrix& embedding);
   /// Says that the model gives no logits, so that `head` neither needs nor reads one.
@@ -114,6 +116,7 @@ class Reader {
     note(key, std::vector<std::int32_t>(items.begin(), items.end()));
   }
   void note_tensor(std::string name, std::vector<float> values);
+  void note_tensor(GgufPlan::Tensor tensor) { plan_.tensors.push_back(std::move(tensor)); }
   /// The tensor that was noted last.
   GgufPlan::Tensor& last_noted() { return plan_.tensors.back(); }
 

@@ -160,7 +160,7 @@ float Reader::number(const Name& name, std::optional<float> fallback) {
 bool Reader::flag(const Name& name, bool fallback) const {
   if (const auto* value = metadata(name.gguf)) return value->as_bool();
   if (const auto value = config(name.hf)) return value->as_bool();
-  return fallback;
+  return find_number(name).value_or(fallback ? 1 : 0) != 0;
 }
 
 std::optional<std::vector<bool>> Reader::layer_flags(const Name& name, std::size_t layers, std::string_view no,

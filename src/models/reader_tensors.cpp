@@ -122,6 +122,10 @@ Linear Reader::linear(const Name& name, std::size_t outputs, std::size_t inputs,
   return result;
 }
 
+const formats::Tensor& Reader::tensor(const Name& name, const std::vector<std::size_t>& shape) {
+  return checkpoint_.tensors().shaped(use_tensor(name), shape);
+}
+
 std::optional<formats::Matrix> Reader::head(const formats::Matrix& embedding) {
   const Name name = {"lm_head.weight", "output.weight"};
   if (!has_head_) {

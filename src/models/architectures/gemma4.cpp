@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "models/families.h"
 #include "models/layer_reader.h"
 #include "models/rope.h"
 
@@ -72,7 +73,6 @@ void read_layer_inputs(Reader& reader, const LayerReader& layers, Description& m
 }
 
 void skip_all_but_text(Reader& reader) {
-  reader.refuse({"enable_moe_block"});
   reader.require_one_of(bidirectional_name.hf, {"vision"});
   reader.accept(bidirectional_name);
   for (const char* tower : {"audio_tower.", "embed_audio.", "embed_vision."}) reader.skip({tower});
@@ -139,6 +139,7 @@ Description gemma4(Reader& reader) {
   reader.note_list(hidden_name.gguf, hidden);
   reader.note_list(kv_heads_name.gguf, kv_heads);
   read_layer_inputs(reader, layers, model);
+  read_gemma4_experts(reader, layers, model);
   model.trained_context = global.context;
   model.embedding_scale = std::sqrt(static_cast<float>(layers.width()));
   reader.accept(logit_cap_name);

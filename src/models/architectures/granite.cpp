@@ -1,11 +1,10 @@
 #include "models/decoder.h"
+#include "models/families.h"
 
 namespace dunnock::models {
 
-/// Dense Granite: Llama with a multiplier on the embedding, the scores, the residuals and the logits.
-Description granite(Reader& reader) {
+void read_granite_multipliers(Reader& reader, Description& model) {
   reader.assume(R"({"attention_multiplier": 1})");
-  Description model = read_llama_decoder(reader);
   model.embedding_scale = reader.number({"embedding_multiplier", "embedding_scale"}, 1);
   model.logit_scale = 1 / reader.number({"logits_scaling", "logit_scale"}, 1);
   const float residual_scale = reader.number({"residual_multiplier", "residual_scale"}, 1);
@@ -17,6 +16,12 @@ Description granite(Reader& reader) {
     attention(layer).scale = scale;
     if (!rotates) attention(layer).rope.reset();
   }
+}
+
+/// Dense Granite: Llama with a multiplier on the embedding, the scores, the residuals and the logits.
+Description granite(Reader& reader) {
+  Description model = read_llama_decoder(reader);
+  read_granite_multipliers(reader, model);
   return model;
 }
 

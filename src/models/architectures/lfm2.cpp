@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "models/families.h"
 #include "models/layer_reader.h"
 #include "models/rope.h"
 
@@ -48,8 +49,7 @@ ShortConvolution read_short_convolution(Reader& reader, const Name& at, std::siz
 
 }  // namespace
 
-/// Gated short convolutions in most layers, and attention with a norm on each head in the others.
-Description lfm2(Reader& reader) {
+Description read_lfm2(Reader& reader, std::size_t dense_layers) {
   reader.assume(R"({"num_key_value_heads": 8, "max_position_embeddings": 128000, "rope_theta": 1e6, "conv_L_cache": 3,
                     "block_auto_adjust_ff_dim": true, "block_ffn_dim_multiplier": 1, "block_multiple_of": 256})");
   reader.assume(reader.flag({"tie_embedding"}, true) ? R"({"tie_word_embeddings": true})" : "{}");
@@ -87,14 +87,18 @@ Description lfm2(Reader& reader) {
         .mixer = kv_heads != 0 ? Mixer(read_attention(at, read_heads(reader, kv_heads)))
                                : read_short_convolution(reader, at / Name{"conv", "shortconv"}, width),
         .before_feed_forward = norm(at / "ffn_norm", width),
-        .feed_forward = {reader.linear(at / Name{"feed_forward.w1", "ffn_gate"}, hidden, width),
-                         reader.linear(at / Name{"feed_forward.w3", "ffn_up"}, hidden, width),
-                         reader.linear(at / Name{"feed_forward.w2", "ffn_down"}, width, hidden)},
     });
+    if (model.layers.size() > dense_layers) continue;
+    model.layers.back().feed_forward = {reader.linear(at / Name{"feed_forward.w1", "ffn_gate"}, hidden, width),
+                                        reader.linear(at / Name{"feed_forward.w3", "ffn_up"}, hidden, width),
+                                        reader.linear(at / Name{"feed_forward.w2", "ffn_down"}, width, hidden)};
   }
   model.final_norm = norm({"embedding_norm", "token_embd_norm"}, width);
   model.head = reader.head(model.embedding);
   return model;
 }
+
+/// Gated short convolutions in most layers, and attention with a norm on each head in the others.
+Description lfm2(Reader& reader) { return read_lfm2(reader, Reader::max_layers); }
 
 }  // namespace dunnock::models

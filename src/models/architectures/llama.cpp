@@ -1,3 +1,5 @@
+#include "models/experts.h"
+#include "models/families.h"
 #include "models/layer_reader.h"
 
 namespace dunnock::models {
@@ -26,6 +28,7 @@ void recover_lost_window(Reader& reader, Description& model) {
 
 /// Llama 2 and 3, and the many models of their shape, such as SmolLM2 and TinyLlama.
 Description llama(Reader& reader) {
+  if (reader.size({.gguf = experts_name.gguf}, 0) != 0) return mixtral(reader);
   Description model = read_llama_decoder(reader);
   if (!reader.is_gguf()) return model;
   if (reader.metadata(window_name.gguf) == nullptr) recover_lost_window(reader, model);

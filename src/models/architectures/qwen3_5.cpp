@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "models/delta_net.h"
+#include "models/families.h"
 #include "models/rope.h"
 
 namespace dunnock::models {
@@ -29,8 +30,7 @@ std::vector<bool> recurrent_layers(Reader& reader, std::size_t count) {
 
 }  // namespace
 
-/// Gated DeltaNet in three layers of four, and in the others gated attention that rotates a part of each head.
-Description qwen3_5(Reader& reader) {
+Description read_qwen3_5(Reader& reader, std::optional<std::size_t> hidden) {
   reader.assume(R"({"num_key_value_heads": 4, "head_dim": 256, "partial_rotary_factor": 0.25,
                     "max_position_embeddings": 32768, "linear_conv_kernel_dim": 4, "linear_key_head_dim": 128,
                     "linear_value_head_dim": 128, "linear_num_key_heads": 16, "linear_num_value_heads": 32})");
@@ -44,7 +44,6 @@ Description qwen3_5(Reader& reader) {
                                     .norm_offset = 1,
                                     .gguf_second_norm = "post_attention_norm"});
   const Heads heads = read_heads(reader, reader.size(kv_heads_name));
-  const std::size_t hidden = reader.size(hidden_name);
   const ScaledRope scaled = read_rope(reader, {heads.width, reader.size(context_name, 0), true});
   // For text, any way to share out the pairs among time, height and width gives the same rotation.
   const Name sections = {.gguf = "rope.dimension_sections"};
@@ -62,5 +61,8 @@ Description qwen3_5(Reader& reader) {
   }
   return model;
 }
+
+/// Gated DeltaNet in three layers of four, and in the others gated attention that rotates a part of each head.
+Description qwen3_5(Reader& reader) { return read_qwen3_5(reader, reader.size(hidden_name)); }
 
 }  // namespace dunnock::models
