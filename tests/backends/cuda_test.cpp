@@ -211,6 +211,10 @@ TEST_F(Cuda, NamesTheLayersThatItLacks) {
   attention.value_norm = model.final_norm;
   EXPECT_ERROR(make_executor(model, {}), unsupported, "a norm on its values");
   EXPECT_ERROR(make_executor(test::random_model({.head_width = 258}), {}), unsupported, "heads wider than 256");
+  model = test::random_mixture();
+  EXPECT_ERROR(make_executor(model, {}), unsupported, "attention sinks");
+  std::get<models::Attention>(model.layers[0].mixer).sinks.clear();
+  EXPECT_ERROR(make_executor(model, {}), unsupported, "a mixture of experts");
 }
 
 }  // namespace

@@ -103,7 +103,8 @@ TEST(CpuExecutor, SameBitsForEverySetThreadCountAndChunk) {
   const std::pair<models::Description, std::optional<TensorType>> cases[] = {
       {odd_model(), std::nullopt},
       {random_model(small), TensorType::q4_0},
-      {test::random_hybrid(small), TensorType::q8_0}};
+      {test::random_hybrid(small), TensorType::q8_0},
+      {test::random_mixture(small), TensorType::q4_0}};
   for (const auto& [model, quantize] : cases) {
     const auto expected =
         fresh(*cpu::make_executor(model, {.threads = 1, .quantize = quantize, .isa = base::Isa::scalar}), tokens);
@@ -168,7 +169,29 @@ void expect_same_bits_in_company(const std::unique_ptr<Executor>& executor) {
 
 TEST_P(Executors, SameBitsInCompanyAndWithFewQueries) {
   expect_same_bits_in_company(make_executor(odd_model(), {.threads = 2}));
-  if (on_cpu()) expect_same_bits_in_company(make_executor(test::random_hybrid(small), {.threads = 2}));
+  if (!on_cpu()) return;
+  expect_same_bits_in_company(make_executor(test::random_hybrid(small), {.threads = 2}));
+  expect_same_bits_in_company(make_executor(test::random_mixture({.width = 70, .hidden = 37}), {.threads = 2}));
+}
+
+TEST(Experts, OneThatIsAlwaysChosenIsADenseNetworkAndTiesGoToTheLowerIndex) {
+  // Wide enough to be cut into several parts for many tokens.
+  const models::Description dense = random_model({.vocabulary = 50, .width = 288, .hidden = 160, .layers = 1});
+  const models::FeedForward own = dense.layers[0].feed_forward;
+  models::FeedForward other = own;
+  std::swap(*other.gate, other.up);
+  models::Description mixture = dense;
+  mixture.layers[0].feed_forward = {};
+  const formats::Matrix zeros =
+      test::matrix_of(TensorType::f32, 4, 288, std::vector<std::byte>(4 * 288 * sizeof(float)));
+  mixture.layers[0].experts = {{.linear = {zeros, {0, 1, 1, 1}}, .chosen = 1, .scales = {1, 1, 1, 1}},
+                               {other, own, other, other}};
+  const std::vector<Token> tokens = random_tokens(250);
+  const std::vector<Bits> expected = fresh(*cpu::make_executor(dense, {.quantize = TensorType::q8_0}), tokens);
+  for (const std::size_t threads : {1, 3}) {
+    EXPECT_TRUE(fresh(*cpu::make_executor(mixture, {.threads = threads, .quantize = TensorType::q8_0}), tokens) ==
+                expected);
+  }
 }
 
 TEST_P(Executors, TakesEmbeddingsInPlaceOfTokens) {

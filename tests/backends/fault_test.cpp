@@ -103,6 +103,24 @@ TEST_P(Faults, GatesAndRecurrentLayersHideNone) {
   expect_named(model, {}, {&query.bias}, "layer 1");
 }
 
+TEST_P(Faults, RoutersClampsAndSinksHideNone) {
+  if (!on_cpu()) return;
+  Description model = test::random_mixture(small);
+  for (models::Layer& layer : model.layers) {
+    models::Experts& experts = *layer.experts;
+    const std::string part = "layer " + std::to_string(&layer - model.layers.data());
+    expect_named(model, {&experts.router.linear.weight}, {}, part);
+    experts.router.chosen = experts.networks.size();  // An expert that no token picks is never met.
+    models::FeedForward& network = experts.networks[4];
+    expect_named(model, {&network.gate->weight, &network.up.weight, &network.down.weight}, {}, part);
+  }
+  expect_named(model, {}, {&attention_of(model, 0).sinks}, "layer 0");
+  models::Experts& gated = *model.layers[1].experts;
+  expect_named(model, {}, {&gated.router.choice_bias, &gated.router.scales}, "layer 1");
+  gated.shared_gate->bias = {0};
+  expect_named(model, {}, {&gated.shared_gate->bias}, "layer 1");
+}
+
 TEST_P(Faults, KeysAndValuesMustFitF16) {
   for (const auto projection : {&models::Attention::key, &models::Attention::value}) {
     Description model = untied();

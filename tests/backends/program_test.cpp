@@ -15,7 +15,7 @@ namespace {
 std::string outline(const Program& program) {
   constexpr std::array<const char*, std::variant_size_v<Step>> names = {
       "embed", "per-layer", "norm", "project",    "write", "attend",    "convolve", "delta",
-      "drop",  "out",       "ffn",  "gate-input", "head",  "both-ways", "pool"};
+      "drop",  "out",       "ffn",  "gate-input", "head",  "both-ways", "pool",     "experts"};
   std::string text;
   for (const Step& step : program.steps) {
     const auto* norm = std::get_if<steps::AddAndNorm>(&step);
@@ -47,6 +47,16 @@ TEST(Program, AnEncoderStoresNothingAndCutsItsLastLayerToThePooledTokens) {
   EXPECT_EQ(outline(Program(test::random_encoder(), {})),
             "embed norm project both-ways out add+norm ffn "
             "add+norm project both-ways drop out add+norm ffn pool");
+}
+
+TEST(Program, ASharedExpertIsAFeedForwardNetworkAndRoutersAreNeverQuantized) {
+  const Program program(test::random_mixture(), {.quantize = formats::TensorType::q4_0});
+  EXPECT_EQ(outline(program),
+            "embed norm project write attend out add+norm experts "
+            "add+norm project write attend out add+norm ffn experts "
+            "add+norm project write drop attend out add+norm ffn experts head");
+  // Three routers, and one shared expert's gate.
+  EXPECT_EQ(std::ranges::count(program.weights, formats::TensorType::f32, &Weight::type), 4);
 }
 
 TEST(Program, QuantizingSparesRaggedRowsAndKeepsTheHeadAtEightBits) {

@@ -143,6 +143,23 @@ def without_value_norms(model):
         layer.self_attn.v_norm.forward = lambda values: values
 
 
+def routers(model):
+    return [module for module in model.modules() if type(module).__name__.endswith("Router")]
+
+
+def without_normalizing(model):
+    """Each chosen expert keeps its share of the softmax over all."""
+
+    def weigh(router, inputs, outputs):
+        scores, weights, chosen = outputs
+        shares = scores if hasattr(router, "per_expert_scale") else scores.softmax(-1)  # Gemma's are shares already.
+        return scores, weights * shares.gather(1, chosen).sum(1, keepdim=True), chosen
+
+    for router in routers(model):
+        router.register_forward_hook(weigh)
+
+
+NO_NORMALIZING = {"patch": without_normalizing}
 NO_SCALING = {"rope_scaling": None}
 NO_WINDOW = {"sliding_window": None, "use_sliding_window": False}
 NO_HEAD_NORMS = {"head_norms": False}
@@ -159,6 +176,7 @@ class Case:
     tokens: int = len(TEXT)
     flags: tuple = ()
     towers: dict | None = None  # The rest of a multimodal config.
+    seed: int = 1
     unused: tuple = ()  # Tensors that the published checkpoints hold, and transformers ignores.
 
 
@@ -319,6 +337,70 @@ CASES = [
     ),
     Case("lfm2", "lfm2", LFM2, off={"convolution": filled("conv.conv.weight", 0, slice(1))}),
 ]
+# Where a router nearly ties, any rounding picks another expert. These seeds keep the choices well apart.
+MIXTURE = {"num_hidden_layers": 2, "num_experts_per_tok": 2}
+SMALL_EXPERTS = MIXTURE | {"num_experts": 5, "moe_intermediate_size": 37}
+EXPERT_CASES = [
+    Case(
+        "granite-moe",
+        "granitemoe",
+        SHAPE | MIXTURE | {"num_local_experts": 5, "attention_multiplier": 0.2, "residual_multiplier": 0.6},
+        off={"normalizing": NO_NORMALIZING},
+        seed=24,
+    ),
+    Case(
+        "mixtral", "mixtral", SHAPE | MIXTURE | {"num_local_experts": 4}, off={"normalizing": NO_NORMALIZING}, seed=14
+    ),
+    Case(
+        "qwen3-moe",
+        "qwen3_moe",
+        SHAPE | SMALL_EXPERTS | {"head_dim": 22, "norm_topk_prob": True},
+        off={"normalizing": {"norm_topk_prob": False}},
+        seed=3,
+    ),
+    Case(
+        "qwen3.5-moe",
+        "qwen3_5_moe_text",
+        QWEN35 | SMALL_EXPERTS | {"full_attention_interval": 2, "shared_expert_intermediate_size": 29},
+        off={
+            "normalizing": NO_NORMALIZING,
+            "shared expert": filled("shared_expert.down_proj.weight", 0),
+            "shared expert's gate": filled("shared_expert_gate.weight", 0),
+        },
+        unused=FURTHER_TOKENS[:1],
+    ),
+    Case(
+        "gemma4-moe",
+        "gemma4_text",
+        GEMMA4
+        | {
+            "num_hidden_layers": 2,
+            "layer_types": ["sliding_attention", "full_attention"],
+            "num_kv_shared_layers": 0,
+            "hidden_size_per_layer_input": 0,
+            "enable_moe_block": True,
+            "num_experts": 5,
+            "top_k_experts": 2,
+            "moe_intermediate_size": 37,
+        },
+        off={
+            "shared expert": filled("mlp.down_proj.weight", 0),
+            "scales": filled("per_expert_scale", 1),
+            "router's norm": filled("router.scale", 8),
+        },
+        seed=7,
+    ),
+    Case(
+        "lfm2-moe",
+        "lfm2_moe",
+        {key: value for key, value in SHAPE.items() if key != "rms_norm_eps"}
+        | SMALL_EXPERTS
+        | {"layer_types": ["conv", "full_attention"], "num_dense_layers": 1, "norm_eps": 1e-3},
+        off={"normalizing": {"norm_topk_prob": False}, "choice bias": filled("expert_bias", 0)},
+        seed=5,
+    ),
+]
+CASES += EXPERT_CASES
 # Options that llama.cpp and its converter have no form for.
 RARE_CASES = [
     Case(
@@ -341,6 +423,7 @@ RARE_CASES = [
         off={"window": NO_WINDOW},
     ),
     Case("lfm2-biases", "lfm2", LFM2 | {"conv_bias": True, "conv_L_cache": 5, "full_attn_idxs": [0, 3]}),
+    Case("qwen3-moe-unnormalized", "qwen3_moe", SHAPE | SMALL_EXPERTS, seed=2),
     Case("qwen3.5-wide-values", "qwen3_5_text", QWEN35 | {"linear_value_head_dim": 37, "full_attention_interval": 2}),
 ]
 ALL_CASES = CASES + RARE_CASES
@@ -365,12 +448,24 @@ def build_model(case, head_norms=True, patch=None, **changes):
 
     config = AutoConfig.for_model(case.model_type, **full_config(case, changes))
     kind = AutoModelForImageTextToText if case.towers else AutoModelForCausalLM
-    model = kind.from_config(config, attn_implementation="eager").eval()
-    random = torch.Generator().manual_seed(1)
-    scalars = [(name, values) for name, values in model.named_buffers() if name.endswith("layer_scalar")]
+    model = kind.from_config(config, attn_implementation="eager", experts_implementation="eager").eval()
+    random = torch.Generator().manual_seed(case.seed)
+    scalars = [
+        (name, values) for name, values in model.named_buffers() if name.endswith(("layer_scalar", "expert_bias"))
+    ]
     for name, weights in [*model.named_parameters(), *scalars]:
         values = torch.randn(weights.shape, generator=random)
-        if weights.dim() == 3:  # A convolution.
+        if case.model_type == "gpt_oss" and name.endswith("gate_up_proj"):  # Large enough to be clamped.
+            values *= 5 * weights.shape[1] ** -0.5
+        elif case.model_type == "gpt_oss" and name.endswith("down_proj"):
+            values *= 0.1 * weights.shape[1] ** -0.5
+        elif name.endswith("sinks"):
+            values += 2
+        elif ".experts." in name:
+            values *= 1.3 * weights.shape[-1] ** -0.5
+        elif name.endswith("router.scale"):  # Gemma divides by the root of the width as well.
+            values = 2 * values + 8
+        elif weights.dim() == 3:  # A convolution.
             values *= 0.6
         elif name.endswith("A_log"):
             values -= 2
@@ -380,7 +475,7 @@ def build_model(case, head_norms=True, patch=None, **changes):
             values *= 1.3 * weights.shape[0 if ".c_" in name else 1] ** -0.5
         else:
             adds_one = case.model_type.startswith(("gemma3", "qwen3_5")) and "linear_attn" not in name
-            is_factor = name.endswith(("weight", "layer_scalar")) and not adds_one
+            is_factor = name.endswith(("weight", "layer_scalar", "per_expert_scale")) and not adds_one
             values = 0.25 * values + is_factor
         weights.data.copy_(values.half())
     if not head_norms:
@@ -476,6 +571,13 @@ def test_gguf_from_quantize(dunnock, bench, distance, tmp_path, case):
     assert distance(tmp_path / "first.gguf", case) < BOUND
     dunnock("quantize", tmp_path / "first.gguf", tmp_path / "second.gguf", "--type", "f16")
     assert distance(tmp_path / "second.gguf", case) < BOUND
+
+
+@each_of(EXPERT_CASES)
+def test_folder_with_all_experts_in_one_tensor(distance, tmp_path, case):
+    build_model(case).save_pretrained(tmp_path, save_original_format=False)
+    write_tokenizer(tmp_path)
+    assert distance(tmp_path, case) < BOUND
 
 
 def test_gemma_gguf_as_ollama_writes_it(converted, distance):

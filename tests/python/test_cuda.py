@@ -4,10 +4,10 @@ import sys
 
 import numpy as np
 import pytest
-from test_architectures import CASES, TEXT, Bench, each_of
+from test_architectures import CASES, EXPERT_CASES, TEXT, Bench, each_of
 
 LACKING = ("lfm2", "qwen3_5", "gemma4")
-SUPPORTED = [case for case in CASES if not case.model_type.startswith(LACKING)]
+SUPPORTED = [case for case in CASES if not case.model_type.startswith(LACKING) and case not in EXPERT_CASES]
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +68,10 @@ def test_same_bits_whatever_the_chunks_candidates_and_speculation(cuda, bench, q
 def test_a_layer_that_it_lacks_is_named(cuda, bench, family):
     model = bench.folder(next(case for case in CASES if case.model_type.startswith(family)))
     assert "which the CUDA executor lacks" in cuda.error("run", model, "Hi", "--device", "cuda")
+
+
+def test_experts_are_named(cuda, bench):
+    assert "has a mixture of experts" in cuda.error("run", bench.folder(EXPERT_CASES[0]), "Hi", "--device", "cuda")
 
 
 def test_without_a_gpu_nothing_is_downloaded_or_run_on_the_cpu(dunnock):

@@ -262,7 +262,7 @@ def model_gguf(dunnock, model):
         ({"llama.attention.head_count_kv": [2, 1]}, "differs between layers"),
         ({"llama.attention.value_length": 4}, "value_length"),
         ({"llama.attention.causal": False}, "causal"),
-        ({"llama.expert_count": 8}, "expert_count"),
+        ({"llama.expert_count": 8}, "llama.expert_used_count is missing"),
         ({"llama.rope.dimension_count": 10}, "dimension_count is 10"),
         ({"llama.rope.scaling.type": "spi\nral"}, r"spi\nral"),
         ({"llama.attention.head_count_kv": [2] * 1025}, "more than the limit of 1024 layers"),

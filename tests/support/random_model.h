@@ -187,4 +187,37 @@ inline models::Description random_hybrid(RandomModel shape = {}) {
   return model;
 }
 
+/// Every kind of mixture in one model: clamped experts with biases after attention with sinks, sigmoid routing beside a
+/// gated shared expert, and weights that are not normalized among norms of their own. A token picks 3 of 7 experts.
+inline models::Description random_mixture(RandomModel shape = {}) {
+  shape.layers = 3;
+  models::Description model = random_model(shape);
+  std::mt19937 random(shape.seed + 1);
+  constexpr std::size_t count = 7;
+  const auto norm = [&] {
+    return models::Norm{.weight = random_values(random, shape.width, 1, 0.3F), .epsilon = 1e-5F};
+  };
+  for (models::Layer& layer : model.layers) {
+    const bool first = &layer == model.layers.data();
+    const auto linear = [&](std::size_t rows, std::size_t columns) {
+      return random_linear(random, rows, columns, first);
+    };
+    layer.experts = {
+        {.linear = linear(count, shape.width), .chosen = 3, .scales = random_values(random, count, 1, 0.3F)}};
+    while (layer.experts->networks.size() < count) {
+      layer.experts->networks.push_back({linear(shape.hidden, shape.width), linear(shape.hidden, shape.width),
+                                         linear(shape.width, shape.hidden),
+                                         first ? models::Activation::clamped_silu : models::Activation::silu});
+    }
+  }
+  model.layers[0].feed_forward = {};
+  std::get<models::Attention>(model.layers[0].mixer).sinks = random_values(random, shape.heads, 1, 2);
+  model.layers[1].experts->router.scoring = models::Router::Scoring::sigmoid;
+  model.layers[1].experts->router.choice_bias = random_values(random, count, 0, 0.2F);
+  model.layers[1].experts->shared_gate = random_linear(random, 1, shape.width);
+  model.layers[2].experts->router.normalize = false;
+  model.layers[2].experts->norms = {norm(), norm(), norm(), norm()};
+  return model;
+}
+
 }  // namespace dunnock::test

@@ -266,6 +266,8 @@ TEST(Eviction, ChangesNoBit) { expect_same_bits_under_eviction({}, 5); }
 
 TEST(Eviction, ChangesNoBitOfARecurrentModel) { expect_same_bits_under_eviction({.window = 20, .hybrid = true}, 8); }
 
+TEST(Eviction, ChangesNoBitOfAMixtureOfExperts) { expect_same_bits_under_eviction({.experts = true}, 8); }
+
 TEST(LongAnswers, DrawFromRunningCountsWithTheSameResult) {
   const auto check = [](std::span<const dunnock::Run> batch) {
     for (const Query& query : batch[0].queries) {

@@ -200,7 +200,10 @@ Model cpu_model(const CpuRecipe& recipe) {
       .width = 32, .hidden = 32, .heads = 2, .kv_heads = 1, .window = recipe.window, .context = recipe.context};
   cpu::Options options = {.threads = recipe.threads, .state_budget = recipe.kv_budget};
   if (recipe.quantize) options.quantize = formats::TensorType::q8_0;
-  return Model({.executor = cpu::make_executor(recipe.hybrid ? random_hybrid(shape) : random_model(shape), options),
+  const auto description = recipe.hybrid    ? random_hybrid(shape)
+                           : recipe.experts ? random_mixture(shape)
+                                            : random_model(shape);
+  return Model({.executor = cpu::make_executor(description, options),
                 .tokenizer = std::make_shared<const PieceTokenizer>(PieceTokenizer::Options{}),
                 .name = "random",
                 .prefill_chunk = recipe.chunk});

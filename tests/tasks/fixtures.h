@@ -72,6 +72,7 @@ struct CpuRecipe {
   std::size_t kv_budget = 0;
   bool quantize = false;
   bool hybrid = false;  ///< With recurrent layers, whose state cannot be cut.
+  bool experts = false;
 };
 
 /// A tiny Llama with random weights, on the real executor.

@@ -311,6 +311,11 @@ TEST(Property, AnySeriesOfCallsEqualsAFreshSessionOnTheCpu) {
   for (int step = 0; step < 150; ++step) ASSERT_NO_FATAL_FAILURE(walk.step()) << step;
 }
 
+TEST(Property, AnySeriesOfCallsEqualsAFreshSessionOnAMixtureOfExperts) {
+  Walk walk(cpu_model({.chunk = 50, .window = 20, .context = 900, .experts = true}), 300);
+  for (int step = 0; step < 50; ++step) ASSERT_NO_FATAL_FAILURE(walk.step()) << step;
+}
+
 TEST(Property, AnySeriesOfCallsEqualsAFreshSessionOnAHybridModel) {
   Walk walk(cpu_model({.chunk = 50, .window = 20, .context = 900, .hybrid = true}), 200);
   for (int step = 0; step < 150; ++step) ASSERT_NO_FATAL_FAILURE(walk.step()) << step;

@@ -58,6 +58,16 @@ class Activations {
     if (!outliers_.empty()) set_outliers_aside(kernels, token, values);
   }
 
+  /// Becomes some tokens of `from`, which was reset for readers of the same kinds. It takes no outliers.
+  void gather(const Activations& from, Matrices readers, std::span<const std::size_t> tokens) {
+    reset(tokens.size(), readers);
+    const std::size_t columns = readers[0].columns;
+    for (std::size_t i = 0; i < tokens.size(); ++i) {
+      if (has_blocks_) std::copy_n(from.blocks_[tokens[i]], columns / block_columns, blocks_[i]);
+      if (has_floats_) std::copy_n(from.floats_[tokens[i]], columns, floats_[i]);
+    }
+  }
+
   std::size_t tokens() const { return tokens_; }
   const Rows<float>& floats() const { return floats_; }
   const Rows<InputBlock>& blocks() const { return blocks_; }

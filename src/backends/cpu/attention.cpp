@@ -1,6 +1,7 @@
 #include "backends/cpu/attention.h"
 
 #include <algorithm>
+#include <cstring>
 #include <new>
 
 #include "backends/cpu/projection.h"
@@ -93,6 +94,12 @@ class PagedAttention::Work {
   template <class PartOf>
   void combine(const Rows<float>& output, const PartOf& part_of) const {
     std::fill_n(sums_, size_, 0.0F);
+    // A sink is a position before all others, whose value is 0.
+    for (std::size_t row = 0; row < rows_ && !layer_.settings.sinks.empty(); ++row) {
+      const float score = layer_.settings.sinks[head_of(row)];
+      const Softmax sink = {.largest = score, .total = 1 + score * 0};  // So that no infinity passes.
+      std::memcpy(sums_ + row * (size_ / rows_) + padded(width_), &sink, sizeof sink);
+    }
     for (std::size_t segment = block_.segments.begin; segment < block_.segments.end; ++segment) {
       machine_.attention.merge(sums_, part_of(segment, sums_ + size_), rows_, padded(width_));
     }

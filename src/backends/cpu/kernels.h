@@ -99,6 +99,8 @@ struct RowKernels {
   float (*exponentiate)(float* x, float scale, std::size_t count);
   /// Adds to some groups of x their bias, and the outliers' weights times their `values`. See `PackedMatrix`.
   void (*add_outliers)(float* x, const float* weights, const float* values, std::size_t groups);
+  /// `Activation::clamped_silu` of the gates in x and the ups in `factors`.
+  void (*clamped_silu)(float* x, const float* factors, std::size_t count);
 };
 
 /// One head's part of a page holds its keys as [position / 16][width][position % 16], and then its values as

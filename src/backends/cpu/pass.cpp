@@ -18,7 +18,8 @@ Pass::Pass(Machine& machine, const backends::Program& program, const Weights& we
       program_(program),
       weights_(weights),
       width_(program.model.embedding.columns),
-      ropes_(program.ropes.begin(), program.ropes.end()) {}
+      ropes_(program.ropes.begin(), program.ropes.end()),
+      experts_(machine, weights) {}
 
 void Pass::run(std::span<const Slot> slots) {
   slots_ = slots;

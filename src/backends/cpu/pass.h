@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/cpu/attention.h"
+#include "backends/cpu/experts.h"
 #include "backends/shared/program.h"
 
 namespace dunnock::cpu {
@@ -35,6 +36,7 @@ class Pass {
   void run(const steps::DropUnqueried& step);
   void run(const steps::ProjectOutput& step);
   void run(const steps::FeedForward& step);
+  void run(const steps::MixExperts& step) { experts_.run(step, live_.size(), residual_, branch_); }
   void run(const steps::GateLayerInput& step);
   void run(const steps::Head& step);
   void run(const steps::AttendBothWays& step);
@@ -61,6 +63,7 @@ class Pass {
   Rows<float> mixed_;
   Rows<float> layer_inputs_;
   PagedAttention attention_;
+  ExpertMixer experts_;
   std::vector<std::pair<Query*, const float*>> questions_;
 };
 

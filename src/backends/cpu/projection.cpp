@@ -28,38 +28,38 @@ Split split(std::size_t groups, std::size_t bytes, std::size_t tokens, std::size
   return {groups, unit, std::min(base::divide_up(groups, unit), tasks_each * threads)};
 }
 
-void multiply(const Machine& machine, const PackedMatrix& matrix, std::size_t first_group, std::size_t groups,
-              const Activations& input, float* output, std::size_t output_stride) {
+}  // namespace
+
+void multiply(const Machine& machine, const PackedMatrix& matrix, Span groups, const Activations& input, Span tokens,
+              float* output, std::size_t output_stride) {
   const bool quantized = matrix.quantized();
+  const std::size_t count = tokens.end - tokens.begin;
   machine.products.multiply({
       .type = matrix.type,
-      .weights = matrix.data + first_group * matrix.group_bytes,
-      .groups = groups,
+      .weights = matrix.data + groups.begin * matrix.group_bytes,
+      .groups = groups.end - groups.begin,
       .columns = matrix.columns,
-      .tokens = input.tokens(),
-      .input = quantized ? static_cast<const void*>(input.blocks()[0]) : input.floats()[0],
+      .tokens = count,
+      .input = quantized ? static_cast<const void*>(input.blocks()[tokens.begin]) : input.floats()[tokens.begin],
       .input_stride = quantized ? input.blocks().stride() : input.floats().stride(),
       .output = output,
       .output_stride = output_stride,
       // With more tokens arithmetic sets the pace, and few streams are no faster on any processor tried.
-      .streaming = input.tokens() <= 4 ? machine.streaming : many_streams,
+      .streaming = count <= 4 ? machine.streaming : many_streams,
   });
   if (matrix.outlier_weights != nullptr) {
-    const float* weights = matrix.outlier_weights + first_group * (1 + outlier_count) * group_rows;
-    for (std::size_t token = 0; token < input.tokens(); ++token) {
-      machine.rows.add_outliers(output + token * output_stride, weights, input.outlier_values()[token], groups);
+    const float* weights = matrix.outlier_weights + groups.begin * (1 + outlier_count) * group_rows;
+    for (std::size_t i = 0; i < count; ++i) {
+      const float* values = input.outlier_values()[tokens.begin + i];
+      machine.rows.add_outliers(output + i * output_stride, weights, values, groups.end - groups.begin);
     }
     return;
   }
   if (matrix.bias == nullptr) return;
-  const std::size_t first = first_group * group_rows;
-  const std::size_t rows = std::min(groups * group_rows, matrix.rows - first);
-  for (std::size_t token = 0; token < input.tokens(); ++token) {
-    machine.rows.add(output + token * output_stride, matrix.bias + first, 1, rows);
-  }
+  const std::size_t first = groups.begin * group_rows;
+  const std::size_t rows = std::min(groups.end * group_rows, matrix.rows) - first;
+  for (std::size_t i = 0; i < count; ++i) machine.rows.add(output + i * output_stride, matrix.bias + first, 1, rows);
 }
-
-}  // namespace
 
 void project(Machine& machine, Matrices matrices, const Activations& input, Rows<float>& output) {
   std::size_t groups = 0;
@@ -75,8 +75,10 @@ void project(Machine& machine, Matrices matrices, const Activations& input, Rows
     for (const PackedMatrix& matrix : matrices) {
       const std::size_t begin = std::max(start, parts.begin(task));
       const std::size_t end = std::min(start + matrix.groups(), parts.begin(task + 1));
-      if (begin < end)
-        multiply(machine, matrix, begin - start, end - begin, input, output[0] + begin * group_rows, output.stride());
+      if (begin < end) {
+        float* results = output[0] + begin * group_rows;
+        multiply(machine, matrix, {begin - start, end - start}, input, {0, input.tokens()}, results, output.stride());
+      }
       start += matrix.groups();
     }
   });
@@ -84,25 +86,30 @@ void project(Machine& machine, Matrices matrices, const Activations& input, Rows
 
 void gate_up(Machine& machine, Matrices matrices, models::Activation activation, const Activations& input,
              Activations& hidden) {
+  const PackedMatrix& up = matrices.back();
+  const Split parts = split(up.groups(), matrices.size() * up.bytes(), input.tokens(), machine.pool.size());
+  machine.pool.run(parts.tasks, [&](std::size_t task, std::size_t thread) {
+    gate_up_part(machine, thread, matrices, activation, input, {parts.begin(task), parts.begin(task + 1)}, hidden, 0);
+  });
+}
+
+void gate_up_part(Machine& machine, std::size_t thread, Matrices matrices, models::Activation activation,
+                  const Activations& input, Span groups, Activations& hidden, std::size_t first_token) {
   const std::size_t tokens = input.tokens();
   const PackedMatrix& up = matrices.back();
   const bool gated = matrices.size() == 2;
   const auto activate = activation_kernel(machine.rows, activation);
-  const Split parts = split(up.groups(), matrices.size() * up.bytes(), tokens, machine.pool.size());
-  machine.pool.run(parts.tasks, [&](std::size_t task, std::size_t thread) {
-    const std::size_t first = parts.begin(task) * group_rows;
-    const std::size_t count = std::min(up.rows, parts.begin(task + 1) * group_rows) - first;
-    const std::size_t groups = base::divide_up(count, group_rows);
-    const std::size_t stride = (matrices.size() * groups | 1U) * group_rows;
-    float* activated = machine.scratch(thread, (tokens + spare_tokens) * stride);
-    float* factors = activated + groups * group_rows;
-    multiply(machine, matrices.front(), first / group_rows, groups, input, activated, stride);
-    if (gated) multiply(machine, up, first / group_rows, groups, input, factors, stride);
-    for (std::size_t token = 0; token < tokens; ++token) {
-      activate(activated + token * stride, gated ? factors + token * stride : nullptr, count);
-      hidden.set(machine.rows, token, first, count, activated + token * stride);
-    }
-  });
+  const std::size_t first = groups.begin * group_rows;
+  const std::size_t count = std::min(up.rows, groups.end * group_rows) - first;
+  const std::size_t stride = (matrices.size() * (groups.end - groups.begin) | 1U) * group_rows;
+  float* activated = machine.scratch(thread, (tokens + spare_tokens) * stride);
+  float* factors = activated + padded(count);
+  multiply(machine, matrices.front(), groups, input, {0, tokens}, activated, stride);
+  if (gated) multiply(machine, up, groups, input, {0, tokens}, factors, stride);
+  for (std::size_t token = 0; token < tokens; ++token) {
+    activate(activated + token * stride, gated ? factors + token * stride : nullptr, count);
+    hidden.set(machine.rows, first_token + token, first, count, activated + token * stride);
+  }
 }
 
 }  // namespace dunnock::cpu

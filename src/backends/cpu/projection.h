@@ -8,11 +8,17 @@ namespace dunnock::cpu {
 
 inline auto activation_kernel(const RowKernels& kernels, models::Activation activation) {
   if (activation == models::Activation::gelu) return kernels.gelu;
+  if (activation == models::Activation::clamped_silu) return kernels.clamped_silu;
   return activation == models::Activation::silu ? kernels.silu : kernels.gelu_tanh;
 }
 
 /// Where the results of the next matrix start, after `count` of one.
 constexpr std::size_t padded(std::size_t count) { return base::round_up(count, group_rows); }
+
+/// Multiplies some tokens of `input` by some groups of a matrix and adds their bias, on this thread. `output` starts at
+/// the first of each, and needs room for spare tokens.
+void multiply(const Machine& machine, const PackedMatrix& matrix, Span groups, const Activations& input, Span tokens,
+              float* output, std::size_t output_stride);
 
 /// Multiplies `input` by each matrix and adds its bias. In a token's row of `output`, each matrix's results start at
 /// the first multiple of 16 after the previous one's.
@@ -22,5 +28,9 @@ void project(Machine& machine, Matrices matrices, const Activations& input, Rows
 /// `hidden` while it is in the cache.
 void gate_up(Machine& machine, Matrices matrices, models::Activation activation, const Activations& input,
              Activations& hidden);
+
+/// One thread's part of that: the groups from an even one on. The tokens go to `hidden` from `first_token` on.
+void gate_up_part(Machine& machine, std::size_t thread, Matrices matrices, models::Activation activation,
+                  const Activations& input, Span groups, Activations& hidden, std::size_t first_token);
 
 }  // namespace dunnock::cpu

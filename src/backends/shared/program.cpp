@@ -52,8 +52,9 @@ class Lowering {
     std::visit([this](const auto& mixer) { this->mix(mixer); }, layer.mixer);
     add_to_residual(layer.after_mixer ? &*layer.after_mixer : nullptr, layer.residual_scale);
 
-    norm(&layer.before_feed_forward);
-    feed_forward(layer.feed_forward);
+    norm(layer.has_feed_forward() ? &layer.before_feed_forward : nullptr);
+    if (layer.has_feed_forward()) feed_forward(layer.feed_forward);
+    if (layer.experts) mix_experts(layer, *layer.experts);
     add_to_residual(layer.after_feed_forward ? &*layer.after_feed_forward : nullptr, layer.residual_scale);
 
     if (const auto& own = layer.own_input) {
@@ -101,11 +102,21 @@ class Lowering {
     emit(steps::FeedForward{gate_up, use({&network.down}), network.activation});
   }
 
+  void mix_experts(const models::Layer& layer, const models::Experts& experts) {
+    // A rounded router would pick other experts, and is too small to save anything.
+    WeightRange router = use_as_stored(experts.router.linear);
+    if (experts.shared_gate) router.count += use_as_stored(*experts.shared_gate).count;
+    const WeightRange networks = {program_.weights.size(), 3 * experts.networks.size()};
+    for (const models::FeedForward& network : experts.networks) use({&*network.gate, &network.up, &network.down});
+    const models::Norm& before = experts.norms ? experts.norms->before : layer.before_feed_forward;
+    const models::Norm& before_router = experts.norms ? experts.norms->before_router : before;
+    emit(steps::MixExperts{experts, before_router, before, layer.has_feed_forward(), part_, router, networks});
+  }
+
   /// Dense layers run once for each text, so they stay as they are stored.
   void pool(const std::vector<models::Dense>& dense) {
     const WeightRange matrices = {program_.weights.size(), dense.size()};
-    for (const models::Dense& layer : dense)
-      program_.weights.push_back({layer.linear, layer.linear.weight.type, part_});
+    for (const models::Dense& layer : dense) use_as_stored(layer.linear);
     emit(steps::Pool{{add_, &program_.model.final_norm, last_writer_, {}, true}, dense, matrices});
   }
 
@@ -131,6 +142,11 @@ class Lowering {
       program_.weights.push_back({*linear, type_of(linear->weight), part_});
     }
     return {program_.weights.size() - linears.size(), linears.size()};
+  }
+
+  WeightRange use_as_stored(const models::Linear& linear) {
+    program_.weights.push_back({linear, linear.weight.type, part_});
+    return {program_.weights.size() - 1, 1};
   }
 
   /// For matrices that take the result of the norm just before.

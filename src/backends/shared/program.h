@@ -122,6 +122,21 @@ struct FeedForward {
   models::Activation activation;
 };
 
+/// branch = the weighted sum of the experts that the router picks, plus the shared expert's result
+struct MixExperts {
+  static constexpr std::string_view name = "a mixture of experts";
+  const models::Experts& settings;
+  const models::Norm& before_router;  ///< These two make their inputs from `residual`.
+  const models::Norm& before;
+  bool shared;  ///< Whether `branch` holds a shared expert's result.
+  Part part;
+  WeightRange router;    ///< And then the shared expert's gate, if it has one.
+  WeightRange networks;  ///< One expert after the other.
+
+  /// An expert's gate, up and down.
+  WeightRange network(std::size_t expert) const { return {networks.first + 3 * expert, 3}; }
+};
+
 /// branch = output(activation(projected) * the layer's own input)
 struct GateLayerInput {
   static constexpr std::string_view name = EmbedPerLayer::name;
@@ -151,7 +166,7 @@ struct Pool {
 using Step = std::variant<steps::Embed, steps::EmbedPerLayer, steps::AddAndNorm, steps::Project, steps::WriteKv,
                           steps::Attend, steps::Recur<models::ShortConvolution>, steps::Recur<models::DeltaNet>,
                           steps::DropUnqueried, steps::ProjectOutput, steps::FeedForward, steps::GateLayerInput,
-                          steps::Head, steps::AttendBothWays, steps::Pool>;
+                          steps::Head, steps::AttendBothWays, steps::Pool, steps::MixExperts>;
 
 /// Its weights and steps point into its own `model`.
 struct Program {

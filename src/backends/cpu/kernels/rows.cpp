@@ -98,6 +98,17 @@ inline void activate(float* x, const float* factors, std::size_t count, Exponent
   activate(x, factors, count, [](const F32& value) { return splat(0.0F) - value; });
 }
 
+[[gnu::flatten]] void clamped_silu(float* x, const float* factors, std::size_t count) {
+  const F32 limit = splat(7.0F);
+  each_vector(count, [&](std::size_t i, std::size_t n) {
+    const F32 gate = min(load(x + i, n), limit);
+    const F32 up = max(min(load(factors + i, n), limit), splat(0.0F) - limit);
+    const F32 result = gate / one_plus_exp(gate * splat(-1.702F)) * (up + splat(1.0F));
+    // Adding both inputs * 0 keeps a NaN or an infinity from passing as the limit.
+    store(x + i, fma(load(x + i, n) + load(factors + i, n), splat(0.0F), result), n);
+  });
+}
+
 [[gnu::flatten]] void gelu_tanh(float* x, const float* factors, std::size_t count) {
   // (1 + tanh(y)) / 2 = 1 / (1 + e^-2y), where y = sqrt(2 / pi) * (x + 0.044715 x^3).
   constexpr float linear = -2 * 0.7978845608028654F;
@@ -203,9 +214,9 @@ inline void activate(float* x, const float* factors, std::size_t count, Exponent
 
 template <>
 const dunnock::cpu::RowKernels& dunnock::base::kernels_of<dunnock::cpu::RowKernels, dunnock::simd::isa>() {
-  static constexpr cpu::RowKernels table = {cpu::all_finite, cpu::normalize, cpu::add,           cpu::scale,
-                                            cpu::multiply,   cpu::gate,      cpu::soft_cap,      cpu::set_length,
-                                            cpu::silu,       cpu::gelu_tanh, cpu::rotate_halves, cpu::rotate_adjacent,
-                                            cpu::quantize,   cpu::gelu,      cpu::exponentiate,  cpu::add_outliers};
+  static constexpr cpu::RowKernels table = {
+      cpu::all_finite, cpu::normalize,  cpu::add,          cpu::scale,        cpu::multiply,      cpu::gate,
+      cpu::soft_cap,   cpu::set_length, cpu::silu,         cpu::gelu_tanh,    cpu::rotate_halves, cpu::rotate_adjacent,
+      cpu::quantize,   cpu::gelu,       cpu::exponentiate, cpu::add_outliers, cpu::clamped_silu};
   return table;
 }
