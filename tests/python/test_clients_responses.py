@@ -306,8 +306,8 @@ def test_stored_conversations_and_references_have_limits(server, client):
     many = [{"role": "user", "content": ""}] * 100_000
     status, answer = server.request("/v1/responses", {"input": many})
     assert (status, json.loads(answer)["error"]["param"]) == (400, "store")
-    item = client.responses.create(model="any", input="Hello", top_logprobs=20).output[0]
-    status, answer = server.request("/v1/responses", {"input": [{"id": item.id}] * 10_000})
+    item = client.responses.create(model="any", input="Hello").output[0]
+    status, answer = server.request("/v1/responses", {"input": [{"id": item.id}] * 100_000})
     assert (status, "the references stand for more than" in answer.decode()) == (400, True)
 
 

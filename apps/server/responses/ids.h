@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -18,9 +19,16 @@ inline std::string item_id(std::string_view kind, std::string_view response_id, 
   return fmt::format("{}{}_{}", kind, response_id.substr(response_id.find('_')), index);
 }
 
-inline std::string response_of_item(std::string_view id) {
+struct ItemPlace {
+  std::string response_id;
+  std::size_t index;  ///< Past any output, if the id has none.
+};
+
+inline ItemPlace place_of_item(std::string_view id) {
   id.remove_prefix(id.find('_') + 1);
-  return fmt::format("resp_{}", id.substr(0, id.find('_')));
+  ItemPlace place = {fmt::format("resp_{}", id.substr(0, id.find('_'))), std::string_view::npos};
+  std::from_chars(id.data() + (id.find('_') + 1), id.data() + id.size(), place.index);
+  return place;
 }
 
 inline std::string no_such_response(std::string_view id) {

@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <map>
+#include <cstddef>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -36,10 +35,7 @@ class ItemReader {
                       "previous_response_id");
     }
     messages_ = stored->input;
-    for (const Json& item : Json::parse(stored->json).at("output").items()) {
-      // A call that was cut was never made, so no result will answer it.
-      if (!item.contains("call_id") || item.get("status", "") != "incomplete") add(item);
-    }
+    for (const Message& part : stored->output) add_to_reply(part);
   }
 
   void add_input(const Json& input) {
@@ -47,7 +43,7 @@ class ItemReader {
       messages_.push_back({.role = "user", .content = input.as<std::string>()});
       return;
     }
-    for (const Json& item : input.items()) add(type_of(item) == "item_reference" ? referenced(item) : item);
+    for (const Json& item : input.items()) add(item);
   }
 
   std::vector<Message> take() { return std::move(messages_); }
@@ -62,26 +58,27 @@ class ItemReader {
     return stored && stored->partition == history_.partition ? stored : nullptr;
   }
 
-  Json referenced(const Json& reference) {
+  void add_referenced(const Json& reference) {
     const std::string_view id = reference.at("id").as_string();
-    const std::string response_id = response_of_item(id);
-    if (const auto stored = find(response_id)) {
-      const auto [parsed, is_new] = outputs_.try_emplace(response_id);
-      if (is_new) parsed->second = Json::parse(stored->json).at("output");
-      for (const Json& item : parsed->second.items()) {
-        if (item.at("id").as_string() != id) continue;
-        referenced_bytes_ += item.dump().size();
-        if (referenced_bytes_ <= most_referenced_bytes) return item;
-        reference.reject(fmt::format("the references stand for more than {} bytes", most_referenced_bytes));
-      }
+    const auto [response_id, index] = place_of_item(id);
+    const auto stored = find(response_id);
+    if (!stored || index >= stored->output.size()) {
+      throw HttpError(404, fmt::format("no stored response has an item '{}'", base::printable(id)), "not_found",
+                      "input");
     }
-    throw HttpError(404, fmt::format("no stored response has an item '{}'", base::printable(id)), "not_found", "input");
+    referenced_bytes_ += bytes_of({&stored->output[index], 1});
+    if (referenced_bytes_ > most_referenced_bytes) {
+      reference.reject(fmt::format("the references stand for more than {} bytes", most_referenced_bytes));
+    }
+    add_to_reply(stored->output[index]);
   }
 
   void add(const Json& item) {
     const std::string_view type = type_of(item);
     if (type == "message") {
       add_message(item);
+    } else if (type == "item_reference") {
+      add_referenced(item);
     } else if (type == "reasoning") {
       add_reasoning(item);
     } else if (type == "function_call" || type == "custom_tool_call") {
@@ -100,12 +97,11 @@ class ItemReader {
   void add_message(const Json& item) {
     check_keys(item, {"type", "id", "status", "role", "content", "phase"});
     const std::string_view role = one_of(item.at("role"), {"user", "assistant", "system", "developer"});
-    std::string text = read_text(item.at("content"));
-    if (role == "assistant" && in_reply() &&
-        (messages_.back().content.empty() || !messages_.back().tool_calls.empty())) {
-      messages_.back().content += text;
+    Message message = {.role = std::string(role), .content = read_text(item.at("content"))};
+    if (role == "assistant") {
+      add_to_reply(message);
     } else {
-      messages_.push_back({.role = std::string(role), .content = std::move(text)});
+      messages_.push_back(std::move(message));
     }
   }
 
@@ -116,7 +112,7 @@ class ItemReader {
     for (const char* key : {"content", "summary"}) {
       if (const std::optional<Json> parts = item.get(key); parts && thinking.empty()) thinking = read_text(*parts);
     }
-    if (!thinking.empty()) reply().thinking += thinking;
+    if (!thinking.empty()) add_to_reply({.role = "assistant", .thinking = std::move(thinking)});
   }
 
   void add_call(const Json& item, bool custom) {
@@ -126,16 +122,26 @@ class ItemReader {
     auto arguments = item.at(key).as<std::string>();
     if (custom) arguments = base::JsonWriter().begin_object().field(custom_argument, arguments).end_object().text();
     if (arguments.empty()) arguments = "{}";
-    reply().tool_calls.push_back({item.at("call_id").as<std::string>(), function_name(item), std::move(arguments)});
+    const ToolCall call = {item.at("call_id").as<std::string>(), function_name(item), std::move(arguments)};
+    add_to_reply({.role = "assistant", .tool_calls = {call}});
   }
 
-  bool in_reply() const { return !messages_.empty() && messages_.back().role == "assistant"; }
-
-  Message& reply() { return in_reply() ? messages_.back() : messages_.emplace_back(Message{.role = "assistant"}); }
+  /// Text after calls belongs to their reply. Text or thinking straight after text starts another.
+  void add_to_reply(const Message& part) {
+    const bool in_reply = !messages_.empty() && messages_.back().role == "assistant";
+    const bool after_text = in_reply && !messages_.back().content.empty() && messages_.back().tool_calls.empty();
+    if (!in_reply || (after_text && !(part.content.empty() && part.thinking.empty()))) {
+      messages_.push_back(part);
+      return;
+    }
+    Message& reply = messages_.back();
+    reply.thinking += part.thinking;
+    reply.content += part.content;
+    reply.tool_calls.insert(reply.tool_calls.end(), part.tool_calls.begin(), part.tool_calls.end());
+  }
 
   const History& history_;
   std::vector<Message> messages_;
-  std::map<std::string, Json> outputs_;  ///< Of the responses that references have named.
   std::size_t referenced_bytes_ = 0;
 };
 

@@ -33,6 +33,15 @@ constexpr ItemKind message = {"message", "msg", "response.output_text", "text", 
 constexpr ItemKind function_call = {"function_call", "fc", "response.function_call_arguments", "arguments", ""};
 constexpr ItemKind custom_call = {"custom_tool_call", "ctc", "response.custom_tool_call_input", "input", ""};
 
+/// A call that was cut was never made, so no result will answer it, and it is left out.
+Message as_message(const Block& block) {
+  Message part = {.role = "assistant"};
+  if (block.kind == Block::Kind::thinking) part.thinking = block.content;
+  if (block.kind == Block::Kind::text) part.content = block.content;
+  if (block.kind == Block::Kind::call && !block.cut) part.tool_calls = {{block.call_id, block.name, block.content}};
+  return part;
+}
+
 class ResponseWriter final : public BlockResponder {
  public:
   ResponseWriter(const Model& model, Exchange& exchange, const Request& request, ResponseStore& store, Opening opening)
@@ -66,6 +75,7 @@ class ResponseWriter final : public BlockResponder {
 
     // First, since the client may build on it as soon as it has the answer.
     if (opening_.to_store) {
+      for (const Block& block : blocks()) opening_.to_store->output.push_back(as_message(block));
       opening_.to_store->json = json;
       store_.add(std::move(*opening_.to_store));
     }

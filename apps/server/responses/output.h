@@ -18,7 +18,7 @@ struct Opening {
   std::string id = {};
   base::JsonWriter settings = {};  ///< An open object, with the members that repeat the request.
   Toolset tools = {};
-  std::optional<StoredResponse> to_store = {};  ///< Without its JSON.
+  std::optional<StoredResponse> to_store = {};  ///< Without its output and its JSON.
 };
 
 std::unique_ptr<Responder> make_responder(const Model& model, Exchange& exchange, const Request& request,

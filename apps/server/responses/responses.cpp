@@ -167,6 +167,7 @@ void answer_response(Service& service, Exchange& exchange) {
     opening.to_store = {opening.id, history.api_key, history.partition, std::move(conversation)};
   }
   auto responder = responses::make_responder(served.model, exchange, request, service.responses, std::move(opening));
+  request.stream = false;  // The last event repeats the whole answer, so a stream has the limits of one that is held.
   generate(served, exchange, std::move(request), std::move(responder));
 }
 

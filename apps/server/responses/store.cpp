@@ -17,7 +17,8 @@ std::size_t bytes_of(std::span<const Message> messages) {
 }
 
 void ResponseStore::add(StoredResponse response) {
-  const std::size_t bytes = bytes_of(response.input) + response.json.size();
+  const std::size_t bytes = bytes_of(response.input) + bytes_of(response.output) + response.json.size();
+  if (bytes > most_bytes) return;
   // The entry joins the list by a splice, which cannot throw and leave it without a place.
   Entries added = {{std::make_shared<const StoredResponse>(std::move(response)), bytes}};
   const std::lock_guard lock(mutex_);

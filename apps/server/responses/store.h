@@ -18,8 +18,9 @@ namespace dunnock::server {
 struct StoredResponse {
   std::string id = {};
   std::string api_key = {};
-  std::string partition = {};       ///< That of its request's CacheScope.
-  std::vector<Message> input = {};  ///< Without the instructions, which each request gives anew.
+  std::string partition = {};        ///< That of its request's CacheScope.
+  std::vector<Message> input = {};   ///< Without the instructions, which each request gives anew.
+  std::vector<Message> output = {};  ///< One for each item, with its thinking, its text or its call.
   std::string json = {};
 };
 
@@ -32,6 +33,7 @@ class ResponseStore {
   static constexpr std::size_t most_entries = 4096;
   static constexpr std::size_t most_bytes = 64'000'000;
 
+  /// One that is larger than the whole store is not kept.
   void add(StoredResponse response);
 
   /// Null if there is none, or if it was made with another key.
