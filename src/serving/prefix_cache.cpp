@@ -32,8 +32,11 @@ std::size_t PrefixCache::Entry::reusable(std::span<const Token> tokens, std::opt
   return std::min(allowed, tokens.size() - 1);
 }
 
-/// Whether this entry, given the ends of `narrow`, would serve every request as well as that does.
+/// Whether this entry serves every request as well as `narrow` does. A mere start of its text is kept apart: it may be
+/// a guess at that text, which would be confirmed if it were merged.
 bool PrefixCache::Entry::covers(const Entry& narrow) const {
+  const auto has_end = [&](const auto& end) { return ends.contains(end.first); };
+  if (!std::ranges::all_of(narrow.ends, has_end)) return false;
   const std::size_t computed = narrow.prompt.context.sequence->size();
   return partition == narrow.partition && adapter_id == narrow.adapter_id &&
          tasks::common_prefix(prompt.context.tokens, narrow.prompt.context.tokens) >= narrow.ends.rbegin()->first &&
@@ -61,7 +64,6 @@ PrefixCache::Hit PrefixCache::find(std::span<const Token> tokens, std::optional<
     best = entry;
   }
   if (best == entries_.end()) return hit;
-  entries_.splice(entries_.begin(), entries_, best);
   for (std::size_t i = 0; top && i < found->size(); ++i) {
     const PromptScore& score = best->prompt.scores[i];
     const auto listed = std::span(score.top).first(std::min(*top, score.top.size()));
@@ -76,18 +78,13 @@ void PrefixCache::keep(const tasks::Prompt& prompt, std::span<const std::size_t>
   for (const std::size_t end : ends) added.ends[end] = scope.group;
 
   const std::lock_guard lock(mutex_);
-  for (Entry& entry : entries_) {
-    // A mere start of another's text is kept apart. Else the number of entries would confirm a guess at that text.
-    const auto is_known = [&](std::size_t end) { return entry.ends.contains(end); };
-    if (!std::ranges::all_of(ends, is_known) || !entry.covers(added)) continue;
-    for (const std::size_t end : ends) entry.ends[end] = scope.group;
+  const auto known = std::ranges::find_if(entries_, [&](const Entry& entry) { return entry.covers(added); });
+  if (known != entries_.end()) {
+    for (const std::size_t end : ends) known->ends[end] = scope.group;
+    entries_.splice(entries_.begin(), entries_, known);
     return;
   }
-  entries_.remove_if([&](const Entry& entry) {
-    if (!added.covers(entry)) return false;
-    added.ends.insert(entry.ends.begin(), entry.ends.end());
-    return true;
-  });
+  entries_.remove_if([&](const Entry& entry) { return added.covers(entry); });
   entries_.push_front(std::move(added));
 
   std::size_t beside = 0;

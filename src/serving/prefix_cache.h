@@ -30,7 +30,8 @@ struct Scope : CacheScope {
 /// Safe from any thread.
 ///
 /// Neither what it gives nor what it keeps depends on a match that CacheScope does not allow. So counts of tokens, of
-/// entries and of bytes tell a client nothing more.
+/// entries and of bytes tell a client nothing more. A request that goes on from an entry leaves it as it was, in its
+/// place in the order too, so whoever made that entry cannot tell that another's text starts with it.
 class PrefixCache {
  public:
   struct Hit {
@@ -70,7 +71,7 @@ class PrefixCache {
   std::size_t most_entries_;
   std::size_t most_bytes_;
   mutable std::mutex mutex_;
-  std::list<Entry> entries_;  ///< The most recently used first.
+  std::list<Entry> entries_;  ///< The most recently kept first.
 };
 
 }  // namespace dunnock::serving

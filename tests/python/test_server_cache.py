@@ -66,13 +66,14 @@ def test_a_prompt_cannot_be_read_back_token_by_token(server, path, padding):
     assert other["cached"] < whole["cached"] == whole["prompt_tokens_total"] - 1
 
 
-def test_the_metrics_do_not_show_which_planted_guess_a_victim_reused(server):
+def test_nothing_shows_which_planted_guess_a_victim_reused(server):
     def seen_by_a_planter(secret):
         shared = {"user": f"everyone beside {secret}"}
         for digit in range(1, 5):
             post(server, COMPLETIONS, {"prompt": f"The PIN is {digit}", "max_tokens": 0} | shared)
         grown = observe(server, COMPLETIONS, f"The PIN is {secret}. Keep it safe.", **shared)
-        return grown.pop("cached"), grown
+        probes = [observe(server, COMPLETIONS, f"The PIN is {digit}??", **shared) for digit in range(1, 5)]
+        return grown.pop("cached"), (grown, probes)
 
     (reused, right), (missed, wrong) = seen_by_a_planter("482"), seen_by_a_planter("907")
     assert reused > missed

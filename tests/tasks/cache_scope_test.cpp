@@ -49,17 +49,40 @@ TEST(CacheScope, NothingTellsARightGuessFromAWrongOne) {
   EXPECT_NE(seen_by_guesser(secret, "theirs"), seen_by_guesser(some_tokens(90, 1), "theirs"));
 }
 
+TEST(CacheScope, APlantedGuessDoesNotShowWhetherAnotherRequestStartedFromIt) {
+  const Tokens known = some_tokens(20);
+  const auto seen_by_planter = [&](Token secret, std::size_t flood, bool scored) {
+    Scheduler scheduler(scripted(babble_letters()).model, {.cache_entries = 4});
+    const auto cached = [&](Tokens prompt, bool with_scores) {
+      GenerateRequest request = {.prompt = std::move(prompt), .decode = {.max_tokens = 0}};
+      if (with_scores) request.score_prompt = 1;
+      return scheduler.generate(request).cached_tokens;
+    };
+    cached(joined(known, {1}), false);
+    cached(joined(known, {2}), false);
+    cached(joined(known, {secret, 7, 7, 7}), scored);
+    // Which entry is dropped first would tell too.
+    for (std::size_t i = 0; i < flood; ++i) cached({255, static_cast<Token>(i)}, false);
+    return cached(joined(known, {1, 255, 255}), scored);
+  };
+  for (const bool scored : {false, true}) {
+    for (std::size_t flood = 0; flood < 5; ++flood) {
+      EXPECT_EQ(seen_by_planter(1, flood, scored), seen_by_planter(3, flood, scored)) << flood;
+    }
+  }
+}
+
 TEST(CacheScope, AGroupSharesToTheTokenButOnlyWhatItSent) {
   Scheduler scheduler(scripted(babble_letters()).model);
   const Tokens text = some_tokens(50);
   ask(scheduler, start_of(text, 20), {"", 1});
   EXPECT_EQ(ask(scheduler, joined(start_of(text, 15), {255}), {"", 1}).cached_tokens, 15);
   EXPECT_EQ(ask(scheduler, text, {"", 2}).cached_tokens, 19);
-  EXPECT_EQ(ask(scheduler, joined(start_of(text, 40), {255}), {"", 1}).cached_tokens, 20);
+  EXPECT_EQ(ask(scheduler, joined(start_of(text, 40), {255}), {"", 1}).cached_tokens, 19);
   EXPECT_EQ(ask(scheduler, joined(start_of(text, 15), {254}), {"other", 1}).cached_tokens, 0);
 }
 
-TEST(CacheScope, AnEarlierTurnIsStillWholeInsideALaterOne) {
+TEST(CacheScope, AnEarlierTurnIsStillWholeBesideALaterOne) {
   Scheduler scheduler(scripted(babble_letters()).model);
   std::vector<Tokens> turns = {{}};
   for (std::size_t turn = 0; turn < 10; ++turn) {
@@ -68,8 +91,8 @@ TEST(CacheScope, AnEarlierTurnIsStillWholeInsideALaterOne) {
     EXPECT_EQ(served.cached_tokens, std::max<std::size_t>(turns.back().size(), 1) - 1);
     turns.push_back(joined(prompt, served.result.candidates[0].tokens));
   }
-  EXPECT_EQ(scheduler.stats().cache_entries, 1);
-  EXPECT_EQ(ask(scheduler, joined(turns[3], {255})).cached_tokens, turns[3].size());
+  EXPECT_EQ(scheduler.stats().cache_entries, 10);
+  EXPECT_EQ(ask(scheduler, joined(turns[3], {255})).cached_tokens, turns[3].size() - 1);
 }
 
 }  // namespace

@@ -67,7 +67,7 @@ TEST(Scheduler, StartsFromTheLongestOfManyPrefixes) {
   EXPECT_EQ(again.cached_tokens, 50);
   const Tokens next_turn = joined(joined(prompt, again.result.candidates[0].tokens), {1, 2, 3});
   EXPECT_EQ(scheduler.generate(request_for(next_turn)).cached_tokens, 54);
-  EXPECT_EQ(scheduler.stats().cache_entries, 20);
+  EXPECT_EQ(scheduler.stats().cache_entries, 21);
 
   const std::size_t computed = babbler.executor->tokens_computed();
   const GenerateRequest branching = request_for(joined(prompt, {255, 254}), 1);
