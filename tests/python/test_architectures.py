@@ -367,7 +367,7 @@ EXPERT_CASES = [
             "shared expert": filled("shared_expert.down_proj.weight", 0),
             "shared expert's gate": filled("shared_expert_gate.weight", 0),
         },
-        unused=FURTHER_TOKENS[:1],
+        unused=("mtp.fc.weight", "mtp.layers.0.input_layernorm.weight"),
     ),
     Case(
         "gemma4-moe",
