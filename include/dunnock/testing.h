@@ -8,9 +8,11 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "dunnock/executor.h"
+#include "dunnock/media_encoder.h"
 #include "dunnock/model.h"
 #include "dunnock/token.h"
 #include "dunnock/tokenizer.h"
@@ -57,6 +59,7 @@ class PieceTokenizer final : public Tokenizer {
 };
 
 /// Fills in the logits, which arrive as zeros, of the token after `history`. It must depend on nothing else.
+/// In place of a placeholder of media, `history` has a negative number that is a hash of the rows that it sees.
 using Script = std::function<void(std::span<const Token> history, std::span<float> logits)>;
 
 /// Says `reply` after any prompt that does not end with a start of it, and then `end`. Any other token has a logit
@@ -101,6 +104,41 @@ class ScriptedExecutor final : public Executor {
   std::shared_ptr<std::atomic<std::size_t>> state_bytes_;
   std::atomic<std::size_t> forward_calls_ = 0;
   std::atomic<std::size_t> tokens_computed_ = 0;
+};
+
+/// A tower whose rows are a hash of the file. It writes any picture or sound as `<media>`, tiles of `<row>` with
+/// `<tile>` between them, and `</media>`, so a tokenizer needs `control_tokens()`.
+class ScriptedEncoder final : public MediaEncoder {
+ public:
+  struct Options {
+    std::size_t row_width = 4;
+    std::size_t tiles = 2;
+    std::size_t tile_rows = 4;
+    MediaAttention attention = MediaAttention::causal;
+    bool grid = false;  ///< Gives a tile's rows the RoPE positions of a grid that is two wide.
+    bool hears = true;
+    std::string revision = "scripted";
+    std::function<void()> before_tile = {};  ///< It may throw, or block.
+  };
+
+  explicit ScriptedEncoder(Options options) : options_(std::move(options)) {}
+
+  static std::vector<std::string> control_tokens() {
+    return {"<image>", "<audio>", "<media>", "<row>", "<tile>", "</media>"};
+  }
+
+  bool takes(MediaKind kind) const override { return kind == MediaKind::image || options_.hears; }
+  std::string marker(MediaKind kind) const override { return kind == MediaKind::image ? "<image>" : "<audio>"; }
+  MediaLayout layout(const Media& media) const override;
+  std::size_t row_width(MediaKind /*kind*/) const override { return options_.row_width; }
+  std::string revision() const override { return options_.revision; }
+  NextRows encode(const Media& media) override;
+
+  std::size_t tiles_encoded() const { return tiles_encoded_; }
+
+ private:
+  Options options_;
+  std::atomic<std::size_t> tiles_encoded_ = 0;
 };
 
 /// The parts of a model that recites `reply`, one token for each string, on a PieceTokenizer that has those pieces.

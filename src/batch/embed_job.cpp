@@ -82,7 +82,7 @@ using OnEmbeddings = std::function<void(const Embeddings&)>;
 class Embedding final : public Work {
  public:
   Embedding(Embedder& embedder, Order order, OnEmbeddings on_result)
-      : Work(std::vector<Token>()),
+      : Work(MediaPrompt()),
         embedder_(embedder),
         order_(std::make_shared<Order>(std::move(order))),
         on_result_(std::move(on_result)) {}

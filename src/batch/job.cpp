@@ -115,7 +115,7 @@ class DecideJob final : public Job {
       for (const auto& choice : decision.choices) result.cells.push_back(fmt::format("{:.6f}", choice.probability));
       on_result(result);
     };
-    return decide_work(decider_, decider_.prompt(prompts_.messages(row.fields)), on_decision);
+    return decide_work(decider_, decider_.media_prompt(prompts_.messages(row.fields)), on_decision);
   }
 
  private:

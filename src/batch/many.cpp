@@ -11,7 +11,7 @@
 namespace dunnock {
 namespace {
 
-/// `prepare(index)` gives the tokens of an input, and `start(index, on_result)` its work.
+/// `prepare(index)` gives the prompt of an input, and `start(index, on_result)` its work.
 template <class Result, class Prepare, class Start>
 std::vector<Result> run_list(const Model& model, std::string_view noun, std::size_t size, const ManyOptions& many,
                              const Prepare& prepare, const Start& start) {
@@ -26,7 +26,8 @@ std::vector<Result> run_list(const Model& model, std::string_view noun, std::siz
   const Scheduler checker(model);
   for (std::size_t i = 0; i < size; ++i) {
     try {
-      checker.check(prepare(i));
+      const MediaPrompt prompt = prepare(i);
+      checker.check(prompt.tokens, prompt.media);
     } catch (const Error& error) {
       blame(i, error);
     }
@@ -66,7 +67,8 @@ std::vector<Generation> generate_many(const Model& model, std::span<const Input>
     return batch::generate_work(tokens(index), options,
                                 [on_result](Reply reply) { on_result(std::move(reply.generation)); });
   };
-  return run_list<Generation>(model, "prompt", prompts.size(), many, tokens, start);
+  const auto prompt = [&](std::size_t index) { return MediaPrompt{tokens(index)}; };
+  return run_list<Generation>(model, "prompt", prompts.size(), many, prompt, start);
 }
 
 std::vector<Reply> chat_many(const Model& model, const ChatTemplate& chat_template,
@@ -76,20 +78,23 @@ std::vector<Reply> chat_many(const Model& model, const ChatTemplate& chat_templa
   const auto turn = [&](std::size_t index) {
     return batch::checked_turn(model, chat_template, conversations[index], chat);
   };
-  const auto tokens = [&](std::size_t index) -> std::vector<Token> { return turn(index).tokens(); };
+  const auto prompt = [&](std::size_t index) {
+    const ChatTurn one = turn(index);
+    return MediaPrompt{one.tokens(), one.media()};
+  };
   const auto start = [&](std::size_t index, auto on_result) {
     return batch::chat_work(turn(index), options, on_result);
   };
-  return run_list<Reply>(model, "conversation", conversations.size(), many, tokens, start);
+  return run_list<Reply>(model, "conversation", conversations.size(), many, prompt, start);
 }
 
 std::vector<Decision> decide_many(const Model& model, const Decider& decider,
                                   std::span<const std::vector<Message>> conversations, const ManyOptions& many) {
-  const auto tokens = [&](std::size_t index) { return decider.prompt(conversations[index]); };
+  const auto prompt = [&](std::size_t index) { return decider.media_prompt(conversations[index]); };
   const auto start = [&](std::size_t index, auto on_result) {
-    return batch::decide_work(decider, tokens(index), on_result);
+    return batch::decide_work(decider, prompt(index), on_result);
   };
-  return run_list<Decision>(model, "question", conversations.size(), many, tokens, start);
+  return run_list<Decision>(model, "question", conversations.size(), many, prompt, start);
 }
 
 }  // namespace dunnock

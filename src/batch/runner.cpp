@@ -65,16 +65,19 @@ class Runner {
     }
   }
 
+  static std::size_t common_prefix(const MediaPrompt& a, const MediaPrompt& b) {
+    return tasks::common_prefix(a.tokens, a.media, b.tokens, b.media);
+  }
+
   /// Whether another request is computing a start of this prompt, which they would otherwise both compute.
   bool should_wait(const Work& work) const {
     std::size_t cached = 0;
     // A recurrent state is kept at a shared start only once a second prompt has shown where that ends.
     if (cached_prompts_.size() >= 2) {
-      for (const auto& prompt : cached_prompts_) cached = std::max(cached, tasks::common_prefix(prompt, work.prompt()));
+      for (const auto& prompt : cached_prompts_) cached = std::max(cached, common_prefix(prompt, work.prompt()));
     }
     return std::ranges::any_of(running_, [&](const Running& other) {
-      return !other.cached &&
-             tasks::common_prefix(other.work->prompt(), work.prompt()) >= cached + least_tokens_worth_a_wait;
+      return !other.cached && common_prefix(other.work->prompt(), work.prompt()) >= cached + least_tokens_worth_a_wait;
     });
   }
 
@@ -82,7 +85,7 @@ class Runner {
   Scheduler scheduler_;
   std::list<Running> running_;  ///< After `scheduler_`, which must outlive their streams.
   std::unique_ptr<Work> waiting_;
-  std::deque<std::vector<Token>> cached_prompts_;
+  std::deque<MediaPrompt> cached_prompts_;
 };
 
 }  // namespace

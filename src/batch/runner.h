@@ -15,12 +15,12 @@ namespace dunnock::batch {
 /// One request, which hands its result to a callback.
 class Work {
  public:
-  explicit Work(std::vector<Token> prompt) : prompt_(std::move(prompt)) {}
+  explicit Work(MediaPrompt prompt) : prompt_(std::move(prompt)) {}
   Work(const Work&) = delete;
   Work& operator=(const Work&) = delete;
   virtual ~Work() = default;
 
-  const std::vector<Token>& prompt() const { return prompt_; }
+  const MediaPrompt& prompt() const { return prompt_; }
 
   virtual void submit(Scheduler& scheduler, const CacheScope& cache) = 0;
 
@@ -34,7 +34,7 @@ class Work {
   std::function<void(const Error&)> on_error;
 
  private:
-  std::vector<Token> prompt_;
+  MediaPrompt prompt_;
 };
 
 using OnReply = std::function<void(Reply)>;
@@ -45,7 +45,7 @@ std::unique_ptr<Work> generate_work(std::vector<Token> prompt, DecodeOptions opt
 std::unique_ptr<Work> chat_work(const ChatTurn& turn, const DecodeOptions& options, OnReply on_reply);
 
 /// `decider` must outlive the work.
-std::unique_ptr<Work> decide_work(const Decider& decider, std::vector<Token> prompt,
+std::unique_ptr<Work> decide_work(const Decider& decider, MediaPrompt prompt,
                                   std::function<void(Decision)> on_decision);
 
 /// The turn for `messages`, unless one of them is far too long to be worth tokenizing.

@@ -11,7 +11,7 @@ namespace {
 class Generating final : public Work {
  public:
   /// With `parsers`, there is one for each candidate.
-  Generating(std::vector<Token> prompt, DecodeOptions options, std::vector<ReplyParser> parsers, OnReply on_reply)
+  Generating(MediaPrompt prompt, DecodeOptions options, std::vector<ReplyParser> parsers, OnReply on_reply)
       : Work(std::move(prompt)),
         options_(std::move(options)),
         parsers_(std::move(parsers)),
@@ -19,7 +19,11 @@ class Generating final : public Work {
 
   void submit(Scheduler& scheduler, const CacheScope& cache) override {
     const auto on_prompt = [this](std::span<const PromptScore>) { prefilled_ = true; };
-    stream_ = scheduler.submit({.prompt = prompt(), .decode = options_, .on_prompt = on_prompt, .cache = cache});
+    stream_ = scheduler.submit({.prompt = prompt().tokens,
+                                .decode = options_,
+                                .on_prompt = on_prompt,
+                                .cache = cache,
+                                .media = prompt().media});
   }
 
   bool poll() override {
@@ -54,11 +58,12 @@ class Generating final : public Work {
 
 class Deciding final : public Work {
  public:
-  Deciding(const Decider& decider, std::vector<Token> prompt, std::function<void(Decision)> on_decision)
+  Deciding(const Decider& decider, MediaPrompt prompt, std::function<void(Decision)> on_decision)
       : Work(std::move(prompt)), decider_(decider), on_decision_(std::move(on_decision)) {}
 
   void submit(Scheduler& scheduler, const CacheScope& cache) override {
-    stream_ = scheduler.submit_score({.prompt = prompt(), .targets = decider_.targets(), .cache = cache});
+    stream_ = scheduler.submit_score(
+        {.prompt = prompt().tokens, .targets = decider_.targets(), .cache = cache, .media = prompt().media});
   }
 
   bool poll() override {
@@ -77,7 +82,7 @@ class Deciding final : public Work {
 }  // namespace
 
 std::unique_ptr<Work> generate_work(std::vector<Token> prompt, DecodeOptions options, OnReply on_reply) {
-  return std::make_unique<Generating>(std::move(prompt), std::move(options), std::vector<ReplyParser>(),
+  return std::make_unique<Generating>(MediaPrompt{std::move(prompt)}, std::move(options), std::vector<ReplyParser>(),
                                       std::move(on_reply));
 }
 
@@ -86,10 +91,11 @@ std::unique_ptr<Work> chat_work(const ChatTurn& turn, const DecodeOptions& optio
   std::vector<ReplyParser> parsers;
   parsers.reserve(options.candidates);
   for (std::size_t i = 0; i < options.candidates; ++i) parsers.push_back(turn.parser(options, i));
-  return std::make_unique<Generating>(turn.tokens(), turn.constrain(options), std::move(parsers), std::move(on_reply));
+  return std::make_unique<Generating>(MediaPrompt{turn.tokens(), turn.media()}, turn.constrain(options),
+                                      std::move(parsers), std::move(on_reply));
 }
 
-std::unique_ptr<Work> decide_work(const Decider& decider, std::vector<Token> prompt,
+std::unique_ptr<Work> decide_work(const Decider& decider, MediaPrompt prompt,
                                   std::function<void(Decision)> on_decision) {
   return std::make_unique<Deciding>(decider, std::move(prompt), std::move(on_decision));
 }

@@ -1,1 +1,1 @@
-dunnock_library(chat USES dunnock_constraint PkgConfig::utf8proc)
+dunnock_library(chat USES dunnock_constraint dunnock_media PkgConfig::utf8proc)

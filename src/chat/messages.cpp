@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "base/base64.h"
 #include "base/fail.h"
 #include "base/json_writer.h"
 #include "base/utf8.h"
@@ -62,22 +63,77 @@ std::string text_of_any(const Json& object, Keys names) {
   return value ? value->as<std::string>() : "";
 }
 
-std::string_view read_part(const Json& part) {
-  if (part.is_string()) return part.as_string();
+constexpr const char* only_bytes = "no URL is fetched and no file is opened: send the file's bytes in base64";
+
+/// A file in base64, alone or as a `data:` URL. Its content tells what it is, whatever type the URL states.
+Media read_file(const Json& value) {
+  std::string_view text = value.as_string();
+  if (text.starts_with("data:")) {
+    const std::size_t comma = text.find(',');
+    if (comma == std::string_view::npos || !text.substr(0, comma).ends_with(";base64")) {
+      value.reject("a data URL must have the form data:TYPE;base64,BYTES");
+    }
+    text.remove_prefix(comma + 1);
+  } else if (text.find_first_of(":.") != std::string_view::npos) {
+    value.reject(only_bytes, ErrorKind::unsupported);
+  }
+  std::string unwrapped(text);  // The `base64` command breaks its lines.
+  std::erase_if(unwrapped, [](char byte) { return byte == '\n' || byte == '\r'; });
+  std::optional<std::string> bytes = base::decode_base64(unwrapped);
+  if (!bytes) value.reject("it is not base64");
+  return Media::from_bytes(*std::move(bytes), value.path());
+}
+
+/// `holder` is the file, or an object that has it under one of `keys`.
+Media read_file_in(const Json& holder, Keys keys) {
+  if (!holder.is_object()) return read_file(holder);
+  check_keys(holder, "a picture or a sound", keys, {"type", "media_type", "format", "detail"});
+  const std::optional<Json> file = find_any(holder, keys);
+  if (!file) holder.reject("the file's bytes are missing");
+  return read_file(*file);
+}
+
+/// In the shapes of OpenAI's two APIs, of vLLM and of Anthropic. Nothing for a part of another type.
+std::optional<Media> read_media_part(const Json& part, std::string_view type) {
+  constexpr std::pair<std::string_view, std::string_view> keys[] = {{"image_url", "image_url"},
+                                                                    {"input_image", "image_url"},
+                                                                    {"image", "source"},
+                                                                    {"input_audio", "input_audio"},
+                                                                    {"audio_url", "audio_url"}};
+  for (const auto& [known, key] : keys) {
+    if (type != known) continue;
+    check_keys(part, fmt::format("a part of the type '{}', whose bytes belong in '{}'", type, key), {"type", key},
+               {"detail"});
+    return read_file_in(part.at(key), {"url", "data"});
+  }
+  return {};
+}
+
+void append_part(Message& message, const Json& part) {
+  if (part.is_string()) {
+    message.content += part.as_string();
+    return;
+  }
   const std::string_view type = part.get("type", "text");
+  if (std::optional<Media> media = read_media_part(part, type)) {
+    message.media.emplace_back(*std::move(media), message.content.size());
+    return;
+  }
   if (type != "text" && type != "input_text" && type != "output_text" && type != "refusal") {
-    part.reject(fmt::format("only text is supported, not '{}'", base::printable(type)), ErrorKind::unsupported);
+    part.reject(fmt::format("only text, pictures and sound are supported, not '{}'", base::printable(type)),
+                ErrorKind::unsupported);
   }
   const std::string_view key = type == "refusal" ? "refusal" : "text";
   check_keys(part, "a part of text", {"type", key}, {"annotations", "citations", "logprobs", "parsed"});
-  return part.at(key).as_string();
+  message.content += part.at(key).as_string();
 }
 
-std::string read_content(const Json& content) {
-  if (!content.is_array()) return content.as<std::string>();
-  std::string text;
-  for (const Json& part : content.items()) text += read_part(part);
-  return text;
+void append_content(Message& message, const Json& content) {
+  if (!content.is_array()) {
+    message.content += content.as_string();
+    return;
+  }
+  for (const Json& part : content.items()) append_part(message, part);
 }
 
 /// A tool or a call may be wrapped as `{"type": "function", "function": ...}`.
@@ -111,14 +167,17 @@ Message read_message(const Json& item) {
   // The blocks and details of reasoning are other providers' signed copies of the thinking.
   check_keys(item, "a message, whose text belongs in 'content'",
              {"role", "content", "refusal", "name", "tool_name", "tool_call_id", "tool_calls", "reasoning_content",
-              "thinking", "reasoning"},
+              "thinking", "reasoning", "images"},
              {"type", "annotations", "parsed", "timestamp", "created_at", "model", "finish_reason", "logprobs", "usage",
               "thinking_blocks", "reasoning_details", "reasoning_items"});
   Message message{.role = item.at("role").as<std::string>(),
                   .thinking = text_of_any(item, {"reasoning_content", "thinking", "reasoning"}),
                   .tool_call_id = item.get<std::string>("tool_call_id", ""),
                   .name = text_of_any(item, {"name", "tool_name"})};
-  if (const auto content = item.get("content")) message.content = read_content(*content);
+  if (const auto images = item.get("images")) {  // As Ollama has them.
+    for (const Json& image : images->items()) message.media.emplace_back(read_file(image));
+  }
+  if (const auto content = item.get("content")) append_content(message, *content);
   message.content += item.get("refusal", "");
   if (const auto calls = item.get("tool_calls")) {
     for (const Json& call : calls->items()) message.tool_calls.push_back(read_call(call));
@@ -142,8 +201,33 @@ Tool read_tool(const Json& item) {
   return tool;
 }
 
+void write_part(base::JsonWriter& out, const chat::ContentPart& part) {
+  out.begin_object();
+  if (part.media == nullptr) {
+    out.field("type", "text").field("text", part.text).end_object();
+    return;
+  }
+  const std::string data = base::encode_base64(part.media->bytes());
+  const std::string_view mime = part.media->mime_type();
+  if (part.media->kind() == MediaKind::image) {
+    out.field("type", "image_url").key("image_url").begin_object();
+    out.field("url", fmt::format("data:{};base64,{}", mime, data));
+  } else {
+    out.field("type", "input_audio").key("input_audio").begin_object().field("data", data);
+    out.field("format", mime == "audio/mpeg" ? "mp3" : mime.substr(mime.find('/') + 1));
+  }
+  out.end_object().end_object();
+}
+
 void write_message(base::JsonWriter& out, const Message& message) {
-  out.begin_object().field("role", message.role).field("content", message.content);
+  out.begin_object().field("role", message.role);
+  if (message.media.empty()) {
+    out.field("content", message.content);
+  } else {
+    out.key("content").begin_array();
+    for (const chat::ContentPart& part : chat::content_parts(message)) write_part(out, part);
+    out.end_array();
+  }
   if (!message.thinking.empty()) out.field("reasoning_content", message.thinking);
   if (!message.tool_calls.empty()) out.key("tool_calls").raw(tool_calls_to_json(message.tool_calls));
   if (!message.tool_call_id.empty()) out.field("tool_call_id", message.tool_call_id);
@@ -158,7 +242,7 @@ std::vector<Message> messages_from_json(std::string_view json) {
   const Json document = parse(json, "messages");
   // Anthropic's requests keep the system message apart.
   if (const auto system = document.is_object() ? document.get("system") : std::nullopt) {
-    messages.push_back({.role = "system", .content = read_content(*system)});
+    append_content(messages.emplace_back(Message{.role = "system"}), *system);
   }
   for (const Json& item : list_in(document, "messages").items()) messages.push_back(read_message(item));
   return messages;
@@ -189,6 +273,24 @@ std::vector<Tool> tools_from_json(std::string_view json) {
 }
 
 namespace chat {
+
+std::vector<ContentPart> content_parts(const Message& message) {
+  const std::string_view text = message.content;
+  std::vector<ContentPart> parts;
+  std::size_t done = 0;
+  for (const auto& [media, offset] : message.media) {
+    if (offset < done || offset > text.size() || (offset < text.size() && base::is_utf8_continuation(text[offset]))) {
+      fail(ErrorKind::invalid_argument,
+           "the offset {} of a picture or sound is out of order, inside a character, or past its message's {} bytes",
+           offset, text.size());
+    }
+    if (offset > done) parts.push_back({text.substr(done, offset - done)});
+    parts.push_back({.media = &media});
+    done = offset;
+  }
+  if (done < text.size()) parts.push_back({text.substr(done)});
+  return parts;
+}
 
 Json parse_object(std::string_view text, std::string name) {
   Json object = parse(text.empty() ? "{}" : text, std::move(name));

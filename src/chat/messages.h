@@ -3,11 +3,22 @@
 #include <random>
 #include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "base/json.h"
 #include "dunnock/chat.h"
 
 namespace dunnock::chat {
+
+/// Text, or a picture or a sound.
+struct ContentPart {
+  std::string_view text = {};
+  const Media* media = nullptr;
+};
+
+/// The message's content in order, with no empty text. Throws if an attachment is out of place.
+std::vector<ContentPart> content_parts(const Message& message);
 
 /// Each throws, with the tool's name, unless the text is a JSON object. Empty text is an empty object.
 base::Json parse_arguments(const ToolCall& call);

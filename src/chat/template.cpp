@@ -10,6 +10,7 @@
 #include "chat/history.h"
 #include "chat/jinja/syntax.h"
 #include "chat/markers.h"
+#include "chat/media_parts.h"
 #include "chat/messages.h"
 #include "chat/settings.h"
 #include "chat/tools/notation.h"
@@ -70,6 +71,7 @@ ThinkingFormat find_thinking_format(std::string_view source) {
 }  // namespace
 
 std::vector<Token> ChatPrompt::encode(const Tokenizer& tokenizer) const {
+  if (!media.empty()) fail(ErrorKind::invalid_argument, "a prompt with pictures or sounds needs Model::tokenize_chat");
   std::vector<Token> tokens = tokenizer.encode(text, {.plain = plain});
   const SpecialTokens& special = tokenizer.special();
   if (!special.add_begin || !special.begin) return tokens;
@@ -90,6 +92,18 @@ struct ChatTemplate::Compiled {
   bool writes_calls = declares_tools && source.find("tool_calls") != std::string::npos;
   ToolFormat own_format = declares_tools ? chat::detect_tool_format(source) : ToolFormat::none;
   ToolFormat tool_format = own_format == ToolFormat::none ? ToolFormat::hermes : own_format;
+  bool needs_parts = source.find("image") != std::string::npos && !shows_text(false) && shows_text(true);
+
+  /// Some templates of models that see take a message's content only as a list of parts.
+  bool shows_text(bool as_parts) const {
+    const Message message = {.content = std::string(chat::stand_in)};
+    try {
+      const auto variables = chat::template_variables(special_tokens, {&message, 1}, {}, true, {}, as_parts);
+      return jinja::render(body, variables).view().find(chat::stand_in) != std::string_view::npos;
+    } catch (const Error&) {
+      return false;
+    }
+  }
 
   const Compiled& pick(std::span<const Tool> tools) const {
     return tool_use && !tools.empty() && tool_use->own_format != ToolFormat::none ? *tool_use : *this;
@@ -123,7 +137,7 @@ struct ChatTemplate::Compiled {
       std::vector<Message> messages;
       for (const char* role : roles) messages.push_back({.role = role, .content = "a", .tool_call_id = "abcdefghi"});
       try {
-        frames += jinja::render(body, chat::template_variables(special_tokens, messages, {}, true)).view();
+        frames += render(messages, {}, true, {}).view();
       } catch (const Error&) {
         continue;  // It lacks one of these roles.
       }
@@ -131,9 +145,14 @@ struct ChatTemplate::Compiled {
     return frames;
   }
 
-  chat::MarkerTest marker_test(const Tokenizer* tokenizer) const {
-    return [this, tokenizer, frames = std::optional<std::string>()](std::string_view tag) mutable {
+  chat::MarkerTest marker_test(const Tokenizer* tokenizer, const MediaEncoder* encoder = nullptr) const {
+    std::string of_media;
+    for (const MediaKind kind : {MediaKind::image, MediaKind::audio}) {
+      if (encoder != nullptr && encoder->takes(kind)) of_media += encoder->marker(kind);
+    }
+    return [this, tokenizer, of_media, frames = std::optional<std::string>()](std::string_view tag) mutable {
       if (is_reply_marker(tag)) return true;
+      if (of_media.find(tag) != std::string::npos) return false;
       // A control token adds nothing to a reply's text, so its spelling there was written in ordinary tokens.
       const auto token = tokenizer != nullptr ? chat::single_token(*tokenizer, tag) : std::nullopt;
       if (!token || tokenizer->is_control(*token) || std::ranges::count(tokenizer->special().end, *token) > 0)
@@ -145,7 +164,8 @@ struct ChatTemplate::Compiled {
 
   jinja::Text render(std::span<const Message> messages, const ChatOptions& options, bool open_reply,
                      const chat::MarkerTest& is_marker) const {
-    return jinja::render(body, chat::template_variables(special_tokens, messages, options, open_reply, is_marker));
+    return jinja::render(
+        body, chat::template_variables(special_tokens, messages, options, open_reply, is_marker, needs_parts));
   }
 
   void spell_out_tools(std::vector<Message>& messages, std::span<const Tool> tools) const {
@@ -157,8 +177,9 @@ struct ChatTemplate::Compiled {
     if (!handles(tools) || !writes_calls) chat::move_calls_to_text(messages, notation());
   }
 
-  jinja::Text adapt_and_render(std::vector<Message> messages, ChatOptions options, bool open_reply,
-                               const chat::MarkerTest& is_marker) const {
+  chat::MediaTags::Rendered adapt_and_render(std::vector<Message> messages, ChatOptions options, bool open_reply,
+                                             const chat::MarkerTest& is_marker, const MediaEncoder* encoder) const {
+    const chat::MediaTags tags(messages);
     chat::check_names(options.tools);
     chat::adapt_roles(messages, source);
     spell_out_tools(messages, options.tools);
@@ -179,7 +200,8 @@ struct ChatTemplate::Compiled {
       fail(ErrorKind::invalid_argument, "the chat template leaves out the text of a message of the role '{}'",
            base::printable(messages[*left_out].role));
     }
-    return text;
+    if (tags.empty()) return {std::move(text)};
+    return tags.render(messages, *encoder, [&](auto shown) { return render(shown, options, open_reply, is_marker); });
   }
 };
 
@@ -206,29 +228,49 @@ ChatTemplate::ChatTemplate(std::string_view source, std::map<std::string, std::s
 }
 
 ChatPrompt ChatTemplate::apply(std::span<const Message> messages, const ChatOptions& options, bool open_reply,
-                               const Tokenizer* tokenizer, const MediaEncoder* /*media_encoder*/) const {
+                               const Tokenizer* tokenizer, const MediaEncoder* media_encoder) const {
+  for (const Message& message : messages) {
+    for (const Attachment& attached : message.media) {
+      if (message.role == "assistant")
+        fail(ErrorKind::unsupported, "a message of the assistant cannot hold pictures or sounds");
+      if (media_encoder != nullptr && media_encoder->takes(attached.media.kind())) continue;
+      fail(ErrorKind::unsupported, "a message has {}, and there is no tower to take it",
+           attached.media.kind() == MediaKind::image ? "a picture" : "a sound");
+    }
+  }
   const Compiled& compiled = compiled_->pick(options.tools);
-  const chat::MarkerTest is_marker = compiled.marker_test(tokenizer);
+  const chat::MarkerTest is_marker = compiled.marker_test(tokenizer, media_encoder);
+  std::vector<Attachment> media;
   const chat::HistoryRenderer render = [&](std::vector<Message> history, bool opens_reply) {
-    return compiled.adapt_and_render(std::move(history), options, opens_reply, is_marker);
+    auto rendered = compiled.adapt_and_render(std::move(history), options, opens_reply, is_marker, media_encoder);
+    media = std::move(rendered.media);
+    return std::move(rendered.text);
   };
   ChatPrompt prompt = chat::continues_last(messages, options.continue_final_message, open_reply)
                           ? chat::continued_prompt(messages, compiled.thinking_under(options), render, is_marker)
                           : chat::prompt_of(render({messages.begin(), messages.end()}, open_reply));
   refuse_unread_variables(compiled.body, options.variables);
+  prompt.media = std::move(media);
   return prompt;
 }
 
 ChatPrompt ChatTemplate::render(std::span<const Message> messages, const ChatOptions& options, bool open_reply) const {
   const bool has_own = compiled_->tool_use && !options.tools.empty();
   const Compiled& compiled = has_own ? *compiled_->tool_use : *compiled_;
-  return chat::prompt_of(compiled.render(messages, options, open_reply, compiled.marker_test(nullptr)));
+  ChatPrompt prompt = chat::prompt_of(compiled.render(messages, options, open_reply, compiled.marker_test(nullptr)));
+  // Their markers are not known here. They are listed all the same, so that the prompt cannot be used without them.
+  for (const Message& message : messages) {
+    for (const Attachment& attached : message.media) prompt.media.emplace_back(attached.media, prompt.text.size());
+  }
+  return prompt;
 }
 
 std::vector<Message> ChatTemplate::spell_out_tools(std::span<const Message> messages,
                                                    std::span<const Tool> tools) const {
   std::vector<Message> result(messages.begin(), messages.end());
+  const chat::MediaTags tags(result);
   compiled_->pick(tools).spell_out_tools(result, tools);
+  for (Message& message : result) tags.restore(message);
   return result;
 }
 

@@ -36,7 +36,7 @@ Value value_of(const ToolCall& call) {
   return dict;
 }
 
-Value value_of(const Message& message, const MarkerTest& is_marker) {
+Value value_of(const Message& message, const MarkerTest& is_marker, bool always_parts) {
   const auto spoken = [&](std::string_view bytes) {
     return message.role == "assistant" ? Value(text_with_markers(bytes, is_marker)) : text_of(bytes, true);
   };
@@ -44,7 +44,17 @@ Value value_of(const Message& message, const MarkerTest& is_marker) {
   Dict dict;
   if (!message.thinking.empty()) dict.set("thinking", thinking);
   dict.set("role", text_of(message.role, !is_known_role(message.role)));
-  dict.set("content", spoken(message.content));
+  if (message.media.empty() && !always_parts) {
+    dict.set("content", spoken(message.content));
+  } else {
+    Items parts;
+    for (const auto& [text, media] : content_parts(message)) {
+      parts.push_back(media == nullptr ? record({{"type", "text"}, {"text", spoken(text)}})
+                                       : record({{"type", media->kind() == MediaKind::image ? "image" : "audio"}}));
+    }
+    if (parts.empty()) parts.push_back(record({{"type", "text"}, {"text", ""}}));
+    dict.set("content", std::move(parts));
+  }
   if (!message.thinking.empty()) dict.set("reasoning_content", thinking);
   if (!message.tool_calls.empty()) {
     Items calls;
@@ -96,7 +106,7 @@ Value declaration_of(const Tool& tool) {
 }
 
 Dict template_variables(const std::map<std::string, std::string>& special_tokens, std::span<const Message> messages,
-                        const ChatOptions& options, bool open_reply, const MarkerTest& is_marker) {
+                        const ChatOptions& options, bool open_reply, const MarkerTest& is_marker, bool always_parts) {
   check_names(options.tools);
   Dict variables;
   for (const auto& [name, spelling] : special_tokens) variables.set(text_of(name, false), text_of(spelling, false));
@@ -107,7 +117,7 @@ Dict template_variables(const std::map<std::string, std::string>& special_tokens
     variables.set("thinking", *options.thinking);
   }
   Items turns;
-  for (const Message& message : messages) turns.push_back(value_of(message, is_marker));
+  for (const Message& message : messages) turns.push_back(value_of(message, is_marker, always_parts));
   variables.set("messages", std::move(turns));
   Items tools;
   for (const Tool& tool : options.tools) tools.push_back(declaration_of(tool));

@@ -18,10 +18,10 @@ using MarkerTest = std::function<bool(std::string_view tag)>;
 jinja::Text text_with_markers(std::string_view bytes, const MarkerTest& is_marker);
 
 /// What a template sees, as transformers passes it. All text is plain but the special tokens and the assistant's
-/// markers.
+/// markers. A message's content is a list of parts if it has media, or with `always_parts`.
 jinja::Dict template_variables(const std::map<std::string, std::string>& special_tokens,
                                std::span<const Message> messages, const ChatOptions& options, bool open_reply,
-                               const MarkerTest& is_marker = {});
+                               const MarkerTest& is_marker = {}, bool always_parts = false);
 
 /// `{"type": "function", "function": {"name": ..., "description": ..., "parameters": ...}}`
 jinja::Value declaration_of(const Tool& tool);

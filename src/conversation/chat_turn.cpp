@@ -11,6 +11,8 @@
 #include "chat/tools/call_rules.h"
 #include "chat/tools/notation.h"
 #include "dunnock/conversation.h"
+#include "session/state.h"
+#include "tasks/media_prompt.h"
 
 namespace dunnock {
 namespace {
@@ -28,6 +30,14 @@ std::span<const Tool> callable_tools(const ChatOptions& options) {
 
 }  // namespace
 
+MediaPrompt Model::tokenize_chat(const ChatPrompt& prompt) const {
+  const Tokenizer& tokenizer = state_->runtime.require_tokenizer();
+  if (prompt.media.empty()) return {prompt.encode(tokenizer)};
+  const tasks::LaidOutText whole(state_->runtime, prompt.text, prompt.plain, prompt.media,
+                                 tasks::LaidOutText::Markers::at_offsets);
+  return whole.prompt(ChatPrompt{whole.text(), whole.plain()}.encode(tokenizer));
+}
+
 struct ChatTurn::Calls {
   std::shared_ptr<const Constraint> grammar;
   chat::CallStart start = {};  ///< What a continued message has of one.
@@ -44,9 +54,12 @@ ChatTurn::ChatTurn(const Model& model, const ChatTemplate& chat_template, std::s
   if (requires_call() && options_.tool_choice == ToolChoice::none) {
     fail(ErrorKind::invalid_argument, "a tool is required, but the tool choice is none");
   }
-  prompt_ = chat_template.apply(messages, options_, true, tokenizer_.get());
+  for (const Message& message : messages) {
+    for (const Attachment& attached : message.media) model.require_media(attached.media.kind());
+  }
+  prompt_ = chat_template.apply(messages, options_, true, tokenizer_.get(), model.media_encoder());
   format_ = chat_template.reply_format(prompt_, options_);
-  input_.tokens = prompt_.encode(*tokenizer_);
+  input_ = model.tokenize_chat(prompt_);
   if (input_.tokens.empty())
     fail(ErrorKind::invalid_argument, "the chat template made an empty prompt of the messages");
   if (options_.tools.empty() || options_.tool_choice == ToolChoice::none) return;

@@ -8,6 +8,7 @@
 #include "chat/history.h"
 #include "chat/tools/notation.h"
 #include "conversation/reply_stream.h"
+#include "media/files.h"
 
 namespace dunnock {
 namespace {
@@ -109,7 +110,11 @@ std::size_t Conversation::first_to_keep(std::size_t max_tokens) {
   const std::size_t limit = session_.context_limit();
   const std::size_t room = std::max<std::size_t>(1, std::min(max_tokens, limit / 4));
   const auto is_too_long = [&](std::size_t start) {
-    const ChatTurn turn(session_.model(), current_template(), keep_from(messages_, start), options_.chat);
+    const std::vector<Message> kept = keep_from(messages_, start);
+    std::size_t files = 0;
+    for (const Message& message : kept) files += message.media.size();
+    if (files > media::max_files) return true;
+    const ChatTurn turn(session_.model(), current_template(), kept, options_.chat);
     return turn.tokens().size() + room > limit;
   };
   if (!is_too_long(0)) return 0;

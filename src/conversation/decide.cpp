@@ -122,24 +122,32 @@ Decider::Decider(Model model, ChatTemplate chat_template, std::vector<std::strin
 
 /// Some templates open the thinking whatever they are asked. It is closed with nothing in it.
 ChatPrompt Decider::open_answer(std::span<const Message> messages) const {
-  ChatPrompt prompt = template_.apply(messages, options_, true, model_.tokenizer().get());
+  ChatPrompt prompt = template_.apply(messages, options_, true, model_.tokenizer().get(), model_.media_encoder());
   const ThinkingFormat thinking = template_.reply_format(prompt, options_).thinking;
   if (thinking.started) prompt.text += (prompt.text.ends_with('\n') ? "\n" : "") + thinking.close + thinking.gap;
   return prompt;
 }
 
 std::vector<Token> Decider::prompt(std::span<const Message> messages) const {
+  MediaPrompt whole = media_prompt(messages);
+  if (!whole.media.empty())
+    fail(ErrorKind::invalid_argument, "messages with pictures or sounds need Decider::media_prompt");
+  return std::move(whole.tokens);
+}
+
+MediaPrompt Decider::media_prompt(std::span<const Message> messages) const {
   if (messages.empty()) fail(ErrorKind::invalid_argument, "there is no message to reply to");
   if (messages.back().role == "assistant") {
     fail(ErrorKind::invalid_argument, "the last message is the assistant's, so there is no reply to decide on");
   }
   for (const Message& message : messages) {
     if (message.role != "assistant") model_.refuse_if_far_too_long(message.content, "a message");
+    for (const Attachment& attached : message.media) model_.require_media(attached.media.kind());
   }
   ChatPrompt prompt = open_answer(messages);
   prompt.text += lead_;
   take_final_spaces(prompt);
-  return prompt.encode(*model_.tokenizer());
+  return model_.tokenize_chat(prompt);
 }
 
 Decision Decider::decision(std::span<const Score> scores) const {
@@ -161,7 +169,7 @@ Decision Decider::decision(std::span<const Score> scores) const {
 
 Decision Decider::decide(std::span<const Message> messages, const Progress& progress, CancelFlag cancel) const {
   Session session = model_.session();
-  session.prefill(prompt(messages), {.progress = progress, .cancel = cancel});
+  session.prefill(media_prompt(messages), {.progress = progress, .cancel = cancel});
   return decision(session.score(targets_, {.cancel = cancel}));
 }
 

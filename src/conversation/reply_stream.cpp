@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "tasks/context.h"
 
 namespace dunnock {
 namespace {
@@ -36,7 +35,7 @@ class Replying final : public ReplyStream::Source {
       : turn_(std::move(turn)),
         options_(std::move(options)),
         on_end_(std::move(on_end)),
-        reply_{.reused_tokens = tasks::common_prefix(turn_.tokens(), session.tokens())},
+        reply_{.reused_tokens = session.common_prefix({turn_.tokens(), turn_.media()})},
         rollback_(session, reply_.reused_tokens),
         stream_(start(session, progress)) {}
 
@@ -60,10 +59,15 @@ class Replying final : public ReplyStream::Source {
  private:
   DecodeStream start(Session& session, const Progress& progress) const {
     const DecodeOptions constrained = turn_.constrain(options_);
-    const std::span<const Token> rest = std::span(turn_.tokens()).subspan(reply_.reused_tokens);
-    session.rewind(reply_.reused_tokens);
-    if (rest.empty()) return session.stream(constrained);
-    return session.stream(std::vector(rest.begin(), rest.end()), constrained, {.progress = progress});
+    const std::size_t reused = reply_.reused_tokens;
+    const std::span<const Token> tokens = std::span(turn_.tokens()).subspan(reused);
+    session.rewind(reused);
+    if (tokens.empty()) return session.stream(constrained);
+    MediaPrompt rest = {.tokens = {tokens.begin(), tokens.end()}};
+    for (const MediaSpan& span : turn_.media()) {
+      if (span.begin >= reused) rest.media.push_back({span.begin - reused, span.size, span.media});
+    }
+    return session.stream(rest, constrained, {.progress = progress});
   }
 
   void end() {

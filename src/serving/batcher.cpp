@@ -190,6 +190,7 @@ void Batcher::forward(const Requests& chosen, std::size_t budget, Lock& lock) {
   auto sharers = static_cast<std::size_t>(std::ranges::count_if(chosen, prefills));
   std::vector<Run> batch;
   std::vector<std::pair<Request*, std::size_t>> planned;
+  Request* encoding = nullptr;
   for (Request* request : chosen) {
     std::size_t share = 0;
     if (prefills(request)) {
@@ -198,6 +199,12 @@ void Batcher::forward(const Requests& chosen, std::size_t budget, Lock& lock) {
     }
     if (request->on_admission_) std::exchange(request->on_admission_, {})();
     request->holds_kv_ = true;
+    // A tile takes about as long as a chunk, so it spends what is left of the budget.
+    if (share > 0 && request->task->encode()) {
+      encoding = request;
+      budget = 0;
+      continue;
+    }
     planned.emplace_back(request, request->task->plan(share, batch));
     budget -= planned.back().second;
   }
@@ -207,6 +214,7 @@ void Batcher::forward(const Requests& chosen, std::size_t budget, Lock& lock) {
 
   lock.lock();
   for (const Run& run : batch) totals_.computed_tokens += run.tokens.size();
+  if (encoding != nullptr) charge(*encoding, 0);
   for (const auto& [request, tokens] : planned) {
     try {
       request->task->computed(seconds);

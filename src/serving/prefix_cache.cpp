@@ -10,26 +10,28 @@ constexpr std::size_t block_tokens = 64;
 
 /// It may be shorter than `size`, where a sliding window or a recurrent state has moved on.
 std::unique_ptr<Sequence> cut(const tasks::Prompt& prompt, std::size_t size) {
-  std::unique_ptr<Sequence> sequence = prompt.context.sequence->fork();
-  if (sequence->size() > size) sequence->truncate(size);
-  return sequence;
+  tasks::Context copy = {.sequence = prompt.context.sequence->fork(), .media = prompt.context.media};
+  copy.keep_computed(size);
+  return std::move(copy.sequence);
 }
 
 }  // namespace
 
-/// How many of `tokens` this entry could let a request skip. The request's last token has to stay pending.
-std::size_t PrefixCache::Entry::reusable(std::span<const Token> tokens, std::optional<std::size_t> top,
+/// How many of the `wanted` tokens this entry could let a request skip. The last has to stay pending.
+std::size_t PrefixCache::Entry::reusable(const tasks::Context& wanted, std::optional<std::size_t> top,
                                          const Scope& scope) const {
   if (scope.partition != partition || scope.adapter_id() != adapter_id) return 0;
-  const std::size_t common = tasks::common_prefix(tokens, prompt.context.tokens);
+  const std::size_t common = wanted.common_prefix(prompt.context);
   std::size_t allowed = common - common % block_tokens;
   for (const auto& [end, group] : ends) {
     if (end <= common || (group != 0 && group == scope.group)) allowed = std::max(allowed, std::min(end, common));
   }
   if (allowed == 0) return 0;
+  // The rest of a span follows from its file, so to reuse it tells no more than to reuse its start.
+  if (const MediaSpan* span = tasks::span_across(wanted.media.spans(), allowed)) allowed = span->end();
   // A score needs the logits before its token, so the token before the first unscored one runs again.
   if (top) return top > prompt.top ? 0 : std::min(allowed - 1, prompt.scores.size());
-  return std::min(allowed, tokens.size() - 1);
+  return std::min(allowed, wanted.size() - 1);
 }
 
 /// Whether this entry serves every request as well as `narrow` does. A mere start of its text is kept apart: it may be
@@ -39,23 +41,24 @@ bool PrefixCache::Entry::covers(const Entry& narrow) const {
   if (!std::ranges::all_of(narrow.ends, has_end)) return false;
   const std::size_t computed = narrow.prompt.context.sequence->size();
   return partition == narrow.partition && adapter_id == narrow.adapter_id &&
-         tasks::common_prefix(prompt.context.tokens, narrow.prompt.context.tokens) >= narrow.ends.rbegin()->first &&
+         prompt.context.common_prefix(narrow.prompt.context) >= narrow.ends.rbegin()->first &&
          prompt.top >= narrow.prompt.top && prompt.scores.size() >= narrow.prompt.scores.size() &&
          cut(prompt, computed)->size() == computed;
 }
 
 std::size_t PrefixCache::Entry::bytes_beside_kv() const {
-  return partition.size() + prompt.context.size() * sizeof(Token) +
+  return partition.size() + prompt.context.size() * sizeof(Token) + prompt.context.media.bytes() +
          prompt.scores.size() * (sizeof(PromptScore) + prompt.top.value_or(0) * sizeof(TokenLogprob));
 }
 
-PrefixCache::Hit PrefixCache::find(std::span<const Token> tokens, std::optional<std::size_t> top, const Scope& scope) {
-  Hit hit = {{.context = {{tokens.begin(), tokens.end()}, scope.new_sequence(executor_)}, .top = top}};
+PrefixCache::Hit PrefixCache::find(const tasks::Context& wanted, std::optional<std::size_t> top, const Scope& scope) {
+  Hit hit = {{.context = {wanted.tokens, scope.new_sequence(executor_), wanted.media}, .top = top}};
   std::unique_ptr<Sequence>& found = hit.prompt.context.sequence;
   const std::lock_guard lock(mutex_);
   auto best = entries_.end();
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    const std::size_t reusable = entry->reusable(tokens, top, scope);
+    if (entry->partition == scope.partition) hit.prompt.context.media.adopt(entry->prompt.context.media.encodings());
+    const std::size_t reusable = entry->reusable(wanted, top, scope);
     hit.shared = std::max(hit.shared, reusable);
     if (reusable <= found->size()) continue;
     std::unique_ptr<Sequence> sequence = cut(entry->prompt, reusable);

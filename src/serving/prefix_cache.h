@@ -43,8 +43,9 @@ class PrefixCache {
   PrefixCache(Executor& executor, std::size_t most_entries, std::size_t most_bytes)
       : executor_(executor), most_entries_(most_entries), most_bytes_(most_bytes) {}
 
-  /// With `top`, only tokens that come with such scores count.
-  Hit find(std::span<const Token> tokens, std::optional<std::size_t> top, const Scope& scope);
+  /// With `top`, only tokens that come with such scores count. A picture or a sound gets the rows that any entry of the
+  /// partition has for the same file, whatever the text around it: so the work saved tells nothing of that text.
+  Hit find(const tasks::Context& wanted, std::optional<std::size_t> top, const Scope& scope);
 
   /// Adds what is computed of `prompt`, in place of any entry that it makes needless. `ends` are the positions at which
   /// the request's prompt and its reply end.
@@ -62,7 +63,7 @@ class PrefixCache {
     std::string adapter_id = {};
     std::map<std::size_t, std::uint64_t> ends = {};  ///< Each with the group of the request that last ended there.
 
-    std::size_t reusable(std::span<const Token> tokens, std::optional<std::size_t> top, const Scope& scope) const;
+    std::size_t reusable(const tasks::Context& wanted, std::optional<std::size_t> top, const Scope& scope) const;
     bool covers(const Entry& narrow) const;
     std::size_t bytes_beside_kv() const;
   };

@@ -26,7 +26,7 @@ class Generating final : public GenerateStream::Source {
       : runtime_(batcher.runtime()),
         request_(std::move(request)),
         draft_(std::move(draft)),
-        decode_(runtime_, request_.prompt, request_.decode, never, draft_.get()),
+        decode_(runtime_, request_.prompt, request_.decode, never, draft_.get(), request_.media),
         served_(batcher, cache, take_prompt(), request_.score_prompt, {request_.cache, request_.adapter},
                 [this](tasks::Prompt& prompt) -> tasks::Task& { return start(prompt); }) {}
 
@@ -51,9 +51,9 @@ class Generating final : public GenerateStream::Source {
   }
 
  private:
-  std::vector<Token> take_prompt() {
+  MediaPrompt take_prompt() {
     request_.prompt.resize(decode_.prompt_size());
-    return std::move(request_.prompt);
+    return {std::move(request_.prompt), std::move(request_.media)};
   }
 
   tasks::Task& start(const tasks::Prompt& prompt) {
@@ -81,8 +81,8 @@ class ScoringTargets final : public ScoreStream::Source {
   ScoringTargets(serving::Batcher& batcher, serving::PrefixCache& cache, ScoreRequest request)
       : request_(std::move(request)),
         scoring_(batcher.runtime(), request_.prompt.size(), request_.targets, request_.score, never),
-        served_(batcher, cache, std::move(request_.prompt), std::nullopt, {request_.cache, request_.adapter},
-                [this](tasks::Prompt& prompt) -> tasks::Task& {
+        served_(batcher, cache, {std::move(request_.prompt), std::move(request_.media)}, std::nullopt,
+                {request_.cache, request_.adapter}, [this](tasks::Prompt& prompt) -> tasks::Task& {
                   scoring_.start(prompt.context.fork());
                   return scoring_;
                 }) {}
@@ -135,7 +135,7 @@ Scheduler::Scheduler(const Model& model, const SchedulerOptions& options)
 
 Scheduler::~Scheduler() = default;
 
-void Scheduler::check(std::span<const Token> prompt, std::span<const MediaSpan> /*media*/) const {
+void Scheduler::check(std::span<const Token> prompt, std::span<const MediaSpan> media) const {
   state_->model.state_->require_generation();
   const tasks::Runtime& runtime = state_->batcher.runtime();
   if (prompt.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
@@ -144,10 +144,11 @@ void Scheduler::check(std::span<const Token> prompt, std::span<const MediaSpan> 
          prompt.size(), runtime.context_limit);
   }
   runtime.check_tokens(prompt, "the prompt");
+  tasks::PlacedMedia().append(runtime, prompt, media);
 }
 
 GenerateStream Scheduler::submit(GenerateRequest request) {
-  check(request.prompt);
+  check(request.prompt, request.media);
   request.adapter = state_->adapter_for(std::move(request.adapter));
   std::unique_ptr<tasks::DraftModel> draft;
   if (const Model* model = request.decode.draft) {
@@ -159,7 +160,7 @@ GenerateStream Scheduler::submit(GenerateRequest request) {
 
 ScoreStream Scheduler::submit_score(ScoreRequest request) {
   state_->model.state_->require_generation();
-  if (!request.prompt.empty()) check(request.prompt);
+  if (!request.prompt.empty() || !request.media.empty()) check(request.prompt, request.media);
   request.adapter = state_->adapter_for(std::move(request.adapter));
   return ScoreStream(std::make_unique<ScoringTargets>(state_->batcher, state_->cache, std::move(request)));
 }

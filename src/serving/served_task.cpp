@@ -6,15 +6,24 @@
 #include "base/fail.h"
 
 namespace dunnock::serving {
+namespace {
 
-ServedTask::ServedTask(Batcher& batcher, PrefixCache& cache, std::vector<Token> prompt, std::optional<std::size_t> top,
+tasks::Context context_of(const tasks::Runtime& runtime, MediaPrompt prompt, const Scope& scope) {
+  tasks::Context context = {std::move(prompt.tokens), scope.new_sequence(*runtime.executor)};
+  context.media.append(runtime, context.tokens, prompt.media);
+  return context;
+}
+
+}  // namespace
+
+ServedTask::ServedTask(Batcher& batcher, PrefixCache& cache, MediaPrompt prompt, std::optional<std::size_t> top,
                        Scope scope, Start start)
     : batcher_(batcher),
       cache_(cache),
       scope_(std::move(scope)),
       start_(std::move(start)),
-      prompt_size_(prompt.size()),
-      prefill_(batcher.runtime(), {{std::move(prompt), scope_.new_sequence(*batcher.runtime().executor)}, top}, {}),
+      prompt_size_(prompt.tokens.size()),
+      prefill_(batcher.runtime(), {context_of(batcher.runtime(), std::move(prompt), scope_), top}, {}),
       request_(prefill_, [this] { look_in_cache(); }) {
   batcher_.add(request_);
 }
@@ -22,14 +31,17 @@ ServedTask::ServedTask(Batcher& batcher, PrefixCache& cache, std::vector<Token> 
 std::optional<Piece> ServedTask::poll(bool cancelled) {
   if (cancelled) {
     batcher_.withdraw(request_);
-    if (!prefill_.done()) {
-      // A client that gave up on a long prompt often sends it again.
-      prefill_.poll(false);
-      cache_.keep(prefill_.prompt(), std::array{prompt_size_}, scope_);
-    }
+    if (!prefill_.done()) keep_unfinished();
     fail(ErrorKind::cancelled, "the request was cancelled");
   }
   return batcher_.poll(request_, [this](bool may_speculate) { return advance(may_speculate); });
+}
+
+/// A client that gave up on a long prompt often sends it again.
+void ServedTask::keep_unfinished() {
+  prefill_.poll(false);
+  prefill_.prompt().context.media.forget_unfinished(batcher_.runtime());
+  cache_.keep(prefill_.prompt(), std::array{prompt_size_}, scope_);
 }
 
 void ServedTask::step() {
@@ -46,7 +58,7 @@ void ServedTask::leave() {
 /// This waits until the request's first step, since others may add to the cache while it is queued.
 void ServedTask::look_in_cache() {
   if (prefill_.done()) return;
-  PrefixCache::Hit hit = cache_.find(prefill_.prompt().context.tokens, prefill_.prompt().top, scope_);
+  PrefixCache::Hit hit = cache_.find(prefill_.prompt().context, prefill_.prompt().top, scope_);
   cached_tokens_ = hit.prompt.context.sequence->size();
   // A recurrent state can be resumed only where a chunk ended. So a chunk ends where this prompt stops matching the
   // cached one, and the next request with that start finds a state there.

@@ -18,9 +18,9 @@ class ServedTask {
   /// Hands the computed prompt to the task that follows, and returns that task. It must outlive this object.
   using Start = std::function<tasks::Task&(tasks::Prompt& prompt)>;
 
-  /// With `top`, the prompt is scored too.
-  ServedTask(Batcher& batcher, PrefixCache& cache, std::vector<Token> prompt, std::optional<std::size_t> top,
-             Scope scope, Start start);
+  /// With `top`, the prompt is scored too. Throws if its tokens and its media do not agree.
+  ServedTask(Batcher& batcher, PrefixCache& cache, MediaPrompt prompt, std::optional<std::size_t> top, Scope scope,
+             Start start);
   ServedTask(const ServedTask&) = delete;
   ServedTask& operator=(const ServedTask&) = delete;
   ~ServedTask() { leave(); }
@@ -41,6 +41,7 @@ class ServedTask {
 
  private:
   void look_in_cache();
+  void keep_unfinished();
   std::optional<Piece> advance(bool may_speculate);
 
   Batcher& batcher_;

@@ -8,13 +8,15 @@ namespace dunnock {
 /// A decode, perhaps after a prefill. The session changes only when both have succeeded.
 class Session::State::Decoding final : public DecodeStream::Source {
  public:
-  Decoding(std::shared_ptr<State> session, const Input* prompt, const DecodeOptions& options,
+  /// `prompt` is an Input or a MediaPrompt, and may be null.
+  template <class Prompt>
+  Decoding(std::shared_ptr<State> session, const Prompt* prompt, const DecodeOptions& options,
            const PrefillOptions& prefill)
       : session_(std::move(session)),
         cancelled_([this, by_call = session_->begin_call(options.cancel)] { return cancelled() || by_call(); }),
         prefill_(prompt != nullptr ? start_prefill(*prompt, prefill) : nullptr),
-        decode_(session_->runtime, (prefill_ ? prefill_->prompt().context : session_->context).tokens, options,
-                cancelled_, session_->follower_of(options.draft)),
+        decode_(session_->runtime, context().tokens, options, cancelled_, session_->follower_of(options.draft),
+                context().media.spans()),
         prefilled_(session_->prefilled) {
     if (prefill_) {
       prefill_->shorten(decode_.prompt_size());
@@ -55,7 +57,13 @@ class Session::State::Decoding final : public DecodeStream::Source {
   Generation result() override { return std::move(*result_); }
 
  private:
+  const tasks::Context& context() const { return prefill_ ? prefill_->prompt().context : session_->context; }
+
   std::unique_ptr<tasks::Prefill> start_prefill(const Input& prompt, const PrefillOptions& options) {
+    return start_prefill(session_->tokenize(prompt, options), options);
+  }
+
+  std::unique_ptr<tasks::Prefill> start_prefill(const MediaPrompt& prompt, const PrefillOptions& options) {
     const auto cancelled = [this, flag = options.cancel] { return cancelled_() || (flag != nullptr && flag->load()); };
     return session_->start_prefill(prompt, options, cancelled);
   }
@@ -65,6 +73,7 @@ class Session::State::Decoding final : public DecodeStream::Source {
     std::vector<tasks::Context> endings = decode_.take_contexts();
     session_->context = endings.front().fork();
     session_->endings = std::move(endings);
+    session_->rewound.clear();
     session_->prefilled = {};
     session_->streaming = false;
     result_ = std::move(generation);
@@ -80,10 +89,15 @@ class Session::State::Decoding final : public DecodeStream::Source {
 };
 
 DecodeStream Session::stream(const DecodeOptions& options) {
-  return DecodeStream(std::make_unique<State::Decoding>(state_, nullptr, options, PrefillOptions()));
+  const MediaPrompt* none = nullptr;
+  return DecodeStream(std::make_unique<State::Decoding>(state_, none, options, PrefillOptions()));
 }
 
 DecodeStream Session::stream(const Input& prompt, const DecodeOptions& options, const PrefillOptions& prefill) {
+  return DecodeStream(std::make_unique<State::Decoding>(state_, &prompt, options, prefill));
+}
+
+DecodeStream Session::stream(const MediaPrompt& prompt, const DecodeOptions& options, const PrefillOptions& prefill) {
   return DecodeStream(std::make_unique<State::Decoding>(state_, &prompt, options, prefill));
 }
 

@@ -1,6 +1,7 @@
 #include "dunnock/model.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/fail.h"
 #include "session/session_file.h"
@@ -29,7 +30,10 @@ Model::State::State(ModelParts model_parts) : parts(std::move(model_parts)) {
              .tokenizer = parts.tokenizer,
              .defaults = parts.generation,
              .context_limit = context_limit_of(parts),
-             .chunk = parts.prefill_chunk == 0 ? default_prefill_chunk : parts.prefill_chunk};
+             .chunk = parts.prefill_chunk == 0 ? default_prefill_chunk : parts.prefill_chunk,
+             .media_encoder = parts.media_encoder,
+             .why_no_media = parts.why_no_media,
+             .exclusively = [&queue = queue](const std::function<void()>& work) { queue.run_exclusively(work); }};
 
   settle_purpose();
 
@@ -78,6 +82,13 @@ std::vector<Token> Model::tokenize_prompt(std::string_view text, const EncodeOpt
   return state_->runtime.encode_prompt(text, options);
 }
 
+MediaPrompt Model::tokenize_media(std::string_view text, std::span<const Attachment> media,
+                                  const EncodeOptions& options) const {
+  return state_->runtime.encode_prompt(text, media, options);
+}
+
+void Model::require_media(MediaKind kind) const { state_->runtime.require_media(kind); }
+
 void Model::refuse_if_far_too_long(std::string_view text, std::string_view what) const {
   state_->runtime.refuse_if_far_too_long(text, what, 0);
 }
@@ -100,6 +111,7 @@ const GenerationDefaults& Model::generation_defaults() const { return state_->pa
 const ChatSources& Model::chat_sources() const { return state_->parts.chat; }
 std::size_t Model::context_limit() const { return state_->runtime.context_limit; }
 const std::shared_ptr<const Tokenizer>& Model::tokenizer() const { return state_->parts.tokenizer; }
+const MediaEncoder* Model::media_encoder() const { return state_->parts.media_encoder.get(); }
 const std::vector<Token>& Model::end_tokens() const { return state_->runtime.end_tokens; }
 std::size_t Model::kv_bytes() const { return state_->queue.state_bytes(); }
 

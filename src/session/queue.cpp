@@ -4,8 +4,11 @@
 
 namespace dunnock::session {
 
-void Queue::forward(std::span<Run> batch) {
-  Request request = {batch};
+void Queue::forward(std::span<Run> batch) { serve({.runs = batch}); }
+
+void Queue::run_exclusively(const std::function<void()>& work) { serve({.work = &work}); }
+
+void Queue::serve(Request request) {
   std::unique_lock lock(mutex_);
   waiting_.push_back(&request);
   arrived_.notify_one();
@@ -23,8 +26,10 @@ void Queue::lead(std::unique_lock<std::mutex>& lock) {
   lock.unlock();
 
   const Clock::time_point start = Clock::now();
-  if (requests.size() == 1 || !run_together(requests)) {
-    for (Request* request : requests) run_alone(*request);
+  const auto has_runs = [](const Request* request) { return request->work == nullptr; };
+  const bool merged = std::ranges::count_if(requests, has_runs) > 1 && run_together(requests);
+  for (Request* request : requests) {
+    if (!merged || !has_runs(request)) run_alone(*request);
   }
   const Clock::time_point end = Clock::now();
 
@@ -56,7 +61,11 @@ bool Queue::run_together(std::span<Request* const> requests) noexcept {
 
 void Queue::run_alone(Request& request) noexcept {
   try {
-    executor_->forward(request.runs);
+    if (request.work != nullptr) {
+      (*request.work)();
+    } else {
+      executor_->forward(request.runs);
+    }
   } catch (...) {
     request.error = std::current_exception();
   }

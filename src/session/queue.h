@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <cstddef>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -29,15 +30,20 @@ class Queue final : public Executor {
   /// Safe from any thread. It throws only what these runs would throw alone.
   void forward(std::span<Run> batch) override;
 
+  /// Calls `work` between two batches, perhaps on another caller's thread, and throws what it throws.
+  void run_exclusively(const std::function<void()>& work);
+
  private:
   using Clock = std::chrono::steady_clock;
 
   struct Request {
     std::span<Run> runs = {};
+    const std::function<void()>* work = nullptr;  ///< In place of the runs.
     std::exception_ptr error = nullptr;
     bool done = false;
   };
 
+  void serve(Request request);
   void lead(std::unique_lock<std::mutex>& lock);
   bool run_together(std::span<Request* const> requests) noexcept;
   void run_alone(Request& request) noexcept;

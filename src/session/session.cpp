@@ -36,13 +36,21 @@ void Session::State::begin_change() {
   if (streaming) fail(ErrorKind::invalid_argument, "the session has an open stream: finish or destroy that first");
 }
 
-std::unique_ptr<tasks::Prefill> Session::State::start_prefill(const Input& input, const PrefillOptions& options,
-                                                              tasks::Cancelled cancelled) const {
+MediaPrompt Session::State::tokenize(std::string_view text, std::span<const Attachment> media,
+                                     const PrefillOptions& options) const {
+  runtime.refuse_if_far_too_long(text, "the prompt", context.size());
+  return runtime.encode_prompt(text, media,
+                               {.control_tokens = options.control_tokens, .at_start = context.size() == 0});
+}
+
+MediaPrompt Session::State::tokenize(const Input& input, const PrefillOptions& options) const {
   const auto* text = std::get_if<std::string>(&input);
-  if (text != nullptr) runtime.refuse_if_far_too_long(*text, "the prompt", context.size());
-  const std::vector<Token> tokens =
-      text ? runtime.encode_prompt(*text, {.control_tokens = options.control_tokens, .at_start = context.size() == 0})
-           : std::get<std::vector<Token>>(input);
+  return text != nullptr ? tokenize(*text, {}, options) : MediaPrompt{std::get<std::vector<Token>>(input)};
+}
+
+std::unique_ptr<tasks::Prefill> Session::State::start_prefill(const MediaPrompt& input, const PrefillOptions& options,
+                                                              tasks::Cancelled cancelled) const {
+  const std::vector<Token>& tokens = input.tokens;
   if (tokens.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
   if (context.size() + tokens.size() >= runtime.context_limit) {
     fail(ErrorKind::context_overflow,
@@ -53,15 +61,19 @@ std::unique_ptr<tasks::Prefill> Session::State::start_prefill(const Input& input
 
   tasks::Prompt longer = {context.fork()};
   longer.context.append(tokens);
+  longer.context.media.append(runtime, tokens, input.media, context.size());
+  longer.context.media.adopt(rewound);
   return std::make_unique<tasks::Prefill>(runtime, std::move(longer), std::move(cancelled), options.progress,
                                           tokens.size());
 }
 
-void Session::State::prefill(const Input& input, const PrefillOptions& options, const tasks::Cancelled& cancelled) {
+void Session::State::prefill(const MediaPrompt& input, const PrefillOptions& options,
+                             const tasks::Cancelled& cancelled) {
   const std::unique_ptr<tasks::Prefill> task = start_prefill(input, options, cancelled);
   tasks::run(runtime, *task);
   context = std::move(task->prompt().context);
   endings.clear();
+  rewound.clear();
   task->add_to(prefilled);
 }
 
@@ -79,11 +91,25 @@ Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
 void Session::prefill(std::string_view text, const PrefillOptions& options) {
-  state_->prefill(std::string(text), options, state_->begin_call(options.cancel));
+  prefill(text, std::span<const Attachment>(), options);
+}
+
+void Session::prefill(std::string_view text, std::span<const Attachment> media, const PrefillOptions& options) {
+  const tasks::Cancelled cancelled = state_->begin_call(options.cancel);
+  state_->prefill(state_->tokenize(text, media, options), options, cancelled);
+}
+
+void Session::prefill(const Media& media, const PrefillOptions& options) {
+  const Attachment attached(media);
+  prefill("", std::span(&attached, 1), options);
+}
+
+void Session::prefill(const MediaPrompt& prompt, const PrefillOptions& options) {
+  state_->prefill(prompt, options, state_->begin_call(options.cancel));
 }
 
 void Session::prefill(std::span<const Token> tokens, const PrefillOptions& options) {
-  state_->prefill(std::vector(tokens.begin(), tokens.end()), options, state_->begin_call(options.cancel));
+  prefill(MediaPrompt{.tokens = {tokens.begin(), tokens.end()}}, options);
 }
 
 void Session::prefill(std::initializer_list<Token> tokens, const PrefillOptions& options) {
@@ -92,8 +118,10 @@ void Session::prefill(std::initializer_list<Token> tokens, const PrefillOptions&
 
 void Session::prefill_async(Input input, PrefillOptions options) {
   tasks::Cancelled cancelled = state_->begin_call(options.cancel);
-  state_->prefilling = std::async(std::launch::async, &State::prefill, state_.get(), std::move(input),
-                                  std::move(options), std::move(cancelled));
+  state_->prefilling = std::async(std::launch::async, [state = state_.get(), input = std::move(input),
+                                                       options = std::move(options), cancelled = std::move(cancelled)] {
+    state->prefill(state->tokenize(input, options), options, cancelled);
+  });
 }
 
 void Session::wait() const { state_->wait(); }
@@ -144,6 +172,16 @@ const std::vector<Token>& Session::tokens() const {
   return state_->context.tokens;
 }
 
+std::vector<MediaSpan> Session::media() const {
+  wait();
+  return state_->context.media.spans();
+}
+
+std::size_t Session::common_prefix(const MediaPrompt& prompt) const {
+  wait();
+  return tasks::common_prefix(state_->context.tokens, state_->context.media.spans(), prompt.tokens, prompt.media);
+}
+
 std::size_t Session::context_limit() const { return state_->runtime.context_limit; }
 
 const Model& Session::model() const { return state_->model; }
@@ -154,6 +192,12 @@ void Session::rewind(std::size_t position) {
     fail(ErrorKind::invalid_argument, "cannot rewind to position {}: the session has {} tokens", position,
          this->position());
   }
+  const tasks::PlacedMedia& media = state_->context.media;
+  if (const MediaSpan* span = tasks::span_across(media.spans(), position)) {
+    fail(ErrorKind::invalid_argument, "cannot rewind to position {}: it lies inside the {} from {} to {}", position,
+         span->media.kind() == MediaKind::image ? "picture" : "sound", span->begin, span->end());
+  }
+  if (media.end() > position) state_->rewound = media.encodings();
   state_->endings.clear();
   state_->context.truncate(position);
 }
@@ -177,7 +221,7 @@ Session::Checkpoint Session::checkpoint(std::size_t cached) const {
   wait();
   const auto copy_of = [cached](const tasks::Context& context) {
     tasks::Context copy = context.fork();
-    if (copy.sequence->size() > cached) copy.sequence->truncate(cached);
+    copy.keep_computed(cached);
     return copy;
   };
   Checkpoint::Saved saved = {.owner = state_, .context = copy_of(state_->context), .prefilled = state_->prefilled};

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/checksum.h"
 #include "base/fail.h"
@@ -122,6 +123,37 @@ void check_adapter(Reader& in, const std::filesystem::path& path, const Adapter*
   fail(ErrorKind::bad_file, "the session {} was saved with {}, and this model has {}", path.string(), saved, current);
 }
 
+void write_media(Writer& out, const tasks::Runtime& runtime, std::span<const MediaSpan> spans) {
+  out.number(spans.size());
+  if (!spans.empty()) out.counted(runtime.media_encoder->revision());
+  for (const MediaSpan& span : spans) {
+    out.number(span.begin);
+    out.number(span.size);
+    out.counted(span.media.bytes());
+  }
+}
+
+/// Adds them to the context's tokens. Returns whether the towers would make the same rows as when it was saved.
+bool read_media(Reader& in, const std::filesystem::path& path, const tasks::Runtime& runtime, tasks::Context& context) {
+  const std::uint64_t count = in.version() >= 2 ? in.number() : 0;
+  if (count == 0) return true;
+  const auto revision = in.counted<std::string>();
+  std::vector<MediaSpan> spans;
+  while (spans.size() < count) {
+    const std::uint64_t begin = in.number();
+    const std::uint64_t size = in.number();
+    spans.push_back(
+        {begin, size, Media::from_bytes(in.counted<std::string>(), "a file in the session " + path.string())});
+  }
+  try {
+    context.media.append(runtime, context.tokens, spans);
+  } catch (const Error& error) {
+    fail(error.kind() == ErrorKind::invalid_argument ? ErrorKind::bad_file : error.kind(),
+         "the session {} has media that do not suit this model: {}", path.string(), error.what());
+  }
+  return revision == runtime.media_encoder->revision();
+}
+
 }  // namespace
 
 void write_session(const std::filesystem::path& path, const ModelParts& model, const tasks::Runtime& runtime,
@@ -135,6 +167,7 @@ void write_session(const std::filesystem::path& path, const ModelParts& model, c
   out.counted(runtime.adapter ? runtime.adapter->name() : "");
   out.counted(runtime.adapter ? runtime.adapter->id() : "");
   out.counted(context.tokens);
+  write_media(out, runtime, context.media.spans());
   out.number(context.sequence->size());
   if (context.sequence->size() > 0) context.sequence->save([&](std::span<const std::byte> bytes) { out.bytes(bytes); });
   out.commit();
@@ -162,10 +195,12 @@ tasks::Context read_session(const std::filesystem::path& path, const ModelParts&
     fail(ErrorKind::context_overflow, "the session {} has {} tokens, which pass the context limit of {}", path.string(),
          context.size(), runtime.context_limit);
   }
+  const bool same_rows = read_media(in, path, runtime, context);
 
   const std::uint64_t computed = in.number();
-  if (computed == 0 || !same_arithmetic) return context;
+  if (computed == 0 || !same_arithmetic || !same_rows) return context;
   if (computed >= context.size()) in.fail_damaged("its KV cache is longer than its tokens");
+  if (context.media.unsplittable(computed) != nullptr) in.fail_damaged("its KV cache ends inside a picture");
   context.sequence->load(computed, [&](std::span<std::byte> bytes) { in.bytes(bytes); });
   if (!in.at_end()) in.fail_damaged("it goes on after its KV cache");
   return context;

@@ -59,16 +59,23 @@ struct Session::State {
   /// Waits, and throws if a stream is open.
   void begin_change();
 
+  /// The ids of a text that is to follow the context.
+  MediaPrompt tokenize(std::string_view text, std::span<const Attachment> media, const PrefillOptions& options) const;
+  MediaPrompt tokenize(const Input& input, const PrefillOptions& options) const;
+
   /// A prefill of `input` on a fork of the context.
-  std::unique_ptr<tasks::Prefill> start_prefill(const Input& input, const PrefillOptions& options,
+  std::unique_ptr<tasks::Prefill> start_prefill(const MediaPrompt& input, const PrefillOptions& options,
                                                 tasks::Cancelled cancelled) const;
-  void prefill(const Input& input, const PrefillOptions& options, const tasks::Cancelled& cancelled);
+  void prefill(const MediaPrompt& input, const PrefillOptions& options, const tasks::Cancelled& cancelled);
   tasks::DraftModel* follower_of(const Model* draft_model);
 
   Model model;
   tasks::Runtime runtime;
   tasks::Context context;
   std::vector<tasks::Context> endings;  ///< Of the last decode's candidates, until the session changes.
+  /// Those from before the last rewind that dropped any, until the session next grows. A chat often puts them back
+  /// at another place.
+  tasks::Encodings rewound;
   std::optional<Draft> draft;
   Timing prefilled;  ///< Since the last decode.
   std::atomic<std::uint32_t> cancel_count = 0;

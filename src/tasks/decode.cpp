@@ -6,8 +6,8 @@
 namespace dunnock::tasks {
 
 Decode::Decode(const Runtime& runtime, std::span<const Token> prompt, const DecodeOptions& options, Cancelled cancelled,
-               DraftModel* draft_model)
-    : state_(runtime, options, prompt, std::move(cancelled)) {
+               DraftModel* draft_model, std::span<const MediaSpan> media)
+    : state_(runtime, options, prompt, media, std::move(cancelled)) {
   state_.draft_model = draft_model;
 }
 
@@ -38,6 +38,11 @@ bool Decode::prefilling() const {
   return std::ranges::any_of(live_, [](const CandidateDecoder* candidate) { return candidate->behind() > 0; });
 }
 
+bool Decode::encode() {
+  const auto encodes = [&](CandidateDecoder* candidate) { return candidate->context().encode(state_.runtime); };
+  return awaiting_prompt_ ? encodes(live_.front()) : std::ranges::any_of(live_, encodes);
+}
+
 std::size_t Decode::plan(std::size_t budget, std::vector<Run>& batch) {
   asked_.clear();
   taken_ = 0;
@@ -45,15 +50,15 @@ std::size_t Decode::plan(std::size_t budget, std::vector<Run>& batch) {
 
   std::size_t used = 0;
   for (CandidateDecoder* candidate : live_) {
-    const Context& context = candidate->context();
+    Context& context = candidate->context();
     // After a load, a deep rewind or an eviction, there may be more to compute than the budget allows.
     const std::size_t count = std::min(candidate->behind(), budget - used);
     used += count;
     if (candidate->behind() == 0 || used < budget) {
-      batch.push_back({context.sequence.get(), context.backlog(), candidate->ask()});
+      batch.push_back(context.run(context.backlog().size(), candidate->ask()));
       asked_.push_back(candidate);
     } else if (count > 0) {
-      batch.push_back({context.sequence.get(), context.backlog().first(count)});
+      batch.push_back(context.run(context.run_size(count)));
     }
   }
   if (used > 0) measures_cost_ = false;
@@ -62,9 +67,9 @@ std::size_t Decode::plan(std::size_t budget, std::vector<Run>& batch) {
 
 /// The run that ends the prompt carries the queries of all candidates, if they are still waiting for their first token.
 std::size_t Decode::plan_shared_prompt(std::size_t budget, std::vector<Run>& batch) {
-  const Context& context = live_.front()->context();
+  Context& context = live_.front()->context();
   const std::size_t left = state_.prompt_size - context.sequence->size();
-  const std::size_t count = std::min(left, std::max<std::size_t>(budget, 1));
+  const std::size_t count = context.run_size(std::min(left, std::max<std::size_t>(budget, 1)));
   shared_queries_.clear();
   if (count == left && state_.timing.decode_tokens == 0) {
     asked_ = live_;
@@ -73,7 +78,7 @@ std::size_t Decode::plan_shared_prompt(std::size_t budget, std::vector<Run>& bat
       shared_queries_.back().index = count - 1;
     }
   }
-  batch.push_back({context.sequence.get(), context.backlog().first(count), shared_queries_});
+  batch.push_back(context.run(count, shared_queries_));
   return std::min(count, budget);
 }
 

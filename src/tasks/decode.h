@@ -19,9 +19,9 @@ namespace dunnock::tasks {
 class Decode final : public Task {
  public:
   /// Checks the options. `options.draft` and `options.cancel` are not read: `draft_model`, which may be null, and
-  /// `cancelled` stand for them.
+  /// `cancelled` stand for them. `media` are those of the prompt.
   Decode(const Runtime& runtime, std::span<const Token> prompt, const DecodeOptions& options, Cancelled cancelled,
-         DraftModel* draft_model = nullptr);
+         DraftModel* draft_model = nullptr, std::span<const MediaSpan> media = {});
 
   /// How many of the prompt's tokens it goes on from. Token healing may leave out the last few.
   std::size_t prompt_size() const { return state_.prompt_size; }
@@ -38,6 +38,7 @@ class Decode final : public Task {
   std::optional<Piece> poll(bool may_speculate) override;
   bool done() const override { return live_.empty(); }
   bool prefilling() const override;
+  bool encode() override;
   std::size_t plan(std::size_t budget, std::vector<Run>& batch) override;
   void computed(double seconds) override;
   bool economize() override;

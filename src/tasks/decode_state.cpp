@@ -23,10 +23,10 @@ std::uint64_t random_seed() { return std::random_device()(); }
 }  // namespace
 
 DecodeState::DecodeState(const Runtime& runtime, DecodeOptions options, std::span<const Token> prompt,
-                         Cancelled cancelled)
+                         std::span<const MediaSpan> media, Cancelled cancelled)
     : runtime(runtime),
       options(std::move(options)),
-      healing(heal(runtime, prompt, this->options)),
+      healing(heal(runtime, prompt, media.empty() ? 0 : media.back().end(), this->options)),
       prompt_size(healing.prompt_size),
       constraint(healing_constraint(runtime, healing.bytes, this->options.constraint)),
       sampling(sampling_options(runtime, this->options)),

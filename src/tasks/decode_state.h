@@ -19,7 +19,8 @@ namespace dunnock::tasks {
 /// What the candidates of one decode share.
 struct DecodeState {
   /// Checks the options, and fills in what they leave unset.
-  DecodeState(const Runtime& runtime, DecodeOptions options, std::span<const Token> prompt, Cancelled cancelled);
+  DecodeState(const Runtime& runtime, DecodeOptions options, std::span<const Token> prompt,
+              std::span<const MediaSpan> media, Cancelled cancelled);
 
   /// What decides a candidate's token after `history`, beside the logits.
   Draw draw(std::size_t candidate, std::span<const Token> history, std::span<const std::uint32_t> mask) const {

@@ -126,13 +126,13 @@ bool starts_a_longer_token(const Runtime& runtime, std::string_view bytes) {
 
 }  // namespace
 
-Healing heal(const Runtime& runtime, std::span<const Token> prompt, const DecodeOptions& options) {
+Healing heal(const Runtime& runtime, std::span<const Token> prompt, std::size_t fixed, const DecodeOptions& options) {
   Healing healing = {prompt.size()};
   if (!options.token_healing || options.max_tokens == 0) return healing;
   const Tokenizer& tokenizer = runtime.require_tokenizer();
   std::string end;
   // One token has to stay, for the model to go on from.
-  for (std::size_t cut = 1; cut <= most_tokens_cut && cut < prompt.size(); ++cut) {
+  for (std::size_t cut = 1; cut <= most_tokens_cut && cut < prompt.size() && cut + fixed <= prompt.size(); ++cut) {
     const Token token = prompt[prompt.size() - cut];
     if (!is_text(runtime, token)) break;
     end.insert(0, tokenizer.bytes(token));

@@ -18,8 +18,9 @@ struct Healing {
   std::string bytes = {};       ///< Those of the tokens that go.
 };
 
-/// Cuts the longest end of `prompt` that is the start of a longer token, if the options ask for that.
-Healing heal(const Runtime& runtime, std::span<const Token> prompt, const DecodeOptions& options);
+/// Cuts the longest end of `prompt` that is the start of a longer token, if the options ask for that. The first
+/// `fixed` tokens stay.
+Healing heal(const Runtime& runtime, std::span<const Token> prompt, std::size_t fixed, const DecodeOptions& options);
 
 /// The text starts with `bytes`, and what follows is in the language of `rest`, which may be null.
 std::shared_ptr<const Constraint> healing_constraint(const Runtime& runtime, std::string bytes,

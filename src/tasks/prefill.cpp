@@ -56,19 +56,26 @@ std::optional<Piece> Prefill::poll(bool /*may_speculate*/) {
   return std::nullopt;
 }
 
+bool Prefill::encode() {
+  queries_.clear();
+  answered_ = prompt_.context.encode(runtime_);  // So that `progress` is called between tiles.
+  return answered_;
+}
+
 std::size_t Prefill::plan(std::size_t budget, std::vector<Run>& batch) {
   const std::span<const Token> backlog = prompt_.context.backlog();
   const std::size_t begin = prompt_.context.sequence->size();
   std::size_t count = std::min(backlog.size() - 1, budget);
   if (begin < chunk_end_) count = std::min(count, chunk_end_ - begin);
+  count = prompt_.context.run_size(count);
 
   queries_.clear();
   for (std::size_t i = 0; prompt_.top && i < count; ++i) {
     if (begin + i < prompt_.scores.size()) continue;  // It was scored before an eviction.
     queries_.push_back({.index = i, .logprobs = true, .targets = backlog.subspan(i + 1, 1), .top = *prompt_.top});
   }
-  if (count > 0) batch.push_back({prompt_.context.sequence.get(), backlog.first(count), queries_});
-  return count;
+  if (count > 0) batch.push_back(prompt_.context.run(count, queries_));
+  return std::min(count, budget);
 }
 
 }  // namespace dunnock::tasks

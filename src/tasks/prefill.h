@@ -39,6 +39,7 @@ class Prefill final : public Task {
 
   std::optional<Piece> poll(bool may_speculate) override;
   bool done() const override { return done_; }
+  bool encode() override;
   std::size_t plan(std::size_t budget, std::vector<Run>& batch) override;
   void computed(double /*seconds*/) override { answered_ = true; }
   std::size_t evict() override { return prompt_.context.evict(); }

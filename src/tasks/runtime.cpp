@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "tasks/media_prompt.h"
 
 namespace dunnock::tasks {
 namespace {
@@ -35,6 +36,19 @@ const Tokenizer& Runtime::require_tokenizer() const {
   return *tokenizer;
 }
 
+void Runtime::require_media(MediaKind kind) const {
+  const std::string_view what = kind == MediaKind::image ? "pictures" : "sound";
+  if (!media_encoder || !media_encoder->takes(kind)) {
+    fail(ErrorKind::unsupported, "this model takes no {}: {}", what,
+         why_no_media.empty() ? fmt::format("it has no {} tower", kind == MediaKind::image ? "vision" : "audio")
+                              : why_no_media);
+  }
+  if (!executor->info().takes_media) {
+    fail(ErrorKind::unsupported, "this model's executor takes no {}: use the device cpu, since CUDA takes only text",
+         what);
+  }
+}
+
 std::optional<Token> Runtime::wanted_begin() const {
   return tokenizer && tokenizer->special().add_begin ? tokenizer->special().begin : std::nullopt;
 }
@@ -44,6 +58,16 @@ std::vector<Token> Runtime::encode_prompt(std::string_view text, const EncodeOpt
   const std::optional<Token> begin = options.at_start ? wanted_begin() : std::nullopt;
   if (begin && !text.empty() && (tokens.empty() || tokens.front() != *begin)) tokens.insert(tokens.begin(), *begin);
   return tokens;
+}
+
+MediaPrompt Runtime::encode_prompt(std::string_view text, std::span<const Attachment> media,
+                                   const EncodeOptions& options) const {
+  if (media.empty()) return {encode_prompt(text, options)};
+  // The layouts are made of control tokens, whatever the text's own spellings of them mean.
+  const TextRange all = {0, text.size()};
+  const LaidOutText whole(*this, text, options.control_tokens ? options.plain : std::span(&all, 1), media,
+                          LaidOutText::Markers::absent);
+  return whole.prompt(encode_prompt(whole.text(), {.at_start = options.at_start, .plain = whole.plain()}));
 }
 
 void Runtime::refuse_if_far_too_long(std::string_view text, std::string_view what, std::size_t position) const {

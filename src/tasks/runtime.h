@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -25,8 +26,12 @@ struct Runtime {
   std::vector<Token> end_tokens = {};
   GenerationDefaults defaults = {};
   std::size_t context_limit = 0;
-  std::size_t chunk = 0;                        ///< The most tokens of one sequence to run at once.
-  std::shared_ptr<const Adapter> adapter = {};  ///< May be null.
+  std::size_t chunk = 0;                             ///< The most tokens of one sequence to run at once.
+  std::shared_ptr<const Adapter> adapter = {};       ///< May be null.
+  std::shared_ptr<MediaEncoder> media_encoder = {};  ///< May be null.
+  std::string why_no_media = {};                     ///< See `ModelParts`.
+  /// Calls a function while the executor is idle, and no other thread does the same.
+  std::function<void(const std::function<void()>&)> exclusively = {};
 
   std::unique_ptr<Sequence> new_sequence() const {
     return adapter ? adapter->new_sequence() : executor->new_sequence();
@@ -42,11 +47,18 @@ struct Runtime {
   /// Throws if there is no tokenizer.
   const Tokenizer& require_tokenizer() const;
 
+  /// Throws, with the reason, unless the model takes this kind of media.
+  void require_media(MediaKind kind) const;
+
   /// The token that the model wants at position 0, if any.
   std::optional<Token> wanted_begin() const;
 
   /// The ids of `text`, after the beginning-of-text token where one is due.
   std::vector<Token> encode_prompt(std::string_view text, const EncodeOptions& options) const;
+
+  /// The same for a text with pictures or sounds in it.
+  MediaPrompt encode_prompt(std::string_view text, std::span<const Attachment> media,
+                            const EncodeOptions& options) const;
 
   /// Throws if a long text at `position` is far past the context limit, and tokenizes only enough of it to know.
   void refuse_if_far_too_long(std::string_view text, std::string_view what, std::size_t position) const;

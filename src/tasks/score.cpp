@@ -81,15 +81,15 @@ std::size_t Scoring::plan(std::size_t budget, std::vector<Run>& batch) {
 /// One row of logits, that of the prompt's last token, serves the first token of every target.
 std::size_t Scoring::plan_prompt(std::size_t budget, std::vector<Run>& batch) {
   const std::span<const Token> backlog = prompt_.backlog();
-  const std::size_t count = std::min(backlog.size(), budget);
+  const std::size_t count = prompt_.run_size(std::min(backlog.size(), budget));
   if (count == backlog.size() && scored_ == 0) {
     ask(first_tokens_, count - 1);
     for (Score& score : scores_) {
       if (!score.tokens.empty()) asked_.push_back(&score);
     }
   }
-  batch.push_back({prompt_.sequence.get(), backlog.first(count), queries_});
-  return count;
+  batch.push_back(prompt_.run(count, queries_));
+  return std::min(count, budget);
 }
 
 /// Packs the targets end to end.
@@ -113,6 +113,7 @@ std::size_t Scoring::plan_targets(std::size_t budget, std::vector<Run>& batch) {
       asked_.push_back(&score);
     }
     batch.push_back({part.sequence.get(), backlog.first(count), std::span(queries_).subspan(first_query)});
+    batch.back().media = prompt_.media.blocks();
     used += count;
   }
   return used;

@@ -28,6 +28,7 @@ class Scoring final : public Task {
 
   std::optional<Piece> poll(bool may_speculate) override;
   bool done() const override { return scored_ == total_; }
+  bool encode() override { return prompt_.encode(runtime_); }
   std::size_t plan(std::size_t budget, std::vector<Run>& batch) override;
   void computed(double seconds) override;
   bool economize() override;

@@ -6,6 +6,7 @@
 namespace dunnock::tasks {
 
 void step(const Runtime& runtime, Task& task) {
+  if (task.encode()) return;
   std::vector<Run> batch;
   task.plan(runtime.chunk, batch);
   const Stopwatch watch;

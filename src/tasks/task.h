@@ -11,7 +11,8 @@
 namespace dunnock::tasks {
 
 /// A prefill, decode or score in progress. It never calls the executor itself, so whoever drives it can pause it, or
-/// put other work in the same batch. A step is `poll` until that returns nothing, `plan`, `forward` and `computed`.
+/// put other work in the same batch. A step is `poll` until that returns nothing, and then either `encode`, or `plan`,
+/// `forward` and `computed`.
 ///
 /// A task works on its own copy of the tokens and the KV. After an exception, drop it, and nothing has changed.
 class Task {
@@ -29,8 +30,11 @@ class Task {
   /// Whether the next step computes tokens that are known already, and so needs a budget.
   virtual bool prefilling() const { return true; }
 
-  /// Appends the runs of the next step, and returns how much of `budget` they take. After a `forward` that failed, it
-  /// may be called again.
+  /// Encodes a tile of a picture or a sound, if the next runs need one. Returns whether it did, which ends the step.
+  virtual bool encode() = 0;
+
+  /// Appends the runs of the next step, and returns how much of `budget` they take. They pass it only to finish a
+  /// bidirectional block. After a `forward` that failed, it may be called again.
   virtual std::size_t plan(std::size_t budget, std::vector<Run>& batch) = 0;
 
   /// Tells it that `forward` has answered those runs.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/fail.h"
@@ -64,6 +65,29 @@ std::uint64_t mix(std::uint64_t value) {
   return value ^ (value >> 31);
 }
 
+/// The run's tokens as a script sees them.
+std::vector<Token> tokens_of(const Run& run) {
+  std::vector<Token> tokens(run.tokens.begin(), run.tokens.end());
+  const std::size_t begin = run.sequence->size();
+  for (const MediaBlock& block : run.media) {
+    const std::size_t first = std::max(block.begin, begin);
+    const std::size_t end = std::min(block.end(), begin + tokens.size());
+    const bool causal = block.attention == MediaAttention::causal;
+    if (first < end && (block.rows.empty() || (!causal && end - first != block.size))) {
+      fail(ErrorKind::invalid_argument, "the block at position {} lacks its rows, or is split", block.begin);
+    }
+    for (std::size_t at = first; at < end; ++at) {
+      const std::size_t width = block.rows.size() / block.size;
+      std::uint64_t hash = at - block.begin;
+      for (const float value : causal ? block.rows.subspan((at - block.begin) * width, width) : block.rows) {
+        hash = mix(hash ^ std::bit_cast<std::uint32_t>(value));
+      }
+      tokens[at - begin] = -1 - static_cast<Token>(hash >> 34);
+    }
+  }
+  return tokens;
+}
+
 }  // namespace
 
 Script recite(std::vector<Token> reply, Token end) {
@@ -90,7 +114,9 @@ ScriptedExecutor::ScriptedExecutor(Script script, Options options)
     : script_(std::move(script)),
       options_(std::move(options)),
       info_{options_.vocabulary_size, options_.trained_context, options_.arithmetic, "scripted"},
-      state_bytes_(std::make_shared<std::atomic<std::size_t>>(0)) {}
+      state_bytes_(std::make_shared<std::atomic<std::size_t>>(0)) {
+  info_.takes_media = true;
+}
 
 std::unique_ptr<Sequence> ScriptedExecutor::new_sequence() {
   return std::make_unique<ScriptedSequence>(state_bytes_, options_.window);
@@ -101,14 +127,15 @@ void ScriptedExecutor::forward(std::span<Run> batch) {
   ++forward_calls_;
   // The sequences grow only once every script has run, since one may throw.
   for (const Run& run : batch) {
+    const std::vector<Token> tokens = tokens_of(run);
     if (run.queries.empty()) continue;
     const std::span<const Token> before = dynamic_cast<const ScriptedSequence&>(*run.sequence).tokens();
     std::vector<Token> history(before.begin(), before.end());
-    history.insert(history.end(), run.tokens.begin(), run.tokens.end());
+    history.insert(history.end(), tokens.begin(), tokens.end());
     for (Query& query : run.queries) answer(query, std::span(history).first(before.size() + query.index + 1));
   }
   for (const Run& run : batch) {
-    dynamic_cast<ScriptedSequence&>(*run.sequence).append(run.tokens);
+    dynamic_cast<ScriptedSequence&>(*run.sequence).append(tokens_of(run));
     tokens_computed_ += run.tokens.size();
   }
 }

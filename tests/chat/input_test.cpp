@@ -41,7 +41,7 @@ TEST(ToolShapes, ThatWouldLoseAPartAreRefused) {
 }
 
 TEST(MessageShapes, ThatWouldLoseTextNameTheKey) {
-  for (const std::string key : {"text", "parts", "Content", "images", "audio", "toolCalls"}) {
+  for (const std::string key : {"text", "parts", "Content", "videos", "audio", "toolCalls"}) {
     EXPECT_ERROR(messages_from_json(R"([{"role": "user", ")" + key + R"(": ["Hi"]}])"), invalid_argument,
                  "/0: the key '" + key + "'");
   }

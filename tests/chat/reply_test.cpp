@@ -312,7 +312,7 @@ TEST(Messages, MayHoldHalfAnEmojiOrARefusal) {
 TEST(Messages, FaultsAreNamed) {
   EXPECT_ERROR(messages_from_json(R"([{"content": "a"}])"), invalid_argument, "role");
   EXPECT_ERROR(messages_from_json(R"([{"role": "user", "content": 1}])"), invalid_argument, "/0/content");
-  EXPECT_ERROR(messages_from_json(R"([{"role": "user", "content": [{"type": "image_url"}]}])"), unsupported, "text");
+  EXPECT_ERROR(messages_from_json(R"([{"role": "user", "content": [{"type": "video_url"}]}])"), unsupported, "text");
   EXPECT_ERROR(tools_from_json(R"([{"name": "f"}, {"name": "f"}])"), invalid_argument, "two tools");
   EXPECT_ERROR(tools_from_json(R"([{"name": "f", "parameters": []}])"), invalid_argument, "'f'");
   EXPECT_ERROR(ChatTemplate("").render({}, {.variables = R"({"messages": []})"}), invalid_argument, "messages");

@@ -12,6 +12,7 @@
 
 #include "base/json.h"
 #include "base/utf8.h"
+#include "dunnock/constraint.h"
 #include "dunnock/conversation.h"
 #include "dunnock/testing.h"
 

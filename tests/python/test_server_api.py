@@ -412,7 +412,7 @@ def schema_format(schema):
         ("/v1/completions", {"regex": "a", "choices": ["b"]}, "cannot be combined"),
         ("/v1/chat/completions", schema_format({"properties": {"a": {"pattern": "("}}}), "/properties/a/pattern"),
         ("/v1/chat/completions", {"messages": []}, "no message"),
-        ("/v1/chat/completions", {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "only text"),
+        ("/v1/chat/completions", {"messages": [{"role": "user", "content": [{"type": "video_url"}]}]}, "only text"),
         ("/v1/chat/completions", {"modalities": ["audio"]}, "'modalities'"),
         ("/v1/chat/completions", {"top_logprobs": 1}, "needs logprobs"),
         ("/v1/chat/completions", {"tool_choice": "required"}, "no tool is declared"),

@@ -165,6 +165,7 @@ Tokens Scripted::ids(const Strings& pieces) const {
 }
 
 Scripted scripted(Script script, Recipe recipe) {
+  if (recipe.parts.media_encoder) append(recipe.tokenizer.control, ScriptedEncoder::control_tokens());
   const auto tokenizer = std::make_shared<const PieceTokenizer>(recipe.tokenizer);
   recipe.executor.vocabulary_size = std::max(recipe.executor.vocabulary_size, tokenizer->size());
   const auto executor = std::make_shared<ScriptedExecutor>(std::move(script), recipe.executor);
@@ -196,17 +197,25 @@ Script with_probabilities(std::vector<double> probabilities) {
 }
 
 Model cpu_model(const CpuRecipe& recipe) {
-  const RandomModel shape = {
+  RandomModel shape = {
       .width = 32, .hidden = 32, .heads = 2, .kv_heads = 1, .window = recipe.window, .context = recipe.context};
+  const auto tokenizer = std::make_shared<const PieceTokenizer>(
+      PieceTokenizer::Options{.control = recipe.encoder ? ScriptedEncoder::control_tokens() : Strings()});
+  shape.vocabulary = std::max(shape.vocabulary, tokenizer->size());
+  models::Description description = recipe.hybrid    ? random_hybrid(shape)
+                                    : recipe.experts ? random_mixture(shape)
+                                                     : random_model(shape);
+  for (models::Layer& layer : description.layers) {
+    if (auto* attention = std::get_if<models::Attention>(&layer.mixer))
+      attention->rope->axes = {0, 1, 2, 0, 1, 2, 0, 1};
+  }
   cpu::Options options = {.threads = recipe.threads, .state_budget = recipe.kv_budget};
   if (recipe.quantize) options.quantize = formats::TensorType::q8_0;
-  const auto description = recipe.hybrid    ? random_hybrid(shape)
-                           : recipe.experts ? random_mixture(shape)
-                                            : random_model(shape);
   return Model({.executor = cpu::make_executor(description, options),
-                .tokenizer = std::make_shared<const PieceTokenizer>(PieceTokenizer::Options{}),
+                .tokenizer = tokenizer,
                 .name = "random",
-                .prefill_chunk = recipe.chunk});
+                .prefill_chunk = recipe.chunk,
+                .media_encoder = recipe.encoder});
 }
 
 Model stub_model(std::size_t vocabulary, std::function<void(Query&)> answer,
@@ -219,6 +228,11 @@ Tokens some_tokens(std::size_t count, std::size_t salt) {
   Tokens tokens(count);
   for (std::size_t i = 0; i < count; ++i) tokens[i] = static_cast<Token>((i * i + 7 * i + 31 * salt) % 251);
   return tokens;
+}
+
+Media picture(std::size_t shade) {
+  const auto pixel = static_cast<std::uint8_t>(shade);
+  return Media::from_pixels({&pixel, 1}, 1, 1, 1);
 }
 
 Tokens joined(Tokens first, const Tokens& second) {
@@ -263,13 +277,15 @@ Streamed decode_both_ways(const Scripted& scripted, DecodeOptions options) {
   return decode_both_ways(session, std::move(options));
 }
 
-::testing::AssertionResult acts_as_fresh(const Session& session, const Tokens& tokens) {
+::testing::AssertionResult acts_as_fresh(const Session& session, const Tokens& tokens,
+                                         const std::vector<MediaSpan>& media) {
+  if (session.media() != media) return ::testing::AssertionFailure() << "it holds other media";
   if (session.tokens() != tokens || session.position() != tokens.size()) {
     return ::testing::AssertionFailure() << "it holds " << ::testing::PrintToString(session.tokens()) << ", not "
                                          << ::testing::PrintToString(tokens);
   }
   Session fresh = session.model().session({.context = session.context_limit()});
-  if (!tokens.empty()) fresh.prefill(tokens);
+  if (!tokens.empty()) fresh.prefill(MediaPrompt{tokens, media});
   // On forks, so that the probes compute nothing for the session itself.
   const std::vector<Input> targets = {Tokens{'a'}, Tokens{'b'}};
   if (session.fork().score(targets) != fresh.score(targets)) return ::testing::AssertionFailure() << "scores differ";

@@ -29,6 +29,7 @@ namespace dunnock::test {
 using testing::babble;
 using testing::PieceTokenizer;
 using testing::Script;
+using testing::ScriptedEncoder;
 using testing::ScriptedExecutor;
 using Tokens = std::vector<Token>;
 using Strings = std::vector<std::string>;
@@ -39,7 +40,7 @@ inline constexpr Token end_token = PieceTokenizer::end_token;
 struct Recipe {
   PieceTokenizer::Options tokenizer = {};
   ScriptedExecutor::Options executor = {};  ///< Its vocabulary grows to the tokenizer's.
-  ModelParts parts = {};
+  ModelParts parts = {};  ///< With a `media_encoder`, the tokenizer gets the control tokens of a ScriptedEncoder.
 };
 
 /// A scripted model, with its insides in view.
@@ -73,6 +74,7 @@ struct CpuRecipe {
   bool quantize = false;
   bool hybrid = false;  ///< With recurrent layers, whose state cannot be cut.
   bool experts = false;
+  std::shared_ptr<ScriptedEncoder> encoder = {};  ///< Its rows are 32 values, or a multiple of that.
 };
 
 /// A tiny Llama with random weights, on the real executor.
@@ -84,6 +86,9 @@ Model stub_model(std::size_t vocabulary, std::function<void(Query&)> answer,
 
 /// Bytes that are all below 251, in no short cycle.
 Tokens some_tokens(std::size_t count, std::size_t salt = 0);
+
+/// One pixel of that shade.
+Media picture(std::size_t shade);
 
 Tokens joined(Tokens first, const Tokens& second);
 
@@ -103,7 +108,8 @@ Streamed decode_both_ways(Session& session, DecodeOptions options = {});
 Streamed decode_both_ways(const Scripted& scripted, DecodeOptions options = {});
 
 /// Whether `session` holds `tokens`, and scores and decodes with the same bits as a new session that is given them.
-::testing::AssertionResult acts_as_fresh(const Session& session, const Tokens& tokens);
+::testing::AssertionResult acts_as_fresh(const Session& session, const Tokens& tokens,
+                                         const std::vector<MediaSpan>& media = {});
 
 /// The text is one of a few sentences. What all that are left have in common is forced.
 std::shared_ptr<const Constraint> one_of(Strings sentences, std::function<void(Token)> on_advance = {});

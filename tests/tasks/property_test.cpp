@@ -221,7 +221,7 @@ class Walk {
         decode(known);
         break;
       case 6:
-        all_[below(all_.size())] = Known{known.session.fork(), known.tokens};
+        all_[below(all_.size())] = Known{known.session.fork(), known.tokens, known.media};
         break;
       case 7:
         known.session.save(folder_ / "saved");
@@ -232,13 +232,17 @@ class Walk {
     }
     // Any session, since one may harm another that shares its pages.
     const Known& checked = below(2) == 0 ? known : all_[below(all_.size())];
-    ASSERT_TRUE(acts_as_fresh(checked.session, checked.tokens));
+    ASSERT_TRUE(acts_as_fresh(checked.session, checked.tokens, checked.media));
+    most_media_ = std::max(most_media_, checked.media.size());
   }
+
+  std::size_t most_media() const { return most_media_; }
 
  private:
   struct Known {
     Session session;
     Tokens tokens;
+    std::vector<MediaSpan> media = {};
   };
 
   std::size_t below(std::size_t count) { return random_() % count; }
@@ -249,11 +253,33 @@ class Walk {
   }
 
   void rewind(Known& known) {
-    known.tokens.resize(below(known.tokens.size() + 1));
-    known.session.rewind(known.tokens.size());
+    std::size_t position = below(known.tokens.size() + 1);
+    for (; !known.media.empty() && known.media.back().end() > position; known.media.pop_back()) {
+      if (known.media.back().begin >= position) continue;
+      EXPECT_ERROR(known.session.rewind(position), invalid_argument, "inside the picture");
+      position = known.media.back().begin;
+    }
+    known.tokens.resize(position);
+    known.session.rewind(position);
+  }
+
+  /// It may end with the picture.
+  MediaPrompt input_with_picture() {
+    const std::string text(below(4), 'a');
+    const Attachment attached(picture(below(3)), below(text.size() + 1));
+    return model_.tokenize_media(text, {&attached, 1}, {.at_start = false});
+  }
+
+  void prefill_picture(Known& known) {
+    const MediaPrompt prompt = input_with_picture();
+    known.session.prefill(prompt);
+    known.media.push_back(prompt.media[0]);
+    known.media.back().begin += known.tokens.size();
+    known.tokens = joined(known.tokens, prompt.tokens);
   }
 
   void prefill(Known& known) {
+    if (model_.media_encoder() != nullptr && below(3) != 0) return prefill_picture(known);
     const Tokens tokens = input();
     if (below(2) == 0) {
       known.session.prefill(tokens);
@@ -265,7 +291,9 @@ class Walk {
 
   void cancel_prefill(Known& known) {
     const PrefillOptions options = {.progress = [&](auto, auto) { known.session.cancel(); }};
-    EXPECT_ERROR(known.session.prefill(some_tokens(longest_input_), options), cancelled, "");
+    const MediaPrompt prompt =
+        model_.media_encoder() != nullptr ? input_with_picture() : MediaPrompt{some_tokens(longest_input_)};
+    EXPECT_ERROR(known.session.prefill(prompt, options), cancelled, "");
   }
 
   void decode(Known& known) {
@@ -281,7 +309,7 @@ class Walk {
     const Candidate& candidate = generation.candidates[chosen];
 
     Session fresh = model_.session();
-    fresh.prefill(known.tokens);
+    fresh.prefill(MediaPrompt{known.tokens, known.media});
     options.max_tokens = candidate.tokens.size();
     options.speculate = Speculation::off;
     const Candidate expected = fresh.decode(options).candidates[chosen];
@@ -295,6 +323,7 @@ class Walk {
   std::mt19937 random_{3};
   TempDir folder_;
   std::vector<Known> all_;
+  std::size_t most_media_ = 0;
 };
 
 TEST(Property, AnySeriesOfCallsEqualsAFreshSession) {
@@ -319,6 +348,32 @@ TEST(Property, AnySeriesOfCallsEqualsAFreshSessionOnAMixtureOfExperts) {
 TEST(Property, AnySeriesOfCallsEqualsAFreshSessionOnAHybridModel) {
   Walk walk(cpu_model({.chunk = 50, .window = 20, .context = 900, .hybrid = true}), 200);
   for (int step = 0; step < 150; ++step) ASSERT_NO_FATAL_FAILURE(walk.step()) << step;
+}
+
+TEST(Property, AnySeriesOfCallsWithPicturesEqualsAFreshSession) {
+  for (const MediaAttention attention : {MediaAttention::causal, MediaAttention::bidirectional}) {
+    const auto encoder = std::make_shared<ScriptedEncoder>(ScriptedEncoder::Options{.attention = attention});
+    Walk walk(scripted(babble(), {.executor = {.window = 2},
+                                  .parts = {.context = 120, .prefill_chunk = 3, .media_encoder = encoder}})
+                  .model,
+              12);
+    for (int step = 0; step < 300; ++step) ASSERT_NO_FATAL_FAILURE(walk.step()) << step;
+    EXPECT_GE(walk.most_media(), 3U);
+  }
+}
+
+TEST(Property, AnySeriesOfCallsWithPicturesEqualsAFreshSessionOnTheCpu) {
+  for (const bool hybrid : {false, true}) {
+    // Rows with a part for a later layer, on a grid of positions, in blocks that are longer than a chunk.
+    const auto encoder = std::make_shared<ScriptedEncoder>(ScriptedEncoder::Options{
+        .row_width = 64,
+        .tile_rows = 56,
+        .attention = hybrid ? MediaAttention::bidirectional_in_windows : MediaAttention::bidirectional,
+        .grid = true});
+    Walk walk(cpu_model({.chunk = 50, .window = 20, .context = 700, .hybrid = hybrid, .encoder = encoder}), 100);
+    for (int step = 0; step < 80; ++step) ASSERT_NO_FATAL_FAILURE(walk.step()) << step;
+    EXPECT_GE(walk.most_media(), 3U);
+  }
 }
 
 }  // namespace

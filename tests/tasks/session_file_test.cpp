@@ -114,7 +114,7 @@ TEST_F(SessionFile, IsNotTrustedForItsChecksum) {
   const auto with_byte = [&](std::size_t at, char byte) { return std::string(whole).replace(at, 1, 1, byte); };
   EXPECT_ERROR(load_with_checksum(with_byte(tokens + 2, 1)), bad_file, "not in the vocabulary");
   EXPECT_ERROR(load_with_checksum(with_byte(tokens - 1, 64)), bad_file, "ends too early");
-  EXPECT_ERROR(load_with_checksum(with_byte(tokens + 24, 6)), bad_file, "longer than its tokens");
+  EXPECT_ERROR(load_with_checksum(with_byte(tokens + 32, 6)), bad_file, "longer than its tokens");
   EXPECT_ERROR(load_with_checksum(whole + "x"), bad_file, "goes on after");
   for (std::size_t size = 16; size < whole.size(); ++size) {
     EXPECT_ERROR(load_with_checksum(whole.substr(0, size)), bad_file, "ends too early");
