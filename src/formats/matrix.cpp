@@ -68,6 +68,12 @@ void Matrix::read_rows(std::size_t first, std::size_t count, float* values) cons
   }
 }
 
+std::vector<float> Matrix::values() const {
+  std::vector<float> all(rows * columns);
+  read_rows(0, rows, all.data());
+  return all;
+}
+
 void Matrix::encode(TensorType target, std::byte* stored) const {
   const Matrix own = in_memory();
   const std::size_t row_bytes = stored_bytes(target, columns);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "formats/tensor_type.h"
 
@@ -37,6 +38,9 @@ struct Matrix {
 
   /// Decodes `count` rows into `values`, one after the other.
   void read_rows(std::size_t first, std::size_t count, float* values) const;
+
+  /// All rows, decoded.
+  std::vector<float> values() const;
 
   /// Writes all rows, one after the other, as `target`: the matrix's own type, or one that `quantize` writes.
   void encode(TensorType target, std::byte* stored) const;

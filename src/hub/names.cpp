@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <set>
 
 #include "base/ascii.h"
@@ -68,6 +69,21 @@ bool is_companion(const std::string& file) {
          std::ranges::any_of(drafter_kinds, is_drafter);
 }
 
+/// What the names of a model's files in all types, and of its mmproj files, have in common.
+std::string base_name(const std::string& file) {
+  const std::string stem = base::lower_case(stem_of(file)).substr(file.rfind('/') + 1);
+  std::string name;
+  for (std::size_t start = 0, end = 0; start < stem.size(); start = end + 1) {
+    end = std::min(stem.find_first_of("-._", start), stem.size());
+    const std::string word = stem.substr(start, end - start);
+    const std::string_view letters = std::string_view(word).substr(0, word.find_first_of("0123456789"));
+    constexpr auto types = std::to_array<std::string_view>({"q", "iq", "tq", "f", "bf", "fp", "mxfp"});
+    if (letters != word && std::ranges::count(types, letters) != 0) break;
+    if (word != "mmproj" && word != "model" && word != "ud" && word != "i1") name += word;
+  }
+  return name;
+}
+
 }  // namespace
 
 std::optional<ModelName> parse_model_name(std::string_view text) {
@@ -106,6 +122,31 @@ std::vector<std::string> gguf_models(const std::vector<std::string>& files) {
     if (unsplit == file || !all.contains(unsplit)) models.push_back(file);  // Some are offered both ways.
   }
   return models;
+}
+
+std::vector<std::string> mmproj_files(const std::vector<std::string>& files, const std::string& model) {
+  std::vector<std::string> found = files;
+  std::erase_if(found, [](const std::string& file) {
+    const std::string lower = base::lower_case(file);
+    return !lower.ends_with(extension) || lower.find("mmproj") == none;
+  });
+  if (found.empty() || !base::lower_case(model).ends_with(extension)) return {};
+  const auto is_own = [own = base_name(model)](const std::string& file) { return base_name(file) == own; };
+  const auto is_like_first = [first = base_name(found[0])](const std::string& file) {
+    return base_name(file) == first;
+  };
+  if (!std::ranges::all_of(without_likely_drafters(gguf_models(files)), is_own) ||
+      !std::ranges::all_of(found, is_like_first)) {
+    std::erase_if(found, std::not_fn(is_own));
+  }
+  // Q8_0 is about twice as fast as floats, which only a model in floats is given first.
+  const auto has = [](const std::string& file, std::string_view tag) { return has_tag(base::lower_case(file), tag); };
+  const bool is_exact = has(model, "f16") || has(model, "bf16") || has(model, "f32");
+  const std::array<std::string_view, 4> order = {is_exact ? "f16" : "q8_0", "f16", "bf16", "f32"};
+  std::ranges::stable_sort(found, {}, [&](const std::string& file) {
+    return std::ranges::find_if(order, [&](std::string_view tag) { return has(file, tag); });
+  });
+  return found;
 }
 
 std::vector<std::string> without_likely_drafters(const std::vector<std::string>& models) {

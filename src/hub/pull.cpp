@@ -50,7 +50,8 @@ class Puller {
     for (const std::string& file : selection.settings) fetch(file);
     for (const std::string& file : selection.weights) fetch(file);
     for (const std::string& file : selection.weights_with_shards(snapshot)) fetch(file);
-    for (const std::string& file : selection.missed) {
+    for (const std::string& file : selection.towers) fetch(file);
+    for (const std::string& file : selection.all_missed(snapshot)) {
       if (!listing_.files.contains(file)) cache_->mark_absent(listing_.commit, file);
     }
     keep_unchanged_files();

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "base/text_file.h"
 #include "base/utf8.h"
 #include "formats/gguf.h"
 #include "formats/safetensors.h"
@@ -15,6 +16,8 @@ using Names = std::vector<std::string>;
 
 constexpr std::array vital_settings = {"config.json", "generation_config.json", "tokenizer.json",
                                        "tokenizer_config.json", "chat_template.jinja"};
+
+constexpr std::array processor_settings = {"preprocessor_config.json", "processor_config.json"};
 
 bool has(const Names& files, std::string_view name) {
   return std::find(files.begin(), files.end(), name) != files.end();
@@ -63,7 +66,11 @@ Selection select_folder(const Names& files, Names weights) {
       selection.settings.push_back(file);
     }
   }
-  if (!selection.weights.empty()) add_modules(files, selection);
+  if (selection.weights.empty()) return selection;
+  add_modules(files, selection);
+  for (const char* file : processor_settings) {
+    if (has(files, file)) selection.towers.emplace_back(file);
+  }
   return selection;
 }
 
@@ -76,7 +83,7 @@ std::string choices(const Names& offered, const Names& models) {
   return offered.size() > most ? text + ", ..." : text;
 }
 
-Selection select_gguf(const ModelName& name, const Names& models, bool tokenizer_only) {
+Selection select_gguf(const ModelName& name, const Names& files, const Names& models, bool tokenizer_only) {
   const Names picked = pick_gguf(models, name.tag);
   if (picked.empty()) {
     fail(ErrorKind::not_found, "{} has no GGUF file for \"{}\"; it has {}", name.repository, base::printable(name.tag),
@@ -87,6 +94,11 @@ Selection select_gguf(const ModelName& name, const Names& models, bool tokenizer
          choices(picked, models));
   }
   Selection selection = {.entry = picked[0], .weights = tokenizer_only ? picked : formats::gguf_part_names(picked[0])};
+  for (const std::string& file : tokenizer_only ? Names() : mmproj_files(files, picked[0])) {
+    const std::filesystem::path folder = std::filesystem::path(file).parent_path();
+    const bool is_near = folder.empty() || folder == std::filesystem::path(picked[0]).parent_path();
+    if (is_near && selection.towers.empty()) selection.towers = {file};
+  }
   if (name.tag.empty()) selection.missed.emplace_back(formats::safetensors_name);
   return selection;
 }
@@ -100,6 +112,17 @@ Names Selection::weights_with_shards(const std::filesystem::path& snapshot) cons
   return all;
 }
 
+Names Selection::all_missed(const std::filesystem::path& snapshot) const {
+  Names all = missed;
+  if (!entry.empty() || weights.empty()) return all;
+  // A search and not a parse, so that a damaged file is left for loading to report.
+  if (base::read_text_file(snapshot / "config.json").find("\"vision_config\"") == std::string::npos) return all;
+  for (const char* file : processor_settings) {
+    if (!has(towers, file)) all.emplace_back(file);
+  }
+  return all;
+}
+
 Selection select(const ModelName& name, const Names& files, bool tokenizer_only) {
   if (name.tag.empty()) {
     if (tokenizer_only && has(files, "tokenizer.json")) return select_folder(files, {});
@@ -108,7 +131,7 @@ Selection select(const ModelName& name, const Names& files, bool tokenizer_only)
       return select_folder(files, tokenizer_only ? Names() : Names{weights});
   }
   const Names models = gguf_models(files);
-  if (!name.tag.empty() || !models.empty()) return select_gguf(name, models, tokenizer_only);
+  if (!name.tag.empty() || !models.empty()) return select_gguf(name, files, models, tokenizer_only);
   if (!safetensors_entry(files).empty()) fail(ErrorKind::unsupported, "{} has no config.json", name.repository);
   fail(ErrorKind::unsupported, "{} has no weights as safetensors or GGUF", name.repository);
 }
@@ -117,14 +140,15 @@ std::optional<CachedCopy> find_cached(const Cache& cache, const ModelName& name,
   CachedCopy copy = {.commit = cache.commit_of(name.revision)};
   if (copy.commit.empty()) return std::nullopt;
   const Names files = files_in(cache.snapshot(copy.commit), true);
+  Names missed;
   try {
     copy.selection = select(name, files, tokenizer_only);
     const Names weights = copy.selection.weights_with_shards(cache.snapshot(copy.commit));
     if (!std::all_of(weights.begin(), weights.end(), [&](auto& file) { return has(files, file); })) return std::nullopt;
+    missed = copy.selection.all_missed(cache.snapshot(copy.commit));
   } catch (const Error&) {
     return std::nullopt;  // What the Hub has decides which error is the true one.
   }
-  const Names& missed = copy.selection.missed;
   copy.complete =
       std::all_of(missed.begin(), missed.end(), [&](auto& file) { return cache.is_known_absent(copy.commit, file); });
   return copy;

@@ -15,6 +15,7 @@ struct Selection {
   std::string entry = {};                  ///< The first GGUF file. Empty for a Hugging Face folder.
   std::vector<std::string> settings = {};  ///< A folder's small files.
   std::vector<std::string> weights = {};   ///< GGUF parts, one safetensors file, or an index.
+  std::vector<std::string> towers = {};    ///< A GGUF's mmproj file, or the settings of a folder's processor.
   /// Files that would have changed the model or the choice, had they been there.
   std::vector<std::string> missed = {};
 
@@ -23,6 +24,8 @@ struct Selection {
   }
   /// `weights`, and the shards that an index among them names. The index must be in `snapshot`.
   std::vector<std::string> weights_with_shards(const std::filesystem::path& snapshot) const;
+  /// `missed`, and for a model with towers the processor's files that it lacks. `settings` must be in `snapshot`.
+  std::vector<std::string> all_missed(const std::filesystem::path& snapshot) const;
 };
 
 /// Throws, with what there is instead, if `files` have no such model.

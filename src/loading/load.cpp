@@ -9,6 +9,7 @@
 #include "dunnock/hub.h"
 #include "dunnock/model.h"
 #include "loading/model_source.h"
+#include "loading/towers.h"
 #include "text/load.h"
 
 namespace dunnock {
@@ -77,10 +78,11 @@ Model Model::load(const std::string& source, const LoadOptions& options) {
   parts.context = options.context;
   parts.prefill_chunk = options.prefill_chunk;
   const auto make_executor = options.device == Device::cpu ? cpu::make_executor : cuda::make_executor;
-  parts.executor = make_executor(
-      model.reading.description,
-      {.threads = options.threads, .quantize = packed_type(options.quantize), .state_budget = options.kv_budget});
+  const backends::Options backend = {
+      .threads = options.threads, .quantize = packed_type(options.quantize), .state_budget = options.kv_budget};
+  parts.executor = make_executor(model.reading.description, backend);
   if (tokenizer.valid()) parts.tokenizer = tokenizer.get();
+  loading::add_towers(model, options.mmproj, backend, parts);
   parts.embedding = std::move(summary.embedding);
   if (summary.reranking) parts.reranking = with_answers(*summary.reranking, parts);
   return Model(std::move(parts));

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -11,9 +12,19 @@
 // A model as plain data: what an architecture's file makes, and all that a backend knows.
 namespace dunnock::models {
 
+/// Values beyond these are replaced by them.
+struct Bounds {
+  float lowest = -std::numeric_limits<float>::infinity();
+  float highest = std::numeric_limits<float>::infinity();
+
+  bool operator==(const Bounds&) const = default;
+};
+
 struct Linear {
   formats::Matrix weight = {};   ///< [outputs, inputs]
   std::vector<float> bias = {};  ///< [outputs], or empty
+  Bounds input_bounds = {};      ///< Only a tower has these two.
+  Bounds output_bounds = {};
 };
 
 struct Norm {
@@ -30,6 +41,7 @@ struct Rope {
   enum class Pairing {
     halves,    ///< Value i with value i + frequencies.size(), as in transformers.
     adjacent,  ///< Value 2i with value 2i + 1, as in a Llama GGUF.
+    quarters,  ///< As `halves`, within each half of the head. Only in a tower.
   };
 
   Pairing pairing = Pairing::halves;

@@ -56,6 +56,8 @@ class Reader {
   const std::string& architecture() const { return plan_.architecture; }
   void set_architecture(std::string_view gguf_name) { plan_.architecture = gguf_name; }
 
+  /// Takes a folder's settings from this part of `config.json` alone.
+  void use_config(base::Json part) { configs_ = {std::move(part)}; }
   /// The values, as a JSON object, that transformers takes where `config.json` leaves a key out.
   void assume(std::string_view defaults);
   /// The number or flag to take where a GGUF leaves `key` out.
@@ -94,6 +96,9 @@ class Reader {
   std::size_t rows(const Name& name) const;
   /// The same, but a vector of `width` values is one row. A GGUF may store a single row so.
   std::size_t rows_of_width(const Name& name, std::size_t width) const;
+  std::size_t values(const Name& name) const { return require_tensor(name).values(); }
+  /// A tensor of this shape as a matrix, whose rows are its first `row_axes` axes.
+  formats::Matrix reshaped(const Name& name, const std::vector<std::size_t>& shape, std::size_t row_axes = 1);
   formats::Matrix matrix(const Name& name, std::size_t rows, std::size_t columns, const LinearOptions& options = {});
   /// A convolution's weights, which a folder has as [channels, 1, size].
   formats::Matrix taps(const Name& name, std::size_t channels, std::size_t size);
@@ -124,6 +129,8 @@ class Reader {
   void skip(const Name& start);
   /// Throws if a tensor was left unread, since the model would then compute something else.
   void check_tensors_read() const;
+  /// The same for only the tensors whose names start so.
+  void check_tensors_read(const Name& start) const;
   /// The same for a GGUF's settings. What transformers does not know in `config.json` cannot change the model.
   void check_settings_read() const;
   const std::vector<const formats::Tensor*>& tensors_read() const { return read_; }
@@ -134,6 +141,8 @@ class Reader {
   std::optional<double> find_number(const Name& name) const;
   const formats::Tensor* find_tensor(const Name& name) const;
   const formats::Tensor& require_tensor(const Name& name) const;
+  std::vector<const formats::Tensor*> starting_with(const Name& start) const;
+  [[noreturn]] void reject_unread(const formats::Tensor& tensor) const;
   const std::string& use_tensor(const Name& name);
 
   const Checkpoint& checkpoint_;

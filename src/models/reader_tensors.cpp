@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <iterator>
 #include <set>
 
 #include "base/fail.h"
@@ -13,7 +14,7 @@ namespace {
 /// What the class that was saved puts before the names of the language model's tensors.
 constexpr std::array prefixes = {
     "model.",          "",      "transformer.", "language_model.model.", "model.language_model.",
-    "language_model.", "bert.", "roberta."};
+    "language_model.", "bert.", "roberta.",     "model.text_model."};
 
 /// Buffers that old versions of transformers saved, and the parts of a multimodal model that text never reaches.
 bool is_irrelevant(std::string_view name) {
@@ -93,6 +94,19 @@ formats::Matrix Reader::matrix(const Name& name, std::size_t rows, std::size_t c
   return result;
 }
 
+formats::Matrix Reader::reshaped(const Name& name, const std::vector<std::size_t>& shape, std::size_t row_axes) {
+  formats::Matrix result = checkpoint_.tensors().shaped(use_tensor(name), shape).matrix();
+  if (result.rows == 0) {
+    fail(ErrorKind::bad_file, "{}: the tensor {} is empty", checkpoint_.path().string(), read_.back()->name);
+  }
+  for (std::size_t axis = row_axes; axis + 1 < shape.size(); ++axis) {
+    result.rows /= shape[axis];
+    result.columns *= shape[axis];
+    result.stride *= shape[axis];
+  }
+  return result;
+}
+
 formats::Matrix Reader::taps(const Name& name, std::size_t channels, std::size_t size) {
   const formats::Tensor& tensor = checkpoint_.tensors().at(use_tensor(name));
   auto result = tensor.shape == std::vector<std::size_t>{channels, 1, size}
@@ -145,21 +159,36 @@ void Reader::note_tensor(std::string name, std::vector<float> values) {
   plan_.tensors.push_back({std::move(name), std::move(values)});
 }
 
+std::vector<const formats::Tensor*> Reader::starting_with(const Name& start) const {
+  if ((is_gguf() ? start.gguf : start.hf).empty()) return {};
+  if (is_gguf()) return checkpoint_.tensors().starting_with(start.gguf);
+  std::vector<const formats::Tensor*> all;
+  for (const char* prefix : prefixes) {
+    std::ranges::copy(checkpoint_.tensors().starting_with(prefix + start.hf), std::back_inserter(all));
+  }
+  return all;
+}
+
 void Reader::skip(const Name& start) {
-  const auto skip_all = [&](const std::string& text) {
-    for (const formats::Tensor* tensor : checkpoint_.tensors().starting_with(text)) skipped_.insert(tensor);
-  };
-  if (is_gguf() && !start.gguf.empty()) skip_all(start.gguf);
-  if (is_gguf() || start.hf.empty()) return;
-  for (const char* prefix : prefixes) skip_all(prefix + start.hf);
+  for (const formats::Tensor* tensor : starting_with(start)) skipped_.insert(tensor);
+}
+
+void Reader::reject_unread(const formats::Tensor& tensor) const {
+  fail(ErrorKind::unsupported, "{}: the tensor {} has no place in the {} model that the settings describe",
+       checkpoint_.path().string(), base::printable(tensor.name, 200), plan_.architecture);
+}
+
+void Reader::check_tensors_read(const Name& start) const {
+  const std::set<const formats::Tensor*> read(read_.begin(), read_.end());
+  for (const formats::Tensor* tensor : starting_with(start)) {
+    if (!read.contains(tensor) && !skipped_.contains(tensor)) reject_unread(*tensor);
+  }
 }
 
 void Reader::check_tensors_read() const {
   const std::set<const formats::Tensor*> read(read_.begin(), read_.end());
   for (const formats::Tensor& tensor : checkpoint_.tensors().all()) {
-    if (read.contains(&tensor) || skipped_.contains(&tensor) || is_irrelevant(tensor.name)) continue;
-    fail(ErrorKind::unsupported, "{}: the tensor {} has no place in the {} model that the settings describe",
-         checkpoint_.path().string(), base::printable(tensor.name, 200), plan_.architecture);
+    if (!read.contains(&tensor) && !skipped_.contains(&tensor) && !is_irrelevant(tensor.name)) reject_unread(tensor);
   }
 }
 

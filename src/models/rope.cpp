@@ -84,6 +84,34 @@ ScaledRope read_rope(Reader& reader, const RopeOptions& options) {
   return result;
 }
 
+std::vector<std::uint8_t> read_rope_axes(Reader& reader, std::size_t pairs, std::array<std::size_t, 3> sections) {
+  const Name name = {"mrope_section", "rope.dimension_sections"};
+  std::vector<std::int64_t> stated(sections.begin(), sections.end());
+  if (const auto* value = reader.metadata(name.gguf)) {
+    if (value->size() > 4) value->reject("has more than four sections");
+    stated = value->integers();
+  }
+  for (const char* key : {"rope_parameters", "rope_scaling"}) {
+    const auto group = reader.config(key);
+    const auto list = group ? group->get(name.hf) : std::nullopt;
+    if (!list) continue;
+    stated.clear();
+    for (const base::Json& item : list->items()) stated.push_back(item.as_int());
+  }
+  if (stated.size() == 4 && stated[3] == 0) stated.pop_back();
+  const auto is_count = [](std::int64_t count) { return count >= 0 && count <= 4096; };
+  if (stated.size() != 3 || !std::ranges::all_of(stated, is_count))
+    reader.reject(name, "must be three counts of pairs");
+
+  std::vector<std::uint8_t> axes(pairs);
+  for (std::size_t pair = 0; pair < pairs; ++pair) {
+    if (pair / 3 < static_cast<std::size_t>(stated[pair % 3])) axes[pair] = static_cast<std::uint8_t>(pair % 3);
+  }
+  const auto count = [&](int axis) { return static_cast<std::size_t>(std::ranges::count(axes, axis)); };
+  reader.note_list(name.gguf, std::vector<std::size_t>{count(0), count(1), count(2), 0});
+  return axes;
+}
+
 Rope read_window_rope(Reader& reader, std::size_t head_width) {
   check_head_width(reader, head_width);
   std::optional<float> stated;

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
+#include <vector>
 
 #include "models/description.h"
 #include "models/reader.h"
@@ -22,6 +25,10 @@ struct ScaledRope {
 
 /// The model's rotation with its scaling: linear, llama3, YaRN or LongRoPE.
 ScaledRope read_rope(Reader& reader, const RopeOptions& options);
+
+/// Qwen's `Rope::axes`: time, height and width take the pairs in turn, and time those that the others have no use for.
+/// `sections` is how many each takes where the model does not say.
+std::vector<std::uint8_t> read_rope_axes(Reader& reader, std::size_t pairs, std::array<std::size_t, 3> sections);
 
 /// The unscaled rotation of sliding-window layers, where they have their own.
 Rope read_window_rope(Reader& reader, std::size_t head_width);

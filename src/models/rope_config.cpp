@@ -19,7 +19,7 @@ constexpr auto known_keys = std::to_array<std::string_view>(
      "truncate", "finetuned", "short_factor", "long_factor",
      // vLLM's own key, which transformers ignores.
      "attn_factor",
-     // These share out the frequencies among time, height and width, which are all the same for text.
+     // See `read_rope_axes`. transformers interleaves the sections whatever the second says.
      "mrope_section", "mrope_interleaved"});
 
 float positive(const Json& value) {

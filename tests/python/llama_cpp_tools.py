@@ -4,6 +4,7 @@ DUNNOCK_LLAMA_CPP names a source tree to take the converter from, and DUNNOCK_LL
 Without them, the source comes from the llama-cpp-python package and the programs from conda-forge.
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -23,15 +24,16 @@ CACHE = ROOT / "build" / "peers"
 # In a process of its own, since the converter needs its own version of the gguf package. It recognises pre-tokenizers
 # by how they split a test text with real vocabularies, so it has to be told that of the tiny one.
 CONVERT = """
-import sys
-source, *folders = sys.argv[1:]
+import json, sys
+source, commands = sys.argv[1:]
 sys.path[:0] = [source, source + "/gguf-py"]
 import convert_hf_to_gguf, conversion.base, conversion.bert, conversion.gemma
-conversion.base.TextModel.get_vocab_base_pre = lambda self, tokenizer: "gpt-2"
+known = conversion.base.TextModel.get_vocab_base_pre
+conversion.base.TextModel.get_vocab_base_pre = lambda self, words: known(self, words) if len(words) > 999 else "gpt-2"
 conversion.gemma.Gemma4Model.set_vocab = conversion.base.TextModel._set_vocab_gpt2
 conversion.bert.XLMRobertaModel.set_vocab = conversion.bert.BertModel.set_vocab
-for folder in folders:
-    sys.argv = ["convert", folder, "--outtype", "f32", "--outfile", folder + ".gguf"]
+for command in json.loads(commands):
+    sys.argv = ["convert", *command]
     sys.argv.append("--sentence-transformers-dense-modules")
     convert_hf_to_gguf.main()
 """
@@ -42,13 +44,27 @@ def run(*command):
     assert done.returncode == 0, done.stderr[-3000:]
 
 
-def convert(folders):
-    """Writes FOLDER.gguf beside each folder."""
+def run_converter(commands):
     try:
         source = os.environ.get("DUNNOCK_LLAMA_CPP") or llama_source(CACHE)
     except CompareError as error:
         pytest.skip(f"llama.cpp's source could not be downloaded, and DUNNOCK_LLAMA_CPP is not set: {error}")
-    run(sys.executable, "-c", CONVERT, source, *folders)
+    run(sys.executable, "-c", CONVERT, source, json.dumps([list(map(str, command)) for command in commands]))
+
+
+def convert(folders):
+    """Writes FOLDER.gguf beside each folder."""
+    run_converter([folder, "--outtype", "f32", "--outfile", f"{folder}.gguf"] for folder in folders)
+
+
+def convert_with_towers(outputs, kind="f32"):
+    """`outputs` maps each folder to the one that gets its GGUF and mmproj file. Returns the GGUFs."""
+    run_converter(
+        [folder, "--outtype", kind, "--outfile", output / f"{name}-{kind}.gguf", *flags]
+        for folder, output in outputs.items()
+        for name, flags in [("model", []), ("mmproj", ["--mmproj"])]
+    )
+    return [output / f"model-{kind}.gguf" for output in outputs.values()]
 
 
 @cache

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <span>
 
 #include "backends/cpu/kernels.h"
@@ -49,13 +50,29 @@ class Activations {
     outliers_ = {};
     if (has_blocks_) outliers_ = std::ranges::find_if(readers, &PackedMatrix::quantized)->outliers;
     if (!outliers_.empty()) outlier_values_.reset(tokens, outliers_.size());
+    bounds_ = readers.empty() ? models::Bounds() : readers[0].input_bounds;
+    const auto other =
+        std::ranges::find_if(readers, [&](const auto& reader) { return reader.input_bounds != bounds_; });
+    has_others_ = other != readers.end();
+    if (has_others_ && !others_) others_ = std::make_unique<Activations>();
+    if (has_others_) others_->reset(tokens, {other, readers.end()});
   }
 
   /// Sets `count` columns from `first` on, which is a multiple of 32. An input with outliers is set whole.
   void set(const RowKernels& kernels, std::size_t token, std::size_t first, std::size_t count, const float* values) {
-    if (has_blocks_) kernels.quantize(values, count, blocks_[token] + first / block_columns);
-    if (has_floats_) std::copy_n(values, count, floats_[token] + first);
-    if (!outliers_.empty()) set_outliers_aside(kernels, token, values);
+    if (has_others_) others_->set(kernels, token, first, count, values);
+    if (bounds_ == models::Bounds()) return store(kernels, token, first, count, values);
+    std::array<float, 256> clamped = {};
+    for (std::size_t done = 0; done < count; done += clamped.size()) {
+      const std::size_t size = std::min(clamped.size(), count - done);
+      kernels.clamp(values + done, bounds_.lowest, bounds_.highest, size, clamped.data());
+      store(kernels, token, first + done, size, clamped.data());
+    }
+  }
+
+  /// The input as one of its readers takes it. They differ only in their bounds.
+  const Activations& as_read_by(const PackedMatrix& reader) const {
+    return has_others_ && reader.input_bounds != bounds_ ? others_->as_read_by(reader) : *this;
   }
 
   /// Becomes some tokens of `from`, which was reset for readers of the same kinds. It takes no outliers.
@@ -74,6 +91,12 @@ class Activations {
   const Rows<float>& outlier_values() const { return outlier_values_; }
 
  private:
+  void store(const RowKernels& kernels, std::size_t token, std::size_t first, std::size_t count, const float* values) {
+    if (has_blocks_) kernels.quantize(values, count, blocks_[token] + first / block_columns);
+    if (has_floats_) std::copy_n(values, count, floats_[token] + first);
+    if (!outliers_.empty()) set_outliers_aside(kernels, token, values);
+  }
+
   void set_outliers_aside(const RowKernels& kernels, std::size_t token, const float* values) {
     for (std::size_t i = 0; i < outliers_.size(); ++i) {
       outlier_values_[token][i] = values[outliers_[i]];
@@ -94,6 +117,9 @@ class Activations {
   Rows<InputBlock> blocks_;
   std::span<const std::size_t> outliers_;
   Rows<float> outlier_values_;
+  models::Bounds bounds_;
+  bool has_others_ = false;
+  std::unique_ptr<Activations> others_;  ///< For the readers from the first with other bounds on.
 };
 
 }  // namespace dunnock::cpu

@@ -41,7 +41,7 @@ std::size_t first_key(const models::Attention& settings) { return padded(setting
 
 void norm_and_rope(Machine& machine, const AttentionLayer& layer) {
   const models::Attention& settings = layer.settings;
-  if (layer.rope == nullptr && !settings.query_norm && !settings.key_norm) return;
+  if (layer.rope == nullptr && !settings.query_norm && !settings.key_norm && !settings.value_norm) return;
   machine.each_token(layer.slots.size(), [&](std::size_t slot, std::size_t /*thread*/) {
     float* queries = layer.projected[slot];
     for (std::size_t head = 0; head < settings.heads; ++head) {
@@ -49,6 +49,8 @@ void norm_and_rope(Machine& machine, const AttentionLayer& layer) {
       layer.norm_and_rope(machine.rows, settings.query_norm, slot, queries + start);
       if (head >= settings.kv_heads) continue;
       layer.norm_and_rope(machine.rows, settings.key_norm, slot, queries + first_key(settings) + start);
+      float* value = queries + first_key(settings) + padded(settings.kv_heads * settings.head_width) + start;
+      if (settings.value_norm) normalize(machine.rows, *settings.value_norm, value, value);
     }
   });
 }

@@ -57,6 +57,8 @@ class CpuExecutor final : public backends::PagedExecutor {
     info_.takes_media = !model.bidirectional;
   }
 
+  Machine& machine() { return machine_; }
+
  private:
   void compute(std::span<const Slot> slots) override {
     if (texts_) return texts_->run(slots);
@@ -76,6 +78,8 @@ class CpuExecutor final : public backends::PagedExecutor {
 };
 
 }  // namespace
+
+Machine& machine_of(Executor& executor) { return dynamic_cast<CpuExecutor&>(executor).machine(); }
 
 std::unique_ptr<Executor> make_executor(const models::Description& model, const Options& options) {
   return std::make_unique<CpuExecutor>(model, options, options.isa ? *options.isa : base::selected_isa());

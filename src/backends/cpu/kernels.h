@@ -78,6 +78,8 @@ struct RowKernels {
   void (*add)(float* x, const float* y, float scale, std::size_t count);
   void (*scale)(float* x, float factor, std::size_t count);
   void (*multiply)(const float* x, const float* y, std::size_t count, float* result);
+  /// A NaN stays one.
+  void (*clamp)(const float* x, float lowest, float highest, std::size_t count, float* result);
   /// x *= sigmoid(gates)
   void (*gate)(float* x, const float* gates, std::size_t count);
   /// x = cap * tanh(x / cap)

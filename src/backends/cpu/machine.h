@@ -50,6 +50,9 @@ class Machine {
   std::vector<base::Scratch<float>> scratch_;
 };
 
+/// The threads and kernels of an executor that `make_executor` made.
+Machine& machine_of(Executor& executor);
+
 inline bool normalize(const RowKernels& kernels, const models::Norm& norm, const float* x, float* result) {
   return kernels.normalize(x, norm.weight.size(), norm.kind == models::Norm::Kind::layer, norm.epsilon,
                            norm.weight.data(), norm.bias.empty() ? nullptr : norm.bias.data(), result);

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "backends/cpu/bidirectional_attention.h"
+#include "backends/cpu/conformer.h"
 #include "backends/cpu/projection.h"
 #include "backends/cpu/recurrent.h"
 #include "sampling/answer.h"
@@ -30,6 +31,11 @@ void Pass::run(std::span<const Slot> slots) {
     if (live_.empty()) return;
     std::visit([this](const auto& kind) { this->run(kind); }, step);
   }
+}
+
+void Pass::run(std::span<const Slot> slots, const Projectors& projectors) {
+  projectors_ = &projectors;
+  run(slots);
 }
 
 void Pass::run(const steps::Embed& step) {
@@ -102,6 +108,14 @@ void Pass::run(const steps::Attend& step) {
 void Pass::run(const steps::AttendBothWays& step) {
   const RopeTable* rope = step.rope ? &ropes_[*step.rope] : nullptr;
   attend_both_ways(machine_, {step.layer, step.settings, rope, slots_, projected_}, step.queried_only, mixed_);
+}
+
+void Pass::run(const steps::AttendLocally& step) {
+  attend_locally(machine_, step.settings, weights_[step.distance_key], slots_.size(), projected_, mixed_);
+}
+
+void Pass::run(const steps::ConvolveGated& step) {
+  convolve_gated(machine_, step.settings, slots_.size(), projected_, mixed_);
 }
 
 template <class Mixer>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -24,6 +25,10 @@ class Pass {
   /// Writes the slots' keys and values, and answers their queries. A bidirectional model's are whole texts.
   void run(std::span<const Slot> slots);
 
+  /// The same for a tower, whose slots are the cells of one view or sound.
+  using Projectors = std::function<void(std::size_t projector, const Rows<float>& residual)>;
+  void run(std::span<const Slot> slots, const Projectors& projectors);
+
  private:
   void run(const steps::Embed& step);
   void run(const steps::EmbedPerLayer& step);
@@ -40,6 +45,9 @@ class Pass {
   void run(const steps::GateLayerInput& step);
   void run(const steps::Head& step);
   void run(const steps::AttendBothWays& step);
+  void run(const steps::AttendLocally& step);
+  void run(const steps::ConvolveGated& step);
+  void run(const steps::HandOver& step) { (*projectors_)(step.projector, residual_); }
   void run(const steps::Pool& step);
 
   /// For `count` rows of the residual stream from `first` on.
@@ -51,6 +59,7 @@ class Pass {
   std::size_t width_;
   std::vector<RopeTable> ropes_;
 
+  const Projectors* projectors_ = nullptr;
   std::span<const Slot> slots_;
   std::vector<std::size_t> live_;  // The slot of each row.
   Rows<float> residual_;

@@ -30,8 +30,9 @@ Split split(std::size_t groups, std::size_t bytes, std::size_t tokens, std::size
 
 }  // namespace
 
-void multiply(const Machine& machine, const PackedMatrix& matrix, Span groups, const Activations& input, Span tokens,
+void multiply(const Machine& machine, const PackedMatrix& matrix, Span groups, const Activations& given, Span tokens,
               float* output, std::size_t output_stride) {
+  const Activations& input = given.as_read_by(matrix);
   const bool quantized = matrix.quantized();
   const std::size_t count = tokens.end - tokens.begin;
   machine.products.multiply({
@@ -55,10 +56,15 @@ void multiply(const Machine& machine, const PackedMatrix& matrix, Span groups, c
     }
     return;
   }
-  if (matrix.bias == nullptr) return;
   const std::size_t first = groups.begin * group_rows;
   const std::size_t rows = std::min(groups.end * group_rows, matrix.rows) - first;
-  for (std::size_t i = 0; i < count; ++i) machine.rows.add(output + i * output_stride, matrix.bias + first, 1, rows);
+  const models::Bounds& bounds = matrix.output_bounds;
+  const bool bounded = bounds != models::Bounds();
+  for (std::size_t i = 0; i < count && (matrix.bias != nullptr || bounded); ++i) {
+    float* results = output + i * output_stride;
+    if (matrix.bias != nullptr) machine.rows.add(results, matrix.bias + first, 1, rows);
+    if (bounded) machine.rows.clamp(results, bounds.lowest, bounds.highest, rows, results);
+  }
 }
 
 void project(Machine& machine, Matrices matrices, const Activations& input, Rows<float>& output) {

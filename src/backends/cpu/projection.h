@@ -15,9 +15,9 @@ inline auto activation_kernel(const RowKernels& kernels, models::Activation acti
 /// Where the results of the next matrix start, after `count` of one.
 constexpr std::size_t padded(std::size_t count) { return base::round_up(count, group_rows); }
 
-/// Multiplies some tokens of `input` by some groups of a matrix and adds their bias, on this thread. `output` starts at
-/// the first of each, and needs room for spare tokens.
-void multiply(const Machine& machine, const PackedMatrix& matrix, Span groups, const Activations& input, Span tokens,
+/// Multiplies some of the `given` tokens by some groups of a matrix and adds their bias, on this thread. `output`
+/// starts at the first of each, and needs room for spare tokens.
+void multiply(const Machine& machine, const PackedMatrix& matrix, Span groups, const Activations& given, Span tokens,
               float* output, std::size_t output_stride);
 
 /// Multiplies `input` by each matrix and adds its bias. In a token's row of `output`, each matrix's results start at

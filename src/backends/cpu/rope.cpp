@@ -9,7 +9,7 @@ namespace dunnock::cpu {
 using Pairing = models::Rope::Pairing;
 
 std::size_t RopeTable::row_size() const {
-  return rope_->frequencies.size() * (rope_->pairing == Pairing::halves ? 1 : 2);
+  return rope_->frequencies.size() * (rope_->pairing == Pairing::adjacent ? 2 : 1);
 }
 
 void RopeTable::prepare(Machine& machine, std::span<const Slot> slots) {
@@ -36,6 +36,13 @@ void RopeTable::prepare(Machine& machine, std::span<const Slot> slots) {
 
 void RopeTable::apply(const RowKernels& kernels, std::size_t slot, float* head) const {
   const float* cosines = table_.data() + slot * 2 * row_size();
+  if (rope_->pairing == Pairing::quarters) {
+    const std::size_t pairs = row_size() / 2;
+    for (const std::size_t first : {std::size_t{0}, pairs}) {
+      kernels.rotate_halves(head + 2 * first, cosines + first, cosines + row_size() + first, pairs);
+    }
+    return;
+  }
   const auto rotate = rope_->pairing == Pairing::halves ? kernels.rotate_halves : kernels.rotate_adjacent;
   rotate(head, cosines, cosines + row_size(), rope_->frequencies.size());
 }

@@ -26,7 +26,8 @@ struct PackTask {
 };
 
 std::vector<float> outlier_weights_of(const backends::Weight& source) {
-  const auto& [weight, bias] = source.linear;
+  const formats::Matrix& weight = source.linear.weight;
+  const std::vector<float>& bias = source.linear.bias;
   const std::size_t columns = 1 + source.outliers.size();
   std::vector<float> packed(base::round_up(weight.rows, group_rows) * columns);
   std::vector<float> rows(group_rows * weight.columns);
@@ -70,6 +71,8 @@ Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& po
     const bool transposed = linear.weight.transposed;
     PackedMatrix target = packed_shape(linear.weight, transposed && type == TensorType::bf16 ? TensorType::f32 : type);
     if (!linear.bias.empty()) target.bias = linear.bias.data();
+    target.input_bounds = linear.input_bounds;
+    target.output_bounds = linear.output_bounds;
     if (target.quantized()) target.outliers = outliers;
     const std::size_t share = transposed ? target.groups() : base::divide_up(task_bytes, target.group_bytes);
     for (std::size_t first = 0; first < target.groups(); first += share) {

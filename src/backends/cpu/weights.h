@@ -22,6 +22,8 @@ struct PackedMatrix {
   /// Columns whose inputs are zero in the quantized product, and are multiplied in floats.
   std::span<const std::size_t> outliers = {};
   const float* outlier_weights = nullptr;  ///< [groups][the bias, and each of those columns][16]
+  models::Bounds input_bounds = {};
+  models::Bounds output_bounds = {};
 
   std::size_t groups() const { return base::divide_up(rows, group_rows); }
   std::size_t bytes() const { return groups() * group_bytes; }

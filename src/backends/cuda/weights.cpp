@@ -48,7 +48,8 @@ Matrix Weights::matrix(const std::vector<Row>& rows) {
   std::map<const Weight*, formats::Matrix> stored;
   std::vector<float> bias;
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    const auto& [source, source_bias] = rows[i].weight->linear;
+    // Only towers have bounds, and they run on the CPU.
+    const auto& [source, source_bias, input_bounds, output_bounds] = rows[i].weight->linear;
     // Each row of a transposed matrix is spread over all of its bytes, so those are read once.
     if (rows[i].index == 0) stored[rows[i].weight] = source.transposed ? source.in_memory() : source;
     if (rows[i].index >= source_bias.size()) continue;

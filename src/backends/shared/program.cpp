@@ -46,7 +46,50 @@ class Lowering {
     emit(steps::Head{{add_, &model.final_norm, last_writer_, head}, head, model.logit_scale, model.logit_cap});
   }
 
+  void lower(const models::Tower& tower) {
+    emit(steps::Embed{program_.model.embedding, 1, {}, {}});
+    for (part_ = 0; index() < tower.layers.size(); ++part_) {
+      const models::TowerLayer& layer = tower.layers[index()];
+      for (const models::Branch& branch : layer.branches) {
+        norm(&branch.before);
+        std::visit([this](const auto& network) { this->in_tower(network); }, branch.network);
+        add_to_residual(branch.after ? &*branch.after : nullptr, branch.scale);
+      }
+      if (layer.last_norm) settle(&*layer.last_norm);
+      for (std::size_t i = 0; i < tower.projectors.size(); ++i) {
+        if (tower.projectors[i].layer != index()) continue;
+        settle(nullptr);
+        emit(steps::HandOver{i});
+      }
+    }
+  }
+
  private:
+  void in_tower(const models::FeedForward& network) { feed_forward(network); }
+
+  void in_tower(const models::Attention& attention) {
+    emit(steps::Project{read_input({&attention.query, &attention.key, &attention.value})});
+    emit(steps::AttendBothWays{{index(), attention, index_of(attention.rope)}, false});
+    emit(steps::ProjectOutput{use({&attention.output})});
+  }
+
+  void in_tower(const models::LocalAttention& attention) {
+    emit(steps::Project{read_input({&attention.query, &attention.key, &attention.value})});
+    emit(steps::AttendLocally{attention, use({&attention.distance_key})});
+    emit(steps::ProjectOutput{use({&attention.output})});
+  }
+
+  void in_tower(const models::GatedConvolution& mixer) {
+    emit(steps::Project{read_input({&mixer.input})});
+    emit(steps::ConvolveGated{mixer});
+    emit(steps::ProjectOutput{use({&mixer.output})});
+  }
+
+  /// Makes the addition that is waiting, and replaces the residual with its norm, if there is one.
+  void settle(const models::Norm* norm) {
+    emit(steps::AddAndNorm{std::exchange(add_, std::nullopt), norm, last_writer_, {}, true});
+  }
+
   void lower(const models::Layer& layer) {
     norm(&layer.before_mixer);
     std::visit([this](const auto& mixer) { this->mix(mixer); }, layer.mixer);
@@ -186,6 +229,11 @@ Program::Program(models::Description description, const Options& options)
     : model(std::move(description)), head{model.head.value_or(model.embedding)}, outliers(outlier_channels(model)) {
   if (model.layers.empty()) fail(ErrorKind::invalid_argument, "a model needs at least one layer");
   Lowering(*this, options).lower(model);
+}
+
+Program::Program(const models::Tower& tower, const Options& options)
+    : model{.embedding = {.columns = tower.width}, .bidirectional = true} {
+  Lowering(*this, options).lower(tower);
 }
 
 void steps::Embed::apply(const Slot& slot, float* residual,

@@ -12,6 +12,7 @@
 #include "backends/shared/kv_cache.h"
 #include "backends/shared/options.h"
 #include "models/description.h"
+#include "models/tower.h"
 
 // A model as a flat list of steps, which is all that an executor runs. The steps pass on five rows for each token:
 // `residual`, `input`, `projected`, `mixed` and `branch`. A step that only some models need has a `name`, by which an
@@ -161,16 +162,38 @@ struct Pool {
   WeightRange matrices;  ///< One for each of those.
 };
 
+/// mixed = the attention of the queries in `projected` over the keys and values just before them. Nothing is stored.
+struct AttendLocally {
+  static constexpr std::string_view name = "a tower for sound";
+  const models::LocalAttention& settings;
+  WeightRange distance_key;
+};
+
+/// mixed = a gated convolution of `projected` along the whole sound, but for its last matrix
+struct ConvolveGated {
+  static constexpr std::string_view name = AttendLocally::name;
+  const models::GatedConvolution& settings;
+};
+
+/// Hands `residual` to one of a tower's projectors.
+struct HandOver {
+  static constexpr std::string_view name = "a tower";
+  std::size_t projector;
+};
+
 }  // namespace steps
 
-using Step = std::variant<steps::Embed, steps::EmbedPerLayer, steps::AddAndNorm, steps::Project, steps::WriteKv,
-                          steps::Attend, steps::Recur<models::ShortConvolution>, steps::Recur<models::DeltaNet>,
-                          steps::DropUnqueried, steps::ProjectOutput, steps::FeedForward, steps::GateLayerInput,
-                          steps::Head, steps::AttendBothWays, steps::Pool, steps::MixExperts>;
+using Step =
+    std::variant<steps::Embed, steps::EmbedPerLayer, steps::AddAndNorm, steps::Project, steps::WriteKv, steps::Attend,
+                 steps::Recur<models::ShortConvolution>, steps::Recur<models::DeltaNet>, steps::DropUnqueried,
+                 steps::ProjectOutput, steps::FeedForward, steps::GateLayerInput, steps::Head, steps::AttendBothWays,
+                 steps::Pool, steps::MixExperts, steps::AttendLocally, steps::ConvolveGated, steps::HandOver>;
 
 /// Its weights and steps point into its own `model`.
 struct Program {
   Program(models::Description description, const Options& options);
+  /// The layers of a tower, which must outlive it. Each slot brings its own embedding.
+  Program(const models::Tower& tower, const Options& options);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 

@@ -36,4 +36,12 @@ Description llama(Reader& reader) {
   return model;
 }
 
+/// The language model of SmolVLM and Idefics3.
+Description smolvlm(Reader& reader) {
+  reader.require_one_of("model_type", {"llama", "idefics3", "smolvlm"});
+  reader.refuse({"qk_layer_norms"});
+  for (const char* tower : {"vision_model.", "connector."}) reader.skip({tower});
+  return read_llama_decoder(reader);
+}
+
 }  // namespace dunnock::models

@@ -44,12 +44,8 @@ Description read_qwen3_5(Reader& reader, std::optional<std::size_t> hidden) {
                                     .norm_offset = 1,
                                     .gguf_second_norm = "post_attention_norm"});
   const Heads heads = read_heads(reader, reader.size(kv_heads_name));
-  const ScaledRope scaled = read_rope(reader, {heads.width, reader.size(context_name, 0), true});
-  // For text, any way to share out the pairs among time, height and width gives the same rotation.
-  const Name sections = {.gguf = "rope.dimension_sections"};
-  reader.accept(sections);
-  const std::size_t pairs = scaled.rope.frequencies.size();
-  reader.note_list(sections.gguf, std::vector<std::size_t>{(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0});
+  ScaledRope scaled = read_rope(reader, {heads.width, reader.size(context_name, 0), true});
+  scaled.rope.axes = read_rope_axes(reader, scaled.rope.frequencies.size(), {11, 11, 10});
 
   Description model = layers.ends();
   model.trained_context = scaled.context;

@@ -60,6 +60,14 @@ inline float nan_if_infinite(float square) { return square + square * 0; }
   each_vector(count, [&](std::size_t i, std::size_t n) { store(result + i, load(x + i, n) * load(y + i, n), n); });
 }
 
+[[gnu::flatten]] void clamp(const float* x, float lowest, float highest, std::size_t count, float* result) {
+  each_vector(count, [&](std::size_t i, std::size_t n) {
+    const F32 value = load(x + i, n);
+    const F32 raised = select(value < splat(lowest), splat(lowest), value);
+    store(result + i, select(splat(highest) < raised, splat(highest), raised), n);
+  });
+}
+
 [[gnu::flatten]] void set_length(float* x, std::size_t count, float epsilon, float factor) {
   F32 squares = splat(0.0F);
   each_vector(count, [&](std::size_t i, std::size_t n) { squares = fma(load(x + i, n), load(x + i, n), squares); });
@@ -214,9 +222,10 @@ inline void activate(float* x, const float* factors, std::size_t count, Exponent
 
 template <>
 const dunnock::cpu::RowKernels& dunnock::base::kernels_of<dunnock::cpu::RowKernels, dunnock::simd::isa>() {
-  static constexpr cpu::RowKernels table = {
-      cpu::all_finite, cpu::normalize,  cpu::add,          cpu::scale,        cpu::multiply,      cpu::gate,
-      cpu::soft_cap,   cpu::set_length, cpu::silu,         cpu::gelu_tanh,    cpu::rotate_halves, cpu::rotate_adjacent,
-      cpu::quantize,   cpu::gelu,       cpu::exponentiate, cpu::add_outliers, cpu::clamped_silu};
+  static constexpr cpu::RowKernels table = {cpu::all_finite,      cpu::normalize,   cpu::add,       cpu::scale,
+                                            cpu::multiply,        cpu::clamp,       cpu::gate,      cpu::soft_cap,
+                                            cpu::set_length,      cpu::silu,        cpu::gelu_tanh, cpu::rotate_halves,
+                                            cpu::rotate_adjacent, cpu::quantize,    cpu::gelu,      cpu::exponentiate,
+                                            cpu::add_outliers,    cpu::clamped_silu};
   return table;
 }
