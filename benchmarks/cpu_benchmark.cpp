@@ -20,16 +20,15 @@ namespace {
 using formats::TensorType;
 
 TensorType type_named(std::string_view name) {
-  using enum TensorType;
-  for (const TensorType type : {f32, f16, bf16, q8_0, q4_0, q4_1, q5_0, q5_1, q4_k, q5_k, q6_k, iq4_nl, iq4_xs}) {
-    if (formats::type_info(type).name == name) return type;
-  }
+  if (const auto type = formats::tensor_type_named(name)) return *type;
   throw std::invalid_argument(fmt::format("there is no type {}", name));
 }
 
 /// Every row is the same few small values, which keeps activations finite and costs nothing to make.
 formats::Matrix flat_matrix(TensorType type, std::size_t rows, std::size_t columns) {
-  const std::byte fill = formats::type_info(type).block_values > 1 ? std::byte{0x04} : std::byte{0x34};
+  std::byte fill = formats::type_info(type).block_values > 1 ? std::byte{0x04} : std::byte{0x34};
+  if (type == TensorType::mxfp4) fill = std::byte{0x71};
+  if (type == TensorType::iq1_m) fill = std::byte{0x11};
   formats::Matrix matrix =
       test::matrix_of(type, rows, columns, std::vector(formats::stored_bytes(type, columns), fill));
   matrix.stride = 0;

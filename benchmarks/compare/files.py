@@ -25,4 +25,5 @@ FILES = (*QUANTIZED, BF16)
 
 # Made and timed only when they are named.
 OPTIONAL = tuple(File(shape, "Q4_0") for shape in (LFM2, QWEN35, GEMMA4))
-ALL_FILES = (*FILES, *OPTIONAL)
+LOW_BIT = tuple(File(LARGE, kind) for kind in ("Q2_K", "Q3_K_M", "IQ2_XS", "IQ3_S"))
+ALL_FILES = (*FILES, *OPTIONAL, *LOW_BIT)

@@ -1,7 +1,8 @@
 """Makes the files: random weights, and a made-up vocabulary of the real size, so that loading costs what it would.
 
 Quantizing a billion weights takes minutes. So llama-quantize gets a sample with a few rows of each matrix, and picks
-the types as it would for the whole. Each full matrix is then drawn at random from the blocks of its sample.
+the types as it would for the whole. Each full matrix is then drawn at random from the blocks of its sample. The
+files of two and three bits are drawn from random blocks instead.
 """
 
 import math
@@ -16,6 +17,7 @@ import gguf
 import numpy as np
 
 from .files import File
+from .low_bit import MIXES, random_blocks, type_in_mix
 from .process import note, run
 from .shapes import Shape, is_matrix
 
@@ -110,7 +112,10 @@ def write_whole(file: File, sample: Path, path: Path) -> None:
     samples = {tensor.name: tensor for tensor in gguf.GGUFReader(sample).tensors}
     draws = []
     for name, dimensions in file.shape.tensors().items():
-        kind = samples[name].tensor_type
+        kind, data = samples[name].tensor_type, np.asarray(samples[name].data)
+        if file.type in MIXES and is_matrix(dimensions):
+            kind = type_in_mix(file.type, name)
+            data = random_blocks(kind)
         weights, size = gguf.GGML_QUANT_SIZES[kind]
         if not is_matrix(dimensions):  # Its sample is the whole of it.
             weights, size = math.prod(dimensions), samples[name].n_bytes
@@ -118,7 +123,7 @@ def write_whole(file: File, sample: Path, path: Path) -> None:
             weights, size = 32, 32 * size
         count = math.prod(dimensions) // weights
         writer.add_tensor_info(name, dimensions, np.dtype(np.float32), count * size, raw_dtype=kind)
-        draws.append((np.asarray(samples[name].data).view(np.uint8).reshape(-1, size), count))
+        draws.append((data.view(np.uint8).reshape(-1, size), count))
     write_header(writer)
     writer.write_ti_data_to_file()
     generator = np.random.default_rng(0)
@@ -137,7 +142,9 @@ def make_files(files: Sequence[File], folder: Path, llama_quantize: Path) -> Non
                 continue
             note(f"Making {target}")
             write_sample(file.shape, floats)
-            if file.type != "BF16":
+            sample = floats
+            if file.type not in ("BF16", *MIXES):
                 run(llama_quantize, floats, quantized, file.type, 1)
-            write_whole(file, floats if file.type == "BF16" else quantized, partial)
+                sample = quantized
+            write_whole(file, sample, partial)
             partial.rename(target)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -27,36 +28,36 @@ constexpr auto known_types = [] {
   types[7] = {"Q5_1", 32, sizeof(BlockQ5_1)};
   types[8] = {"Q8_0", 32, sizeof(BlockQ8_0)};
   types[9] = {"Q8_1", 32, 36};
-  types[10] = {"Q2_K", 256, 84};
-  types[11] = {"Q3_K", 256, 110};
+  types[10] = {"Q2_K", 256, sizeof(BlockQ2_K)};
+  types[11] = {"Q3_K", 256, sizeof(BlockQ3_K)};
   types[12] = {"Q4_K", 256, sizeof(BlockQ4_K)};
   types[13] = {"Q5_K", 256, sizeof(BlockQ5_K)};
   types[14] = {"Q6_K", 256, sizeof(BlockQ6_K)};
   types[15] = {"Q8_K", 256, 292};
-  types[16] = {"IQ2_XXS", 256, 66};
-  types[17] = {"IQ2_XS", 256, 74};
-  types[18] = {"IQ3_XXS", 256, 98};
-  types[19] = {"IQ1_S", 256, 50};
+  types[16] = {"IQ2_XXS", 256, sizeof(BlockIQ2_XXS)};
+  types[17] = {"IQ2_XS", 256, sizeof(BlockIQ2_XS)};
+  types[18] = {"IQ3_XXS", 256, sizeof(BlockIQ3_XXS)};
+  types[19] = {"IQ1_S", 256, sizeof(BlockIQ1_S)};
   types[20] = {"IQ4_NL", 32, sizeof(BlockIQ4_NL)};
-  types[21] = {"IQ3_S", 256, 110};
-  types[22] = {"IQ2_S", 256, 82};
+  types[21] = {"IQ3_S", 256, sizeof(BlockIQ3_S)};
+  types[22] = {"IQ2_S", 256, sizeof(BlockIQ2_S)};
   types[23] = {"IQ4_XS", 256, sizeof(BlockIQ4_XS)};
   types[24] = {"I8", 1, 1};
   types[25] = {"I16", 1, 2};
   types[26] = {"I32", 1, 4};
   types[27] = {"I64", 1, 8};
   types[28] = {"F64", 1, 8};
-  types[29] = {"IQ1_M", 256, 56};
+  types[29] = {"IQ1_M", 256, sizeof(BlockIQ1_M)};
   types[30] = {"BF16", 1, 2};
   types[31] = {"Q4_0_4_4", 32, 18};
   types[32] = {"Q4_0_4_8", 32, 18};
   types[33] = {"Q4_0_8_8", 32, 18};
-  types[34] = {"TQ1_0", 256, 54};
-  types[35] = {"TQ2_0", 256, 66};
+  types[34] = {"TQ1_0", 256, sizeof(BlockTQ1_0)};
+  types[35] = {"TQ2_0", 256, sizeof(BlockTQ2_0)};
   types[36] = {"IQ4_NL_4_4", 32, 18};
   types[37] = {"IQ4_NL_4_8", 32, 18};
   types[38] = {"IQ4_NL_8_8", 32, 18};
-  types[39] = {"MXFP4", 32, 17};
+  types[39] = {"MXFP4", 32, sizeof(BlockMXFP4)};
   types[40] = {"NVFP4", 64, 36};
   types[41] = {"Q1_0", 128, 18};
   types[42] = {"Q2_0", 64, 18};
@@ -67,6 +68,8 @@ constexpr auto known_types = [] {
 bool is_finite(Half half) { return (half.bits & 0x7C00U) != 0x7C00U; }
 bool is_finite(const BlockF32& b) { return std::isfinite(b.x); }
 bool is_finite(const BlockBF16& b) { return std::isfinite(base::bfloat_to_float(b.bits)); }
+bool is_finite(const BlockIQ1_M& b) { return is_finite(b.block_scale()); }
+bool is_finite(const BlockMXFP4& b) { return b.e != 255; }
 
 /// Codes are small integers, so only the scales can be at fault.
 template <class Block>
@@ -96,6 +99,24 @@ float value(const BlockQ6_K& b, std::size_t i) {
 float value(const BlockIQ4_NL& b, std::size_t i) { return times(to_float(b.d), iq4_levels[b.quant(i)]); }
 float value(const BlockIQ4_XS& b, std::size_t i) {
   return times(times(to_float(b.d), b.scale(i / 32)), iq4_levels[b.quant(i)]);
+}
+float value(const BlockQ2_K& b, std::size_t i) {
+  return times(times(to_float(b.d), b.scales[i / 16] & 15), b.quant(i)) -
+         times(to_float(b.dmin), b.scales[i / 16] >> 4);
+}
+float value(const BlockQ3_K& b, std::size_t i) { return times(times(to_float(b.d), b.scale(i / 16)), b.quant(i) - 4); }
+float value(const BlockTQ1_0& b, std::size_t i) { return times(to_float(b.d), b.quant(i) - 1); }
+float value(const BlockTQ2_0& b, std::size_t i) { return times(to_float(b.d), b.quant(i) - 1); }
+float value(const BlockMXFP4& b, std::size_t i) {
+  // The two smallest scales are subnormal.
+  const auto scale = std::bit_cast<float>(b.e < 2 ? 1U << (21U + b.e) : (b.e - 1U) << 23);
+  return times(scale, mxfp4_levels[b.quant(i)]);
+}
+template <CodebookBlock Block>
+float value(const Block& b, std::size_t i) {
+  const float scale = times(to_float(b.block_scale()), 2 * b.scale(i / Block::span_values) + 1) * Block::unit;
+  const unsigned digit = Block::codebook.digit(b.index(i / Block::entry_values), i % Block::entry_values);
+  return times(scale, Block::levels[digit + 8 * ((b.signs(i / 8) >> (i % 8)) & 1)]);
 }
 template <class Block>
   requires requires { Block::dmin; }

@@ -16,18 +16,32 @@ enum class TensorType {
   q5_0 = 6,
   q5_1 = 7,
   q8_0 = 8,
+  q2_k = 10,
+  q3_k = 11,
   q4_k = 12,
   q5_k = 13,
   q6_k = 14,
+  iq2_xxs = 16,
+  iq2_xs = 17,
+  iq3_xxs = 18,
+  iq1_s = 19,
   iq4_nl = 20,
+  iq3_s = 21,
+  iq2_s = 22,
   iq4_xs = 23,
+  iq1_m = 29,
   bf16 = 30,
+  tq1_0 = 34,
+  tq2_0 = 35,
+  mxfp4 = 39,
 };
 
-inline constexpr std::array tensor_types = {TensorType::f32,   TensorType::f16,  TensorType::bf16, TensorType::q8_0,
-                                            TensorType::q4_0,  TensorType::q4_1, TensorType::q5_0, TensorType::q5_1,
-                                            TensorType::q4_k,  TensorType::q5_k, TensorType::q6_k, TensorType::iq4_nl,
-                                            TensorType::iq4_xs};
+inline constexpr std::array tensor_types = {
+    TensorType::f32,     TensorType::f16,    TensorType::bf16,  TensorType::q8_0,    TensorType::q4_0,
+    TensorType::q4_1,    TensorType::q5_0,   TensorType::q5_1,  TensorType::q2_k,    TensorType::q3_k,
+    TensorType::q4_k,    TensorType::q5_k,   TensorType::q6_k,  TensorType::iq1_s,   TensorType::iq1_m,
+    TensorType::iq2_xxs, TensorType::iq2_xs, TensorType::iq2_s, TensorType::iq3_xxs, TensorType::iq3_s,
+    TensorType::iq4_nl,  TensorType::iq4_xs, TensorType::tq1_0, TensorType::tq2_0,   TensorType::mxfp4};
 
 struct TypeInfo {
   std::string_view name;  ///< As GGUF spells it: "Q4_K".

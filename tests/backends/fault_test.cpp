@@ -157,9 +157,10 @@ TEST_P(Faults, AStoredScaleThatIsNotFiniteNamesItsLayer) {
     EXPECT_TRUE(formats::all_finite(type, sound.data, 16 * 256));
     for (const std::size_t offset : test::scale_offsets(type)) {
       std::vector<std::byte> bytes(sound.data, sound.data + 16 * sound.stride);
-      formats::quantize(TensorType::f16, &infinity, 1, &bytes[3 * sound.stride + offset]);
+      test::put_scale(type, infinity, &bytes[3 * sound.stride + offset]);
       EXPECT_FALSE(formats::all_finite(type, bytes.data(), 16 * 256));
       model.layers[0].feed_forward.down.weight = test::matrix_of(type, 16, 256, std::move(bytes));
+      if (GetParam() == Device::cuda && !test::cuda_runs(type)) continue;
       EXPECT_ERROR(run(model), bad_output, "layer 0") << formats::type_info(type).name;
     }
   }

@@ -3,9 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
 #include <string>
 
+#include "backends/cpu/pack.h"
 #include "backends/cpu/projection.h"
 #include "support/random_model.h"
 
@@ -69,9 +72,13 @@ class Products : public testing::TestWithParam<TensorType> {
   Activations input;
 };
 
-TEST_P(Products, PackingKeepsEveryValueAndAddsNoBytes) {
+TEST_P(Products, PackingKeepsEveryValueAndAddsFewBytes) {
   make(35, whole(301));
-  EXPECT_EQ(packed.bytes(), 48 * formats::stored_bytes(GetParam(), packed.columns));
+  using enum TensorType;
+  const std::map<TensorType, std::size_t> added_to_a_block = {{q3_k, 4},   {iq1_s, 8},   {iq1_m, 2}, {iq2_xxs, 4},
+                                                              {iq2_xs, 4}, {iq3_xxs, 4}, {tq1_0, 12}};
+  const std::size_t added = added_to_a_block.contains(GetParam()) ? added_to_a_block.at(GetParam()) : 0;
+  EXPECT_EQ(packed.bytes(), 48 * (formats::stored_bytes(GetParam(), packed.columns) + packed.columns / 256 * added));
   for (const Isa isa : base::supported_isas()) {
     std::vector<float> values(weights.size());
     for (std::size_t row = 0; row < packed.rows; ++row) {
@@ -128,12 +135,29 @@ TEST_P(Products, EverySetAndTokenCountEqualsScalar) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Types, Products,
-                         testing::Values(TensorType::f32, TensorType::f16, TensorType::bf16, TensorType::q8_0,
-                                         TensorType::q4_0, TensorType::q4_1, TensorType::q5_0, TensorType::q5_1,
-                                         TensorType::q4_k, TensorType::q5_k, TensorType::q6_k, TensorType::iq4_nl,
-                                         TensorType::iq4_xs),
+INSTANTIATE_TEST_SUITE_P(Types, Products, testing::ValuesIn(formats::tensor_types),
                          [](const auto& test) { return std::string(formats::type_info(test.param).name); });
+
+TEST(Packing, Mxfp4KeepsTheSmallestScalesAndBlocksOfZeros) {
+  std::vector<formats::BlockMXFP4> blocks(group_rows);
+  for (std::size_t row = 0; row < group_rows; ++row) {
+    blocks[row].e = static_cast<std::uint8_t>(row % 4);
+    blocks[row].qs.back() = std::array<std::uint8_t, 4>{0x00, 0x88, 0x10, 0x0F}[row / 4];
+  }
+  const auto* stored = reinterpret_cast<const std::byte*>(blocks.data());
+  PackedOf<formats::BlockMXFP4> packed = {};
+  auto* group = reinterpret_cast<std::byte*>(&packed);
+  pack_group(TensorType::mxfp4, stored, sizeof blocks[0], group_rows, block_columns, group);
+  std::vector<float> expected(group_rows * block_columns);
+  formats::dequantize(TensorType::mxfp4, stored, expected.size(), expected.data());
+  for (const Isa isa : base::supported_isas()) {
+    std::vector<float> values(expected.size());
+    for (std::size_t row = 0; row < group_rows; ++row)
+      base::kernels<ProductKernels>(isa).read_row(TensorType::mxfp4, group, row, block_columns,
+                                                  &values[row * block_columns]);
+    EXPECT_TRUE(same_bits(values, expected)) << base::isa_name(isa);
+  }
+}
 
 TEST(Rows, QuantizedActivationsAreCloseAndPairsStayInBounds) {
   std::mt19937 random(3);

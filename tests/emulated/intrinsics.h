@@ -47,9 +47,12 @@ Result by_halves(const Whole& whole, Instruction instruction) {
 #undef _mm512_permute_ps
 #undef _mm512_srai_epi32
 #define _mm512_cvtepi32_ps(a) DUNNOCK_BY_HALVES(__m512, __m256i, a, _mm256_cvtepi32_ps(half))
+#define _mm512_cvtepu8_epi32(a) DUNNOCK_BY_HALVES(__m512i, long long, a, _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(half)))
 #define _mm512_cvtepu16_epi32(a) DUNNOCK_BY_HALVES(__m512i, __m128i, a, _mm256_cvtepu16_epi32(half))
 #define _mm512_cvtph_ps(a) DUNNOCK_BY_HALVES(__m512, __m128i, a, _mm256_cvtph_ps(half))
 #define _mm512_extractf32x8_ps(a, index) dunnock::emulated::part<__m256>(a, index)
+#define _mm512_i32gather_epi32(indices, table, scale) \
+  DUNNOCK_BY_HALVES(__m512i, __m256i, indices, _mm256_i32gather_epi32(reinterpret_cast<const int*>(table), half, scale))
 #define _mm512_maskz_cvtps_ph(mask, a, rounding) \
   _mm256_maskz_mov_epi16(mask, DUNNOCK_BY_HALVES(__m256i, __m256, a, _mm256_cvtps_ph(half, rounding)))
 #define _mm512_permute_ps(a, order) DUNNOCK_BY_HALVES(__m512, __m256, a, _mm256_permute_ps(half, order))

@@ -6,7 +6,8 @@ import pytest
 import safetensors.numpy
 from gguf import GGMLQuantizationType as Type
 
-SUPPORTED = "F32 F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q4_K Q5_K Q6_K IQ4_NL IQ4_XS".split()  # noqa: SIM905
+SUPPORTED = """F32 F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K TQ1_0 TQ2_0 MXFP4
+    IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S IQ4_NL IQ4_XS""".split()  # noqa: SIM905
 ONES = np.ones((2, 32), np.float32)
 
 
@@ -39,7 +40,7 @@ def save_tensor(path, data, kind):
 def test_every_type_decodes_as_the_gguf_package_does(convert, tmp_path, name):
     block_values, block_bytes = gguf.GGML_QUANT_SIZES[Type[name]]
     stored = np.random.default_rng(1).integers(0, 256, (300, 768 // block_values * block_bytes), np.uint8)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         expected = gguf.dequantize(stored, Type[name])
 
     decoded = convert(save_tensor(tmp_path / "in.gguf", stored, Type[name]), "F32").tensors[0].data

@@ -173,7 +173,8 @@ def test_llama_cpp_runs_quantized_file(dunnock, folder, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"]
+    "name",
+    "F32 F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K IQ3_S IQ4_NL IQ4_XS TQ1_0 TQ2_0".split(),  # noqa: SIM905
 )
 def test_runs_what_llama_quantize_writes(dunnock, folder, tmp_path, name):
     model = tmp_path / "out.gguf"
@@ -185,5 +186,5 @@ def test_runs_what_llama_quantize_writes(dunnock, folder, tmp_path, name):
 
 def test_other_types_are_refused_by_name(dunnock, folder, tmp_path):
     dunnock("quantize", folder, tmp_path / "f16.gguf", "--type", "f16")
-    llama_cpp_tools.quantize(tmp_path / "f16.gguf", tmp_path / "out.gguf", "Q3_K")
-    assert "Q3_K" in dunnock.error("run", tmp_path / "out.gguf", "Hi")
+    llama_cpp_tools.quantize(tmp_path / "f16.gguf", tmp_path / "out.gguf", "Q1_0")
+    assert "Q1_0" in dunnock.error("run", tmp_path / "out.gguf", "Hi")

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstring>
 #include <memory>
@@ -39,12 +40,33 @@ inline models::Linear random_linear(std::mt19937& random, std::size_t rows, std:
           random_values(random, bias ? rows : 0, 0, 0.2F)};
 }
 
-/// Where a stored block has its half-precision scales.
+/// Where a stored block has its scales.
 inline std::vector<std::size_t> scale_offsets(formats::TensorType type) {
   using enum formats::TensorType;
+  if (type == q2_k) return {80, 82};
+  if (type == q3_k) return {108};
   if (type == q6_k) return {208};
+  if (type == iq1_m) return {48};
+  if (type == tq1_0) return {52};
+  if (type == tq2_0) return {64};
   if (type == q4_1 || type == q5_1 || type == q4_k || type == q5_k) return {0, 2};
   return {0};
+}
+
+/// Writes a scale at one of those places.
+inline void put_scale(formats::TensorType type, float value, std::byte* place) {
+  using enum formats::TensorType;
+  if (type == bf16) {
+    std::memcpy(place, reinterpret_cast<const std::byte*>(&value) + 2, 2);
+  } else if (type == mxfp4) {
+    *place = static_cast<std::byte>(std::bit_cast<std::uint32_t>(value) >> 23);
+  } else if (type == iq1_m) {
+    const unsigned bits = base::to_half(value).bits;
+    for (std::size_t i = 0; i < 4; ++i)
+      place[2 * i + 1] = (place[2 * i + 1] & std::byte{15}) | static_cast<std::byte>(bits >> (4 * i) << 4);
+  } else {
+    formats::quantize(type == f32 ? f32 : f16, &value, 1, place);
+  }
 }
 
 /// Random bytes with sane scales. The first row has every other bit set, which gives the largest codes.
@@ -57,14 +79,7 @@ inline formats::Matrix random_matrix(std::mt19937& random, formats::TensorType t
   for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
   std::fill_n(bytes.begin(), stride, type == TensorType::q8_0 ? std::byte{0x7F} : std::byte{0xFF});
   for (std::size_t block = 0; block < bytes.size(); block += info.block_bytes) {
-    for (const std::size_t offset : scale_offsets(type)) {
-      const float value = random_unit(random);
-      if (type == TensorType::bf16) {
-        std::memcpy(&bytes[block], reinterpret_cast<const std::byte*>(&value) + 2, 2);
-      } else {
-        formats::quantize(type == TensorType::f32 ? type : TensorType::f16, &value, 1, &bytes[block + offset]);
-      }
-    }
+    for (const std::size_t offset : scale_offsets(type)) put_scale(type, random_unit(random), &bytes[block + offset]);
   }
   return matrix_of(type, rows, columns, std::move(bytes));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -103,6 +104,13 @@ class FourRows {
     for (std::size_t word = 0; word < 4 * blocks; ++word) put(to[word / 4][word % 4], stored[word]);
   }
 
+  /// Calls `body(block, lane)` for each row.
+  template <class Stored, class Body>
+  void each(const Stored& first, Body body) const {
+    for (std::size_t row = 0; row < 4; ++row)
+      body(formats::load_block<Stored>(reinterpret_cast<const std::byte*>(&first) + row * stride_), first_lane_ + row);
+  }
+
  private:
   std::size_t stride_;
   std::size_t first_lane_;
@@ -113,6 +121,21 @@ template <std::size_t width, std::size_t count>
 Four nibbles(const std::array<Four, count>& stored, std::size_t quad) {
   constexpr std::size_t words = width / 4;
   return (stored[quad / (2 * words) * words + quad % words] >> (quad / words % 2 * 4)) & (15 * each_byte);
+}
+
+/// The same for `formats::bit_pair`.
+template <std::size_t width, std::size_t count>
+Four bit_pairs(const std::array<Four, count>& stored, std::size_t quad) {
+  constexpr std::size_t words = width / 4;
+  return (stored[quad / (4 * words) * words + quad % words] >> (quad / words % 4 * 2)) & (3 * each_byte);
+}
+
+/// `quad_at(quad)` gives the codes of four of 256 columns.
+template <int bits, class QuadAt>
+void put_eight_blocks(const FourRows& rows, Words (&to)[8][bits], QuadAt quad_at) {
+#pragma GCC unroll 8
+  for (std::size_t block = 0; block < 8; ++block)
+    rows.put_codes(to[block], [&](std::size_t quad) { return quad_at(8 * block + quad); });
 }
 
 template <class Packed, class Stored>
@@ -143,8 +166,8 @@ void put_scales(const FourRows& rows, SixBitScalesAndMinimums& to, const Stored&
 }
 
 /// Q4_0 and IQ4_NL. The other types with this form have their own.
-template <class Stored, int zero>
-void put(const FourRows& rows, PackedBlock<Stored, CentredScale<zero>>& to, const Stored& from) {
+template <class Codes, int zero, class Stored>
+void put(const FourRows& rows, PackedBlock<Codes, CentredScale<zero>>& to, const Stored& from) {
   rows.copy(to.scales.d, from.d);
   rows.copy_codes(to.codes, from.qs);
 }
@@ -175,22 +198,16 @@ void put(const FourRows& rows, PackedOf<formats::BlockQ8_0>& to, const formats::
 void put(const FourRows& rows, PackedOf<formats::BlockQ4_K>& to, const formats::BlockQ4_K& from) {
   put_scales(rows, to.scales, from);
   const auto codes = rows.words(from.qs);
-#pragma GCC unroll 8
-  for (std::size_t block = 0; block < 8; ++block) {
-    rows.put_codes(to.codes[block], [&](std::size_t quad) { return nibbles<32>(codes, 8 * block + quad); });
-  }
+  put_eight_blocks(rows, to.codes, [&](std::size_t quad) { return nibbles<32>(codes, quad); });
 }
 
 void put(const FourRows& rows, PackedOf<formats::BlockQ5_K>& to, const formats::BlockQ5_K& from) {
   put_scales(rows, to.scales, from);
   const auto low = rows.words(from.qs);
   const auto high = rows.words(from.qh);
-#pragma GCC unroll 8
-  for (std::size_t block = 0; block < 8; ++block) {
-    rows.put_codes(to.codes[block], [&](std::size_t quad) {
-      return nibbles<32>(low, 8 * block + quad) | ((high[quad] >> block) & each_byte) << 4;
-    });
-  }
+  put_eight_blocks(rows, to.codes, [&](std::size_t quad) {
+    return nibbles<32>(low, quad) | ((high[quad % 8] >> (quad / 8)) & each_byte) << 4;
+  });
 }
 
 void put(const FourRows& rows, PackedOf<formats::BlockQ6_K>& to, const formats::BlockQ6_K& from) {
@@ -199,13 +216,8 @@ void put(const FourRows& rows, PackedOf<formats::BlockQ6_K>& to, const formats::
   for (std::size_t word = 0; word < 4; ++word) rows.put(to.scales.bytes[word], scales[word]);
   const auto low = rows.words(from.ql);
   const auto high = rows.words(from.qh);
-#pragma GCC unroll 8
-  for (std::size_t block = 0; block < 8; ++block) {
-    rows.put_codes(to.codes[block], [&](std::size_t quad) {
-      const Four top = high[block / 4 * 8 + quad] >> (block % 4 * 2);
-      return nibbles<64>(low, 8 * block + quad) | (top & (3 * each_byte)) << 4;
-    });
-  }
+  put_eight_blocks(rows, to.codes,
+                   [&](std::size_t quad) { return nibbles<64>(low, quad) | bit_pairs<32>(high, quad) << 4; });
 }
 
 void put(const FourRows& rows, PackedOf<formats::BlockIQ4_XS>& to, const formats::BlockIQ4_XS& from) {
@@ -215,10 +227,100 @@ void put(const FourRows& rows, PackedOf<formats::BlockIQ4_XS>& to, const formats
   rows.copy_codes(to.codes, from.qs);
 }
 
-template <class Packed>
+void put(const FourRows& rows, PackedOf<formats::BlockQ2_K>& to, const formats::BlockQ2_K& from) {
+  rows.copy(to.scales.d, from.d);
+  rows.copy(to.scales.dmin, from.dmin);
+  const auto scales = rows.words(from.scales);
+  for (std::size_t word = 0; word < 4; ++word) rows.put(to.scales.bytes[word], scales[word]);
+  const auto codes = rows.words(from.qs);
+  put_eight_blocks(rows, to.codes, [&](std::size_t quad) { return bit_pairs<32>(codes, quad); });
+}
+
+void put(const FourRows& rows, PackedOf<formats::BlockQ3_K>& to, const formats::BlockQ3_K& from) {
+  rows.copy(to.scales.d, from.d);
+  const auto scales = rows.words(from.scales);
+  for (std::size_t word = 0; word < 4; ++word) {
+    const Four six_bits = nibbles<8>(scales, word) | bit_pairs<4>(std::array{scales[2]}, word) << 4;
+    // Takes 32 from each byte, with no borrow from the next.
+    rows.put(to.scales.bytes[word], (six_bits + 96 * each_byte) ^ (128 * each_byte));
+  }
+  const auto low = rows.words(from.qs);
+  const auto high = rows.words(from.qh);
+  put_eight_blocks(rows, to.codes, [&](std::size_t quad) {
+    return bit_pairs<32>(low, quad) | ((high[quad % 8] >> (quad / 8)) & each_byte) << 2;
+  });
+}
+
+void put(const FourRows& rows, PackedOf<formats::BlockTQ1_0>& to, const formats::BlockTQ1_0& from) {
+  rows.copy(to.scales.d, from.d);
+  const auto fractions = rows.words(from.qs);
+  put_eight_blocks(rows, to.codes, [&](std::size_t quad) {
+    const auto [byte, power] = formats::BlockTQ1_0::place(4 * quad);
+    const auto pairs = std::bit_cast<Eight>(fractions[byte / 4]);
+    const auto digits = [&](Eight bytes) { return (((bytes * static_cast<std::uint16_t>(power)) & 255) * 3) >> 8; };
+    return std::bit_cast<Four>(digits(pairs) | digits(pairs >> 8) << 8);
+  });
+}
+
+void put(const FourRows& rows, PackedOf<formats::BlockTQ2_0>& to, const formats::BlockTQ2_0& from) {
+  rows.copy(to.scales.d, from.d);
+  const auto codes = rows.words(from.qs);
+  put_eight_blocks(rows, to.codes, [&](std::size_t quad) { return bit_pairs<32>(codes, quad); });
+}
+
+void put(const FourRows& rows, PackedOf<formats::BlockMXFP4>& to, const formats::BlockMXFP4& from) {
+  rows.copy_codes(to.codes, from.qs);
+  rows.each(from, [&](const formats::BlockMXFP4& block, std::size_t lane) {
+    // Blocks of zeros come with a subnormal scale, which some processors multiply a hundred times more slowly.
+    const bool zeros = block.e < 2 && std::ranges::all_of(block.qs, [](int pair) { return (pair & 0x77) == 0; });
+    to.scales.exponents[lane] = zeros ? 128 : block.e;
+  });
+}
+
+/// The signs of eight values, each where the top bit of its digit would be in an entry of eight.
+constexpr auto spread_signs = [] {
+  std::array<std::uint32_t, 256> table = {};
+  for (std::uint32_t signs = 0; signs < 256; ++signs) {
+    for (std::size_t i = 0; i < 8; ++i) table[signs] |= ((signs >> i) & 1) << (formats::digit_shift(i) + 3);
+  }
+  return table;
+}();
+
+template <class Packed, formats::CodebookBlock Stored>
+void put(const FourRows& rows, Packed& to, const Stored& first) {
+  rows.each(first, [&](const Stored& from, std::size_t lane) {
+    constexpr std::size_t entries = Packed::entries;
+    constexpr std::size_t spans = Packed::Scales::spans;
+    std::uint32_t scales[spans] = {};
+    std::uint32_t words[std::extent_v<decltype(to.words)>] = {};
+#pragma GCC unroll 8
+    for (std::size_t block = 0; block < 8; ++block) {
+      std::uint32_t* fields = words + Packed::fields(block);
+#pragma GCC unroll 8
+      for (std::size_t entry = 0; entry < entries; ++entry) {
+        const std::size_t i = block * entries + entry;
+        const unsigned index = from.index(i);
+        fields[entry / 4] |= (index & 255) << (entry % 4 * 8);
+        const unsigned sign = Packed::has_signs ? 0 : (from.signs(i) & 1) << 3;
+        words[i * Packed::high_bits / 32] |= (index >> 8 | sign) << (i * Packed::high_bits % 32);
+        if constexpr (Packed::has_signs) {
+          if (entry < 4) fields[entries / 4] |= spread_signs[from.signs(4 * block + entry)] >> entry;
+        }
+      }
+#pragma GCC unroll 2
+      for (std::size_t span = block * spans; span < (block + 1) * spans; ++span) {
+        const auto scale = static_cast<std::uint32_t>(from.scale(span * block_columns / spans / Stored::span_values));
+        scales[span / 8] |= scale << (span % 8 * 4);
+      }
+    }
+    to.scales.d[lane] = from.block_scale();
+    for (std::size_t i = 0; i < spans; ++i) to.scales.nibbles[i][lane] = static_cast<std::int32_t>(scales[i]);
+    for (std::size_t i = 0; i < std::size(words); ++i) to.words[i][lane] = static_cast<std::int32_t>(words[i]);
+  });
+}
+
+template <class Stored, class Packed>
 [[gnu::flatten]] void pack_rows(const std::byte* stored, std::size_t stride, std::size_t blocks, Packed* packed) {
-  using Stored = typename Packed::Stored;
-  static_assert(sizeof(Packed) == group_rows * sizeof(Stored));
   for (std::size_t block = 0; block < blocks; ++block) {
     for (std::size_t row = 0; row < group_rows; row += 4) {
       put({stride, row}, packed[block], reinterpret_cast<const Stored*>(stored + row * stride)[block]);
@@ -227,8 +329,8 @@ template <class Packed>
 }
 
 template <class Value>
-[[gnu::flatten]] void pack_rows(const std::byte* stored, std::size_t stride, std::size_t columns,
-                                PackedColumn<Value>* packed) {
+[[gnu::flatten]] void pack_columns(const std::byte* stored, std::size_t stride, std::size_t columns,
+                                   PackedColumn<Value>* packed) {
   using Vector = std::conditional_t<sizeof(Value) == 4, Four, Eight>;
   constexpr std::size_t size = sizeof(Vector) / sizeof(Value);
   std::size_t column = 0;
@@ -260,8 +362,13 @@ void pack_group(formats::TensorType type, const std::byte* stored, std::size_t s
     stored = padded.data();
     stride = row_bytes;
   }
-  with_packed_type(type, [&]<class Packed>() {
-    pack_rows(stored, stride, columns / Packed::columns, reinterpret_cast<Packed*>(packed));
+  formats::with_block(type, [&]<class Stored>(const Stored& /*tag*/) {
+    auto* target = reinterpret_cast<PackedOf<Stored>*>(packed);
+    if constexpr (Stored::values == 1) {
+      pack_columns(stored, stride, columns, target);
+    } else {
+      pack_rows<Stored>(stored, stride, columns / Stored::values, target);
+    }
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -8,11 +9,11 @@
 #include "formats/tensor_type.h"
 
 // How weights lie in memory. Rows come in groups of 16, one in each vector lane, and a group is a series of blocks that
-// walks along its rows. A block has as many bytes as the 16 stored blocks that it was made from.
+// walks along its rows. A block has about as many bytes as the 16 stored blocks that it was made from.
 //
 // Every quantized type comes down to `value = scale * (code - zero)` or, where `zero` is 0, to `scale * code +
-// minimum`, with unsigned codes, over spans of 32 or 16 columns. The types differ only in the width of a code and in
-// how scales are kept.
+// minimum`, with unsigned codes, over spans of 32 or 16 columns. The types differ only in how codes and scales
+// are kept.
 namespace dunnock::cpu {
 
 constexpr std::size_t group_rows = 16;
@@ -42,65 +43,129 @@ constexpr QuadPart quad_part(int bits, int quad, int word) {
   return {bits - from, mask(from < 0 ? 0 : from, from + spare > bits ? bits : from + spare)};
 }
 
-template <int zero_code>
-struct CentredScale {
+/// What every arrangement of scales states: the zero, how many blocks it covers, and how many spans each block has.
+template <int zero_code, std::size_t block_count = 1, std::size_t span_count = 1>
+struct ScaleShape {
   static constexpr int zero = zero_code;
-  static constexpr std::size_t blocks = 1;
+  static constexpr std::size_t blocks = block_count;
+  static constexpr std::size_t spans = span_count;
+};
+
+template <int zero, std::size_t blocks = 1>
+struct CentredScale : ScaleShape<zero, blocks> {
   Halves d;
 };
 
-struct ScaleAndMinimum {
-  static constexpr int zero = 0;
-  static constexpr std::size_t blocks = 1;
+struct ScaleAndMinimum : ScaleShape<0> {
   Halves d;
   Halves minimum;
 };
 
+/// scale = 2^(exponent - 128)
+struct PowerOfTwoScale : ScaleShape<16> {
+  std::uint8_t exponents[group_rows];
+};
+
 /// scale = d * s and minimum = -dmin * m, with six bits of each for each block. A byte of `bytes` has s under the top
 /// two bits of m, and a nibble of `nibbles` has the rest of m.
-struct SixBitScalesAndMinimums {
-  static constexpr int zero = 0;
-  static constexpr std::size_t blocks = 8;
+struct SixBitScalesAndMinimums : ScaleShape<0, 8> {
   Halves d;
   Halves dmin;
   Words bytes[2];
   Words nibbles;
 };
 
+/// The same with four bits of each for each half of a block. A byte has s under m.
+struct HalfBlockScalesAndMinimums : ScaleShape<0, 8, 2> {
+  Halves d;
+  Halves dmin;
+  Words bytes[4];
+};
+
 /// scale = d * s, with a signed byte s for each half of a block.
-struct HalfBlockScales {
-  static constexpr int zero = 32;
-  static constexpr std::size_t blocks = 8;
+struct HalfBlockScales : ScaleShape<32, 8, 2> {
   Halves d;
   Words bytes[4];
 };
 
 /// scale = d * (s - 32), with six bits of s for each block.
-struct SixBitScales {
-  static constexpr int zero = 128;
-  static constexpr std::size_t blocks = 8;
+struct SixBitScales : ScaleShape<128, 8> {
   Halves d;
   std::uint16_t top_pairs[group_rows];
   Words nibbles;
 };
 
-/// Indexed codes stand for `iq4_levels[code] + 128`.
-template <class StoredBlock, class BlockScales>
+/// scale = d * (2 * s + 1) * the stored type's unit, with four bits of s for each span.
+template <class Stored, int zero>
+struct OddScales : ScaleShape<zero, 8, block_columns / Stored::span_values> {
+  Halves d;
+  Words nibbles[block_columns / Stored::span_values];
+};
+
+/// A code is the stored bits plus `raise`, which brings a type's zero to one that activations are prepared for.
+template <int stored_bits, int raised_by = 0>
+struct PlainCodes {
+  static constexpr int bits = stored_bits;
+  static constexpr int raise = raised_by;
+  static constexpr int value_bits = std::bit_width((1U << bits) - 1 + raise);
+};
+
+/// Four stored bits pick a code from a table, which has `levels` plus `zero`.
+template <const formats::Levels& levels, int zero>
+struct IndexedCodes {
+  static constexpr int bits = 4;
+  struct Table {
+    std::uint8_t entries[16];
+  };
+  static constexpr Table table = [] {
+    Table result = {};
+    for (std::size_t i = 0; i < 16; ++i) result.entries[i] = static_cast<std::uint8_t>(levels[i] + zero);
+    return result;
+  }();
+  static constexpr int value_bits = [] {
+    unsigned all = 0;
+    for (const std::uint8_t code : table.entries) all |= code;
+    return static_cast<int>(std::bit_width(all));
+  }();
+};
+
+template <class BlockCodes, class BlockScales>
 struct PackedBlock {
-  using Stored = StoredBlock;
+  using Codes = BlockCodes;
   using Scales = BlockScales;
-  static constexpr int bits = Stored::codes.bits;
-  static constexpr bool indexed = Stored::codes.scaling == formats::Scaling::table;
   static constexpr std::size_t columns = Scales::blocks * block_columns;
 
   Scales scales;
-  Words codes[Scales::blocks][bits];
+  Words codes[Scales::blocks][Codes::bits];
+};
+
+/// A type with a codebook keeps its indices, since their codes would take up to twice the memory. An entry has the
+/// digits of one or two quads, and these with the sign as their fourth bit pick a level.
+///
+/// Each block has `fields`. They are the low bytes of its indices, and then a word of signs, where those of the n-th
+/// eight values lie n bits below the tops of their nibbles, in the order of `formats::digit_shift`. The other bits of
+/// all indices follow each other in `high`. Where an entry has just one sign, that is the top one of those bits.
+template <class StoredBlock, int zero, int high_index_bits, bool sign_for_each_value = true>
+struct PackedIndices {
+  using Stored = StoredBlock;
+  using Codes = IndexedCodes<Stored::levels, zero>;
+  using Scales = OddScales<Stored, zero>;
+  static constexpr std::size_t columns = Stored::values;
+  static constexpr std::size_t entries = block_columns / Stored::entry_values;  ///< In each block.
+  static constexpr int high_bits = high_index_bits;
+  static constexpr bool has_signs = sign_for_each_value;
+  static constexpr std::size_t high_words = Scales::blocks * entries * high_bits / 32;
+  static constexpr std::size_t block_words = entries / 4 + (has_signs ? 1 : 0);
+
+  Scales scales;
+  Words words[high_words + Scales::blocks * block_words];  ///< `high`, and then each block's `fields`.
+
+  static constexpr std::size_t fields(std::size_t block) { return high_words + block * block_words; }
 };
 
 /// One column of floats.
 template <class Value>
 struct PackedColumn {
-  using Stored = Value;
   static constexpr std::size_t columns = 1;
   Value values[group_rows];
 };
@@ -108,20 +173,32 @@ struct PackedColumn {
 using PackedF32 = PackedColumn<float>;
 using PackedF16 = PackedColumn<Half>;
 
-// The packed form of each stored block. These are only declared.
+// The packed form of each stored block. These are only declared. Types with the same form share their kernels.
 PackedF32 packed_form(formats::BlockF32);
 PackedF16 packed_form(formats::BlockF16);
 PackedColumn<std::uint16_t> packed_form(formats::BlockBF16);
-PackedBlock<formats::BlockQ4_0, CentredScale<8>> packed_form(formats::BlockQ4_0);
-PackedBlock<formats::BlockQ4_1, ScaleAndMinimum> packed_form(formats::BlockQ4_1);
-PackedBlock<formats::BlockQ5_0, CentredScale<16>> packed_form(formats::BlockQ5_0);
-PackedBlock<formats::BlockQ5_1, ScaleAndMinimum> packed_form(formats::BlockQ5_1);
-PackedBlock<formats::BlockQ8_0, CentredScale<128>> packed_form(formats::BlockQ8_0);
-PackedBlock<formats::BlockQ4_K, SixBitScalesAndMinimums> packed_form(formats::BlockQ4_K);
-PackedBlock<formats::BlockQ5_K, SixBitScalesAndMinimums> packed_form(formats::BlockQ5_K);
-PackedBlock<formats::BlockQ6_K, HalfBlockScales> packed_form(formats::BlockQ6_K);
-PackedBlock<formats::BlockIQ4_NL, CentredScale<128>> packed_form(formats::BlockIQ4_NL);
-PackedBlock<formats::BlockIQ4_XS, SixBitScales> packed_form(formats::BlockIQ4_XS);
+PackedBlock<PlainCodes<4>, CentredScale<8>> packed_form(formats::BlockQ4_0);
+PackedBlock<PlainCodes<4>, ScaleAndMinimum> packed_form(formats::BlockQ4_1);
+PackedBlock<PlainCodes<5>, CentredScale<16>> packed_form(formats::BlockQ5_0);
+PackedBlock<PlainCodes<5>, ScaleAndMinimum> packed_form(formats::BlockQ5_1);
+PackedBlock<PlainCodes<8>, CentredScale<128>> packed_form(formats::BlockQ8_0);
+PackedBlock<PlainCodes<2>, HalfBlockScalesAndMinimums> packed_form(formats::BlockQ2_K);
+PackedBlock<PlainCodes<3, 28>, HalfBlockScales> packed_form(formats::BlockQ3_K);
+PackedBlock<PlainCodes<4>, SixBitScalesAndMinimums> packed_form(formats::BlockQ4_K);
+PackedBlock<PlainCodes<5>, SixBitScalesAndMinimums> packed_form(formats::BlockQ5_K);
+PackedBlock<PlainCodes<6>, HalfBlockScales> packed_form(formats::BlockQ6_K);
+PackedBlock<IndexedCodes<formats::iq4_levels, 128>, CentredScale<128>> packed_form(formats::BlockIQ4_NL);
+PackedBlock<IndexedCodes<formats::iq4_levels, 128>, SixBitScales> packed_form(formats::BlockIQ4_XS);
+PackedBlock<IndexedCodes<formats::mxfp4_levels, 16>, PowerOfTwoScale> packed_form(formats::BlockMXFP4);
+PackedBlock<PlainCodes<2, 7>, CentredScale<8, 8>> packed_form(formats::BlockTQ1_0);
+PackedBlock<PlainCodes<2, 7>, CentredScale<8, 8>> packed_form(formats::BlockTQ2_0);
+PackedIndices<formats::BlockIQ1_M, 32, 4, false> packed_form(formats::BlockIQ1_S);
+PackedIndices<formats::BlockIQ1_M, 32, 4, false> packed_form(formats::BlockIQ1_M);
+PackedIndices<formats::BlockIQ2_XXS, 128, 0> packed_form(formats::BlockIQ2_XXS);
+PackedIndices<formats::BlockIQ2_XS, 64, 1> packed_form(formats::BlockIQ2_XS);
+PackedIndices<formats::BlockIQ2_S, 64, 2> packed_form(formats::BlockIQ2_S);
+PackedIndices<formats::BlockIQ3_XXS, 128, 0> packed_form(formats::BlockIQ3_XXS);
+PackedIndices<formats::BlockIQ3_S, 16, 1> packed_form(formats::BlockIQ3_S);
 
 template <class Block>
 using PackedOf = decltype(packed_form(Block()));
@@ -130,6 +207,13 @@ using PackedOf = decltype(packed_form(Block()));
 template <class Visitor>
 void with_packed_type(formats::TensorType type, Visitor visit) {
   formats::with_block(type, [&]<class Block>(const Block& /*tag*/) { visit.template operator()<PackedOf<Block>>(); });
+}
+
+/// The bytes of one group with `columns` columns, a whole number of blocks.
+inline std::size_t packed_group_bytes(formats::TensorType type, std::size_t columns) {
+  std::size_t bytes = 0;
+  with_packed_type(type, [&]<class Packed>() { bytes = columns / Packed::columns * sizeof(Packed); });
+  return bytes;
 }
 
 }  // namespace dunnock::cpu

@@ -44,7 +44,7 @@ std::vector<float> outlier_weights_of(const backends::Weight& source) {
 }  // namespace
 
 PackedMatrix packed_shape(const formats::Matrix& source, TensorType type) {
-  return {type, source.rows, source.columns, group_rows * formats::stored_bytes(type, source.columns)};
+  return {type, source.rows, source.columns, packed_group_bytes(type, source.columns)};
 }
 
 void pack(const formats::Matrix& source, backends::Part part, const PackedMatrix& target, std::size_t first,

@@ -43,8 +43,12 @@ struct Coding {
   constexpr int step_bytes() const { return scales_start() + (bits == 16 ? 0 : 8 * step_pieces * scales() * 2); }
 };
 
-/// Codes are kept as they are, and floats become BF16.
+/// The types that have kernels.
 template <class Block>
+concept Supported = Block::values == 1 || requires { Block::codes; };
+
+/// Codes are kept as they are, and floats become BF16.
+template <Supported Block>
 constexpr Coding coding_of() {
   if constexpr (Block::values > 1) return {Block::codes.bits, Block::codes.scaling};
   return {16, Scaling::centred};

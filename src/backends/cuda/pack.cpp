@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "base/fail.h"
 #include "base/half.h"
 #include "formats/blocks.h"
 
@@ -74,7 +75,14 @@ void pack_floats(const formats::Matrix& source, int row, std::byte* group) {
 
 Coding coding_of(TensorType type) {
   Coding coding = {};
-  with_block(type, [&]<class Block>(const Block& /*tag*/) { coding = coding_of<Block>(); });
+  with_block(type, [&]<class Block>(const Block& /*tag*/) {
+    if constexpr (Supported<Block>) {
+      coding = coding_of<Block>();
+    } else {
+      fail(ErrorKind::unsupported, "this model has {} weights, which the CUDA executor lacks: use the device cpu",
+           type_info(type).name);
+    }
+  });
   return coding;
 }
 
@@ -82,7 +90,7 @@ void pack_row(const formats::Matrix& source, int row, std::byte* group) {
   with_block(source.type, [&]<class Block>(const Block& /*tag*/) {
     if constexpr (Block::values == 1) {
       pack_floats(source, row, group);
-    } else {
+    } else if constexpr (Supported<Block>) {
       pack_codes<Block>(source.data, source.columns, row, group);
     }
   });

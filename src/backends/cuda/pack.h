@@ -7,6 +7,7 @@
 
 namespace dunnock::cuda {
 
+/// Refuses a type that has no kernel.
 Coding coding_of(formats::TensorType type);
 
 /// Writes the one row of `source`, which is in memory, as row `row` of a group that starts out as zeros.

@@ -17,7 +17,7 @@ foreach(name fail isa math thread_pool utf8 os/allocation os/cgroup os/cores os/
   list(APPEND sources ${src}/base/${name}.cpp)
 endforeach()
 add_executable(arm_test ${sources} ${src}/formats/matrix.cpp ${src}/formats/tensor_type.cpp
-               ${src}/backends/cuda/absent.cpp
+               ${src}/formats/codebooks.cpp ${src}/backends/cuda/absent.cpp
                ${tests}/simd/simd_test.cpp ${tests}/sampling/draw_test.cpp ${tests}/sampling/allocations.cpp
                ${tests}/cpu/kernels_test.cpp ${tests}/backends/executor_test.cpp ${tests}/backends/reference.cpp
                ${googletest}/src/gtest-all.cc ${googletest}/src/gtest_main.cc)

@@ -118,7 +118,7 @@ std::vector<std::string> seeds() {
       "qwen3_5 F32 c x- 2 5 2 1 4 3 9 99 2 1 2 3 5\n.rope.dimension_count u 2\n",
       "qwen3_5 Q8_0 f x 1 32 1 1 2 3 9 99 4 2 2 2 16\n.block_count u 2\n.nextn_predict_layers u 1\nblk.1.a t 1\n",
   };
-  for (const char* type : {"Q4_K", "Q5_K", "Q6_K", "IQ4_XS"}) {
+  for (const char* type : {"Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ2_XS", "IQ3_S", "IQ4_XS", "TQ1_0"}) {
     all.push_back(fmt::format("llama {} - - 1 256 1 1 2 1 9 99\n", type));
   }
   for (std::size_t i = 0; i < 3; ++i) all.push_back(header_of(Recipe(all[i])));

@@ -65,8 +65,8 @@ inline SpanScale span_scale(const F32& scale, const F32& minimum = splat(0.0F)) 
   return {scale, scale * splat(-simd::rounding_shift), minimum};
 }
 
-template <int zero>
-inline SpanScale scale_of(const CentredScale<zero>& scales, std::size_t /*span*/) {
+template <int zero, std::size_t blocks>
+inline SpanScale scale_of(const CentredScale<zero, blocks>& scales, std::size_t /*span*/) {
   return span_scale(load(scales.d));
 }
 
@@ -93,16 +93,30 @@ inline SpanScale scale_of(const SixBitScales& scales, std::size_t span) {
   return span_scale(scale);
 }
 
+inline SpanScale scale_of(const HalfBlockScalesAndMinimums& scales, std::size_t span) {
+  const I32 byte = load(scales.bytes[span / 4]) >> static_cast<int>(span % 4 * 8);
+  return span_scale(load(scales.d) * to_float(byte & splat(15)),
+                    load(scales.dmin) * to_float(splat(0) - ((byte >> 4) & splat(15))));
+}
+
+inline SpanScale scale_of(const PowerOfTwoScale& scales, std::size_t /*span*/) {
+  // A float's exponent of 0 would mean zero, and not half of what 1 means.
+  return span_scale(max(from_bits(load_bytes(scales.exponents) << 23), splat(0x1p-127F)) * splat(0.5F));
+}
+
+template <class Stored, int zero>
+inline SpanScale scale_of(const OddScales<Stored, zero>& scales, std::size_t span) {
+  const F32 nibble = to_float((load(scales.nibbles[span / 8]) >> static_cast<int>(span % 8 * 4)) & splat(15));
+  return span_scale(load(scales.d) * fma(nibble, splat(2 * Stored::unit), splat(Stored::unit)));
+}
+
 /// A block with its codes and scales decoded, for many tokens to use.
-template <int code_bits, std::size_t spans, int zero_code>
+template <int bits, std::size_t span_count, int zero_code>
 struct UnpackedBlock {
-  struct Scales {
-    static constexpr int zero = zero_code;
-    static constexpr std::size_t blocks = 1;
-    SpanScale span[spans];
+  using Codes = PlainCodes<bits>;
+  struct Scales : ScaleShape<zero_code, 1, span_count> {
+    SpanScale span[span_count];
   };
-  static constexpr int bits = code_bits;
-  static constexpr bool indexed = false;
   static constexpr std::size_t columns = block_columns;
 
   I32 quads[block_quads];
@@ -116,58 +130,121 @@ inline const SpanScale& scale_of(const Scales& scales, std::size_t span) {
 }
 
 template <class Packed>
-concept Quantized = requires { Packed::bits; };
+concept Quantized = requires { typename Packed::Codes; };
 
-template <Quantized Packed>
-constexpr int value_bits = Packed::indexed ? 8 : Packed::bits;
+template <class Packed>
+concept HasCodebook = Quantized<Packed> && requires { Packed::entries; };
 
-/// Only the 6-bit type has a scale for each half of a block.
-template <Quantized Packed>
-constexpr std::size_t block_spans = Packed::bits == 6 ? 2 : 1;
+/// The codes of one block, a quad at a time.
+template <class Packed>
+class BlockCodes {
+ public:
+  void open(const Packed& packed, std::size_t block) { words_ = packed.codes[block]; }
+
+  I32 operator[](std::size_t quad) const {
+    using Codes = typename Packed::Codes;
+    I32 bits = splat(0);
+    DUNNOCK_UNROLLED (word, Codes::bits) {
+      const QuadPart part = quad_part(Codes::bits, static_cast<int>(quad), static_cast<int>(word));
+      if (part.mask != 0) bits = bits | ((load(words_[word]) >> part.shift) & splat(part.mask));
+    }
+    if constexpr (requires { Codes::table; }) {
+      return look_up(Codes::table.entries, bits);
+    } else {
+      return bits + splat(Codes::raise * 0x01010101);
+    }
+  }
+
+ private:
+  const Words* words_;
+};
 
 template <int bits, std::size_t spans, int zero>
-inline I32 codes_of(const UnpackedBlock<bits, spans, zero>& unpacked, std::size_t /*block*/, std::size_t quad) {
-  return unpacked.quads[quad];
+class BlockCodes<UnpackedBlock<bits, spans, zero>> {
+ public:
+  void open(const UnpackedBlock<bits, spans, zero>& unpacked, std::size_t /*block*/) { quads_ = unpacked.quads; }
+  I32 operator[](std::size_t quad) const { return quads_[quad]; }
+
+ private:
+  const I32* quads_;
+};
+
+template <HasCodebook Packed>
+class BlockCodes<Packed> {
+ public:
+  void open(const Packed& packed, std::size_t block) {
+    constexpr int high_bits = Packed::high_bits;
+    constexpr auto last_index = static_cast<std::int32_t>(sizeof(Packed::Stored::codebook.entries) / 4 - 1);
+    constexpr auto sign_bits = static_cast<std::int32_t>(quads_each == 1 ? 0x08080808U : 0x88888888U);
+    const Words* fields = packed.words + Packed::fields(block);
+    const std::size_t first_high = block * entries * high_bits;
+    const I32 high = load(packed.words[first_high / 32]) >> static_cast<int>(first_high % 32);
+    DUNNOCK_UNROLLED (entry, entries) {
+      const int at = static_cast<int>(entry) * high_bits;
+      I32 index = (load(fields[entry / 4]) >> static_cast<int>(entry % 4 * 8)) & splat(255);
+      if constexpr (high_bits > 0) index = index | (shift_left(high, 8 - at) & splat(last_index & ~255));
+      const int quad = static_cast<int>(entry * quads_each);
+      const I32 signs = Packed::has_signs ? shift_left(load(fields[Packed::block_words - 1]), quad / 2 - quad % 2 * 4)
+                                          : (high << (32 - at - high_bits)) >> 31;
+      digits_[entry] = gather(Packed::Stored::codebook.entries, index) | (signs & splat(sign_bits));
+    }
+  }
+
+  I32 operator[](std::size_t quad) const {
+    const I32& digits = digits_[quad / quads_each];
+    return look_up(Packed::Codes::table.entries,
+                   quads_each == 1 ? digits : (digits >> static_cast<int>(quad % 2 * 4)) & splat(0x0F0F0F0F));
+  }
+
+ private:
+  static constexpr std::size_t entries = Packed::entries;
+  static constexpr std::size_t quads_each = block_quads / entries;
+
+  static I32 shift_left(const I32& value, int bits) { return bits >= 0 ? value << bits : value >> -bits; }
+
+  I32 digits_[entries];  ///< With their signs.
+};
+
+/// Where the sum of a span's products starts. See `InputBlock`.
+template <class Scales>
+inline std::int32_t start_of(const InputBlock& x, std::size_t span) {
+  static_assert(Scales::zero == 0 || Scales::spans == (Scales::zero == 32 || Scales::zero == 64 ? 2 : 1));
+  if constexpr (Scales::zero == 64) {
+    const std::int32_t start = x.starts[start_index(32, span)];
+    return start + (start - __builtin_bit_cast(std::int32_t, simd::rounding_shift));
+  } else {
+    return x.starts[start_index(Scales::zero, span)];
+  }
 }
 
-template <class Stored, class Scales, class Packed = PackedBlock<Stored, Scales>>
-inline I32 codes_of(const PackedBlock<Stored, Scales>& packed, std::size_t block, std::size_t quad) {
-  I32 codes = splat(0);
-  DUNNOCK_UNROLLED (word, Packed::bits) {
-    const QuadPart part = quad_part(Packed::bits, static_cast<int>(quad), static_cast<int>(word));
-    if (part.mask != 0) codes = codes | ((load(packed.codes[block][word]) >> part.shift) & splat(part.mask));
-  }
-  if constexpr (Packed::indexed) {
-    static constexpr auto levels = [] {
-      struct {
-        std::uint8_t entries[16];
-      } table = {};
-      for (std::size_t i = 0; i < 16; ++i) table.entries[i] = static_cast<std::uint8_t>(formats::iq4_levels[i] + 128);
-      return table;
-    }();
-    return look_up(levels.entries, codes);
-  }
-  return codes;
+/// The sum of a span's activation codes.
+template <std::size_t spans>
+inline F32 sum_of(const InputBlock& x, std::size_t span) {
+  if constexpr (spans == 1) return splat(x.sum);
+  return fma(from_bits(splat(x.starts[start_index(32, span)])), splat(-1.0F / 32), splat(simd::rounding_shift / 32));
 }
 
 template <Quantized Packed, std::size_t groups, std::size_t tokens>
 inline void accumulate(const Packed* packed, std::size_t spacing, std::size_t step, const InputBlock* input,
                        std::size_t stride, F32 (&sums)[groups][tokens]) {
-  constexpr std::size_t spans = block_spans<Packed>;
+  using Scales = typename Packed::Scales;
+  constexpr std::size_t spans = Scales::spans;
   constexpr std::size_t quads = block_quads / spans;
-  constexpr int zero = Packed::Scales::zero;
-  const Packed* first = packed + step / Packed::Scales::blocks;
-  const std::size_t block = step % Packed::Scales::blocks;
-  const auto codes = [&](std::size_t group, std::size_t quad) { return codes_of(first[group * spacing], block, quad); };
+  const Packed* first = packed + step / Scales::blocks;
+  const std::size_t block = step % Scales::blocks;
+  BlockCodes<Packed> blocks[groups];
+  DUNNOCK_UNROLLED (group, groups) blocks[group].open(first[group * spacing], block);
+  const auto codes = [&](std::size_t group, std::size_t quad) { return blocks[group][quad]; };
   DUNNOCK_UNROLLED (span, spans) {
     I32 products[groups][tokens];
-    dot<value_bits<Packed>, quads>(codes, span * quads, start_index(zero, span), input + step, stride, products);
+    const auto start = [&](const InputBlock& x) { return start_of<Scales>(x, span); };
+    dot<Packed::Codes::value_bits, quads>(codes, span * quads, start, input + step, stride, products);
     DUNNOCK_UNROLLED (group, groups) {
       const SpanScale& weights = scale_of(first[group * spacing].scales, block * spans + span);
       DUNNOCK_UNROLLED (token, tokens) {
         const InputBlock& x = input[token * stride + step];
         F32 term = fma(from_bits(products[group][token]), weights.scale, weights.offset);
-        if constexpr (zero == 0) term = fma(weights.minimum, splat(x.sum), term);
+        if constexpr (Scales::zero == 0) term = fma(weights.minimum, sum_of<spans>(x, span), term);
         sums[group][token] = fma(term, splat(x.scale), sums[group][token]);
       }
     }
@@ -176,10 +253,12 @@ inline void accumulate(const Packed* packed, std::size_t spacing, std::size_t st
 
 template <Quantized Packed, class Unpacked>
 inline void unpack(const Packed* group, std::size_t step, Unpacked& unpacked) {
-  constexpr std::size_t spans = block_spans<Packed>;
+  constexpr std::size_t spans = Packed::Scales::spans;
   const Packed& packed = group[step / Packed::Scales::blocks];
   const std::size_t block = step % Packed::Scales::blocks;
-  DUNNOCK_UNROLLED (quad, block_quads) unpacked.quads[quad] = codes_of(packed, block, quad);
+  BlockCodes<Packed> codes;
+  codes.open(packed, block);
+  DUNNOCK_UNROLLED (quad, block_quads) unpacked.quads[quad] = codes[quad];
   DUNNOCK_UNROLLED (span, spans) unpacked.scales.span[span] = scale_of(packed.scales, block * spans + span);
 }
 

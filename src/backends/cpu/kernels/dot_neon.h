@@ -16,6 +16,23 @@ inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
   return DUNNOCK_PARTS(vreinterpretq_s32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_s32(indices.part[i]))));
 }
 
+inline I32 gather(const std::uint32_t* table, const I32& indices) {
+  const auto four = [&](int32x4_t part) {
+    // Two indices at a time, since moves out of vector registers are slow.
+    const uint64x2_t pairs = vreinterpretq_u64_s32(part);
+    const uint32x4_t entries = {table[pairs[0] & UINT32_MAX], table[pairs[0] >> 32], table[pairs[1] & UINT32_MAX],
+                                table[pairs[1] >> 32]};
+    return vreinterpretq_s32_u32(entries);
+  };
+  return DUNNOCK_PARTS(four(indices.part[i]));
+}
+
+inline I32 load_bytes(const std::uint8_t* bytes) {
+  const uint16x8_t halves[] = {vmovl_u8(vld1_u8(bytes)), vmovl_u8(vld1_u8(bytes + 8))};
+  return DUNNOCK_PARTS(
+      vreinterpretq_s32_u32(vmovl_u16(i % 2 == 0 ? vget_low_u16(halves[i / 2]) : vget_high_u16(halves[i / 2]))));
+}
+
 // Only i8mm multiplies unsigned bytes by signed ones. Its matrix instruction is not used: it wants eight columns of a
 // row side by side, and shuffling quads into that order costs as much as it saves.
 #if defined(DUNNOCK_SET_NEON_I8MM)
@@ -40,8 +57,8 @@ inline void add_quad(const I32& codes, const int8x16_t (&activations)[tokens], I
   DUNNOCK_UNROLLED (token, tokens) sums[token] = add_products<quad>(sums[token], codes, activations[token]);
 }
 
-template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes>
-inline void dot(const Codes& codes, std::size_t first, std::size_t start, const InputBlock* input, std::size_t stride,
+template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes, class Start>
+inline void dot(const Codes& codes, std::size_t first, const Start& start, const InputBlock* input, std::size_t stride,
                 I32 (&sums)[groups][tokens]) {
   // Codes that are too wide are lowered by 128, and the start is raised by 128 times the sum of the activations.
   constexpr bool lowered = bits > widest_code_bits;
@@ -49,7 +66,7 @@ inline void dot(const Codes& codes, std::size_t first, std::size_t start, const 
   const auto start_of = [&](const InputBlock& x) {
     const std::uint32_t raise =
         lowered ? __builtin_bit_cast(std::uint32_t, simd::rounding_shift) - x.starts[start_index(128, 0)] : 0;
-    return splat(static_cast<std::int32_t>(x.starts[start] + raise));
+    return splat(static_cast<std::int32_t>(start(x) + raise));
   };
   DUNNOCK_UNROLLED (group, groups) {
     const auto quad = [&](std::size_t index) {

@@ -9,11 +9,11 @@ constexpr TileShape integer_tile = {1, 1};
 constexpr TileShape float_tile = {1, 1};
 constexpr TileShape stream_tile = {1, 1};
 
-/// For each group and token, and the row in each lane: the token's `starts[start]`, plus the sum of code times
+/// For each group and token, and the row in each lane: `start` of the token's block, plus the sum of code times
 /// activation over `quads` quads from `first` on. `codes(group, quad)` gives unsigned bytes of at
 /// most `bits` bits. Token t's block is `input[t * stride]`.
-template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes>
-inline void dot(const Codes& codes, std::size_t first, std::size_t start, const InputBlock* input, std::size_t stride,
+template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes, class Start>
+inline void dot(const Codes& codes, std::size_t first, const Start& start, const InputBlock* input, std::size_t stride,
                 I32 (&sums)[groups][tokens]) {
   DUNNOCK_UNROLLED (group, groups) {
     DUNNOCK_UNROLLED (token, tokens) {
@@ -28,7 +28,7 @@ inline void dot(const Codes& codes, std::size_t first, std::size_t start, const 
           }
         }
       }
-      sums[group][token] = total + splat(x.starts[start]);
+      sums[group][token] = total + splat(start(x));
     }
   }
 }
@@ -41,6 +41,16 @@ inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
       word |= std::uint32_t{table[(indices.lane[row] >> shift) & 15]} << shift;
     return word;
   });
+}
+
+/// Each lane's entry of `table`.
+inline I32 gather(const std::uint32_t* table, const I32& indices) {
+  return simd::each<std::int32_t>([&](auto row) { return table[indices.lane[row]]; });
+}
+
+/// A byte in each lane.
+inline I32 load_bytes(const std::uint8_t* bytes) {
+  return simd::each<std::int32_t>([&](auto row) { return bytes[row]; });
 }
 
 /// Stops the compiler from looking through a value.

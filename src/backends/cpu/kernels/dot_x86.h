@@ -16,6 +16,12 @@ inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
   return {_mm512_shuffle_epi8(_mm512_broadcast_i32x4(simd::load_128(table)), indices.all)};
 }
 
+inline I32 gather(const std::uint32_t* table, const I32& indices) {
+  return {_mm512_i32gather_epi32(indices.all, table, 4)};
+}
+
+inline I32 load_bytes(const std::uint8_t* bytes) { return {_mm512_cvtepu8_epi32(simd::load_128(bytes))}; }
+
 inline I32 add_products(const I32& sum, const I32& codes, const I32& activations) {
   return {_mm512_dpbusd_epi32(sum.all, codes.all, activations.all)};
 }
@@ -31,6 +37,15 @@ inline void pin(I32& value) { asm volatile("" : "+x"(value.low), "+x"(value.high
 inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
   const __m256i entries = _mm256_broadcastsi128_si256(simd::load_128(table));
   return {_mm256_shuffle_epi8(entries, indices.low), _mm256_shuffle_epi8(entries, indices.high)};
+}
+
+inline I32 gather(const std::uint32_t* table, const I32& indices) {
+  const auto* entries = reinterpret_cast<const int*>(table);
+  return {_mm256_i32gather_epi32(entries, indices.low, 4), _mm256_i32gather_epi32(entries, indices.high, 4)};
+}
+
+inline I32 load_bytes(const std::uint8_t* bytes) {
+  return {_mm256_cvtepu8_epi32(_mm_loadu_si64(bytes)), _mm256_cvtepu8_epi32(_mm_loadu_si64(bytes + 8))};
 }
 
 #endif
@@ -49,10 +64,10 @@ inline I32 spread(const InputBlock& block, std::size_t quad) {
   return splat(four);
 }
 
-template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes>
-inline void dot(const Codes& codes, std::size_t first, std::size_t start, const InputBlock* input, std::size_t stride,
+template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes, class Start>
+inline void dot(const Codes& codes, std::size_t first, const Start& start, const InputBlock* input, std::size_t stride,
                 I32 (&sums)[groups][tokens]) {
-  const auto start_of = [&](std::size_t token) { return splat(input[token * stride].starts[start]); };
+  const auto start_of = [&](std::size_t token) { return splat(start(input[token * stride])); };
 #if defined(DUNNOCK_SET_AVX2)
   // Each quad adds a pair of products, at most 128 times the largest code, to each 16-bit half of a lane. Narrow codes
   // can so wait until the end to be widened, which saves nearly half of the multiplications.

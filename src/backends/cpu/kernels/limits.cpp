@@ -13,8 +13,8 @@ namespace {
   for (std::size_t round = 0; round < rounds; ++round) {
     asm volatile("" : : "r"(input), "r"(codes) : "memory");
     I32 sums[groups][tokens];
-    dot<8, block_quads>([&](std::size_t group, std::size_t quad) { return load(codes[group][quad]); }, 0, 0, input, 1,
-                        sums);
+    dot<8, block_quads>([&](std::size_t group, std::size_t quad) { return load(codes[group][quad]); }, 0,
+                        [](const InputBlock& x) { return x.starts[0]; }, input, 1, sums);
     DUNNOCK_UNROLLED (group, groups) {
       DUNNOCK_UNROLLED (token, tokens) pin(sums[group][token]);
     }

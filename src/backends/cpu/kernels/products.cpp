@@ -19,7 +19,7 @@ struct Plan {
 template <Quantized Packed>
 struct Plan<Packed> {
   using Input = InputBlock;
-  using Unpacked = UnpackedBlock<larger(value_bits<Packed>, 5), block_spans<Packed>, Packed::Scales::zero>;
+  using Unpacked = UnpackedBlock<larger(Packed::Codes::value_bits, 5), Packed::Scales::spans, Packed::Scales::zero>;
   static constexpr std::size_t step_columns = block_columns;
   static constexpr TileShape tile = integer_tile;
   static constexpr std::size_t burst = 1;
@@ -192,10 +192,18 @@ template <class Packed>
 
 void multiply(const Product& product) {
   with_packed_type(product.type, [&]<class Packed>() {
-    const std::size_t tiles = parts_of(product.tokens, stream_tile.tokens);
-    if (tiles > streamed_tiles) return multiply_unpacking<Packed>(product);
-    with_constant<stream_tile.tokens>(parts_of(product.tokens, tiles),
-                                      [&](auto tokens) { multiply_streaming<Packed, tokens>(product, tiles); });
+    if constexpr (HasCodebook<Packed>) {
+      // Looking entries up takes most of the time, so it is never done twice, and a spare token costs little.
+      constexpr std::size_t most = smaller(stream_tile.tokens, 4);
+      if (product.tokens > most) return multiply_unpacking<Packed>(product);
+      return product.tokens == 1 ? multiply_streaming<Packed, 1>(product, 1)
+                                 : multiply_streaming<Packed, most>(product, 1);
+    } else {
+      const std::size_t tiles = parts_of(product.tokens, stream_tile.tokens);
+      if (tiles > streamed_tiles) return multiply_unpacking<Packed>(product);
+      with_constant<stream_tile.tokens>(parts_of(product.tokens, tiles),
+                                        [&](auto tokens) { multiply_streaming<Packed, tokens>(product, tiles); });
+    }
   });
 }
 

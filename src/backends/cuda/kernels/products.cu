@@ -212,7 +212,7 @@ void launch_in(Stream& stream, const Product& work) {
 
 void launch(Stream& stream, const Product& work) {
   formats::with_block(work.matrix.type, [&]<class Block>(const Block& /*tag*/) {
-    launch_in<Share<coding_of<Block>().bits, coding_of<Block>().scaling>>(stream, work);
+    if constexpr (Supported<Block>) launch_in<Share<coding_of<Block>().bits, coding_of<Block>().scaling>>(stream, work);
   });
 }
 
