@@ -67,6 +67,8 @@ std::size_t Prefill::plan(std::size_t budget, std::vector<Run>& batch) {
   const std::size_t begin = prompt_.context.sequence->size();
   std::size_t count = std::min(backlog.size() - 1, budget);
   if (begin < chunk_end_) count = std::min(count, chunk_end_ - begin);
+  // The next question about a picture starts from its end, and a recurrent state is kept only where a chunk ends.
+  if (const std::size_t end = prompt_.context.media.end(); begin + 1 < end) count = std::min(count, end - 1 - begin);
   count = prompt_.context.run_size(count);
 
   queries_.clear();

@@ -1,8 +1,10 @@
 #include <gtest/gtest.h>
 
+#include <filesystem>
 #include <utility>
 
 #include "base/base64.h"
+#include "base/text_file.h"
 #include "chat/scripted_chat.h"
 #include "dunnock/decide.h"
 #include "support/errors.h"
@@ -84,6 +86,48 @@ TEST(ChatMedia, EachFollowsItsMessageWhereverThatGoes) {
   EXPECT_EQ(media_of(system_last), (std::vector{picture(2), picture(3), picture(1)}));
   EXPECT_EQ(ChatTemplate(turns).spell_out_tools(messages, {}).back().media,
             (std::vector<Attachment>{{picture(3), 16}}));
+}
+
+/// Only its marker is used.
+class MarkedAs final : public MediaEncoder {
+ public:
+  explicit MarkedAs(std::string marker) : marker_(std::move(marker)) {}
+
+  bool takes(MediaKind kind) const override { return kind == MediaKind::image; }
+  std::string marker(MediaKind /*kind*/) const override { return marker_; }
+  MediaLayout layout(const Media& /*media*/) const override { return {}; }
+  std::size_t row_width(MediaKind /*kind*/) const override { return 0; }
+  std::string revision() const override { return {}; }
+  NextRows encode(const Media& /*media*/) override { return {}; }
+
+ private:
+  std::string marker_;
+};
+
+TEST(ChatMedia, RealTemplatesShowThePicturesOfEveryRole) {
+  const std::filesystem::path folder = "../shared/data/chat-templates";
+  if (!std::filesystem::exists(folder)) GTEST_SKIP() << folder << " is absent";
+  const std::string qwen = "<|vision_start|><|image_pad|><|vision_end|>";
+  const std::string cases[][3] = {{"gemma3.jinja", "<start_of_image>", "This<start_of_image>or"},
+                                  {"google-gemma-4-31B-it.jinja", "<|image|>", "This<|image|>or"},
+                                  {"Qwen3.5-4B.jinja", qwen, "This " + qwen + " or"}};
+  for (const auto& [file, marker, of_user] : cases) {
+    const ChatTemplate real(base::read_text_file(folder / file));
+    const MarkedAs encoder(marker);
+    const Messages messages = {{.content = "This  or " + marker, .media = {{picture(1), 5}}},
+                               {.role = "assistant", .tool_calls = {{.id = "1", .name = "rest"}}},
+                               {.role = "tool", .content = "Taken:", .tool_call_id = "1", .media = {{picture(2), 6}}}};
+    const ChatPrompt prompt = real.apply(messages, {.tools = tools}, true, nullptr, &encoder);
+    const std::size_t in_result = prompt.text.find("Taken:" + marker) + 6;
+    const std::size_t in_question = prompt.text.find(of_user) + of_user.find(marker);
+    EXPECT_EQ(prompt.media, (std::vector<Attachment>{{picture(1), in_question}, {picture(2), in_result}}))
+        << prompt.text;
+
+    const Messages instructed = {{.role = "system", .content = "Like:", .media = {{picture(3), 5}}}, messages[0]};
+    const ChatPrompt with_system = real.apply(instructed, {}, true, nullptr, &encoder);
+    ASSERT_EQ(with_system.media.size(), 2U) << with_system.text;
+    EXPECT_EQ(with_system.media[0], Attachment(picture(3), with_system.text.find("Like:" + marker) + 5));
+  }
 }
 
 TEST(ChatMedia, TextThatSpellsAMarkerStaysText) {

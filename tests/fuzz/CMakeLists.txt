@@ -11,7 +11,7 @@ endif()
 # A target that is not listed here uses the whole engine.
 set(uses_json dunnock_base)
 set(uses_tokenizer dunnock_text)
-set(uses_template dunnock_chat)
+set(uses_template dunnock_chat dunnock_testing)
 set(uses_options dunnock_options)
 set(uses_rows dunnock_batch)
 set(uses_modules dunnock_models)

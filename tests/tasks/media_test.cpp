@@ -246,6 +246,18 @@ TEST(MediaRequests, ASecondQuestionEncodesNothingAndAnotherPictureSharesNothing)
   EXPECT_EQ(scheduler.generate({.prompt = model.about(1).tokens, .decode = few_tokens}).cached_tokens, 0U);
 }
 
+TEST(MediaRequests, ARecurrentModelGoesOnFromThePicturesEnd) {
+  const auto encoder = std::make_shared<ScriptedEncoder>(ScriptedEncoder::Options{.row_width = 32, .tile_rows = 40});
+  const Model model = cpu_model({.hybrid = true, .encoder = encoder});
+  Scheduler scheduler(model);
+  const auto cached_for = [&](char letter) {
+    const MediaPrompt prompt = model.tokenize_media(std::string(30, letter), Attachments{picture(1)});
+    return scheduler.generate(request_for(prompt)).cached_tokens;
+  };
+  EXPECT_EQ(cached_for('a'), 0U);
+  EXPECT_EQ(cached_for('b'), 82U);
+}
+
 TEST(MediaRequests, OthersGoOnBetweenTilesAndAFaultIsOneRequestsAlone) {
   std::size_t tiles = 0;
   const Seeing model = seeing({.tiles = 10, .before_tile = [&] {

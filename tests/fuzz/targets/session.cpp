@@ -2,12 +2,14 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 
 #include "backends/cpu/cpu.h"
 #include "base/checksum.h"
 #include "base/text_file.h"
 #include "dunnock/error.h"
 #include "dunnock/model.h"
+#include "dunnock/testing.h"
 #include "fuzz/fuzz.h"
 #include "support/random_model.h"
 
@@ -23,8 +25,26 @@ Model tiny_model(std::size_t window, bool hybrid) {
   return Model({.executor = cpu::make_executor(description, {.threads = 1, .isa = base::Isa::scalar}), .name = "m"});
 }
 
-const std::array<Model, 3>& tiny_models() {
-  static const std::array all = {tiny_model(0, false), tiny_model(5, false), tiny_model(5, true)};
+Model seeing_model() {
+  using testing::PieceTokenizer, testing::ScriptedEncoder;
+  const auto tokenizer =
+      std::make_shared<PieceTokenizer>(PieceTokenizer::Options{.control = ScriptedEncoder::control_tokens()});
+  const models::Description description = test::random_model({.vocabulary = tokenizer->size(),
+                                                              .width = 16,
+                                                              .hidden = 16,
+                                                              .heads = 1,
+                                                              .kv_heads = 1,
+                                                              .window = 5,
+                                                              .context = 140});
+  const ScriptedEncoder::Options tower = {.row_width = 16, .attention = MediaAttention::bidirectional, .grid = true};
+  return Model({.executor = cpu::make_executor(description, {.threads = 1, .isa = base::Isa::scalar}),
+                .tokenizer = tokenizer,
+                .name = "m",
+                .media_encoder = std::make_shared<ScriptedEncoder>(tower)});
+}
+
+const std::array<Model, 4>& tiny_models() {
+  static const std::array all = {tiny_model(0, false), tiny_model(5, false), tiny_model(5, true), seeing_model()};
   return all;
 }
 
@@ -43,7 +63,11 @@ void use(Session& session) {
     // The keys and values may be any numbers, and the session may be empty or full.
     require(session.position() == position, "a call that failed changed the session");
   }
-  session.rewind(position - position / 8);
+  std::size_t kept = position - position / 8;
+  for (const MediaSpan& span : session.media()) {
+    if (span.begin < kept && kept < span.end()) kept = span.begin;
+  }
+  session.rewind(kept);
   session.prefill({3, 4});
 }
 
@@ -55,6 +79,10 @@ std::vector<std::string> seeds() {
     for (const std::size_t size : {0, 1, 2, 9, 65, 70}) {
       Session session = tiny_models()[index].session();
       if (size > 0) session.prefill(std::vector<Token>(size, 7));
+      if (size > 0 && session.model().media_encoder() != nullptr) {
+        session.prefill(Media::from_pixels(std::vector<std::uint8_t>(3, 9), 1, 1));
+        if (size > 2) session.prefill(Media::from_samples(std::vector<float>(4), 16000));
+      }
       const std::string file = saved(session);
       inputs.push_back(static_cast<char>(index) + file.substr(0, file.size() - checksum_bytes));
     }

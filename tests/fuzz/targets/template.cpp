@@ -1,11 +1,13 @@
 // An input is a chat template.
 
 #include <algorithm>
+#include <cstdint>
 
 #include "base/utf8.h"
 #include "chat/jinja/syntax.h"
 #include "chat/variables.h"
 #include "dunnock/chat.h"
+#include "dunnock/testing.h"
 #include "fuzz/fuzz.h"
 
 namespace dunnock::fuzz {
@@ -49,11 +51,26 @@ void check(const ChatPrompt& prompt, std::string_view source) {
   }
 }
 
+/// A template that takes the messages shows each picture, at a marker.
+void check_media(const ChatTemplate& chat_template, std::string_view source) {
+  std::vector<Message> with_media = messages();
+  for (const std::uint8_t index : {0, 1, 3}) with_media[index].media = {{Media::from_pixels({&index, 1}, 1, 1, 1), 1}};
+  const testing::ScriptedEncoder encoder({});
+  const ChatPrompt prompt = chat_template.apply(with_media, {}, true, nullptr, &encoder);
+  check(prompt, source);
+  require(prompt.media.size() >= 3, "a picture is lost");
+  for (const Attachment& attached : prompt.media) {
+    require(std::string_view(prompt.text).substr(attached.offset).starts_with("<image>"), "a picture has no marker");
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> seeds() {
   std::vector<std::string> inputs = {
       "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>\n{{ m.content | trim }}{% endfor %}<think>",
+      "{% for m in messages %}{% for p in m.content %}{{ '<image>' if p.type == 'image' else p.text }}{% endfor %}"
+      "{% endfor %}",
       "{{ tools | tojson(indent=2) }}<tool_call>{% for c in messages[2].tool_calls %}{{ c.function }}{% endfor %}",
       R"({"bos_token": {"content": "<s>"}, "chat_template": [{"name": "default", "template": "{{ messages }}"}]})",
       "{{ tools }}<tool_call><function=<parameter={{ messages[2].content }}",
@@ -103,6 +120,7 @@ void run(std::string_view input) {
   untidy.insert(untidy.end(), {messages()[0], messages()[1], messages()[1], {.role = "assistant", .content = "So "}});
   try {
     check(chat_template.apply(messages(), {.tools = options().tools}), input);
+    check_media(chat_template, input);
     check(chat_template.apply(untidy, {.tools = options().tools}), input);
   } catch (const Error& error) {
     // Most inputs leave out a message.
