@@ -1,7 +1,10 @@
 #include "dunnock/batch.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstdint>
+#include <ctime>
 #include <deque>
 #include <system_error>
 #include <utility>
@@ -87,11 +90,27 @@ std::uint64_t hash_settings(const Model& model, const BatchOptions& options) {
   return base::hash64(out.value(options.raw).end_array().text());
 }
 
+/// Whether the prompts would change from day to day.
+bool needs_date(const Model& model, const BatchOptions& options) {
+  const auto names_clock = [](const std::string& text) { return text.find("strftime_now") != std::string::npos; };
+  if (options.raw || !model.capabilities().generate) return false;
+  if (names_clock(read_options(options.options).chat_options().variables)) return false;
+  if (options.template_source) return names_clock(*options.template_source);
+  return std::ranges::any_of(model.chat_sources().templates, [&](const auto& named) { return names_clock(named.second); });
+}
+
+std::string today() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local = {};
+  localtime_r(&now, &local);
+  return fmt::format("{}-{:02}-{:02}", local.tm_year + 1900, local.tm_mon + 1, local.tm_mday);
+}
+
 /// Takes rows to the model, and their results to the output in order.
 class Pipeline {
  public:
-  Pipeline(RowReader& rows, Job& job, const Layout& layout, Output& output, std::uint64_t settings)
-      : rows_(rows), job_(job), layout_(layout), output_(output), settings_(settings) {}
+  Pipeline(RowReader& rows, Job& job, const Layout& layout, Output& output, std::uint64_t settings, std::string date)
+      : rows_(rows), job_(job), layout_(layout), output_(output), settings_(settings), date_(std::move(date)) {}
 
   BatchSummary run(const Model& model, const ManyOptions& many, std::size_t total) {
     const auto write_and_report = [&] {
@@ -127,7 +146,7 @@ class Pipeline {
   /// Null if the row needs no run of the model.
   std::unique_ptr<Work> start(const Row& row) {
     const std::string identity = fmt::format("{} {} {}", row.number, row.problem, row.fields.dump());
-    Frame frame = layout_.frame(row, fmt::format("k{:016x}", base::hash64(identity, settings_)));
+    Frame frame = layout_.frame(row, fmt::format("k{:016x}", base::hash64(identity, settings_)), date_);
     if (const Output::Found found = output_.match(frame); found != Output::Found::nothing) {
       ++summary_.rows;
       ++summary_.resumed;
@@ -179,6 +198,7 @@ class Pipeline {
   const Layout& layout_;
   Output& output_;
   std::uint64_t settings_;
+  std::string date_;
   std::deque<Pending> pending_;
   std::size_t pending_bytes_ = 0;
   BatchSummary summary_;
@@ -224,11 +244,15 @@ BatchSummary Batch::run(const Model& model, const ManyOptions& many, const Model
   if (!state_) fail(ErrorKind::invalid_argument, "a batch runs once: make another to resume");
   const std::unique_ptr<State> state = std::move(state_);
   const BatchOptions& options = state->options;
-  const std::unique_ptr<batch::Job> job = batch::make_job({model, options, draft}, state->openai);
+  std::unique_ptr<batch::Job> job = batch::make_job({model, options, draft}, state->openai);
+  const bool dated = batch::needs_date(model, options);
   std::unique_ptr<batch::Layout> layout = state->openai ? batch::openai_layout() : batch::json_lines_layout();
-  if (state->to_csv) layout = batch::csv_layout(state->rows, job->columns(), options.output);
+  if (state->to_csv) layout = batch::csv_layout(state->rows, job->columns(), options.output, dated);
   batch::Output output(options.output, *layout);
-  batch::Pipeline pipeline(state->rows, *job, *layout, output, batch::hash_settings(model, options));
+  // Every row is told the day on which the output was begun, however long the run takes and whenever it resumes.
+  const std::string date = dated ? output.first_date().value_or(batch::today()) : "";
+  if (dated) job = batch::make_job({model, options, draft, date}, state->openai);
+  batch::Pipeline pipeline(state->rows, *job, *layout, output, batch::hash_settings(model, options), date);
   return pipeline.run(model, many, state->total);
 }
 

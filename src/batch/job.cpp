@@ -169,8 +169,10 @@ std::vector<Message> RowPrompts::messages(const Json& row) const {
 }
 
 ChatTemplate JobSettings::chat_template(bool with_tools) const {
-  if (!options.template_source) return dunnock::chat_template(model, with_tools);
-  return ChatTemplate(*options.template_source, model.chat_sources().special_tokens);
+  auto variables = model.chat_sources().special_tokens;
+  if (!date.empty()) variables["strftime_now"] = date;
+  const std::optional<std::string>& own = options.template_source;
+  return ChatTemplate(own ? *own : dunnock::chat_template(model, with_tools).source(), std::move(variables));
 }
 
 DecodeOptions JobSettings::decode_options(const OptionReader& reader) const {

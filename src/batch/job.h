@@ -58,6 +58,7 @@ struct JobSettings {
   const Model& model;
   const BatchOptions& options;
   const Model* draft = nullptr;
+  std::string date = {};  ///< What the chat template takes for today, unless it is empty.
 
   ChatTemplate chat_template(bool with_tools) const;
 

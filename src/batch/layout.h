@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,7 +31,11 @@ class Layout {
   /// Whether a line break between quotes is within a record.
   virtual bool has_quoted_lines() const { return false; }
 
-  virtual Frame frame(const Row& row, std::string key) const = 0;
+  /// What the first record starts with, whatever its row is.
+  virtual std::string first_record_start() const { return {}; }
+
+  /// `date` is the one that the chat template was told, if it asks. It is the last thing in the record.
+  virtual Frame frame(const Row& row, std::string key, std::string_view date) const = 0;
 
   // What goes between a frame's opening and its closing.
   virtual std::string result(const Frame& frame, const RowResult& result) const = 0;
@@ -45,6 +50,9 @@ std::unique_ptr<Layout> openai_layout();
 
 /// It has the columns of `input`, and follows its delimiter and its byte order mark.
 std::unique_ptr<Layout> csv_layout(const RowReader& input, const std::vector<std::string>& result_columns,
-                                   const std::filesystem::path& output);
+                                   const std::filesystem::path& output, bool dated);
+
+/// The date at the end of a record, or nothing if it has none.
+std::optional<std::string> date_of(std::string_view record);
 
 }  // namespace dunnock::batch

@@ -55,6 +55,11 @@ std::optional<std::size_t> Output::find_record(std::string_view opening) {
   }
 }
 
+std::optional<std::string> Output::first_date() {
+  const std::optional<std::size_t> size = writing_ ? std::nullopt : find_record(layout_.first_record_start());
+  return size ? date_of(unmatched_.substr(0, *size)) : std::nullopt;
+}
+
 Output::Found Output::match(const Frame& frame) {
   if (writing_) return Found::nothing;
   const std::optional<std::size_t> size = find_record(frame.opening);

@@ -21,6 +21,9 @@ class Output {
   /// Throws if the file starts with anything but the layout's header.
   Output(std::filesystem::path path, const Layout& layout);
 
+  /// The date in the first record, if that is whole. Ask before any row is matched.
+  std::optional<std::string> first_date();
+
   /// What the file holds for the next row. Once that is nothing, it stays so. Throws if it holds something else.
   Found match(const Frame& frame);
 

@@ -46,7 +46,7 @@ def test_python_embeds_lists_and_single_texts(embedder):
 
 
 def test_python_names_mistakes(embedder, reranker):
-    with pytest.raises(package.ContextOverflowError, match="index 1 has 602 tokens.* 256"):
+    with pytest.raises(package.ContextOverflowError, match=r"index 1 has 602 tokens.* 256"):
         embedder.embed(["a", LONG])
     assert same(embedder.embed(LONG, truncate=True), embedder.embed("bird " * 254))
     for dimensions in (0, 385):

@@ -2,7 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <ctime>
+#include <iomanip>
+#include <sstream>
+#include <string>
 
 #include "base/utf8.h"
 #include "chat/jinja/operators.h"
@@ -94,10 +98,26 @@ Value make_joiner(const Value& /*self*/, const Arguments& arguments) {
   });
 }
 
-Value strftime_now(const Value& /*self*/, const Arguments& arguments) {
+/// The start of a day that is written as 2026-05-01.
+std::tm start_of_day(const Value& date) {
+  using namespace std::chrono;
+  std::tm start{};
+  const std::string text(date.is(Kind::string) ? date.view() : "");
+  std::istringstream stream(text);
+  stream >> std::get_time(&start, "%Y-%m-%d");
+  const year_month_day parsed = year(start.tm_year + 1900) / (start.tm_mon + 1) / start.tm_mday;
+  if (text.size() != 10 || stream.fail() || !parsed.ok()) raise("strftime_now must be a date such as 2026-05-01");
+  start.tm_wday = static_cast<int>(weekday(parsed).c_encoding());
+  start.tm_yday = static_cast<int>((sys_days(parsed) - sys_days(parsed.year() / 1 / 1)).count());
+  return start;
+}
+
+/// `self` is the date to tell, or undefined for the present.
+Value strftime_now(const Value& self, const Arguments& arguments) {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   localtime_r(&now, &local);
+  if (!self.is(Kind::undefined)) local = start_of_day(self);
   // Python's time has no zone here.
   const Text pattern = replace(replace(arguments[0].text(), "%z", Text()), "%Z", Text());
   Sandbox::spend(pattern.size());
@@ -225,6 +245,11 @@ Value find_global(std::string_view name) {
   const Builtin* global = find_builtin(globals, name);
   if (global == nullptr) return Value::undefined(name);
   return make_function([global](const Arguments& arguments) { return global->call({}, arguments); });
+}
+
+Value stopped_clock(const Value& date) {
+  return make_function(
+      [date](const Arguments& arguments) { return find_builtin(globals, "strftime_now")->call(date, arguments); });
 }
 
 void set_in_namespace(const Value& space, const Value& name, Value value) {

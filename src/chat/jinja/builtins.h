@@ -38,6 +38,9 @@ std::optional<Value> find_member(const Value& value, const Value& name);
 /// `range`, `namespace`, `raise_exception` and so on. Any other name is undefined.
 Value find_global(std::string_view name);
 
+/// A `strftime_now` that always tells the start of `date`, which is written as 2026-05-01.
+Value stopped_clock(const Value& date);
+
 /// `{% set space.name = value %}`.
 void set_in_namespace(const Value& space, const Value& name, Value value);
 

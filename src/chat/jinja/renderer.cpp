@@ -220,7 +220,9 @@ Text render(const Body& body, const Dict& variables, std::size_t steps) {
   const Sandbox sandbox(steps);
   Renderer renderer;
   const auto scope = std::make_shared<Scope>();
-  for (const auto& [name, value] : variables.entries()) scope->variables[name.view()] = value;
+  for (const auto& [name, value] : variables.entries()) {
+    scope->variables[name.view()] = name.view() == "strftime_now" ? stopped_clock(value) : value;
+  }
   try {
     Text out;
     renderer.run(body, scope, out);

@@ -12,6 +12,7 @@ namespace dunnock::fuzz {
 namespace {
 
 constexpr std::size_t max_bytes = 200;
+constexpr std::string_view date = "2026-05-01";
 
 batch::LineReader lines_of(std::string_view bytes, std::size_t piece, std::size_t limit) {
   const auto source = [bytes, piece](std::span<char> buffer) mutable {
@@ -41,9 +42,9 @@ std::vector<std::string> seeds() {
 void run(std::string_view input) {
   batch::RowReader rows(lines_of(input, input.size(), max_bytes), std::nullopt, {"text"});
   batch::RowReader in_pieces(lines_of(input, 3, max_bytes), std::nullopt, {"text"});
-  const auto csv = batch::csv_layout(rows, {"reply"}, "out.tsv");
+  const auto csv = batch::csv_layout(rows, {"reply"}, "out.tsv", true);
   const auto json = batch::json_lines_layout();
-  const std::size_t width = (rows.columns().empty() ? 2 : rows.columns().size()) + 3;
+  const std::size_t width = (rows.columns().empty() ? 2 : rows.columns().size()) + 4;
   check_csv_record(csv->header(), width);
 
   while (const std::optional<batch::Row> row = rows.next()) {
@@ -54,10 +55,11 @@ void run(std::string_view input) {
     require(base::is_valid_utf8(row->problem) && row->problem.find('\n') == std::string::npos, "a bad message");
 
     const auto record = [&](const batch::Layout& layout) {
-      const batch::Frame frame = layout.frame(*row, "key");
+      const batch::Frame frame = layout.frame(*row, "key", date);
       return frame.opening + layout.error(ErrorKind::bad_file, row->problem) + frame.closing;
     };
     check_csv_record(record(*csv), width);
+    require(batch::date_of(record(*csv)) == date && batch::date_of(record(*json)) == date, "a record loses its date");
     try {
       require(base::Json::parse(record(*json)).at("input") == row->fields, "a record's input differs from the row");
     } catch (const Error&) {
