@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/json_writer.h"
 #include "base/text_file.h"
@@ -23,8 +24,16 @@ namespace {
 
 /// An empty line counts unless no text follows it, so that results keep the order of the lines.
 std::vector<std::string> read_lines(const std::string& path) {
+  // Their keys, quotes and header would count as text.
+  for (const char* extension : {".jsonl", ".ndjson", ".json", ".csv", ".tsv"}) {
+    if (!base::lower_case(path).ends_with(extension)) continue;
+    throw UsageError(
+        fmt::format("--input takes plain lines of text, not {} (to embed its rows, use 'dunnock batch')", extension));
+  }
   std::string text = base::read_text_file(path);
-  text.erase(text.find_last_not_of('\n') + 1);
+  std::ranges::replace(text, '\r', '\n');
+  const std::size_t last = text.find_last_not_of(" \t\n");
+  text.resize(last == std::string::npos ? 0 : std::min(text.find('\n', last), text.size()));
   if (text.empty()) fail(ErrorKind::bad_file, "{} has no text", path == "-" ? "standard input" : path);
   std::vector<std::string> lines;
   for (std::size_t start = 0; start < text.size(); start += lines.back().size() + 1) {

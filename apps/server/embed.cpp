@@ -7,7 +7,6 @@
 #include <memory>
 #include <utility>
 
-#include "base/base64.h"
 #include "base/fail.h"
 #include "base/json_writer.h"
 #include "fields.h"
@@ -52,15 +51,8 @@ class EmbedTask final : public SlicedTask {
 
   std::string item(std::size_t index) const override {
     const std::span<const float> values = embeddings_[index];
-    base::JsonWriter out;
-    if (shape_ == Shape::ollama_list || shape_ == Shape::ollama_one) return out.array(values).text();
-    out.begin_object().field("object", "embedding").field("index", index).key("embedding");
-    if (shape_ == Shape::openai_base64) {
-      out.value(base::encode_base64({reinterpret_cast<const char*>(values.data()), values.size_bytes()}));
-    } else {
-      out.array(values);
-    }
-    return out.end_object().text();
+    if (shape_ == Shape::ollama_list || shape_ == Shape::ollama_one) return base::JsonWriter().array(values).text();
+    return openai::embedding_to_json(index, values, shape_ == Shape::openai_base64);
   }
 
   std::string end_answer() const override {

@@ -12,7 +12,6 @@
 #include "base/fail.h"
 #include "base/json_writer.h"
 #include "base/utf8.h"
-#include "style.h"
 
 namespace dunnock::server {
 namespace {
@@ -21,11 +20,8 @@ using base::Json;
 
 constexpr std::size_t most_depth = 64;
 constexpr std::size_t most_unknown_named = 32;
-constexpr std::size_t most_candidates = 128;
 constexpr std::size_t most_stops = 4096;
 constexpr std::size_t most_stop_bytes = 256 << 10;  ///< Of all together.
-constexpr std::string_view format_shape = R"({"type": "json_schema", "json_schema": {"name": NAME, "schema": SCHEMA}})";
-constexpr std::string_view any_object = R"({"type": "object"})";
 
 Json parse_body(const HttpRequest& request) {
   try {
@@ -90,32 +86,6 @@ void check_stops(const DecodeOptions& options) {
     refuse("stop", fmt::format("takes at most {} stops, of {} bytes together", most_stops, most_stop_bytes));
   }
   if (options.ignore_stops && count > 0) refuse("ignore_eos", "cannot be combined with stops");
-}
-
-/// A schema that lies where nobody looks for it would let any JSON pass, so no other key is allowed.
-void check_format_keys(const Json& object, std::initializer_list<std::string_view> keys) {
-  for (const auto& [key, value] : object.members()) {
-    if (value.is_null() || std::ranges::count(keys, key) > 0) continue;
-    refuse("response_format",
-           fmt::format("has no place for {}. The shape is {}", base::printable(value.path()), format_shape));
-  }
-}
-
-void read_response_format(Fields& fields, const Json& format) {
-  const std::string_view type = format.at("type").as_string();
-  if (type != "text" && type != "json_object" && type != "json_schema") {
-    refuse("response_format", "must have the type text, json_object or json_schema");
-  }
-  const std::optional<Json> wrapper = format.get("json_schema");
-  if (wrapper) check_format_keys(format, {"type", "json_schema", "strict"});
-  if (wrapper) check_format_keys(*wrapper, {"name", "description", "strict", "schema"});
-  check_format_keys(format, {"type", "json_schema", "name", "description", "strict", "schema"});
-  const std::optional<Json> schema = wrapper.value_or(format).get("schema");
-  if (type == "text" ? schema.has_value() : type == "json_schema" && !wrapper && !schema) {
-    refuse("response_format", fmt::format("takes a schema in the shape {}", format_shape));
-  }
-  if (type != "text")
-    fields.set_option("response_format", "json_schema", schema ? schema->dump() : std::string(any_object));
 }
 
 }  // namespace
@@ -272,7 +242,7 @@ void read_stops(Fields& fields) {
 }
 
 void set_effort(Fields& fields, std::string_view name, std::string_view word) {
-  if (word != "none" && !is_effort(word)) {
+  if (word != "none" && !openai::is_effort(word)) {
     refuse(fields.label(name), "must be none, minimal, low, medium, high, xhigh or max");
   }
   fields.set_option(name, "thinking", word == "none" ? "false" : "true");
@@ -297,13 +267,16 @@ KeepAlive read_keep_alive(Fields& fields) {
 
 void read_common_options(Fields& fields) {
   fields.ignore({"metadata", "store", "service_tier", "prediction", "prompt_cache_retention", "prompt_cache_options"});
-  fields.count("n", 1, most_candidates);
+  fields.count("n", 1, openai::most_candidates);
   for (const char* name : {"n", "seed"}) fields.read_option(name, name);
   for (const char* name : {"n_predict", "max_tokens"}) read_max_tokens(fields, name);
   read_constraints(fields);
   read_sampling(fields);
   read_stops(fields);
-  fields.read("response_format", [&](const Json& format) { read_response_format(fields, format); });
+  fields.read("response_format", [&](const Json& format) {
+    const std::optional<std::string> schema = openai::schema_of_response_format(format.dump());
+    if (schema) fields.set_option("response_format", "json_schema", *schema);
+  });
 }
 
 std::vector<Token> read_ids(const Json& list) {

@@ -11,14 +11,14 @@
 #include "base/json.h"
 #include "dunnock/error.h"
 #include "dunnock/model.h"
+#include "dunnock/openai.h"
 #include "dunnock/option_table.h"
 #include "exchange.h"
 #include "request.h"
 
 namespace dunnock::server {
 
-/// The most alternatives that a client may ask for at each token.
-inline constexpr std::size_t most_top_logprobs = 20;
+using openai::most_top_logprobs;
 
 /// Calls `read`, and blames `field` for any error of the library.
 template <class Read>

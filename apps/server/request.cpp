@@ -15,7 +15,6 @@
 
 #include "dunnock/conversation.h"
 #include "fields.h"
-#include "style.h"
 
 namespace dunnock::server {
 namespace {
@@ -28,7 +27,9 @@ constexpr std::size_t least_default_max_tokens = 16384;
 
 ChatTurn render_chat(const ServedModel& served, Request request) {
   const ChatTemplate chat_template = served.chat_template(!request.chat.tools.empty());
-  apply_style(chat_template, request);
+  reading("verbosity", [&] {
+    openai::apply_style({request.effort, request.verbosity}, chat_template, request.messages, request.chat);
+  });
   return {served.model, chat_template, request.messages, std::move(request.chat)};
 }
 

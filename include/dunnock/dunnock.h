@@ -19,6 +19,7 @@
 #include "dunnock/media.h"
 #include "dunnock/media_encoder.h"
 #include "dunnock/model.h"
+#include "dunnock/openai.h"
 #include "dunnock/option_table.h"
 #include "dunnock/options.h"
 #include "dunnock/results.h"

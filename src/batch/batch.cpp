@@ -96,7 +96,8 @@ bool needs_date(const Model& model, const BatchOptions& options) {
   if (options.raw || !model.capabilities().generate) return false;
   if (names_clock(read_options(options.options).chat_options().variables)) return false;
   if (options.template_source) return names_clock(*options.template_source);
-  return std::ranges::any_of(model.chat_sources().templates, [&](const auto& named) { return names_clock(named.second); });
+  return std::ranges::any_of(model.chat_sources().templates,
+                             [&](const auto& named) { return names_clock(named.second); });
 }
 
 std::string today() {

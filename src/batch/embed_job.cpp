@@ -7,10 +7,10 @@
 #include <string_view>
 #include <utility>
 
-#include "base/base64.h"
 #include "base/fail.h"
 #include "base/json_writer.h"
 #include "base/utf8.h"
+#include "dunnock/openai.h"
 
 namespace dunnock::batch {
 namespace {
@@ -139,15 +139,7 @@ std::vector<std::string> read_input(const Json& input) {
 std::string response_body(std::string_view model, const Embeddings& result, bool base64) {
   JsonWriter out;
   out.begin_object().field("object", "list").field("model", model).key("data").begin_array();
-  for (std::size_t i = 0; i < result.size(); ++i) {
-    out.begin_object().field("object", "embedding").field("index", i).key("embedding");
-    if (base64) {
-      out.value(base::encode_base64({reinterpret_cast<const char*>(result[i].data()), result[i].size_bytes()}));
-    } else {
-      out.array(result[i]);
-    }
-    out.end_object();
-  }
+  for (std::size_t i = 0; i < result.size(); ++i) out.raw(openai::embedding_to_json(i, result[i], base64));
   const auto tokens = std::accumulate(result.token_counts.begin(), result.token_counts.end(), std::size_t{0});
   out.end_array().key("usage").begin_object().field("prompt_tokens", tokens).field("total_tokens", tokens);
   return out.end_object().end_object().text();

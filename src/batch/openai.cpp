@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <map>
 #include <string_view>
 #include <utility>
@@ -9,15 +10,15 @@
 #include "base/fail.h"
 #include "base/json_writer.h"
 #include "base/utf8.h"
+#include "dunnock/openai.h"
 
 namespace dunnock::batch {
 namespace {
 
 using base::Json;
 using base::JsonWriter;
-
-constexpr std::size_t most_candidates = 128;
-constexpr std::size_t most_top_logprobs = 20;
+using openai::most_candidates;
+using openai::most_top_logprobs;
 
 /// Fields that are read elsewhere, or that mean nothing to a model.
 bool is_no_option(std::string_view name) {
@@ -31,27 +32,17 @@ bool is_no_option(std::string_view name) {
                                 "store",
                                 "service_tier",
                                 "prediction",
-                                "verbosity"};
+                                "prompt_cache_options"};
   return std::ranges::find(names, name) != names.end();
 }
 
-/// The value by which some clients turn an option off.
-bool means_unset(std::string_view name, const Json& value) {
-  if (name == "stop") return value.is_string() && value.as_string().empty();
-  const bool is_limit = name == "max_tokens" || name == "max_completion_tokens" || name == "top_k";
-  return is_limit && value.is_number() && value.as_double() == -1;
-}
-
-void add_response_format(OptionValues& values, const Json& format) {
-  const std::string_view type = format.at("type").as_string();
-  if (type == "json_schema") {
-    values.emplace_back("json_schema", format.at("json_schema").at("schema").dump());
-  } else if (format.size() > 1 || (type != "text" && type != "json_object")) {
-    format.reject(
-        R"(expected the type text or json_object alone, or json_schema with {"json_schema": {"schema": ...}})");
-  } else if (type == "json_object") {
-    values.emplace_back("json_schema", R"({"type": "object"})");
-  }
+/// The table's value for one that clients use and it does not allow: -1 for no limit, or OpenAI's `top_p` of 0.
+std::string value_of(std::string_view name, const Json& value) {
+  const auto is = [&](double number) { return value.is_number() && value.as_double() == number; };
+  if (name == "stop" && value.is_string() && value.as_string().empty()) return "[]";
+  if (name == "max_tokens" && is(-1)) return std::to_string(std::numeric_limits<std::size_t>::max());
+  if (name == "top_k" && is(-1)) return "0";
+  return name == "top_p" && is(0) ? "1e-300" : value.dump();
 }
 
 /// The fields of a request under the table's names. `input` is the one that has the text.
@@ -59,23 +50,26 @@ OptionValues options_of(const Json& body, std::string_view input) {
   OptionValues values;
   std::vector<std::string> unknown;
   for (const auto& [name, value] : body.members()) {
-    if (value.is_null() || name == input || is_no_option(name) || means_unset(name, value)) continue;
+    if (value.is_null() || name == input || is_no_option(name)) continue;
     const OptionInfo* option = find_option(name);
     const bool is_for_chat = name.ends_with("logprobs") || (option != nullptr && option->group == OptionGroup::chat);
     if (name == "response_format") {
-      add_response_format(values, value);
+      if (auto schema = openai::schema_of_response_format(value.dump())) values.emplace_back("json_schema", *schema);
     } else if (name == "max_completion_tokens") {
-      values.emplace_back("max_tokens", value.dump());
+      values.emplace_back("max_tokens", value_of("max_tokens", value));
     } else if (name == "chat_template_kwargs" && input == "messages") {
       values.emplace_back("variables", value.dump());
     } else if (name == "parallel_tool_calls" && input == "messages") {
       values.emplace_back("parallel_calls", value.dump());
     } else if (name == "reasoning_effort" && input == "messages") {
-      if (value.as_string() == "none") values.emplace_back("thinking", "false");
-    } else if (name == "top_p" && value.is_number() && value.as_double() == 0) {
-      values.emplace_back("top_p", "1e-300");  // OpenAI allows 0, which leaves only the likeliest token.
+      const bool thinks = openai::is_effort(value.as_string());
+      if (!thinks && value.as_string() != "none")
+        value.reject("expected none, minimal, low, medium, high, xhigh or max");
+      values.emplace_back("thinking", thinks ? "true" : "false");
+    } else if (name == "verbosity" && input == "messages") {
+      continue;
     } else if (option != nullptr && (input == "messages" || !is_for_chat)) {
-      values.emplace_back(name, value.dump());
+      values.emplace_back(name, value_of(name, value));
     } else {
       unknown.emplace_back(name);
     }
@@ -91,31 +85,6 @@ struct Shape {
   bool chat = true;
   bool logprobs = false;
 };
-
-/// Leaves the object open.
-JsonWriter& begin_token(JsonWriter& out, const Tokenizer& tokenizer, const TokenLogprob& entry) {
-  const std::string_view bytes = tokenizer.bytes(entry.token);
-  out.begin_object().field("token", bytes).field("logprob", entry.logprob).key("bytes").begin_array();
-  for (const char byte : bytes) out.value(static_cast<unsigned char>(byte));
-  return out.end_array();
-}
-
-void write_logprobs(JsonWriter& out, const Model& model, const Candidate& candidate) {
-  std::size_t count = candidate.logprobs.size();
-  // As at OpenAI, the token that ends a message is no part of its content.
-  const bool stopped = candidate.finish_reason == FinishReason::stop && count > 0;
-  if (stopped && std::ranges::count(model.end_tokens(), candidate.tokens.back()) > 0) --count;
-  out.begin_object().key("content").begin_array();
-  for (std::size_t i = 0; i < count; ++i) {
-    begin_token(out, *model.tokenizer(), {candidate.tokens[i], candidate.logprobs[i]});
-    out.key("top_logprobs").begin_array();
-    for (std::size_t rank = 0; !candidate.top_logprobs.empty() && rank < candidate.top_logprobs[i].size(); ++rank) {
-      begin_token(out, *model.tokenizer(), candidate.top_logprobs[i][rank]).end_object();
-    }
-    out.end_array().end_object();
-  }
-  out.end_array().key("refusal").null().end_object();
-}
 
 void write_message(JsonWriter& out, const Message& message) {
   const std::span<const ToolCall> calls = message.tool_calls;
@@ -143,7 +112,13 @@ std::string response_body(const Model& model, const Shape& shape, const Reply& r
       out.field("text", message.content);
     }
     if (shape.logprobs) {
-      write_logprobs(out.key("logprobs"), model, candidate);
+      std::string list;
+      const Piece whole = {.tokens = candidate.tokens,
+                           .logprobs = candidate.logprobs,
+                           .top_logprobs = candidate.top_logprobs,
+                           .finish_reason = candidate.finish_reason};
+      openai::append_logprobs(model, whole, list);
+      out.key("logprobs").raw(R"({"content":[)" + list + R"(],"refusal":null})");
     } else {
       out.key("logprobs").null();
     }
@@ -171,7 +146,7 @@ class OpenAiJob final : public Job {
     }
     const bool chat = url == chat_url;
     const Json input = body.at(chat ? "messages" : "prompt");
-    const Parsed& parsed = parse(options_of(body, chat ? "messages" : "prompt"));
+    const Parsed& parsed = parse(options_of(body, chat ? "messages" : "prompt"), chat);
     DecodeOptions decode = parsed.decode;
     decode.seed = decode.seed.value_or(row.number);
 
@@ -182,9 +157,12 @@ class OpenAiJob final : public Job {
       on_result({.json = response_body(model, shape, reply)});
     };
     if (chat) {
-      const std::vector<Message> messages = messages_from_json(input.dump());
-      const ChatTurn turn = checked_turn(model, chat_template(!parsed.chat.tools.empty()), messages, parsed.chat);
-      return chat_work(turn, decode, std::move(on_reply));
+      std::vector<Message> messages = messages_from_json(input.dump());
+      ChatOptions options = parsed.chat;
+      const ChatTemplate& own_template = chat_template(!options.tools.empty());
+      const openai::Style style = {body.get("reasoning_effort", std::string()), body.get("verbosity", std::string())};
+      openai::apply_style(style, own_template, messages, options);
+      return chat_work(checked_turn(model, own_template, messages, options), decode, std::move(on_reply));
     }
     model.refuse_if_far_too_long(input.as_string(), "the prompt");
     return generate_work(model.tokenize_prompt(input.as_string()), std::move(decode), std::move(on_reply));
@@ -201,8 +179,9 @@ class OpenAiJob final : public Job {
   };
 
   /// Lines mostly repeat the options of the one before, whose schema then need not be compiled again.
-  const Parsed& parse(OptionValues values) {
+  const Parsed& parse(OptionValues values, bool chat) {
     values.insert(values.begin(), settings_.options.options.begin(), settings_.options.options.end());
+    if (!chat) values.emplace(values.begin(), "max_tokens", std::to_string(openai::default_completion_tokens));
     if (last_ && last_->values == values) return *last_;
     const OptionReader reader = read_options(values);
     Parsed parsed = {std::move(values), settings_.decode_options(reader), reader.chat_options()};

@@ -1,6 +1,7 @@
 """`dunnock batch`, and Python's list forms."""
 
 import csv
+import datetime
 import json
 import resource
 import subprocess
@@ -9,7 +10,7 @@ import pexpect
 import pytest
 from openai.types import Completion
 from openai.types.chat import ChatCompletion
-from served_models import wait_until, write_babbler, write_reciter, write_recurrent
+from served_models import serve, wait_until, write_babbler, write_reciter, write_recurrent
 
 import dunnock as package
 
@@ -162,6 +163,67 @@ def test_openai_lines_get_answers_in_its_shape(dunnock, tmp_path):
     dunnock(*batch(caller, source, tmp_path / "calls.jsonl"))
     [choice] = ChatCompletion.model_validate(read_lines(tmp_path / "calls.jsonl")[0]["response"]["body"]).choices
     assert (choice.finish_reason, choice.message.tool_calls[0].function.name) == ("tool_calls", "f")
+
+
+def test_openai_lines_get_the_servers_answers(dunnock, babbler, tmp_path):
+    chat = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 12}
+    fields = [
+        {"n": 2, "logprobs": True, "top_logprobs": 20},
+        {"verbosity": "low"},
+        {"reasoning_effort": "minimal"},
+        {"reasoning_effort": "none", "stop": "", "top_k": -1},
+        {"top_p": 0},
+        {"response_format": {"type": "json_object", "schema": {"enum": ["ab", "cd"]}}},
+    ]
+    requests = [("/v1/chat/completions", chat | more) for more in fields]
+    requests += [
+        ("/v1/completions", {"prompt": "Once", "regex": "[a-z]{40}"} | more) for more in ({}, {"max_tokens": -1})
+    ]
+    lines = [{"url": url, "body": body | {"seed": 4}} for url, body in requests]
+    dunnock(*batch(babbler, write_lines(tmp_path / "in.jsonl", lines), tmp_path / "out.jsonl"))
+    with serve(dunnock, babbler) as server:
+        for line, row in zip(lines, read_lines(tmp_path / "out.jsonl"), strict=True):
+            served, batched = server.json(line["url"], line["body"]), row["response"]["body"]
+            assert batched["choices"] == served["choices"], line
+            assert batched["usage"].items() <= served["usage"].items(), line
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [
+        ("out.jsonl", {"text": "Hi"}),
+        ("out.csv", {"text": "Hi"}),
+        ("out.jsonl", {"custom_id": "a", "body": {"messages": [{"role": "user", "content": "Hi"}]}}),
+    ],
+)
+def test_a_batch_resumes_with_the_date_on_which_it_began(dunnock, babbler, tmp_path, name, row):
+    (tmp_path / "dated.jinja").write_text("{{ messages[0].content }} {{ strftime_now('%a %d %b, day %j') }}")
+    source, output = write_lines(tmp_path / "in.jsonl", [row] * 4), tmp_path / name
+    command = batch(babbler, source, output, "--template", tmp_path / "dated.jinja", "--max-tokens", 20)
+    # These zones are 26 hours apart, so they never have the same date.
+    dunnock(*command, env={"TZ": "EAST-14"})
+    whole = output.read_bytes()
+    output.write_bytes(whole[: len(whole) * 2 // 3])
+    assert dunnock.json(*command, env={"TZ": "WEST+12"})["resumed"] == 2
+    assert output.read_bytes() == whole
+
+
+def test_a_row_is_told_its_date(dunnock, babbler, model, tmp_path):
+    form = "%A %d %B %Y, day %j, %H:%M"
+    template = "{{ messages[0].content }} {{ strftime_now('FORM') }}".replace("FORM", form)
+    (tmp_path / "dated.jinja").write_text(template)
+    command = batch(babbler, "-", "-", "--template", tmp_path / "dated.jinja", "--choice", "a", "--choice", "b")
+
+    def decided(*flags):
+        return json.loads(dunnock(*command, *flags, stdin='{"text": "Hi"}').stdout)
+
+    today, fixed = decided(), decided("--variables", '{"strftime_now": "2024-02-29"}')
+    assert "date" not in fixed
+    for row, date in (today, today["date"]), (fixed, "2024-02-29"):
+        written = "{{ messages[0].content }} " + datetime.date.fromisoformat(date).strftime(form)
+        assert row["choices"] == [dict(choice) for choice in model.decide("Hi", ["a", "b"], template=written).choices]
+    wrong = ("--variables", '{"strftime_now": "2023-02-29"}')
+    assert "must be a date" in dunnock.error(*command, *wrong, stdin='{"text": "Hi"}')
 
 
 @pytest.mark.parametrize("write", [write_babbler, write_recurrent])

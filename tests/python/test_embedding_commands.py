@@ -66,9 +66,10 @@ def test_embed_prints_what_python_gives(dunnock, embedder, tmp_path):
     assert set(printed) == {"embeddings", "tokens"}
     assert same(printed["embeddings"], expected)
     assert printed["tokens"] == sum(len(embedder.tokenize(text)) + 2 for text in TEXTS)
-    (tmp_path / "texts.txt").write_bytes(("\r\n".join(TEXTS) + "\r\n\r\n").encode("utf-8-sig"))
-    lines = dunnock("embed", EMBEDDER, "--input", tmp_path / "texts.txt", *ONE).stdout.splitlines()
-    assert same(np.loadtxt(lines), expected)
+    for end in ("\r\n", "\r"):
+        (tmp_path / "texts.txt").write_bytes(end.join([*TEXTS, "", "  ", ""]).encode("utf-8-sig"))
+        lines = dunnock("embed", EMBEDDER, "--input", tmp_path / "texts.txt", *ONE).stdout.splitlines()
+        assert same(np.loadtxt(lines), expected)
     flags = ("--dimensions", 8, "--truncate", "--normalize", "off", "--prompt", "a ")
     piped = dunnock.json("embed", EMBEDDER, *flags, *ONE, stdin=f"two\nlines {LONG}")["embeddings"]
     assert same(piped, embedder.embed([f"a two lines {LONG}"], dimensions=8, truncate=True, normalize=False))
@@ -89,6 +90,7 @@ def test_rerank_prints_what_python_gives(dunnock, reranker):
         (["embed", EMBEDDER], 2, "TEXT or --input is required"),
         (["embed", EMBEDDER, "a", "--input", "-"], 2, "not both"),
         (["embed", EMBEDDER, "--input", "-"], 1, "standard input has no text"),
+        (["embed", EMBEDDER, "--input", "rows.JSONL"], 2, "use 'dunnock batch'"),
         (["embed", EMBEDDER, LONG], 1, "602 tokens, but the model takes at most 256"),
         (["embed", RERANKER, "a"], 1, "is a reranker"),
         (["rerank", RERANKER, "a"], 2, "--query is required"),

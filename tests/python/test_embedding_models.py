@@ -116,7 +116,7 @@ EMBEDDERS = {
             "use_bidirectional_attention": True,
             "query_pre_attn_scalar": 24,
             "sliding_window": 20,
-            "layer_types": ["sliding_attention", "full_attention"],
+            "num_hidden_layers": 6,  # The sixth sees the whole text.
         },
         {"pooling": "mean_tokens", "dense": [(96, False), (64, False)]},
     ),

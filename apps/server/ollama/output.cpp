@@ -9,8 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "base/json.h"
 #include "base/json_writer.h"
-#include "openai/envelope.h"
+#include "dunnock/openai.h"
 
 namespace dunnock::server::ollama {
 namespace {
@@ -66,7 +67,7 @@ class LineWriter final : public Responder {
     unsent_.thinking += piece.thinking;
     unsent_.tool_calls.insert(unsent_.tool_calls.end(), piece.tool_calls.begin(), piece.tool_calls.end());
     if (!context_.empty()) context_.back().content += piece.text;
-    if (with_logprobs_) append_logprobs(served_.model, piece.raw, logprobs_);
+    if (with_logprobs_) openai::append_logprobs(served_.model, piece.raw, logprobs_);
     stopped_ = piece.raw.finish_reason == FinishReason::stop;
     if (!streaming_ || unsent_ == Message()) return;
     exchange_.send_part(json_lines, take_unsent().field("done", false).end_object().text() + '\n');

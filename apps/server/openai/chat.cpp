@@ -37,7 +37,7 @@ class ChatResponder final : public Envelope {
     } else {
       for (const ToolCall& call : piece.tool_calls) choice.calls.push_back({0, call.id, call.name, call.arguments});
     }
-    if (with_logprobs_) append_logprobs(model_, piece.raw, choice.logprobs);
+    if (with_logprobs_) openai::append_logprobs(model_, piece.raw, choice.logprobs);
 
     if (streaming()) {
       const std::string delta = take_message(choice);

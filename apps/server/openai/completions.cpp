@@ -16,7 +16,6 @@ namespace dunnock::server {
 namespace {
 
 constexpr Envelope::Kind kind = {"cmpl-", "text_completion", "text_completion"};
-constexpr std::string_view default_max_tokens = "16";
 constexpr std::size_t most_choices = 2048;
 constexpr std::size_t most_echoed = std::size_t{1} << 22;  ///< Tokens and alternatives in one answer.
 
@@ -92,7 +91,7 @@ class CompletionResponder final : public Envelope {
     base::JsonWriter out;
     std::vector<std::string> written;
     const auto write = [&](const TokenLogprob& entry) {
-      std::string label = token_label(tokenizer_, entry.token);
+      std::string label = openai::token_label(tokenizer_, entry.token);
       // Two ids may have one text. A repeated key would hide the likelier.
       if (std::ranges::find(written, label) != written.end()) return;
       out.field(label, entry.logprob);
@@ -107,7 +106,7 @@ class CompletionResponder final : public Envelope {
   std::string logprobs_json(const std::vector<Entry>& entries) const {
     base::JsonWriter out;
     out.begin_object().key("tokens").begin_array();
-    for (const Entry& entry : entries) out.value(token_label(tokenizer_, entry.token));
+    for (const Entry& entry : entries) out.value(openai::token_label(tokenizer_, entry.token));
     out.end_array().key("token_logprobs").begin_array();
     for (const Entry& entry : entries) entry.score ? out.value(entry.score->logprob) : out.null();
     out.end_array().key("top_logprobs").begin_array();
@@ -165,7 +164,7 @@ void check_echo(const Request& request) {
 void answer_completion(Service& service, Exchange& exchange) {
   Fields fields(exchange.request);
   const ServedModel& served = service.models.use(exchange, fields.model(), read_keep_alive(fields));
-  fields.set_option("max_tokens", "max_tokens", default_max_tokens);
+  fields.set_option("max_tokens", "max_tokens", std::to_string(openai::default_completion_tokens));
   read_common_options(fields);
   Request request = fields.request();
   request.decode.token_healing = fields.get<bool>("token_healing").value_or(false);

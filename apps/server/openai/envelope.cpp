@@ -2,13 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <ctime>
 #include <random>
 #include <utility>
 
 #include "base/json_writer.h"
-#include "base/utf8.h"
 #include "routes.h"
 
 namespace dunnock::server {
@@ -24,14 +22,6 @@ std::string usage_json(const Usage& usage) {
   out.field("total_tokens", usage.prompt_tokens + usage.completion_tokens);
   out.key("prompt_tokens_details").begin_object().field("cached_tokens", usage.cached_tokens).end_object();
   return out.end_object().text();
-}
-
-/// Leaves the object open.
-base::JsonWriter& begin_token(base::JsonWriter& out, const Tokenizer& tokenizer, const TokenLogprob& entry) {
-  out.begin_object().field("token", token_label(tokenizer, entry.token)).field("logprob", entry.logprob);
-  out.key("bytes").begin_array();
-  for (const char byte : tokenizer.bytes(entry.token)) out.value(static_cast<unsigned char>(byte));
-  return out.end_array();
 }
 
 }  // namespace
@@ -85,30 +75,6 @@ std::string openai_error(const HttpError& error, bool in_stream) {
 std::string_view finish_reason_json(std::optional<FinishReason> reason) {
   if (!reason) return "null";
   return reason == FinishReason::stop ? R"("stop")" : R"("length")";
-}
-
-std::string token_label(const Tokenizer& tokenizer, Token token) {
-  const std::string_view bytes = tokenizer.bytes(token);
-  if (base::is_valid_utf8(bytes)) return std::string(bytes);
-  std::string label = "bytes:";
-  for (const char byte : bytes) label += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
-  return label;
-}
-
-void append_logprobs(const Model& model, const Piece& piece, std::string& list) {
-  const Tokenizer& tokenizer = *model.tokenizer();
-  std::size_t count = piece.tokens.size();
-  // As at OpenAI, the token that ends a message is no part of its content.
-  const bool stopped = piece.finish_reason == FinishReason::stop && count > 0;
-  if (stopped && std::ranges::count(model.end_tokens(), piece.tokens.back()) > 0) --count;
-  for (std::size_t i = 0; i < count; ++i) {
-    base::JsonWriter out;
-    begin_token(out, tokenizer, {piece.tokens[i], piece.logprobs[i]}).key("top_logprobs").begin_array();
-    for (std::size_t rank = 0; !piece.top_logprobs.empty() && rank < piece.top_logprobs[i].size(); ++rank) {
-      begin_token(out, tokenizer, piece.top_logprobs[i][rank]).end_object();
-    }
-    list.append(list.empty() ? "" : ",").append(out.end_array().end_object().text());
-  }
 }
 
 }  // namespace dunnock::server

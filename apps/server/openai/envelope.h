@@ -44,10 +44,4 @@ class Envelope : public Responder {
 /// OpenAI has no reason for a full context but "length".
 std::string_view finish_reason_json(std::optional<FinishReason> reason);
 
-/// A token's text, or where its bytes are not whole characters, `bytes:\xe8\xaa`.
-std::string token_label(const Tokenizer& tokenizer, Token token);
-
-/// Adds an object for each token of a chat's piece, with commas between.
-void append_logprobs(const Model& model, const Piece& piece, std::string& list);
-
 }  // namespace dunnock::server

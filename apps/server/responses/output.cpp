@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "blocks.h"
+#include "dunnock/openai.h"
 #include "dunnock/option_table.h"
-#include "openai/envelope.h"
 #include "responses/ids.h"
 #include "translate.h"
 
@@ -61,7 +61,7 @@ class ResponseWriter final : public BlockResponder {
   }
 
   void on_piece(std::size_t choice, const ReplyPiece& piece) override {
-    if (with_logprobs_) append_logprobs(model_, piece.raw, unsent_logprobs_);
+    if (with_logprobs_) openai::append_logprobs(model_, piece.raw, unsent_logprobs_);
     BlockResponder::on_piece(choice, piece);
   }
 
