@@ -1,6 +1,9 @@
 #include "flags.h"
 
+#include <cfloat>
+#include <cmath>
 #include <cstdint>
+#include <filesystem>
 #include <vector>
 
 #include "option_flags.h"
@@ -11,19 +14,34 @@ namespace {
 
 constexpr std::uint64_t most_threads = 1024;
 
+/// PATH[:SCALE]. A file or a folder may have a colon in its name, and a GGUF on the Hub has one before its type.
+Setter add_adapter(std::vector<Lora>& adapters) {
+  return [&adapters](const std::string& value) {
+    const std::size_t colon = value.rfind(':');
+    const std::optional<double> scale =
+        colon == std::string::npos ? std::nullopt : parse_number(value.substr(colon + 1));
+    if (std::error_code ignored; !scale || std::filesystem::exists(value, ignored)) return adapters.push_back({value});
+    if (!(std::abs(*scale) <= FLT_MAX))
+      throw UsageError("expects a finite scale, not '" + value.substr(colon + 1) + "'");
+    adapters.push_back({value.substr(0, colon), static_cast<float>(*scale)});
+  };
+}
+
 }  // namespace
 
 FlagGroup loading_flags(LoadOptions& load) {
-  return {"Loading",
-          {
-              {"--threads", "N", count(load.threads, 1, most_threads), "Default: one for each fast core"},
-              {"--context", "N", count(load.context, 1), "The most tokens in a session. Default: the model's"},
-              {"--prefill-chunk", "N", count(load.prefill_chunk, 1), "The most prompt tokens to run at once"},
-              one_of("--quantize", load.quantize,
-                     {{"none", Quantize::none}, {"q8_0", Quantize::q8_0}, {"q4_0", Quantize::q4_0}},
-                     "Quantize while loading. Default: weights as stored"),
-              one_of("--device", load.device, {{"cpu", Device::cpu}, {"cuda", Device::cuda}}, "Default: cpu"),
-          }};
+  return {
+      "Loading",
+      {
+          {"--threads", "N", count(load.threads, 1, most_threads), "Default: one for each fast core"},
+          {"--context", "N", count(load.context, 1), "The most tokens in a session. Default: the model's"},
+          {"--prefill-chunk", "N", count(load.prefill_chunk, 1), "The most prompt tokens to run at once"},
+          one_of("--quantize", load.quantize,
+                 {{"none", Quantize::none}, {"q8_0", Quantize::q8_0}, {"q4_0", Quantize::q4_0}},
+                 "Quantize while loading. Default: weights as stored"),
+          {"--lora", "PATH[:SCALE]", add_adapter(load.lora), "A LoRA adapter: folder, .gguf or owner/name. Repeatable"},
+          one_of("--device", load.device, {{"cpu", Device::cpu}, {"cuda", Device::cuda}}, "Default: cpu"),
+      }};
 }
 
 FlagGroup generating_flags(GenerationFlags& flags) {

@@ -71,17 +71,29 @@ DownloadProgress show_downloads() {
   };
 }
 
+void note_unfit_weights(const Model& model) {
+  const ExecutorInfo& info = model.info();
+  if (info.unfit_bytes == 0) return;
+  note_line("The memory has room for " + format_bytes(info.all_weight_bytes - info.unfit_bytes) + " of the weights' " +
+            format_bytes(info.all_weight_bytes) +
+            ". The rest is read from the file whenever it is used, which is slower.");
+}
+
 Model load_model(const ModelFlags& flags) {
   LoadOptions options = flags.load;
   options.progress = show_downloads();
-  return Model::load(flags.source, options);
+  Model model = Model::load(flags.source, options);
+  note_unfit_weights(model);
+  return model;
 }
 
 Decoding prepare_decoding(const GenerationFlags& flags, const ModelFlags& model) {
   Decoding decoding{.options = flags.options.decode_options()};
   decoding.options.cancel = cancel_flag();
   if (flags.draft) {
-    decoding.draft = std::make_shared<const Model>(load_model({.source = *flags.draft, .load = model.load}));
+    ModelFlags draft = {.source = *flags.draft, .load = model.load};
+    draft.load.lora.clear();
+    decoding.draft = std::make_shared<const Model>(load_model(draft));
     decoding.options.draft = decoding.draft.get();
   }
   return decoding;

@@ -136,7 +136,10 @@ Syntax describe(ServeCommand& serve) {
 }
 
 void check(const ServeCommand& serve) {
-  require(serve.names.empty() || serve.names.size() == serve.models.size(), "give one --name for each MODEL, or none");
+  require(serve.models.size() == 1 || serve.load.lora.empty(), "--lora needs a single MODEL");
+  require(serve.names.empty() || serve.names.size() == serve.models.size() ||
+              serve.names.size() == serve.models.size() + serve.load.lora.size(),
+          "give one --name for each MODEL, or none. Any others are one for each --lora");
   require(serve.models.size() == 1 || !(serve.template_file || serve.draft),
           "--template and --draft need a single MODEL");
   for (const std::string& key : serve.server.api_keys)

@@ -33,8 +33,15 @@ std::vector<server::ModelOffer> prepare_models(const ServeCommand& command, serv
   std::vector<server::ModelOffer> offers;
   for (std::size_t i = 0; i < command.models.size(); ++i) {
     offers.push_back(server::offer_model(command.models[i], load));
+    offers[i].load = [quietly = offers[i].load](std::size_t kv_budget) {
+      Model model = quietly(kv_budget);
+      note_unfit_weights(model);
+      return model;
+    };
     if (!command.names.empty()) offers[i].name = command.names[i];
   }
+  for (std::size_t i = offers.size(); i < command.names.size(); ++i) offers[0].adapters[i - 1].name = command.names[i];
+  load.lora.clear();
   std::optional<server::ModelOffer> draft;
   if (command.draft) draft = server::offer_model(*command.draft, load);
   limits.reserved = draft ? draft->weight_bytes : 0;
@@ -46,7 +53,10 @@ std::vector<server::ModelOffer> prepare_models(const ServeCommand& command, serv
 std::string announcement(const std::vector<server::ModelOffer>& offers, const server::Options& options,
                          const std::string& address) {
   std::string names;
-  for (const server::ModelOffer& offer : offers) names += (names.empty() ? "" : ", ") + offer.name;
+  for (const server::ModelOffer& offer : offers) {
+    names += (names.empty() ? "" : ", ") + offer.name;
+    for (const server::AdapterOffer& adapter : offer.adapters) names += ", " + adapter.name;
+  }
   const std::string limit = offers.size() == 1 ? format_bytes(offers.front().kv_budget) + " of KV memory"
                                                : format_bytes(options.weight_budget) + " of weights loaded";
   return "Serving " + names + " at http://" + address + ", with up to " + limit;

@@ -26,10 +26,15 @@ bool has_left(const std::weak_ptr<Exchange>& waiting) {
 
 Models::Models(std::vector<ModelOffer> offers, const Options& options, Metrics& metrics, RequestLog& log, Resume resume)
     : options_(options), metrics_(metrics), log_(log), resume_(std::move(resume)) {
-  for (ModelOffer& offer : offers) {
-    if (std::ranges::any_of(slots_, [&](const Slot& slot) { return slot.offer.name == offer.name; })) {
-      fail(ErrorKind::invalid_argument, "two models are called '{}': give a --name for each", offer.name);
+  const auto add_choice = [&](const std::string& name, const std::string& source) {
+    if (std::ranges::count(choices_, name, &Choice::name) != 0) {
+      fail(ErrorKind::invalid_argument, "two models are called '{}': give a --name for each", name);
     }
+    choices_.push_back({name, source, slots_.size()});
+  };
+  for (ModelOffer& offer : offers) {
+    add_choice(offer.name, offer.source);
+    for (const AdapterOffer& adapter : offer.adapters) add_choice(adapter.name, adapter.lora.source);
     slots_.push_back({.offer = std::move(offer)});
   }
   if (slots_.size() == 1) {
@@ -48,17 +53,19 @@ Models::~Models() {
   if (loader_.joinable()) loader_.join();
 }
 
-std::size_t Models::index_of(std::string_view name) const {
-  if (slots_.size() == 1) return 0;
-  for (std::size_t i = 0; i < slots_.size(); ++i) {
-    if (name == slots_[i].offer.name) return i;
-  }
+ModelStatus Models::status(const Choice& choice) const {
+  const Slot& slot = slots_[choice.slot];
+  return {choice.name, slot.served != nullptr, slot.offer.weight_bytes, slot.offer.facts};
+}
+
+const Models::Choice& Models::choice_of(std::string_view name) const {
+  if (choices_.size() == 1) return choices_[0];
+  if (const auto named = std::ranges::find(choices_, name, &Choice::name); named != choices_.end()) return *named;
   std::string names;
-  for (std::size_t i = 0; i < slots_.size(); ++i) {
-    const ModelOffer& offer = slots_[i].offer;
+  for (const Choice& choice : choices_) {
     // Ollama's clients add the tag.
-    if (!name.empty() && (name == offer.source || name == offer.name + ":latest")) return i;
-    names += fmt::format("{}'{}'", i > 0 ? ", " : "", base::printable(offer.name));
+    if (!name.empty() && (name == choice.source || name == choice.name + ":latest")) return choice;
+    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", base::printable(choice.name));
   }
   if (name.empty()) throw HttpError(400, "the field 'model' is required: the models here are " + names, {}, "model");
   throw HttpError(404, fmt::format("the models here are {}, not '{}'", names, base::printable(name)), "model_not_found",
@@ -67,14 +74,15 @@ std::size_t Models::index_of(std::string_view name) const {
 
 const ServedModel& Models::use(Exchange& exchange, std::string_view name, KeepAlive keep_alive) {
   const Lock lock(mutex_);
-  Slot& slot = slots_[index_of(name)];
-  exchange.record([&](Record& record) { record.model = slot.offer.name; });
+  const Choice& choice = choice_of(name);
+  Slot& slot = slots_[choice.slot];
+  exchange.record([&](Record& record) { record.model = choice.name; });
   slot.last_used = Clock::now();
   slot.keep_alive = keep_alive;
   if (slot.served && (!slot.leaving || exchange.holds(slot.lease))) {
     exchange.hold(slot.lease);
     if (keep_alive) wakeup_.notify_one();
-    return *slot.served;
+    return slot.served->variant(choice.name);
   }
   if (slot.waiting.empty()) slot.wanted_since = slot.last_used;
   slot.waiting.push_back(exchange.weak_from_this());
@@ -85,14 +93,14 @@ const ServedModel& Models::use(Exchange& exchange, std::string_view name, KeepAl
 std::vector<ModelStatus> Models::list() const {
   const Lock lock(mutex_);
   std::vector<ModelStatus> all;
-  all.reserve(slots_.size());
-  for (const Slot& slot : slots_) all.push_back(slot.status());
+  all.reserve(choices_.size());
+  for (const Choice& choice : choices_) all.push_back(status(choice));
   return all;
 }
 
 ModelStatus Models::find(std::string_view name) const {
   const Lock lock(mutex_);
-  return slots_[index_of(name)].status();
+  return status(choice_of(name));
 }
 
 ModelTotals Models::totals() const {

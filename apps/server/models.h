@@ -47,7 +47,7 @@ class Models {
   /// route is run again afterwards, so a route calls this before it has any effect.
   const ServedModel& use(Exchange& exchange, std::string_view name, KeepAlive keep_alive = {});
 
-  // These load nothing. An unknown name is a 404, unless there is only one model.
+  // These load nothing. An unknown name is a 404, unless there is only one model and no adapter.
   std::vector<ModelStatus> list() const;
   ModelStatus find(std::string_view name) const;
   ModelTotals totals() const;
@@ -67,10 +67,17 @@ class Models {
     bool leaving = false;  ///< It takes no new request, since another model has waited too long for its room.
 
     bool in_use() const { return lease.use_count() > 1; }
-    ModelStatus status() const { return {offer.name, served != nullptr, offer.weight_bytes, offer.facts}; }
   };
 
-  std::size_t index_of(std::string_view name) const;
+  /// A model, or one of its adapters.
+  struct Choice {
+    std::string name = {};
+    std::string source = {};
+    std::size_t slot = 0;
+  };
+
+  const Choice& choice_of(std::string_view name) const;
+  ModelStatus status(const Choice& choice) const;
   void install(Slot& slot, std::unique_ptr<ServedModel> served);
 
   // On the loader's thread. Those that take the lock release it meanwhile.
@@ -89,6 +96,7 @@ class Models {
   mutable std::mutex mutex_;
   std::condition_variable wakeup_;
   std::vector<Slot> slots_;
+  std::vector<Choice> choices_;
   std::size_t loads_ = 0;
   std::size_t past_restarts_ = 0;  ///< Of models that have been unloaded.
   bool stopping_ = false;

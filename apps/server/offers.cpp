@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "dunnock/convert.h"
+#include "dunnock/hub.h"
 
 namespace dunnock::server {
 namespace {
@@ -46,13 +47,24 @@ ModelOffer offer_model(const std::string& source, const LoadOptions& options) {
     LoadOptions local = options;
     local.kv_budget = kv_budget;
     local.progress = {};
+    local.lora = {};
     return Model::load(path, local);
   };
+  std::vector<AdapterOffer> adapters;
+  const auto report = [&](const PullProgress& progress) {
+    if (options.progress) options.progress(progress.file, progress.bytes, progress.total);
+    return true;
+  };
+  for (const Lora& lora : options.lora) {
+    pull(lora.source, {.on_progress = report, .adapter = true});
+    adapters.push_back({short_name(lora.source), lora});
+  }
   return {.name = model.name,
           .source = source,
           .load = load,
           .facts = {context_limit(model, options.context), model.generates && !model.chat.templates.empty()},
-          .weight_bytes = bytes_in_memory(model, options.quantize)};
+          .weight_bytes = bytes_in_memory(model, options.quantize),
+          .adapters = adapters};
 }
 
 std::size_t share_memory(std::vector<ModelOffer>& offers, const MemoryLimits& limits) {

@@ -12,7 +12,7 @@
 namespace dunnock::server {
 
 /// Checks a model, and downloads it if need be. Loading it later reads only those files. The offer's `load` takes the
-/// KV budget in place of `options.kv_budget`.
+/// KV budget in place of `options.kv_budget`, and each of `options.lora` is offered on its own.
 ModelOffer offer_model(const std::string& source, const LoadOptions& options);
 
 struct MemoryLimits {

@@ -110,6 +110,7 @@ class GenerateTask final : public Task {
     for (; running_.size() < at_once && next_prompt_ < request_.prompts.size(); ++next_prompt_) {
       GenerateRequest one = {
           .prompt = request_.prompts[next_prompt_].tokens, .decode = request_.decode, .cache = cache_};
+      one.adapter = served_.model.adapter();
       if (request_.score_prompts) one.score_prompt = request_.decode.top_logprobs;
       one.on_prompt = [this, index = next_prompt_](std::span<const PromptScore> scores) {
         responder_->on_prompt(index, request_.prompts[index], scores);

@@ -17,6 +17,11 @@ using base::Json;
 constexpr std::size_t most_targets = 16384;
 constexpr std::size_t most_choices = 1024;
 
+ScoreStream submit(const ServedModel& served, ScoreRequest request) {
+  request.adapter = served.model.adapter();
+  return served.scheduler.submit_score(std::move(request));
+}
+
 class ScoreTask final : public Task {
  public:
   using ToJson = std::function<std::string(std::span<const Score>)>;
@@ -26,7 +31,7 @@ class ScoreTask final : public Task {
         metrics_(served.metrics),
         prompt_tokens_(request.prompt.size()),
         to_json_(std::move(to_json)),
-        stream_(served.scheduler.submit_score(std::move(request))) {}
+        stream_(submit(served, std::move(request))) {}
 
   bool poll() override {
     stream_.poll();

@@ -28,12 +28,30 @@ ServedModel::ServedModel(const ModelOffer& offer, const Options& settings, Metri
       name(offer.name),
       options(settings),
       metrics(totals),
-      scheduler(model, scheduler_options(offer, options.scheduler)),
-      engine(scheduler),
-      templates_{load_template(model, options, false), load_template(model, options, true)} {
+      templates_{load_template(model, options, false), load_template(model, options, true)},
+      runner_(std::make_unique<Runner>(model, scheduler_options(offer, options.scheduler))),
+      scheduler(runner_->scheduler),
+      engine(runner_->engine) {
   if (!model.tokenizer()) fail(ErrorKind::unsupported, "{} has no tokenizer, which a server needs", name);
   // A draft model with another vocabulary is refused now, and not at every request.
   if (options.draft) scheduler.generate({.prompt = {0}, .decode = {.max_tokens = 0, .draft = &*options.draft}});
+  for (const AdapterOffer& adapter : offer.adapters) variants_.push_back(std::make_unique<ServedModel>(*this, adapter));
+}
+
+ServedModel::ServedModel(const ServedModel& base, const AdapterOffer& adapter)
+    : model(base.model.with_lora({adapter.lora})),
+      name(adapter.name),
+      options(base.options),
+      metrics(base.metrics),
+      templates_(base.templates_),
+      scheduler(base.scheduler),
+      engine(base.engine) {}
+
+const ServedModel& ServedModel::variant(std::string_view wanted) const {
+  for (const std::unique_ptr<ServedModel>& each : variants_) {
+    if (each->name == wanted) return *each;
+  }
+  return *this;
 }
 
 void ServedModel::require_generation() const {

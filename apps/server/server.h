@@ -21,6 +21,12 @@ struct ModelFacts {
   bool can_chat = false;
 };
 
+/// Requests ask for it as for a model of its own.
+struct AdapterOffer {
+  std::string name = {};
+  Lora lora = {};
+};
+
 /// A model that requests may ask for.
 struct ModelOffer {
   std::string name = {};
@@ -29,6 +35,7 @@ struct ModelOffer {
   ModelFacts facts = {};
   std::size_t weight_bytes = 0;
   std::size_t kv_budget = 0;  ///< 0 is no limit.
+  std::vector<AdapterOffer> adapters = {};
 };
 
 struct Options {

@@ -124,6 +124,10 @@ struct ExecutorInfo {
   /// Whether tokens also see those after them. A run is then a whole text, and its sequence stays empty.
   bool bidirectional = false;
   bool takes_media = false;  ///< Whether it follows `Run::media`.
+  /// Whether some weights are read only when a token first needs them, which makes early batches slower.
+  bool reads_late = false;
+  std::size_t all_weight_bytes = 0;
+  std::size_t unfit_bytes = 0;  ///< How many of those the memory had no room for. They are read whenever they are used.
 };
 
 /// Runs a model. Prefill, decode, scoring and checking a draft are all `forward`, with different batches.

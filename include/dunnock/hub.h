@@ -23,6 +23,8 @@ struct PullOptions {
   /// Called on the caller's thread several times a second during downloads and waits, and with `bytes == total` when
   /// a file is whole. `total` is 0 during a wait for the Hub. Return false to cancel; a later call resumes.
   std::function<bool(const PullProgress&)> on_progress = {};
+  /// Gets a LoRA adapter, also from a repository that has a whole model beside it.
+  bool adapter = false;
 };
 
 /// Returns the local GGUF file (the first, if it is split) or Hugging Face folder for `model`, and downloads what is
@@ -32,6 +34,9 @@ struct PullOptions {
 /// The cache is that of huggingface_hub, and so are the variables HF_TOKEN, HF_ENDPOINT, HF_HOME, HF_HUB_CACHE and
 /// HF_HUB_OFFLINE.
 std::filesystem::path pull(std::string_view model, const PullOptions& options = {});
+
+/// What a model or an adapter is called: its name on the Hub, its folder's, or its file's without `.gguf`.
+std::string short_name(const std::string& model);
 
 struct CachedModel {
   std::string name = {};  ///< What to pass to `pull` or `Model::load`.

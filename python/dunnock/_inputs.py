@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, SupportsIndex, TypeVar
 
@@ -12,6 +13,9 @@ Ids = Iterable[SupportsIndex]
 Input = str | Ids
 Progress = Callable[[int, int], object]
 """Told how many tokens of how many are done."""
+Name = str | os.PathLike[str]
+Adapters = Name | Iterable[Name] | Mapping[str, float] | Mapping[os.PathLike[str], float] | None
+"""A PEFT folder, a .gguf adapter or "owner/name" on the Hub; a list of those; or a dict from each to its scale."""
 
 
 def native_text(text: str, name: str = "the text") -> bytes:
@@ -50,6 +54,22 @@ def native_path(path: str | os.PathLike[str]) -> bytes:
     if b"\0" in encoded:
         raise ValueError("a path cannot hold a null character")
     return encoded
+
+
+def lasting_name(name: Name) -> Name:
+    """It means the same in another folder."""
+    return os.path.abspath(name) if os.path.exists(name) else name
+
+
+def adapter_scales(adapters: Adapters) -> dict[Any, float]:
+    if isinstance(adapters, Mapping):
+        return {lasting_name(name): scale for name, scale in adapters.items()}
+    names = [adapters] if isinstance(adapters, str | os.PathLike) else as_list(adapters or (), "lora")
+    return dict(Counter(map(lasting_name, names)))
+
+
+def native_adapters(scales: Mapping[Any, float]) -> list[tuple[bytes, float]]:
+    return [(native_path(name), scale) for name, scale in scales.items()]
 
 
 def native_json(value: Any) -> str:

@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterable
 from typing import Literal, Unpack
 
 from . import _core
-from ._inputs import Input, checked_template, native_json, native_path
+from ._inputs import (
+    Adapters,
+    Input,
+    adapter_scales,
+    checked_template,
+    lasting_name,
+    native_adapters,
+    native_json,
+    native_path,
+)
 from .conversation import Conversation, Messages, as_messages
 from .embedding import Embedder
 from .many import ManyInputs
@@ -25,6 +34,7 @@ def load(
     context: int | None = None,
     prefill_chunk: int | None = None,
     kv_budget: int | None = None,
+    lora: Adapters = None,
     tokenizer: bool = True,
     progress: Callable[[str, int, int], object] | None = None,
 ) -> "Model":
@@ -36,6 +46,7 @@ def load(
         context: The most tokens in a session. By default, the model's trained length.
         prefill_chunk: The most tokens that a prefill runs at once, which bounds the time that cancelling takes.
         kv_budget: The most bytes of KV cache for all sessions together.
+        lora: See `Model.with_lora`.
         tokenizer: False loads a model that takes and gives only ids.
         progress: Told the file, its bytes so far and its size during a download.
     """
@@ -48,9 +59,9 @@ def load(
         "kv_budget": kv_budget or 0,
         "tokenizer": tokenizer,
     }
-    native = _core.load(native_path(name), options, progress)
-    lasting_name = os.path.abspath(name) if os.path.exists(name) else name
-    return Model(native, functools.partial(load, lasting_name, **options))  # type: ignore[arg-type]
+    scales = adapter_scales(lora)
+    native = _core.load(native_path(name), options | {"lora": native_adapters(scales)}, progress)
+    return Model(native, functools.partial(load, lasting_name(name), lora=scales, **options))  # type: ignore[arg-type]
 
 
 class Model(ManyInputs, Embedder):
@@ -58,6 +69,16 @@ class Model(ManyInputs, Embedder):
 
     A pickled model holds only its name and options, and is loaded again when it is unpickled.
     """
+
+    def with_lora(self, lora: Adapters) -> "Model":
+        """The same weights and threads, with these LoRA adapters in place of any others. Their terms add up.
+
+        Args:
+            lora: A PEFT folder, a .gguf adapter or "owner/name"; a list of those; a dict of their scales; or None.
+        """
+        scales = adapter_scales(lora)
+        native = self._runnable().with_lora(native_adapters(scales))
+        return Model(native, functools.partial(self._load_again, lora=scales))
 
     def session(self, *, context: int | None = None) -> Session:
         """An empty session. `context` lowers the model's context limit for it."""

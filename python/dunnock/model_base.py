@@ -19,9 +19,11 @@ _models: "weakref.WeakSet[ModelBase]" = weakref.WeakSet()
 class ModelBase:
     """The base class of `Model`: its description and its tokenizer, which is all that sessions need of it."""
 
-    def __init__(self, native: _core.Model, load_again: Callable[[], Self]) -> None:
+    def __init__(self, native: _core.Model, load_again: Callable[..., Self]) -> None:
         description = native.describe()
         self.name: str = description["name"]
+        self.adapter: str | None = description["adapter"]
+        """The name of its LoRA adapter, or of several with plus signs between them."""
         self.facts: dict[str, str] = description["facts"]
         """For people to read: the architecture, the number of parameters, and so on."""
         self.chat_templates: dict[str, str] = description["chat_templates"]

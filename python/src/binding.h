@@ -51,6 +51,8 @@ std::vector<Token> tokens_of(nb::handle ids);
 Input input_of(nb::handle text_or_ids);
 
 LoadOptions load_options(const nb::dict& options);
+/// From a path and a scale for each.
+std::vector<Lora> adapters_of(nb::handle pairs);
 
 /// The checked options of one call.
 struct Options {

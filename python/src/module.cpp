@@ -160,6 +160,11 @@ SessionOptions session_options(nb::handle context) { return {.context = convert<
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("describe", [](const Model& self) { return to_python(self); })
+      .def("with_lora",
+           [](const Model& self, nb::handle pairs) {
+             const std::vector<Lora> adapters = adapters_of(pairs);
+             return unlocked([&] { return self.with_lora(adapters); });
+           })
       .def("kv_bytes", &Model::kv_bytes)
       .def(
           "tokenizer",

@@ -109,6 +109,14 @@ Input input_of(nb::handle text_or_ids) {
   return tokens_of(text_or_ids);
 }
 
+std::vector<Lora> adapters_of(nb::handle pairs) {
+  std::vector<Lora> adapters;
+  for (const nb::handle pair : pairs) {
+    adapters.push_back({string_of(nb::cast<nb::bytes>(pair[0])), convert<float>(pair[1], "an adapter's scale")});
+  }
+  return adapters;
+}
+
 LoadOptions load_options(const nb::dict& options) {
   const auto count = [&](const char* name) { return convert<std::size_t>(options[name], name); };
   return {.threads = count("threads"),
@@ -117,7 +125,8 @@ LoadOptions load_options(const nb::dict& options) {
           .quantize = convert_word<Quantize>(options["quantize"], "quantize", {"none", "q8_0", "q4_0"}),
           .device = convert_word<Device>(options["device"], "device", {"cpu", "cuda"}),
           .kv_budget = count("kv_budget"),
-          .tokenizer = convert<bool>(options["tokenizer"], "tokenizer")};
+          .tokenizer = convert<bool>(options["tokenizer"], "tokenizer"),
+          .lora = adapters_of(options["lora"])};
 }
 
 Options::Options(const nb::dict& values, nb::handle sampler, nb::handle constraint, nb::handle draft)

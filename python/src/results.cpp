@@ -103,6 +103,7 @@ nb::dict to_python(const Model& model) {
   for (const auto& [name, source] : model.chat_sources().templates) templates[to_python(name)] = to_python(source);
   nb::dict result;
   result["name"] = to_python(model.name());
+  result["adapter"] = model.adapter() ? nb::object(to_python(model.adapter()->name())) : nb::none();
   result["facts"] = facts;
   result["chat_templates"] = templates;
   result["context_limit"] = model.context_limit();

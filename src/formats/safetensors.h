@@ -11,6 +11,9 @@ namespace dunnock::formats {
 
 inline constexpr std::string_view safetensors_name = "model.safetensors";
 inline constexpr std::string_view safetensors_index_name = "model.safetensors.index.json";
+// The two files of a PEFT adapter.
+inline constexpr std::string_view adapter_config_name = "adapter_config.json";
+inline constexpr std::string_view adapter_weights_name = "adapter_model.safetensors";
 
 /// Opens one file, or a Hugging Face folder's `model.safetensors`, or else the shards that its index names.
 Tensors open_safetensors(const std::filesystem::path& path);

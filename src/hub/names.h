@@ -13,6 +13,7 @@ struct ModelName {
   std::string repository = {};
   std::string revision = "main";
   std::string tag = {};  ///< Picks a GGUF file.
+  bool adapter = false;  ///< It stands for the repository's LoRA adapter, also where a whole model lies beside that.
 };
 
 /// Nothing if `text` cannot name a model on the Hub.

@@ -7,6 +7,7 @@
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "dunnock/hub.h"
+#include "formats/safetensors.h"
 #include "hub/cache.h"
 #include "hub/checksum.h"
 #include "hub/remote.h"
@@ -170,8 +171,10 @@ bool resembles_path(std::string_view model, const ModelName& name) {
 
 fs::path resolve(std::string_view model, const PullOptions& options) {
   if (model.empty()) fail(ErrorKind::invalid_argument, "the model's name is empty");
+  // A converted adapter often lies in the folder that it was made from.
+  if (options.adapter && fs::exists(fs::path(model) / formats::adapter_config_name)) return model;
   if (fs::exists(model)) return from_disk(model);
-  const auto name = parse_model_name(model);
+  auto name = parse_model_name(model);
   const std::string shown = base::printable(model, 1000);
   if (!name) {
     const bool bare = model.find('/') == std::string_view::npos && !base::lower_case(model).ends_with(".gguf");
@@ -181,6 +184,7 @@ fs::path resolve(std::string_view model, const PullOptions& options) {
   if (resembles_path(model, *name)) {
     fail(ErrorKind::not_found, "{0}: no such file or folder (a model of that name on the Hub is hf.co/{0})", shown);
   }
+  name->adapter = options.adapter;
   return from_hub(*name, options);
 }
 
@@ -193,6 +197,14 @@ std::filesystem::path pull(std::string_view model, const PullOptions& options) {
   } catch (const std::filesystem::filesystem_error& error) {
     fail(ErrorKind::io, "cannot use {}: {}", base::printable(error.path1().string(), 1000), error.code().message());
   }
+}
+
+std::string short_name(const std::string& model) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(model, ignored)) return model;
+  const auto path = std::filesystem::absolute(model).lexically_normal();
+  if (!path.has_filename()) return path.parent_path().filename().string();
+  return (path.extension() == ".gguf" ? path.stem() : path.filename()).string();
 }
 
 }  // namespace dunnock

@@ -35,6 +35,20 @@ std::string safetensors_entry(const Names& files) {
   return found.size() == 1 && found[0].find("-of-") == std::string::npos ? found[0] : "";
 }
 
+bool selects_adapter(const ModelName& name, const Names& files) {
+  if (!has(files, formats::adapter_config_name) || !has(files, formats::adapter_weights_name)) return false;
+  return name.adapter || (safetensors_entry(files) == formats::adapter_weights_name && gguf_models(files).empty());
+}
+
+Selection select_adapter(const ModelName& name) {
+  Selection selection = {.settings = {std::string(formats::adapter_config_name)},
+                         .weights = {std::string(formats::adapter_weights_name)}};
+  // The cache may hold only the adapter of a repository that also has a model.
+  if (!name.adapter)
+    selection.missed = {std::string(formats::safetensors_name), std::string(formats::safetensors_index_name)};
+  return selection;
+}
+
 /// The files of sentence-transformers, which say how a model embeds. Its modules lie in folders such as 1_Pooling.
 void add_modules(const Names& files, Selection& selection) {
   const auto add = [&](const char* file) {
@@ -99,7 +113,8 @@ Selection select_gguf(const ModelName& name, const Names& files, const Names& mo
     const bool is_near = folder.empty() || folder == std::filesystem::path(picked[0]).parent_path();
     if (is_near && selection.towers.empty()) selection.towers = {file};
   }
-  if (name.tag.empty()) selection.missed.emplace_back(formats::safetensors_name);
+  if (name.tag.empty())
+    selection.missed.emplace_back(name.adapter ? formats::adapter_config_name : formats::safetensors_name);
   return selection;
 }
 
@@ -114,7 +129,7 @@ Names Selection::weights_with_shards(const std::filesystem::path& snapshot) cons
 
 Names Selection::all_missed(const std::filesystem::path& snapshot) const {
   Names all = missed;
-  if (!entry.empty() || weights.empty()) return all;
+  if (!has(settings, "config.json") || weights.empty()) return all;
   // A search and not a parse, so that a damaged file is left for loading to report.
   if (base::read_text_file(snapshot / "config.json").find("\"vision_config\"") == std::string::npos) return all;
   for (const char* file : processor_settings) {
@@ -125,12 +140,16 @@ Names Selection::all_missed(const std::filesystem::path& snapshot) const {
 
 Selection select(const ModelName& name, const Names& files, bool tokenizer_only) {
   if (name.tag.empty()) {
+    if (selects_adapter(name, files) && !tokenizer_only) return select_adapter(name);
     if (tokenizer_only && has(files, "tokenizer.json")) return select_folder(files, {});
     const std::string weights = safetensors_entry(files);
-    if (!weights.empty() && has(files, "config.json"))
+    if (!weights.empty() && has(files, "config.json") && !name.adapter)
       return select_folder(files, tokenizer_only ? Names() : Names{weights});
   }
   const Names models = gguf_models(files);
+  if (name.adapter && name.tag.empty() && models.empty()) {
+    fail(ErrorKind::unsupported, "{} has no LoRA adapter as safetensors or GGUF", name.repository);
+  }
   if (!name.tag.empty() || !models.empty()) return select_gguf(name, files, models, tokenizer_only);
   if (!safetensors_entry(files).empty()) fail(ErrorKind::unsupported, "{} has no config.json", name.repository);
   fail(ErrorKind::unsupported, "{} has no weights as safetensors or GGUF", name.repository);

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <future>
+#include <iterator>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -10,6 +12,7 @@
 #include "dunnock/model.h"
 #include "loading/model_source.h"
 #include "loading/towers.h"
+#include "models/adapter.h"
 #include "text/load.h"
 
 namespace dunnock {
@@ -20,14 +23,6 @@ std::function<bool(const PullProgress&)> reporting_to(const DownloadProgress& do
     if (download) download(progress.file, progress.bytes, progress.total);
     return true;
   };
-}
-
-std::string model_name(const std::string& source) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(source, ignored)) return source;
-  const auto path = std::filesystem::absolute(source).lexically_normal();
-  if (!path.has_filename()) return path.parent_path().filename().string();
-  return (path.extension() == ".gguf" ? path.stem() : path.filename()).string();
 }
 
 std::optional<formats::TensorType> packed_type(Quantize quantize) {
@@ -52,15 +47,39 @@ std::optional<RerankSettings> with_answers(RerankSettings settings, const ModelP
   return settings;
 }
 
+[[noreturn]] void refuse_adapters_on_cuda() {
+  fail(ErrorKind::unsupported, "the CUDA executor does not run LoRA adapters: use the CPU");
+}
+
+AdapterLoader adapter_loader(const loading::ModelSource& model, const std::shared_ptr<Executor>& executor) {
+  const auto base = std::make_shared<const models::AdapterBase>(models::adapter_base(model.checkpoint, model.reading));
+  return [base, executor](std::span<const Lora> adapters) {
+    std::vector<models::LowRank> terms;
+    std::string name;
+    std::string id;
+    for (const Lora& lora : adapters) {
+      models::AdapterReading own = models::read_adapter(pull(lora.source, {.adapter = true}), lora.scale, *base);
+      std::ranges::move(own.terms, std::back_inserter(terms));
+      name += (name.empty() ? "" : "+") + short_name(lora.source);
+      if (lora.scale != 1) name += fmt::format(":{}", lora.scale);
+      id += own.id;
+    }
+    return cpu::make_adapter(executor, terms, name, id);
+  };
+}
+
 }  // namespace
 
 loading::ModelSource::ModelSource(const std::string& source, const DownloadProgress& download, std::size_t context)
     : checkpoint(pull(source, {.on_progress = reporting_to(download)})),
       reading(models::describe(checkpoint, context)),
-      name(model_name(source)) {}
+      name(short_name(source)) {}
 
 Model Model::load(const std::string& source, const LoadOptions& options) {
+  if (options.device == Device::cuda && !options.lora.empty()) refuse_adapters_on_cuda();
   if (options.device == Device::cuda) cuda::require_device();
+  for (const Lora& lora : options.lora)
+    pull(lora.source, {.on_progress = reporting_to(options.progress), .adapter = true});
   const loading::ModelSource model(source, options.progress, options.context);
 
   // Building a tokenizer can take as long as packing a small model's weights.
@@ -85,7 +104,9 @@ Model Model::load(const std::string& source, const LoadOptions& options) {
   loading::add_towers(model, options.mmproj, backend, parts);
   parts.embedding = std::move(summary.embedding);
   if (summary.reranking) parts.reranking = with_answers(*summary.reranking, parts);
-  return Model(std::move(parts));
+  parts.load_adapter = [](std::span<const Lora>) -> std::shared_ptr<const Adapter> { refuse_adapters_on_cuda(); };
+  if (options.device == Device::cpu) parts.load_adapter = adapter_loader(model, parts.executor);
+  return Model(std::move(parts)).with_lora(options.lora);
 }
 
 std::shared_ptr<const Tokenizer> Model::load_tokenizer(const std::string& source, const LoadOptions& options) {

@@ -1,1 +1,1 @@
-dunnock_library(models USES dunnock_formats dunnock_media)
+dunnock_library(models USES dunnock_formats dunnock_media dunnock_text)

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/fail.h"
 #include "base/os/input_file.h"
 #include "formats/safetensors.h"
 
@@ -14,6 +15,11 @@ Checkpoint::Checkpoint(std::filesystem::path path) : path_(std::move(path)) {
   if (std::error_code ignored; !std::filesystem::is_directory(path_, ignored)) {
     gguf_.emplace(path_);
     return;
+  }
+  if (has_file(formats::adapter_config_name) && !has_file(formats::safetensors_name) &&
+      !has_file(formats::safetensors_index_name)) {
+    fail(ErrorKind::unsupported, "{} is a LoRA adapter, which goes with a model but is none: pass it as --lora",
+         path_.string());
   }
   config_ = base::Json::load(path_ / "config.json");
   if (!config_.is_object()) config_.reject("expected an object");

@@ -34,7 +34,7 @@ class HeadReader {
 
   /// For the tensor read last, whose parts of `part` rows or columns follow `skipped` others.
   void tile(std::size_t part, std::size_t skipped = 0, bool columns = false) const {
-    if (reader_.is_gguf() || net_.key_heads == net_.value_heads) return;
+    if (net_.key_heads == net_.value_heads) return;
     std::vector<std::size_t> order(skipped + net_.value_heads * part);
     std::iota(order.begin(), order.end(), 0);
     for (std::size_t i = 0; i < net_.value_heads * part; ++i) {
@@ -42,12 +42,7 @@ class HeadReader {
           i / part % net_.key_heads * (net_.value_heads / net_.key_heads) + i / part / net_.key_heads;
       order[skipped + i] = skipped + head * part + i % part;
     }
-    if (auto* weights = std::get_if<GgufPlan::Weights>(&reader_.last_noted().values)) {
-      (columns ? weights->column_order : weights->row_order) = std::move(order);
-    } else {
-      auto& values = std::get<std::vector<float>>(reader_.last_noted().values);
-      values = reordered(values, order);
-    }
+    reader_.note_order(std::move(order), columns);
   }
 
   Linear linear(const Name& name, std::size_t width, std::size_t part, std::size_t skipped = 0) const {

@@ -167,6 +167,7 @@ Reading describe(const Checkpoint& checkpoint, std::size_t context) {
   reader.check_settings_read();
   Reading reading = {std::string(name),  std::move(model),      longest,
                      reader.take_plan(), reader.tensors_read(), std::move(purpose)};
+  reading.matrices = reader.take_matrices();
   require_proportion(checkpoint, reading);
   return reading;
 }

@@ -7,6 +7,7 @@
 #include "models/checkpoint.h"
 #include "models/description.h"
 #include "models/gguf_plan.h"
+#include "models/named_matrix.h"
 #include "models/purpose.h"
 
 namespace dunnock::models {
@@ -19,6 +20,7 @@ struct Reading {
   GgufPlan plan = {};
   std::vector<const formats::Tensor*> tensors = {};  ///< Those in use.
   Purpose purpose = {};
+  std::vector<NamedMatrix> matrices = {};  ///< Those that an adapter may name.
 };
 
 /// Checks the settings, and every tensor's shape against them. `context` is the limit that the user asked for, or 0.

@@ -89,19 +89,25 @@ Attention LayerReader::attention(std::size_t index, const Heads& heads, std::opt
   const std::size_t queries = heads.count * heads.width * (style_.gated ? 2 : 1);
   const std::size_t keys = heads.kv_count * heads.width;
   const LinearOptions plain = {.bias = style_.qkv_bias};
+  const Name query = {"self_attn.q_proj", "attn_q"};
+  const Name key = {"self_attn.k_proj", "attn_k"};
+  const Name value = {"self_attn.v_proj", "attn_v"};
   const Name fused = at / Name{"self_attn.qkv_proj", "attn_qkv"};
   if (reader_.is_gguf() ? reader_.has_tensor(fused / "weight") : style_.fused) {
     const Linear all = reader_.linear(fused, queries + 2 * keys, width_, plain);
     result.query = slice(all, 0, queries);
     result.key = slice(all, queries, keys);
     result.value = slice(all, queries + keys, keys);
+    const std::size_t interleave = style_.interleaved_gguf ? heads.width : 0;
+    reader_.note_name(at / query / "weight", result.query.weight, interleave);
+    reader_.note_name(at / key / "weight", result.key.weight, interleave);
+    reader_.note_name(at / value / "weight", result.value.weight);
   } else {
     const LinearOptions rotated = {.bias = style_.qkv_bias, .interleave = style_.interleaved_gguf ? heads.width : 0};
-    result.query = reader_.linear(at / Name{"self_attn.q_proj", "attn_q"}, queries, width_, rotated);
+    result.query = reader_.linear(at / query, queries, width_, rotated);
     if (!kv_source) {
-      result.key = reader_.linear(at / Name{"self_attn.k_proj", "attn_k"}, keys, width_, rotated);
-      const Name value = at / Name{"self_attn.v_proj", "attn_v"};
-      result.value = heads.keys_are_values ? result.key : reader_.linear(value, keys, width_, plain);
+      result.key = reader_.linear(at / key, keys, width_, rotated);
+      result.value = heads.keys_are_values ? result.key : reader_.linear(at / value, keys, width_, plain);
     }
   }
   result.output = reader_.linear(at / Name{"self_attn.o_proj", "attn_output"}, width_, heads.count * heads.width,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -17,8 +18,14 @@
 #include "models/checkpoint.h"
 #include "models/description.h"
 #include "models/gguf_plan.h"
+#include "models/named_matrix.h"
 
 namespace dunnock::models {
+
+/// What the class that was saved puts before the names of the language model's tensors.
+inline constexpr std::array tensor_prefixes = {
+    "model.",          "",      "transformer.", "language_model.model.", "model.language_model.",
+    "language_model.", "bert.", "roberta.",     "model.text_model."};
 
 /// What a setting or tensor is called in each kind of checkpoint. Either is empty where that kind lacks it.
 struct Name {
@@ -122,6 +129,10 @@ class Reader {
   }
   void note_tensor(std::string name, std::vector<float> values);
   void note_tensor(GgufPlan::Tensor tensor) { plan_.tensors.push_back(std::move(tensor)); }
+  /// Says which row, or column, of a folder stands in each place of a GGUF, for the tensor that was read last.
+  void note_order(std::vector<std::size_t> order, bool columns);
+  /// Lets an adapter name a matrix. `matrix` does this itself, so it is for the parts of one that a GGUF has fused.
+  void note_name(const Name& name, const formats::Matrix& matrix, std::size_t interleave = 0);
   /// The tensor that was noted last.
   GgufPlan::Tensor& last_noted() { return plan_.tensors.back(); }
 
@@ -134,6 +145,7 @@ class Reader {
   /// The same for a GGUF's settings. What transformers does not know in `config.json` cannot change the model.
   void check_settings_read() const;
   const std::vector<const formats::Tensor*>& tensors_read() const { return read_; }
+  std::vector<NamedMatrix> take_matrices() { return std::move(matrices_); }
   GgufPlan take_plan() { return std::move(plan_); }
 
  private:
@@ -155,6 +167,7 @@ class Reader {
   std::vector<Name> accepted_;
   bool has_head_ = true;
   GgufPlan plan_;
+  std::vector<NamedMatrix> matrices_;
 };
 
 /// Rows `first` to `first + count` of a fused projection.

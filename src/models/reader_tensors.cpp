@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <iterator>
 #include <set>
@@ -10,11 +9,6 @@
 
 namespace dunnock::models {
 namespace {
-
-/// What the class that was saved puts before the names of the language model's tensors.
-constexpr std::array prefixes = {
-    "model.",          "",      "transformer.", "language_model.model.", "model.language_model.",
-    "language_model.", "bert.", "roberta.",     "model.text_model."};
 
 /// Buffers that old versions of transformers saved, and the parts of a multimodal model that text never reaches.
 bool is_irrelevant(std::string_view name) {
@@ -53,7 +47,7 @@ std::vector<std::size_t> interleaved_order(std::size_t rows, std::size_t head_wi
 
 const formats::Tensor* Reader::find_tensor(const Name& name) const {
   if (is_gguf()) return checkpoint_.tensors().find(name.gguf);
-  for (const char* prefix : prefixes) {
+  for (const char* prefix : tensor_prefixes) {
     if (const auto* tensor = checkpoint_.tensors().find(prefix + name.hf)) return tensor;
   }
   return nullptr;
@@ -91,6 +85,7 @@ formats::Matrix Reader::matrix(const Name& name, std::size_t rows, std::size_t c
   GgufPlan::Weights weights = {.matrix = result, .exact = options.exact};
   if (options.interleave != 0 && !is_gguf()) weights.row_order = interleaved_order(rows, options.interleave);
   plan_.tensors.push_back({name.gguf, std::move(weights)});
+  note_name(name, result, options.interleave);
   return result;
 }
 
@@ -155,6 +150,24 @@ std::optional<formats::Matrix> Reader::head(const formats::Matrix& embedding) {
   return matrix(name, embedding.rows, embedding.columns);
 }
 
+void Reader::note_name(const Name& name, const formats::Matrix& matrix, std::size_t interleave) {
+  matrices_.push_back({name.hf, name.gguf, matrix});
+  if (interleave != 0) matrices_.back().row_order = interleaved_order(matrix.rows, interleave);
+}
+
+void Reader::note_order(std::vector<std::size_t> order, bool columns) {
+  GgufPlan::Tensor& last = last_noted();
+  if (NamedMatrix& named = matrices_.back(); named.gguf == last.name)
+    (columns ? named.column_order : named.row_order) = order;
+  if (is_gguf()) return;
+  if (auto* weights = std::get_if<GgufPlan::Weights>(&last.values)) {
+    (columns ? weights->column_order : weights->row_order) = std::move(order);
+  } else {
+    auto& values = std::get<std::vector<float>>(last.values);
+    values = reordered(values, order);
+  }
+}
+
 void Reader::note_tensor(std::string name, std::vector<float> values) {
   plan_.tensors.push_back({std::move(name), std::move(values)});
 }
@@ -163,7 +176,7 @@ std::vector<const formats::Tensor*> Reader::starting_with(const Name& start) con
   if ((is_gguf() ? start.gguf : start.hf).empty()) return {};
   if (is_gguf()) return checkpoint_.tensors().starting_with(start.gguf);
   std::vector<const formats::Tensor*> all;
-  for (const char* prefix : prefixes) {
+  for (const char* prefix : tensor_prefixes) {
     std::ranges::copy(checkpoint_.tensors().starting_with(prefix + start.hf), std::back_inserter(all));
   }
   return all;

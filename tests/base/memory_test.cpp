@@ -63,5 +63,20 @@ TEST_F(AvailableMemory, IsWhatAResourceLimitLeaves) {
   }
 }
 
+TEST_F(AvailableMemory, IsFreeUnlessItIsHeldForMoreThanACacheOfFiles) {
+  write("proc/meminfo", "MemFree: 1000 kB\nMemAvailable: 8000 kB");
+  EXPECT_EQ(free_memory(root.path()), 8'192'000U);
+  write("proc/self/cgroup", "4:memory:/\n0::/");
+  write("sys/fs/cgroup/memory.max", "9000000");
+  write("sys/fs/cgroup/memory.current", "8000000");
+  write("sys/fs/cgroup/memory.stat", "anon 2000000\ninactive_file 4000000\nactive_file 2000000");
+  EXPECT_EQ(free_memory(root.path()), 7'000'000U);
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9000000");
+  write("sys/fs/cgroup/memory/memory.usage_in_bytes", "9500000");
+  EXPECT_EQ(free_memory(root.path()), 0U);
+  write("sys/fs/cgroup/memory/memory.stat", "active_file 1\ntotal_inactive_file 1000000\ntotal_active_file 500000");
+  EXPECT_EQ(free_memory(root.path()), 1'000'000U);
+}
+
 }  // namespace
 }  // namespace dunnock::base

@@ -44,12 +44,15 @@ def run(*command):
     assert done.returncode == 0, done.stderr[-3000:]
 
 
-def run_converter(commands):
+def source():
     try:
-        source = os.environ.get("DUNNOCK_LLAMA_CPP") or llama_source(CACHE)
+        return os.environ.get("DUNNOCK_LLAMA_CPP") or llama_source(CACHE)
     except CompareError as error:
         pytest.skip(f"llama.cpp's source could not be downloaded, and DUNNOCK_LLAMA_CPP is not set: {error}")
-    run(sys.executable, "-c", CONVERT, source, json.dumps([list(map(str, command)) for command in commands]))
+
+
+def run_converter(commands):
+    run(sys.executable, "-c", CONVERT, source(), json.dumps([list(map(str, command)) for command in commands]))
 
 
 def convert(folders):

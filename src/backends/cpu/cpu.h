@@ -1,10 +1,15 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
+#include <span>
+#include <string>
 
 #include "backends/shared/options.h"
+#include "dunnock/adapter.h"
 #include "dunnock/executor.h"
 #include "models/description.h"
+#include "models/low_rank.h"
 
 namespace dunnock::cpu {
 
@@ -13,5 +18,9 @@ using backends::Options;
 /// Packs the weights and starts the threads. Embeddings are read in place, so data that no `Matrix::owner` keeps alive
 /// must outlive the executor.
 std::unique_ptr<Executor> make_executor(const models::Description& model, const Options& options);
+
+/// Packs terms for the model of an executor from `make_executor`. Safe while the executor runs.
+std::shared_ptr<const Adapter> make_adapter(const std::shared_ptr<Executor>& executor,
+                                            std::span<const models::LowRank> terms, std::string name, std::string id);
 
 }  // namespace dunnock::cpu

@@ -2,7 +2,9 @@
 #include <cstring>
 #include <optional>
 #include <string_view>
+#include <utility>
 
+#include "backends/cpu/adapter.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/pass.h"
 #include "backends/cpu/projection.h"
@@ -47,17 +49,23 @@ class CpuExecutor final : public backends::PagedExecutor {
   CpuExecutor(const models::Description& model, const Options& options, base::Isa isa)
       : PagedExecutor(model, options, std::make_unique<HostPages>()),
         machine_(options.thread_count(), isa),
-        weights_(program().weights, machine_.pool),
+        weights_(program().weights, machine_.pool, options.weight_budget),
         pass_(machine_, program(), weights_) {
     if (model.bidirectional) texts_.emplace(machine_, pass_, program(), weights_, isa);
     info_.arithmetic = options.arithmetic(arithmetic_version);
     info_.isa = base::isa_name(isa);
+    info_.all_weight_bytes = weights_.bytes;
+    info_.unfit_bytes = weights_.unfit_bytes;
+    info_.reads_late = std::ranges::count(weights_.matrices, nullptr, &PackedMatrix::data) != 0;
     info_.threads = machine_.pool.size();
     info_.weight_bytes = weights_.bytes;
     info_.takes_media = !model.bidirectional;
   }
 
   Machine& machine() { return machine_; }
+
+  using PagedExecutor::program;
+  const Weights& weights() const { return weights_; }
 
  private:
   void compute(std::span<const Slot> slots) override {
@@ -83,6 +91,12 @@ Machine& machine_of(Executor& executor) { return dynamic_cast<CpuExecutor&>(exec
 
 std::unique_ptr<Executor> make_executor(const models::Description& model, const Options& options) {
   return std::make_unique<CpuExecutor>(model, options, options.isa ? *options.isa : base::selected_isa());
+}
+
+std::shared_ptr<const Adapter> make_adapter(const std::shared_ptr<Executor>& executor,
+                                            std::span<const models::LowRank> terms, std::string name, std::string id) {
+  const auto& own = dynamic_cast<const CpuExecutor&>(*executor);
+  return std::make_shared<PackedAdapter>(executor, own.program(), own.weights(), terms, std::move(name), std::move(id));
 }
 
 }  // namespace dunnock::cpu

@@ -24,17 +24,19 @@ std::size_t cached_parts(std::size_t groups, std::size_t tokens) {
 
 }  // namespace
 
-ExpertMixer::ExpertMixer(Machine& machine, const Weights& weights)
+ExpertMixer::ExpertMixer(Machine& machine, Weights& weights)
     : machine_(machine), weights_(weights), gathered_(machine.pool.size()) {}
 
 void ExpertMixer::run(const backends::steps::MixExperts& step, std::size_t tokens, const Rows<float>& residual,
                       const Rows<float>& branch) {
   route(step, tokens, residual);
   active_.clear();
+  used_.clear();
   for (std::size_t expert = 0; expert < step.settings.networks.size(); ++expert) {
     const Span rows = routes_.rows_of(expert);
-    if (rows.begin < rows.end) active_.push_back({weights_[step.network(expert)], rows});
+    if (rows.begin < rows.end) active_.push_back({weights_[used_.emplace_back(step.network(expert))], rows});
   }
+  weights_.use(used_, machine_.pool);
   activate(step.settings.networks[0].activation);
   if (!step.shared) return sum_downs(branch);
   sums_.reset(tokens, padded(step.before.weight.size()));

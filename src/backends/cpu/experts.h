@@ -13,7 +13,7 @@ namespace dunnock::cpu {
 /// share one job for their gates and ups, and one for their downs.
 class ExpertMixer {
  public:
-  ExpertMixer(Machine& machine, const Weights& weights);
+  ExpertMixer(Machine& machine, Weights& weights);
 
   /// For the first `tokens` rows. `branch` has them already, from the mixer before.
   void run(const backends::steps::MixExperts& step, std::size_t tokens, const Rows<float>& residual,
@@ -40,11 +40,12 @@ class ExpertMixer {
   void add_to_shared(const models::Experts& settings, const Rows<float>& branch);
 
   Machine& machine_;
-  const Weights& weights_;
+  Weights& weights_;
   Activations router_input_;
   Rows<float> scores_;
   Routes routes_;
   std::vector<Active> active_;
+  std::vector<backends::WeightRange> used_;  ///< Their matrices.
   std::vector<Task> tasks_;
   Activations input_;
   std::vector<Activations> gathered_;  ///< For each thread, the input of the expert that it works on.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/low_rank_kernels.h"
 #include "backends/cpu/streaming.h"
 #include "backends/shared/kv_cache.h"
 #include "base/isa.h"
@@ -25,6 +26,7 @@ class Machine {
         rows(base::kernels<RowKernels>(isa)),
         attention(base::kernels<AttentionKernels>(isa)),
         recurrent(base::kernels<RecurrentKernels>(isa)),
+        low_rank(base::kernels<LowRankKernels>(isa)),
         scratch_(threads) {}
 
   /// A thread's own working space, until it asks again.
@@ -44,6 +46,7 @@ class Machine {
   const RowKernels& rows;
   const AttentionKernels& attention;
   const RecurrentKernels& recurrent;
+  const LowRankKernels& low_rank;
   Streaming streaming = best_streaming();
 
  private:

@@ -14,7 +14,7 @@ namespace dunnock::cpu {
 
 using backends::Fault;
 
-Pass::Pass(Machine& machine, const backends::Program& program, const Weights& weights)
+Pass::Pass(Machine& machine, const backends::Program& program, Weights& weights)
     : machine_(machine),
       program_(program),
       weights_(weights),
@@ -44,19 +44,19 @@ void Pass::run(const steps::Embed& step) {
   if (!program_.model.head && !program_.model.pooled) {
     read_token = [this](std::size_t row, float* x) {
       const PackedMatrix& head = weights_.matrices.back();
-      machine_.products.read_row(head.type, head.data + row / group_rows * head.group_bytes, row % group_rows, width_,
-                                 x);
+      machine_.products.read_row(head.type, read_groups(head, row / group_rows, 1), row % group_rows, width_, x);
     };
   }
   residual_.reset(slots_.size(), width_);
-  machine_.each_token(slots_.size(), [&](std::size_t index, std::size_t /*thread*/) {
+  machine_.each_token(slots_.size(), [&](std::size_t index, std::size_t thread) {
     step.apply(slots_[index], residual_[index], read_token);
+    add_embedding_term(machine_, thread, slots_[index], step.scale, residual_[index]);
   });
 }
 
 void Pass::run(const steps::EmbedPerLayer& step) {
   const models::LayerEmbedding& embedding = step.embedding;
-  project(machine_, weights_[step.projection], input_, layer_inputs_);
+  project(step.projection, input_, layer_inputs_);
   const std::size_t part = embedding.norm.weight.size();
   const std::size_t all = embedding.table.columns;
   machine_.each_token(slots_.size(), [&](std::size_t index, std::size_t thread) {
@@ -94,7 +94,12 @@ void Pass::add_and_norm(const steps::AddAndNorm& step, std::size_t first, std::s
   });
 }
 
-void Pass::run(const steps::Project& step) { project(machine_, weights_[step.matrices], input_, projected_); }
+void Pass::project(backends::WeightRange matrices, const Activations& input, Rows<float>& output, std::size_t first) {
+  terms_.prepare(machine_, matrices, input, slots_, std::span(live_).subspan(first));
+  cpu::project(machine_, weights_[matrices], input, output, &terms_);
+}
+
+void Pass::run(const steps::Project& step) { project(step.matrices, input_, projected_); }
 
 void Pass::run(const steps::WriteKv& step) {
   write_kv(machine_, {step.layer, step.settings, step.rope ? &ropes_[*step.rope] : nullptr, slots_, projected_});
@@ -137,13 +142,14 @@ void Pass::run(const steps::ProjectOutput& step) {
   machine_.each_token(live_.size(), [&](std::size_t token, std::size_t /*thread*/) {
     hidden_.set(machine_.rows, token, 0, output[0].columns, mixed_[live_[token]]);
   });
-  project(machine_, output, hidden_, branch_);
+  project(step.matrix, hidden_, branch_);
 }
 
 void Pass::run(const steps::FeedForward& step) {
   hidden_.reset(live_.size(), weights_[step.down]);
-  gate_up(machine_, weights_[step.gate_up], step.activation, input_, hidden_);
-  project(machine_, weights_[step.down], hidden_, branch_);
+  terms_.prepare(machine_, step.gate_up, input_, slots_, live_);
+  gate_up(machine_, weights_[step.gate_up], step.activation, input_, hidden_, &terms_);
+  project(step.down, hidden_, branch_);
 }
 
 void Pass::run(const steps::GateLayerInput& step) {
@@ -155,7 +161,7 @@ void Pass::run(const steps::GateLayerInput& step) {
     activate(projected_[token], layer_inputs_[live_[token]] + step.layer * part, part);
     hidden_.set(machine_.rows, token, 0, part, projected_[token]);
   });
-  project(machine_, output, hidden_, branch_);
+  project(step.output, hidden_, branch_);
 }
 
 void Pass::run(const steps::Head& step) {
@@ -164,7 +170,7 @@ void Pass::run(const steps::Head& step) {
   for (std::size_t first = 0; first < live_.size(); first += logit_rows) {
     const std::size_t count = std::min(logit_rows, live_.size() - first);
     add_and_norm(step.input, first, count);
-    project(machine_, weights_[step.matrix], input_, logits_);
+    project(step.matrix, input_, logits_, first);
     if (step.scale != 1 || step.cap != 0) {
       machine_.pool.run(count, [&](std::size_t row, std::size_t /*thread*/) {
         if (step.scale != 1) machine_.rows.scale(logits_[row], step.scale, vocabulary);
@@ -199,7 +205,7 @@ void Pass::run(const steps::Pool& step) {
     const Matrices matrix = weights_[step.matrices].subspan(layer, 1);
     input_.reset(means.size(), matrix);
     for (std::size_t i = 0; i < means.size(); ++i) input_.set(machine_.rows, i, 0, matrix[0].columns, means[i]->data());
-    project(machine_, matrix, input_, projected_);
+    cpu::project(machine_, matrix, input_, projected_);
     for (std::size_t i = 0; i < means.size(); ++i) {
       if (step.dense[layer].tanh) machine_.rows.soft_cap(projected_[i], 1, matrix[0].rows);
       means[i]->assign(projected_[i], projected_[i] + matrix[0].rows);

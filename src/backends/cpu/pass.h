@@ -8,6 +8,7 @@
 
 #include "backends/cpu/attention.h"
 #include "backends/cpu/experts.h"
+#include "backends/cpu/low_rank.h"
 #include "backends/shared/program.h"
 
 namespace dunnock::cpu {
@@ -20,7 +21,7 @@ class Pass {
   /// Enough to hide the cost of reading the weights, and few enough for activations to stay in the cache.
   static constexpr std::size_t max_slots = 256;
 
-  Pass(Machine& machine, const backends::Program& program, const Weights& weights);
+  Pass(Machine& machine, const backends::Program& program, Weights& weights);
 
   /// Writes the slots' keys and values, and answers their queries. A bidirectional model's are whole texts.
   void run(std::span<const Slot> slots);
@@ -52,10 +53,12 @@ class Pass {
 
   /// For `count` rows of the residual stream from `first` on.
   void add_and_norm(const steps::AddAndNorm& step, std::size_t first, std::size_t count);
+  /// Multiplies by the matrices, with each sequence's adapter. `input` has the rows from `first` on.
+  void project(backends::WeightRange matrices, const Activations& input, Rows<float>& output, std::size_t first = 0);
 
   Machine& machine_;
   const backends::Program& program_;
-  const Weights& weights_;
+  Weights& weights_;
   std::size_t width_;
   std::vector<RopeTable> ropes_;
 
@@ -71,6 +74,7 @@ class Pass {
   // These two have a row for every slot, also once some are dropped.
   Rows<float> mixed_;
   Rows<float> layer_inputs_;
+  LowRankTerms terms_;
   PagedAttention attention_;
   ExpertMixer experts_;
   std::vector<std::pair<Query*, const float*>> questions_;

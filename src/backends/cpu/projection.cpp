@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/cpu/low_rank.h"
+
 namespace dunnock::cpu {
 namespace {
 
@@ -35,19 +37,22 @@ void multiply(const Machine& machine, const PackedMatrix& matrix, Span groups, c
   const Activations& input = given.as_read_by(matrix);
   const bool quantized = matrix.quantized();
   const std::size_t count = tokens.end - tokens.begin;
-  machine.products.multiply({
-      .type = matrix.type,
-      .weights = matrix.data + groups.begin * matrix.group_bytes,
-      .groups = groups.end - groups.begin,
-      .columns = matrix.columns,
-      .tokens = count,
-      .input = quantized ? static_cast<const void*>(input.blocks()[tokens.begin]) : input.floats()[tokens.begin],
-      .input_stride = quantized ? input.blocks().stride() : input.floats().stride(),
-      .output = output,
-      .output_stride = output_stride,
-      // With more tokens arithmetic sets the pace, and few streams are no faster on any processor tried.
-      .streaming = count <= 4 ? machine.streaming : many_streams,
-  });
+  for (std::size_t first = groups.begin, some = 0; first < groups.end; first += some) {
+    some = std::min(groups_at_once(matrix), groups.end - first);
+    machine.products.multiply({
+        .type = matrix.type,
+        .weights = read_groups(matrix, first, some),
+        .groups = some,
+        .columns = matrix.columns,
+        .tokens = count,
+        .input = quantized ? static_cast<const void*>(input.blocks()[tokens.begin]) : input.floats()[tokens.begin],
+        .input_stride = quantized ? input.blocks().stride() : input.floats().stride(),
+        .output = output + (first - groups.begin) * group_rows,
+        .output_stride = output_stride,
+        // With more tokens arithmetic sets the pace, and few streams are no faster on any processor tried.
+        .streaming = count <= 4 ? machine.streaming : many_streams,
+    });
+  }
   if (matrix.outlier_weights != nullptr) {
     const float* weights = matrix.outlier_weights + groups.begin * (1 + outlier_count) * group_rows;
     for (std::size_t i = 0; i < count; ++i) {
@@ -67,7 +72,8 @@ void multiply(const Machine& machine, const PackedMatrix& matrix, Span groups, c
   }
 }
 
-void project(Machine& machine, Matrices matrices, const Activations& input, Rows<float>& output) {
+void project(Machine& machine, Matrices matrices, const Activations& input, Rows<float>& output,
+             const LowRankTerms* terms) {
   std::size_t groups = 0;
   std::size_t bytes = 0;
   for (const PackedMatrix& matrix : matrices) {
@@ -84,6 +90,8 @@ void project(Machine& machine, Matrices matrices, const Activations& input, Rows
       if (begin < end) {
         float* results = output[0] + begin * group_rows;
         multiply(machine, matrix, {begin - start, end - start}, input, {0, input.tokens()}, results, output.stride());
+        const auto index = static_cast<std::size_t>(&matrix - matrices.data());
+        if (terms != nullptr) terms->add(machine, index, {begin - start, end - start}, results, output.stride());
       }
       start += matrix.groups();
     }
@@ -91,16 +99,18 @@ void project(Machine& machine, Matrices matrices, const Activations& input, Rows
 }
 
 void gate_up(Machine& machine, Matrices matrices, models::Activation activation, const Activations& input,
-             Activations& hidden) {
+             Activations& hidden, const LowRankTerms* terms) {
   const PackedMatrix& up = matrices.back();
   const Split parts = split(up.groups(), matrices.size() * up.bytes(), input.tokens(), machine.pool.size());
   machine.pool.run(parts.tasks, [&](std::size_t task, std::size_t thread) {
-    gate_up_part(machine, thread, matrices, activation, input, {parts.begin(task), parts.begin(task + 1)}, hidden, 0);
+    gate_up_part(machine, thread, matrices, activation, input, {parts.begin(task), parts.begin(task + 1)}, hidden, 0,
+                 terms);
   });
 }
 
 void gate_up_part(Machine& machine, std::size_t thread, Matrices matrices, models::Activation activation,
-                  const Activations& input, Span groups, Activations& hidden, std::size_t first_token) {
+                  const Activations& input, Span groups, Activations& hidden, std::size_t first_token,
+                  const LowRankTerms* terms) {
   const std::size_t tokens = input.tokens();
   const PackedMatrix& up = matrices.back();
   const bool gated = matrices.size() == 2;
@@ -112,6 +122,9 @@ void gate_up_part(Machine& machine, std::size_t thread, Matrices matrices, model
   float* factors = activated + padded(count);
   multiply(machine, matrices.front(), groups, input, {0, tokens}, activated, stride);
   if (gated) multiply(machine, up, groups, input, {0, tokens}, factors, stride);
+  for (std::size_t i = 0; terms != nullptr && i < matrices.size(); ++i) {
+    terms->add(machine, i, groups, i == 0 ? activated : factors, stride);
+  }
   for (std::size_t token = 0; token < tokens; ++token) {
     activate(activated + token * stride, gated ? factors + token * stride : nullptr, count);
     hidden.set(machine.rows, first_token + token, first, count, activated + token * stride);

@@ -6,6 +6,8 @@
 // Matrix products, shared out among the threads by rows.
 namespace dunnock::cpu {
 
+class LowRankTerms;
+
 inline auto activation_kernel(const RowKernels& kernels, models::Activation activation) {
   if (activation == models::Activation::gelu) return kernels.gelu;
   if (activation == models::Activation::clamped_silu) return kernels.clamped_silu;
@@ -21,16 +23,18 @@ void multiply(const Machine& machine, const PackedMatrix& matrix, Span groups, c
               float* output, std::size_t output_stride);
 
 /// Multiplies `input` by each matrix and adds its bias. In a token's row of `output`, each matrix's results start at
-/// the first multiple of 16 after the previous one's.
-void project(Machine& machine, Matrices matrices, const Activations& input, Rows<float>& output);
+/// the first multiple of 16 after the previous one's. `terms`, here and below, are added after the bias.
+void project(Machine& machine, Matrices matrices, const Activations& input, Rows<float>& output,
+             const LowRankTerms* terms = nullptr);
 
 /// hidden = activation(gate(input)) * up(input), or activation(up(input)) for one matrix. Each piece goes into
 /// `hidden` while it is in the cache.
 void gate_up(Machine& machine, Matrices matrices, models::Activation activation, const Activations& input,
-             Activations& hidden);
+             Activations& hidden, const LowRankTerms* terms = nullptr);
 
 /// One thread's part of that: the groups from an even one on. The tokens go to `hidden` from `first_token` on.
 void gate_up_part(Machine& machine, std::size_t thread, Matrices matrices, models::Activation activation,
-                  const Activations& input, Span groups, Activations& hidden, std::size_t first_token);
+                  const Activations& input, Span groups, Activations& hidden, std::size_t first_token,
+                  const LowRankTerms* terms = nullptr);
 
 }  // namespace dunnock::cpu

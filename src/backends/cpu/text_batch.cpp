@@ -27,8 +27,7 @@ std::span<const Slot> first_text(std::span<const Slot> slots) {
   return {slots.begin(), std::ranges::find(slots.subspan(1), std::size_t{0}, &Slot::position)};
 }
 
-TextBatch::TextBatch(Machine& machine, Pass& shared, const backends::Program& program, const Weights& weights,
-                     base::Isa isa)
+TextBatch::TextBatch(Machine& machine, Pass& shared, const backends::Program& program, Weights& weights, base::Isa isa)
     : machine_(machine), shared_(shared) {
   while (workers_.size() < machine.pool.size()) workers_.emplace_back(program, weights, isa);
 }

@@ -19,13 +19,13 @@ std::span<const Slot> first_text(std::span<const Slot> slots);
 class TextBatch {
  public:
   /// `shared` runs on all of the machine's threads.
-  TextBatch(Machine& machine, Pass& shared, const backends::Program& program, const Weights& weights, base::Isa isa);
+  TextBatch(Machine& machine, Pass& shared, const backends::Program& program, Weights& weights, base::Isa isa);
 
   void run(std::span<const Slot> slots);
 
  private:
   struct Worker {
-    Worker(const backends::Program& program, const Weights& weights, base::Isa isa)
+    Worker(const backends::Program& program, Weights& weights, base::Isa isa)
         : machine(1, isa), pass(machine, program, weights) {}
 
     Machine machine;

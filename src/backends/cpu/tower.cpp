@@ -196,7 +196,7 @@ class TowerRunner {
   const models::Tower tower_;
   Machine& machine_;
   const backends::Program program_;
-  const Weights weights_;
+  Weights weights_;
   const std::vector<backends::Weight> grid_sources_;
   const Weights grid_weights_;
   std::vector<float> positions_;  ///< The table of the stem's `AddPositions`, decoded.

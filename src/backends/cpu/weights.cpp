@@ -1,11 +1,11 @@
 #include "backends/cpu/weights.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/pack.h"
 #include "backends/shared/outliers.h"
+#include "base/fail.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -41,6 +41,21 @@ std::vector<float> outlier_weights_of(const backends::Weight& source) {
   return packed;
 }
 
+/// With no data yet.
+PackedMatrix described(const backends::Weight& source) {
+  const formats::Matrix& stored = source.linear.weight;
+  // No matrix is written as BF16, and a transposed one has to be rewritten.
+  const bool widened = stored.transposed && source.type == TensorType::bf16;
+  PackedMatrix matrix = packed_shape(stored, widened ? TensorType::f32 : source.type);
+  if (!source.linear.bias.empty()) matrix.bias = source.linear.bias.data();
+  matrix.input_bounds = source.linear.input_bounds;
+  matrix.output_bounds = source.linear.output_bounds;
+  if (matrix.quantized()) matrix.outliers = source.outliers;
+  return matrix;
+}
+
+std::size_t place_bytes(const PackedMatrix& matrix) { return base::round_up(matrix.bytes(), WeightMemory::alignment); }
+
 }  // namespace
 
 PackedMatrix packed_shape(const formats::Matrix& source, TensorType type) {
@@ -63,44 +78,106 @@ void pack(const formats::Matrix& source, backends::Part part, const PackedMatrix
   }
 }
 
-Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& pool) {
-  std::vector<PackTask> tasks;
-  std::size_t aligned_bytes = 0;
-  for (const auto& [linear, type, part, outliers] : sources) {
-    // No matrix is written as BF16, and a transposed one has to be rewritten.
-    const bool transposed = linear.weight.transposed;
-    PackedMatrix target = packed_shape(linear.weight, transposed && type == TensorType::bf16 ? TensorType::f32 : type);
-    if (!linear.bias.empty()) target.bias = linear.bias.data();
-    target.input_bounds = linear.input_bounds;
-    target.output_bounds = linear.output_bounds;
-    if (target.quantized()) target.outliers = outliers;
-    const std::size_t share = transposed ? target.groups() : base::divide_up(task_bytes, target.group_bytes);
-    for (std::size_t first = 0; first < target.groups(); first += share) {
-      tasks.push_back({matrices.size(), first, std::min(share, target.groups() - first)});
-    }
-    matrices.push_back(target);
-    bytes += target.bytes();
-    aligned_bytes += base::round_up(target.bytes(), 64);
+Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& pool, std::size_t budget)
+    : memory_(budget), stored_(sources.size()), places_(sources.size()), outlier_weights_(sources.size()) {
+  bool converts = false;
+  for (const backends::Weight& source : sources) {
+    const PackedMatrix& matrix = matrices.emplace_back(described(source));
+    stored_[matrices.size() - 1] = {source.linear.weight, source.part};
+    bytes += matrix.bytes();
+    unplaced_bytes_ += place_bytes(matrix);
+    converts |=
+        source.linear.weight.file && (matrix.type != source.linear.weight.type || source.linear.weight.transposed);
   }
+  // Converting the weights again for each token would take far longer than reading them.
+  std::size_t room = converts ? memory_.free() : memory_.spare();
+  if (converts && unplaced_bytes_ > room) {
+    fail(ErrorKind::out_of_memory,
+         "the model's weights take {} MB once converted, and only {} MB of memory are free: write it as a GGUF with "
+         "`dunnock quantize`, which can run from its file",
+         base::divide_up(bytes, 1'000'000), room / 1'000'000);
+  }
+  unfit_bytes = bytes - std::min(bytes, room);
 
-  memory_ = base::Memory(aligned_bytes, base::Memory::Pages::huge);
-  std::byte* next = memory_.data();
-  for (PackedMatrix& matrix : matrices) matrix.data = std::exchange(next, next + base::round_up(matrix.bytes(), 64));
+  std::vector<std::size_t> first;
+  std::size_t first_bytes = 0;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    const std::size_t size = place_bytes(matrices[i]);
+    if (sources[i].linear.weight.file && (sources[i].routed || size > room)) {
+      matrices[i].stored = &stored_[i];
+      continue;
+    }
+    first.push_back(i);
+    first_bytes += size;
+    room -= std::min(room, size);
+  }
+  memory_.reserve(first_bytes);
+  for (const std::size_t i : first) places_[i] = memory_.take(matrices[i].bytes(), 0);
+  unplaced_bytes_ -= first_bytes;
+  fill(first, pool);
+
+  pool.run(matrices.size(), [&](std::size_t matrix, std::size_t /*thread*/) {
+    if (matrices[matrix].outliers.empty()) return;
+    outlier_weights_[matrix] = outlier_weights_of(sources[matrix]);
+    matrices[matrix].outlier_weights = outlier_weights_[matrix].data();
+  });
+}
+
+void Weights::use(std::span<const backends::WeightRange> ranges, base::ThreadPool& pool) {
+  std::vector<std::size_t> missing;
+  for (const auto [first, count] : ranges) {
+    for (std::size_t i = first; i < first + count; ++i) {
+      if (places_[i] == nullptr) {
+        places_[i] = memory_.take(matrices[i].bytes(), unplaced_bytes_);
+        if (places_[i] != nullptr) unplaced_bytes_ -= place_bytes(matrices[i]);
+      }
+      if (places_[i] != matrices[i].data) missing.push_back(i);
+    }
+  }
+  fill(missing, pool);
+}
+
+void Weights::fill(std::span<const std::size_t> indices, base::ThreadPool& pool) {
+  std::vector<PackTask> tasks;
+  for (const std::size_t i : indices) {
+    const PackedMatrix& target = matrices[i];
+    const std::size_t share =
+        stored_[i].matrix.transposed ? target.groups() : base::divide_up(task_bytes, target.group_bytes);
+    for (std::size_t first = 0; first < target.groups(); first += share) {
+      tasks.push_back({i, first, std::min(share, target.groups() - first)});
+    }
+  }
   // Neighbouring tasks share pages, so those that run at the same time are taken from far apart.
   const std::size_t stretch = base::divide_up(tasks.size(), pool.size());
   pool.run(stretch * pool.size(), [&](std::size_t task, std::size_t /*thread*/) {
     const std::size_t index = task % pool.size() * stretch + task / pool.size();
     if (index >= tasks.size()) return;
     const auto [matrix, first, groups] = tasks[index];
-    pack(sources[matrix].linear.weight, sources[matrix].part, matrices[matrix], first, groups);
+    PackedMatrix target = matrices[matrix];
+    target.data = places_[matrix];
+    pack(stored_[matrix].matrix, stored_[matrix].part, target, first, groups);
   });
+  // Only now, since a file that has changed ends the packing halfway.
+  for (const std::size_t i : indices) {
+    matrices[i].data = places_[i];
+    stored_[i].matrix = {};
+  }
+}
 
-  outlier_weights_.resize(matrices.size());
-  pool.run(matrices.size(), [&](std::size_t matrix, std::size_t /*thread*/) {
-    if (matrices[matrix].outliers.empty()) return;
-    outlier_weights_[matrix] = outlier_weights_of(sources[matrix]);
-    matrices[matrix].outlier_weights = outlier_weights_[matrix].data();
-  });
+std::size_t groups_at_once(const PackedMatrix& matrix) {
+  if (matrix.data != nullptr) return matrix.groups();
+  return base::round_up(base::divide_up(read_bytes, matrix.group_bytes), tile_groups);
+}
+
+const std::byte* read_groups(const PackedMatrix& matrix, std::size_t first, std::size_t groups) {
+  if (matrix.data != nullptr) return matrix.data + first * matrix.group_bytes;
+  thread_local base::Scratch<std::byte> scratch;
+  PackedMatrix target = matrix;
+  target.data = scratch.reserve(groups * matrix.group_bytes);
+  const std::size_t row = first * group_rows;
+  const auto& [source, part] = *matrix.stored;
+  pack(source.slice(row, std::min(groups * group_rows, matrix.rows - row)), part, target, 0, groups);
+  return target.data;
 }
 
 }  // namespace dunnock::cpu

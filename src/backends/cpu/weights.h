@@ -1,15 +1,23 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <span>
 #include <vector>
 
 #include "backends/cpu/packed_layout.h"
+#include "backends/cpu/weight_memory.h"
 #include "backends/shared/program.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
 
 namespace dunnock::cpu {
+
+/// What a matrix is packed from.
+struct StoredMatrix {
+  formats::Matrix matrix = {};
+  backends::Part part = 0;
+};
 
 /// Weights in the layout of packed_layout.h, with rows of zeros up to a whole group.
 struct PackedMatrix {
@@ -17,13 +25,14 @@ struct PackedMatrix {
   std::size_t rows = 0;
   std::size_t columns = 0;
   std::size_t group_bytes = 0;
-  std::byte* data = nullptr;
+  std::byte* data = nullptr;    ///< Null while it is only in its file.
   const float* bias = nullptr;  ///< [rows], or null
   /// Columns whose inputs are zero in the quantized product, and are multiplied in floats.
   std::span<const std::size_t> outliers = {};
   const float* outlier_weights = nullptr;  ///< [groups][the bias, and each of those columns][16]
   models::Bounds input_bounds = {};
   models::Bounds output_bounds = {};
+  const StoredMatrix* stored = nullptr;  ///< Set if `data` may be null.
 
   std::size_t groups() const { return base::divide_up(rows, group_rows); }
   std::size_t bytes() const { return groups() * group_bytes; }
@@ -32,10 +41,17 @@ struct PackedMatrix {
 
 using Matrices = std::span<const PackedMatrix>;
 
-/// A program's matrices, packed. Tables of embeddings stay in the file, since few of their rows are read.
+/// A program's matrices, packed. Those that every token needs are packed at once, and an expert's when it is first
+/// chosen. What memory has no room for stays in the file, and is packed anew for each product, to the same bytes.
+/// Tables of embeddings stay there too, since few of their rows are read.
 class Weights {
  public:
-  Weights(std::span<const backends::Weight> sources, base::ThreadPool& pool);
+  /// It holds at most `budget` bytes. Throws if weights that have to be converted do not fit.
+  Weights(std::span<const backends::Weight> sources, base::ThreadPool& pool,
+          std::size_t budget = std::numeric_limits<std::size_t>::max());
+
+  /// Says that these are about to be used. No product may run meanwhile.
+  void use(std::span<const backends::WeightRange> ranges, base::ThreadPool& pool);
 
   Matrices operator[](backends::WeightRange range) const {
     return Matrices(matrices).subspan(range.first, range.count);
@@ -43,13 +59,26 @@ class Weights {
 
   std::vector<PackedMatrix> matrices;
   std::size_t bytes = 0;
+  std::size_t unfit_bytes = 0;  ///< How many of those there was no room for at the start.
 
  private:
-  base::Memory memory_;
-  std::vector<std::vector<float>> outlier_weights_;  ///< For each matrix.
+  void fill(std::span<const std::size_t> indices, base::ThreadPool& pool);
+
+  WeightMemory memory_;
+  std::size_t unplaced_bytes_ = 0;
+  // These have an entry for each matrix.
+  std::vector<StoredMatrix> stored_;
+  std::vector<std::byte*> places_;  ///< Each becomes its matrix's `data` once it is filled.
+  std::vector<std::vector<float>> outlier_weights_;
 };
 
-/// Packs `source` as `target.type` into `target.data`, which is zeroed. Covers `groups` groups from `first` on.
+/// How many groups to ask of `read_groups` at once.
+std::size_t groups_at_once(const PackedMatrix& matrix);
+
+/// The groups from `first` on. If they have to be read from the file, they last until this thread's next call.
+const std::byte* read_groups(const PackedMatrix& matrix, std::size_t first, std::size_t groups);
+
+/// Packs `source` as `target.type` into `target.data`. Covers `groups` groups from `first` on.
 void pack(const formats::Matrix& source, backends::Part part, const PackedMatrix& target, std::size_t first,
           std::size_t groups);
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "backends/shared/page_memory.h"
@@ -13,6 +14,7 @@
 #include "backends/shared/pages.h"
 #include "backends/shared/snapshots.h"
 #include "base/memory.h"
+#include "dunnock/adapter.h"
 #include "dunnock/executor.h"
 #include "models/description.h"
 
@@ -69,6 +71,10 @@ class PagedSequence final : public Sequence {
 
   const KvStore& store() const { return *store_; }
 
+  /// The executor's own kind, or null. Forks keep it.
+  const Adapter* adapter() const { return adapter_.get(); }
+  void set_adapter(std::shared_ptr<const Adapter> adapter) { adapter_ = std::move(adapter); }
+
   /// Takes pages of its own for the run's tokens. `truncate(size())` gives them back.
   void reserve(const Run& run);
 
@@ -87,6 +93,7 @@ class PagedSequence final : public Sequence {
 
  private:
   std::shared_ptr<KvStore> store_;  // Before the pages, which refer to its pools.
+  std::shared_ptr<const Adapter> adapter_;
   std::vector<PageTable> tables_;
   Snapshots snapshots_;
   std::size_t size_ = 0;

@@ -25,6 +25,7 @@ struct Weight {
   formats::TensorType type;
   Part part;
   std::span<const std::size_t> outliers = {};  ///< The columns to multiply in floats, if it is quantized.
+  bool routed = false;                         ///< It is an expert's, so only some tokens need it.
 };
 
 /// Neighbours in `Program::weights`.

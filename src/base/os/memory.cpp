@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <fstream>
+#include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,14 +15,37 @@
 namespace dunnock::base {
 namespace {
 
+/// The number after the word `field` in a file of Linux's, or its first number.
+std::optional<std::size_t> number_in(const std::filesystem::path& path, std::string_view field = {}) {
+  std::ifstream file(path);
+  for (std::string word; word != field && file >> word;) {
+  }
+  std::size_t number = 0;
+  return file >> number ? std::optional(number) : std::nullopt;
+}
+
 /// A size that Linux reports for this process, and 0 elsewhere.
 std::size_t status_bytes(const std::filesystem::path& root, std::string_view field) {
-  std::ifstream status(root / "proc/self/status");
-  std::size_t kilobytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == field && status >> kilobytes) break;
+  return number_in(root / "proc/self/status", field).value_or(0) * 1024;
+}
+
+std::size_t limit_of(const std::filesystem::path& group) {
+  std::size_t bytes = std::numeric_limits<std::size_t>::max();
+  // Past memory.high a process is not killed, but slowed to a crawl.
+  for (const char* name : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
+    bytes = std::min(bytes, number_in(group / name).value_or(bytes));
   }
-  return kilobytes * 1024;
+  return bytes;
+}
+
+/// Less the cache of files, which the system gives up before it kills.
+std::size_t held_by(const std::filesystem::path& group) {
+  const std::optional<std::size_t> current = number_in(group / "memory.current");
+  std::size_t bytes = current ? *current : number_in(group / "memory.usage_in_bytes").value_or(0);
+  for (const std::string cache : {"active_file", "inactive_file"}) {
+    bytes -= std::min(bytes, number_in(group / "memory.stat", current ? cache : "total_" + cache).value_or(0));
+  }
+  return bytes;
 }
 
 std::size_t left_under(int resource, std::size_t used) {
@@ -33,15 +58,21 @@ std::size_t left_under(int resource, std::size_t used) {
 
 std::size_t available_memory(const std::filesystem::path& root) {
   auto bytes = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  for (const std::filesystem::path& group : control_groups(root)) {
-    // Past memory.high a process is not killed, but slowed to a crawl.
-    for (const char* name : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
-      std::ifstream file(group / name);
-      if (std::size_t limit = 0; file >> limit) bytes = std::min(bytes, limit);
-    }
-  }
+  for (const std::filesystem::path& group : control_groups(root)) bytes = std::min(bytes, limit_of(group));
   return std::min({bytes, left_under(RLIMIT_AS, status_bytes(root, "VmSize:")),
                    left_under(RLIMIT_DATA, status_bytes(root, "VmData:"))});
+}
+
+std::size_t free_memory(const std::filesystem::path& root) {
+  std::size_t bytes = available_memory(root);
+  if (const auto kilobytes = number_in(root / "proc/meminfo", "MemAvailable:"))
+    bytes = std::min(bytes, *kilobytes * 1024);
+  for (const std::filesystem::path& group : control_groups(root)) {
+    const std::size_t limit = limit_of(group);
+    if (limit != std::numeric_limits<std::size_t>::max())
+      bytes = std::min(bytes, limit - std::min(limit, held_by(group)));
+  }
+  return bytes;
 }
 
 std::size_t peak_resident_memory() {

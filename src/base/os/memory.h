@@ -10,6 +10,9 @@ namespace dunnock::base {
 /// /proc and /sys are read under `root`.
 std::size_t available_memory(const std::filesystem::path& root = "/");
 
+/// How much of that is still to be had: neither this process nor another holds it, unless as a cache of files.
+std::size_t free_memory(const std::filesystem::path& root = "/");
+
 /// The most memory that this process has held at once, in bytes.
 std::size_t peak_resident_memory();
 

@@ -13,7 +13,8 @@ add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Werror -Wno
 include(${PROJECT_SOURCE_DIR}/cmake/kernel_sets.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS ${src}/sampling/*.cpp ${src}/backends/shared/*.cpp ${src}/backends/cpu/*.cpp)
-foreach(name fail isa math thread_pool utf8 os/allocation os/cgroup os/cores os/file os/input_file os/processor)
+foreach(name fail isa math thread_pool utf8 os/allocation os/cgroup os/cores os/file os/input_file os/memory
+             os/processor)
   list(APPEND sources ${src}/base/${name}.cpp)
 endforeach()
 add_executable(arm_test ${sources} ${src}/formats/matrix.cpp ${src}/formats/tensor_type.cpp
