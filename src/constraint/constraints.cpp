@@ -75,7 +75,7 @@ std::shared_ptr<const Constraint> constraint::compile(const Source& source,
     fail(ErrorKind::unsupported, "{}: too large or complex to enforce", source.name);
   }
   const std::size_t steps = grammar.regexes().budget().spent() + key.size() / 4;
-  auto compiled = make_constraint(std::move(grammar), source.is_json);
+  auto compiled = make_constraint(std::move(grammar), source.is_json, constraint::matching_steps, source.ends_loops);
   cache.add(std::move(key), compiled, steps);
   return compiled;
 }
@@ -112,7 +112,7 @@ std::shared_ptr<const Constraint> json_schema_constraint(std::string_view schema
          options.max_whitespace);
   }
   const int variant = 2 * options.max_whitespace + (options.tidy ? 1 : 0);
-  return compile({"JSON Schema", schema, variant, true},
+  return compile({"JSON Schema", schema, variant, true, options.tidy},
                  [&](Grammar& grammar) { return add_json_schema(grammar, schema, options); });
 }
 

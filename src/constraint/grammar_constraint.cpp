@@ -1,13 +1,16 @@
 #include "constraint/grammar_constraint.h"
 
+#include <algorithm>
 #include <mutex>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "base/fail.h"
 #include "constraint/automaton.h"
 #include "constraint/distinct_entries.h"
 #include "constraint/json_layout.h"
+#include "constraint/string_loop.h"
 
 namespace dunnock::constraint {
 namespace {
@@ -24,9 +27,10 @@ std::optional<char> only_byte(const std::bitset<256>& bytes) {
 class GrammarState final : public ConstraintState {
  public:
   GrammarState(std::shared_ptr<const Tokenizer> tokenizer, std::shared_ptr<Automaton> automaton, bool is_json,
-               bool has_distinct)
+               bool has_distinct, bool ends_loops)
       : tokenizer_(std::move(tokenizer)), automaton_(std::move(automaton)) {
     if (is_json) layout_.emplace();
+    if (ends_loops) loop_.emplace();
     if (has_distinct) distinct_.emplace(*automaton_, *tokenizer_);
   }
 
@@ -38,6 +42,7 @@ class GrammarState final : public ConstraintState {
     try {
       automaton_->allow(state_, mask);
       if (distinct_) distinct_->remove_repeats(mask);
+      if (loop_ && loop_->is_stuck()) end_string(mask);
     } catch (const TooComplex&) {
       give_up();
     }
@@ -81,6 +86,18 @@ class GrammarState final : public ConstraintState {
     fail(ErrorKind::unsupported, "the constraint is too ambiguous or complex to follow past {} bytes of text", length_);
   }
 
+  /// Leaves only the tokens that start with a quote, if there are any.
+  void end_string(std::span<std::uint32_t> mask) const {
+    if (!automaton_->next_bytes(state_)['"']) return;
+    std::vector<std::uint32_t> closing(mask.size());
+    for (Token token = 0; std::cmp_less(token, tokenizer_->size()); ++token) {
+      if (tokenizer_->bytes(token).starts_with('"')) closing[token / 32] |= mask[token / 32] & (1U << (token % 32));
+    }
+    if (std::ranges::any_of(closing, [](std::uint32_t word) { return word != 0; })) {
+      std::ranges::copy(closing, mask.begin());
+    }
+  }
+
   /// Changes nothing if the bytes are not allowed.
   bool read(std::string_view bytes) {
     const Automaton::State next = automaton_->after(state_, bytes);
@@ -88,6 +105,7 @@ class GrammarState final : public ConstraintState {
     state_ = next;
     length_ += bytes.size();
     if (layout_) layout_->read(bytes);
+    if (loop_) loop_->read(bytes);
     return true;
   }
 
@@ -109,19 +127,21 @@ class GrammarState final : public ConstraintState {
   Automaton::State state_ = Automaton::start;
   std::size_t length_ = 0;
   std::optional<JsonLayout> layout_;
+  std::optional<StringLoop> loop_;
   std::optional<DistinctEntries> distinct_;
 };
 
 class GrammarConstraint final : public Constraint {
  public:
-  GrammarConstraint(Grammar grammar, bool is_json, std::size_t steps)
-      : grammar_(std::move(grammar)), is_json_(is_json), steps_(steps) {}
+  GrammarConstraint(Grammar grammar, bool is_json, std::size_t steps, bool ends_loops)
+      : grammar_(std::move(grammar)), is_json_(is_json), ends_loops_(ends_loops), steps_(steps) {}
 
   std::unique_ptr<ConstraintState> start(const std::shared_ptr<const Tokenizer>& tokenizer) const override {
     if (!tokenizer) fail(ErrorKind::invalid_argument, "a constraint needs a tokenizer");
     const std::shared_ptr<Automaton> automaton = automaton_for(Vocabulary::of(tokenizer));
     std::shared_ptr<Automaton> lent(automaton.get(), Loan{shared_, automaton});
-    return std::make_unique<GrammarState>(tokenizer, std::move(lent), is_json_, !grammar_.distinct_lexemes().empty());
+    return std::make_unique<GrammarState>(tokenizer, std::move(lent), is_json_, !grammar_.distinct_lexemes().empty(),
+                                          ends_loops_);
   }
 
  private:
@@ -154,14 +174,15 @@ class GrammarConstraint final : public Constraint {
 
   Grammar grammar_;
   bool is_json_;
+  bool ends_loops_;
   std::size_t steps_;
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
 };
 
 }  // namespace
 
-std::shared_ptr<const Constraint> make_constraint(Grammar grammar, bool is_json, std::size_t steps) {
-  return std::make_shared<GrammarConstraint>(std::move(grammar), is_json, steps);
+std::shared_ptr<const Constraint> make_constraint(Grammar grammar, bool is_json, std::size_t steps, bool ends_loops) {
+  return std::make_shared<GrammarConstraint>(std::move(grammar), is_json, steps, ends_loops);
 }
 
 bool read_bytes(ConstraintState& state, std::string_view bytes) {

@@ -10,8 +10,9 @@
 namespace dunnock::constraint {
 
 /// The constraint for a finished grammar. With `is_json`, forced text runs on through the likely whitespace.
-/// Following a text may take `steps`.
-std::shared_ptr<const Constraint> make_constraint(Grammar grammar, bool is_json, std::size_t steps = matching_steps);
+/// Following a text may take `steps`. With `ends_loops`, a string that is stuck in a StringLoop has to end if it can.
+std::shared_ptr<const Constraint> make_constraint(Grammar grammar, bool is_json, std::size_t steps = matching_steps,
+                                                  bool ends_loops = false);
 
 /// Moves a state of such a constraint past `bytes`, which need be no token. Returns false, and changes nothing, if they
 /// are not allowed.
@@ -22,6 +23,7 @@ struct Source {
   std::string_view text = {};
   int variant = 0;  ///< Whatever else the grammar depends on.
   bool is_json = false;
+  bool ends_loops = false;
 };
 
 /// The constraint for the grammar whose root `build` returns, or a recent one for the same source.

@@ -46,6 +46,23 @@ TEST(TidyObject, StaysOpenWhereTheSchemaSaysOrNeedsIt) {
                 {R"({"a":1,"z":2})"});
 }
 
+TEST(TidyString, EndsWhereItIsStuckInALoop) {
+  const auto quoted = [](const std::string& text) { return '"' + text + '"'; };
+  const std::string phrase = "It is so, yes!! ";
+  const std::string long_phrase = repeated("ab ", 33) + "c";
+  expect_tidied("{}",
+                {quoted("Well:" + repeated(phrase, 32)), quoted(repeated(long_phrase, 8)),
+                 "[" + repeated(quoted(repeated(phrase, 31)) + ",", 3) + "0]"},
+                {quoted("Well:" + repeated(phrase, 32) + "I"), quoted(repeated(long_phrase, 8) + "a"),
+                 quoted(repeated("say \\\"no\\\" ", 60)), quoted(repeated("これは猫。", 40))});
+  for (const char* data : {" ", "AAAB", "0, ", "| --- ", "\\n  ", "─"}) {
+    expect_schema("{}", {quoted(repeated(data, 600))}, {});
+  }
+  // The schema may need the loop.
+  expect_schema(R"({"minLength": 800})", {quoted(repeated(phrase, 50))}, {});
+  expect_schema(R"({"const": )" + quoted(repeated(phrase, 50)) + "}", {quoted(repeated(phrase, 50))}, {});
+}
+
 TEST(TidyNumber, HasFewDigits) {
   const std::string twenty(20, '7');
   expect_tidied("{}", {"-" + twenty + "." + twenty + "e-123", "0E+0"}, {twenty + "7", "0.7" + twenty, "1e0001"});

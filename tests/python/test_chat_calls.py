@@ -32,13 +32,17 @@ def started(question, start):
     return [{"role": "user", "content": question}, {"role": "assistant", "content": start}]
 
 
-def test_calls_at_a_high_temperature_fit_their_schemas(model):
+def check_nudged_calls(model, count, seed):
     tools = [{"name": name, "parameters": schema} for name, schema in SCHEMAS.items()]
     messages = started("Is it raining in Oslo?", "<tool_call>")
-    for reply in model.chat(messages, tools=tools, parallel_calls=False, temperature=1.5, n=6, seed=1):
+    for reply in model.chat(messages, tools=tools, parallel_calls=False, temperature=1.5, n=count, seed=seed):
         [call] = [call["function"] for call in reply.tool_calls]
         jsonschema.validate(json.loads(call["arguments"]), SCHEMAS[call["name"]])
         assert (reply.text, reply.finish_reason) == ("", "stop")
+
+
+def test_calls_at_a_high_temperature_fit_their_schemas(model):
+    check_nudged_calls(model, 6, 1)
 
 
 @pytest.mark.parametrize(("start", "rest"), [("is", " Paris."), ("is ", "Paris."), ("is Pa", "ris.")])

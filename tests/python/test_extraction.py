@@ -37,6 +37,12 @@ def test_a_pydantic_class_gets_exactly_its_keys(model):
         assert list(json.loads(reply.text)) == ["product", "priority"]
 
 
+def test_a_string_that_the_model_repeats_without_end_is_ended(model):
+    reply = extract(model, TICKETS[187], 187)
+    assert reply[0].finish_reason == "stop"
+    assert json.loads(reply.text)["product"].count("my favorite product") > 8
+
+
 def test_a_set_has_no_repeats(model):
     class Fruit(pydantic.BaseModel):
         names: set[str] = pydantic.Field(min_length=3, max_length=4)
