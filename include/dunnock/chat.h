@@ -103,7 +103,12 @@ enum class ToolFormat : std::uint8_t {
   lfm2,          ///< `<|tool_call_start|>[NAME(KEY="VALUE")]<|tool_call_end|>`
   gemma4,        ///< `<|tool_call>call:NAME{KEY:<|"|>VALUE<|"|>}<tool_call|>`
   mistral_args,  ///< `[TOOL_CALLS]NAME[ARGS]{"KEY": "VALUE"}`
+  harmony,       ///< `<|channel|>commentary to=functions.NAME<|message|>{"KEY": "VALUE"}<|call|>`, as gpt-oss writes.
 };
+
+/// In the Harmony format a reply is several messages, and the header of each names its channel. This is where the
+/// prompt leaves the reply: before a header, in the thinking, or in the answer.
+enum class Channel : std::uint8_t { none, header, analysis, final };
 
 /// The markers around a model's thinking, which comes first in a reply.
 struct ThinkingFormat {
@@ -124,8 +129,9 @@ struct ReplyFormat {
   /// Whether decoding keeps each call that opens to its schema, as `ChatTurn::constrain` does. Arguments then stream as
   /// they are written, and a call that is cut short is not text.
   bool enforced = false;
-  bool parallel_calls = true;   ///< If false, only the first call counts.
-  std::string call_start = {};  ///< The start of a call that the prompt has written already.
+  bool parallel_calls = true;       ///< If false, only the first call counts.
+  std::string call_start = {};      ///< The start of a call that the prompt has written already.
+  Channel channel = Channel::none;  ///< Unless it is `none`, the channels take the place of `thinking`.
 };
 
 /// A model's Jinja chat template, rendered as transformers renders it. Copies are cheap, and safe from any thread.

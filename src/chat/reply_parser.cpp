@@ -3,8 +3,11 @@
 #include <optional>
 #include <random>
 #include <utility>
+#include <vector>
 
 #include "base/utf8.h"
+#include "chat/channels/markers.h"
+#include "chat/channels/reader.h"
 #include "chat/markers.h"
 #include "chat/messages.h"
 #include "chat/thinking_splitter.h"
@@ -22,27 +25,37 @@ class MarkerRestorer {
   MarkerRestorer(const ReplyFormat& format, std::shared_ptr<const Tokenizer> tokenizer)
       : tokenizer_(std::move(tokenizer)) {
     if (!tokenizer_) return;
-    markers_ =
-        chat::control_markers(*tokenizer_, chat::reply_markers(format.thinking, chat::notation_of(format.tools)));
+    const auto markers = chat::reply_markers(format.thinking, chat::notation_of(format.tools));
+    markers_ = format.channel == Channel::none ? chat::control_markers(*tokenizer_, markers)
+                                               : chat::control_markers(*tokenizer_, chat::channels::markers);
   }
 
+  /// Some text, and the marker after it if there is one.
+  struct Run {
+    std::string_view text;
+    std::string_view marker = {};
+  };
+
+  bool knows_markers() const { return !markers_.empty(); }
+
   /// A piece's text may lag behind its tokens, while it could be the start of a stop.
-  std::string restore(const Piece& piece) {
-    if (markers_.empty()) return piece.text;
+  std::vector<Run> restore(const Piece& piece) {
+    if (markers_.empty()) return {{piece.text}};
     healed_ += piece.healed_bytes;
     for (const Token token : piece.tokens) place(token);
-    std::string text;
+    std::vector<Run> runs;
     std::string_view rest = piece.text;
     while (!waiting_.empty() && waiting_.front().place <= received_ + rest.size()) {
       std::size_t before = std::max(waiting_.front().place, received_) - received_;
       while (before < rest.size() && base::is_utf8_continuation(rest[before])) ++before;
-      text.append(rest.substr(0, before)).append(tokenizer_->bytes(waiting_.front().token));
+      runs.push_back({rest.substr(0, before), tokenizer_->bytes(waiting_.front().token)});
       rest.remove_prefix(before);
       received_ += before;
       waiting_.pop_front();
     }
     received_ += rest.size();
-    return text.append(rest);
+    runs.push_back({rest});
+    return runs;
   }
 
  private:
@@ -84,7 +97,32 @@ struct ReplyParser::State {
         calls(format, format.enforced),
         call_start(format.call_start),
         in_prompt(format.call_start.size()),
-        random(id_seed) {}
+        random(id_seed) {
+    if (format.channel != Channel::none) channels.emplace(format);
+  }
+
+  void take_channels(const Piece& piece, ReplyPiece& out) {
+    for (const auto& [text, marker] : markers.restore(piece)) {
+      markers.knows_markers() ? channels->push_text(text, out) : channels->push_spelled(text, out);
+      if (!marker.empty()) channels->push_marker(marker, out);
+    }
+    if (piece.finish_reason) channels->finish(out);
+  }
+
+  void take_thinking_and_answer(const Piece& piece, ReplyPiece& out) {
+    using Phase = chat::ThinkingSplitter::Phase;
+    chat::ThinkingSplitter::Parts parts;
+    for (const auto& [text, marker] : markers.restore(piece)) {
+      thinking.push(text, parts);
+      thinking.push(marker, parts);
+    }
+    const bool stops_in_thinking = piece.finish_reason == FinishReason::stop && thinking.phase() == Phase::thinking;
+    if (piece.finish_reason) thinking.finish(parts);
+    take_thinking(parts.thinking, thinking.phase() > Phase::thinking, stops_in_thinking, out);
+    take_answer(parts.answer, piece.finish_reason.has_value(), out);
+  }
+
+  bool has_cut_call() const { return channels ? channels->has_cut_call() : calls.has_cut_call(); }
 
   void take_thinking(std::string_view text, bool has_ended, bool ends_reply, ReplyPiece& out) {
     if (!thought_calls) return;
@@ -115,6 +153,7 @@ struct ReplyParser::State {
   }
 
   MarkerRestorer markers;
+  std::optional<chat::ChannelReader> channels;  ///< If there is one, it does the work of the next five.
   chat::ThinkingSplitter thinking;
   std::optional<chat::ThoughtCalls> thought_calls;  ///< None once the thinking is over.
   chat::ToolCallParser calls;
@@ -133,18 +172,10 @@ ReplyParser& ReplyParser::operator=(ReplyParser&& other) noexcept = default;
 ReplyParser::~ReplyParser() = default;
 
 ReplyPiece ReplyParser::push(const Piece& piece) {
-  using Phase = chat::ThinkingSplitter::Phase;
   State& state = *state_;
-  chat::ThinkingSplitter::Parts parts;
-  state.thinking.push(state.markers.restore(piece), parts);
-  const bool stops_in_thinking = piece.finish_reason == FinishReason::stop && state.thinking.phase() == Phase::thinking;
-  if (piece.finish_reason) state.thinking.finish(parts);
-
   ReplyPiece out{.raw = piece};
-  state.take_thinking(parts.thinking, state.thinking.phase() > Phase::thinking, stops_in_thinking, out);
-  state.take_answer(parts.answer, piece.finish_reason.has_value(), out);
-  if (piece.finish_reason == FinishReason::stop && state.calls.has_cut_call())
-    out.raw.finish_reason = FinishReason::length;
+  state.channels ? state.take_channels(piece, out) : state.take_thinking_and_answer(piece, out);
+  if (piece.finish_reason == FinishReason::stop && state.has_cut_call()) out.raw.finish_reason = FinishReason::length;
 
   state.message.content += out.text;
   state.message.thinking += out.thinking;

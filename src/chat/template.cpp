@@ -6,6 +6,7 @@
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "chat/adapt.h"
+#include "chat/channels/prompt.h"
 #include "chat/continuation.h"
 #include "chat/history.h"
 #include "chat/jinja/syntax.h"
@@ -88,6 +89,7 @@ struct ChatTemplate::Compiled {
   std::shared_ptr<const Compiled> tool_use = {};  ///< A JSON file may have a second template, for chats with tools.
   jinja::Body body = parse_template(source);
   ThinkingFormat thinking = find_thinking_format(source);
+  bool has_channels = chat::detect_tool_format(source) == ToolFormat::harmony;
   bool declares_tools = reads_variable(body, "tools");
   bool writes_calls = declares_tools && source.find("tool_calls") != std::string::npos;
   ToolFormat own_format = declares_tools ? chat::detect_tool_format(source) : ToolFormat::none;
@@ -116,12 +118,14 @@ struct ChatTemplate::Compiled {
 
   /// Some models think though their template says nothing of it.
   ThinkingFormat thinking_under(const ChatOptions& options) const {
+    if (has_channels) return {};
     const bool expected = options.thinking.value_or(options.thinking_budget.has_value());
     return thinking.close.empty() && expected ? think_tags() : thinking;
   }
 
   /// Whether `tag` is, or starts, a marker of thinking or of calls.
   bool is_reply_marker(std::string_view tag) const {
+    if (has_channels) return false;  // Theirs start and end messages.
     const ThinkingFormat thought = thinking.close.empty() ? think_tags() : thinking;
     return std::ranges::any_of(chat::reply_markers(thought, notation()),
                                [&](auto marker) { return marker.starts_with(tag); });
@@ -169,6 +173,9 @@ struct ChatTemplate::Compiled {
   }
 
   void spell_out_tools(std::vector<Message>& messages, std::span<const Tool> tools) const {
+    if (has_channels && !tools.empty() && !writes_calls) {
+      fail(ErrorKind::unsupported, "the chat template is in the Harmony format, but has no place for tools");
+    }
     chat::wrap_broken_arguments(messages);
     if (!handles(tools)) {
       chat::move_results_to_user(messages);
@@ -183,6 +190,7 @@ struct ChatTemplate::Compiled {
     chat::check_names(options.tools);
     chat::adapt_roles(messages, source);
     spell_out_tools(messages, options.tools);
+    if (has_channels) chat::adapt_to_channels(messages, options);
     if (!handles(options.tools)) options.tools.clear();
     const std::optional<std::size_t> left_out = chat::adapt_history(messages, [&](std::span<const Message> trial) {
       return std::string(render(trial, options, open_reply, {}).view());
@@ -249,6 +257,7 @@ ChatPrompt ChatTemplate::apply(std::span<const Message> messages, const ChatOpti
   ChatPrompt prompt = chat::continues_last(messages, options.continue_final_message, open_reply)
                           ? chat::continued_prompt(messages, compiled.thinking_under(options), render, is_marker)
                           : chat::prompt_of(render({messages.begin(), messages.end()}, open_reply));
+  if (compiled.has_channels) chat::resume_analysis(prompt);
   refuse_unread_variables(compiled.body, options.variables);
   prompt.media = std::move(media);
   return prompt;
@@ -279,6 +288,7 @@ ReplyFormat ChatTemplate::reply_format(const ChatPrompt& prompt, const ChatOptio
   ReplyFormat format{.thinking = chat::thinking_after(prompt, compiled.thinking_under(options)),
                      .parallel_calls = options.parallel_calls && options.required_tool.empty()};
   if (!options.tools.empty()) format.tools = compiled.tool_format;
+  if (compiled.has_channels) format.channel = chat::channel_after(prompt);
   format.declared = options.tools;
   return format;
 }

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "chat/channels/constraint.h"
 #include "chat/markers.h"
 #include "chat/reply_constraints.h"
 #include "chat/tools/call_constraint.h"
@@ -70,7 +71,7 @@ ChatTurn::ChatTurn(const Model& model, const ChatTemplate& chat_template, std::s
   format_.enforced = true;
   unenforced_ = std::move(rules.left_out);
   Calls calls = {rules.grammar};
-  if (prompt_.continued)
+  if (prompt_.continued && format_.channel == Channel::none)
     calls.start = chat::find_call_start(prompt_.continued->content, rules.grammar, format_, tokenizer_);
   calls_ = std::make_shared<const Calls>(std::move(calls));
 }
@@ -97,7 +98,7 @@ ReplyFormat ChatTurn::format_under(const DecodeOptions& options) const {
   ReplyFormat format = format_;
   if (options_.tool_choice == ToolChoice::none) format.tools = ToolFormat::none;
   format.calls_or_text = options.constraint != nullptr;
-  if (format.calls_or_text) format.parallel_calls = false;
+  if (format.calls_or_text || format.channel != Channel::none) format.parallel_calls = false;
   // A constraint can make a model keep to what its template may only ask for.
   const bool constrained = options.constraint || requires_call();
   if (constrained && options_.thinking == false && !format.thinking.started) format.thinking = {};
@@ -111,8 +112,16 @@ DecodeOptions ChatTurn::constrain(DecodeOptions options) const {
     fail(ErrorKind::invalid_argument, "a required tool call leaves no answer to constrain");
   }
   if (const std::optional<Message>& start = prompt_.continued) {
-    options.token_healing |= !start->content.empty() || format.thinking.resumed;
+    options.token_healing |= !start->content.empty() || format.thinking.resumed || format.channel == Channel::analysis;
     if (options.constraint) options.constraint = chat::constraint_after(start->content, options.constraint, tokenizer_);
+  }
+  if (format.channel != Channel::none) {
+    chat::ChannelRules rules = {.thinking_budget = options_.thinking == false ? 0 : options_.thinking_budget,
+                                .answer = options.constraint,
+                                .calls = calls_ ? calls_->grammar : nullptr,
+                                .requires_call = requires_call()};
+    options.constraint = chat::channel_constraint(format, std::move(rules), tokenizer_);
+    return options;
   }
   if (options_.tool_choice == ToolChoice::none) {
     if (const auto marker = chat::single_token(*tokenizer_, chat::notation_of(format_.tools).open)) {

@@ -93,6 +93,7 @@ FORMS = {
     "<tool_call><function=<parameter=": "<tool_call><function=f><parameter=a>@</parameter></function></tool_call>",
     "<|tool_call_start|>": "<|tool_call_start|>[f(a='@')]<|tool_call_end|>",
     "<|tool_call>": '<|tool_call>call:f{a:<|"|>@<|"|>}<tool_call|>',
+    "<|start|><|channel|><|message|> tool_calls": '<|channel|>commentary to=functions.f<|message|>{"a": "@"}<|call|>',
 }
 
 

@@ -17,6 +17,7 @@ struct Entry {
 
 /// A template has the first notation whose hints all stand in its source.
 constexpr Entry table[] = {
+    {&harmony, {"<|start|>", "<|channel|>", "<|message|>"}},
     {&qwen_xml, {"<tool_call>", "<function=", "<parameter="}},
     {&mistral_args, {"[TOOL_CALLS]", "[ARGS]"}},
     {&lfm2, {"List of tools: ", "<|im_start|>"}},  // Most of LFM2's templates only declare the tools.

@@ -45,7 +45,7 @@ struct Notation {
   void (*add_rules)(CallGrammar& call) = nullptr;
 };
 
-extern const Notation hermes, llama3, mistral, granite, mistral_args, qwen_xml, lfm2, gemma4;
+extern const Notation hermes, llama3, mistral, granite, mistral_args, qwen_xml, lfm2, gemma4, harmony;
 
 const Notation& notation_of(ToolFormat format);
 

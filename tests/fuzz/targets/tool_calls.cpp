@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/utf8.h"
+#include "chat/channels/markers.h"
 #include "chat/markers.h"
 #include "chat/messages.h"
 #include "chat/tools/notation.h"
@@ -16,7 +17,7 @@
 namespace dunnock::fuzz {
 namespace {
 
-constexpr int forms = static_cast<int>(ToolFormat::mistral_args) + 1;
+constexpr int forms = static_cast<int>(ToolFormat::harmony) + 1;
 
 ReplyFormat format_of(unsigned char form, unsigned char thinking) {
   const ThinkingFormat kinds[] = {{},
@@ -74,6 +75,9 @@ Message parse_as_tokens(const ReplyFormat& format, std::string_view text) {
   testing::PieceTokenizer::Options vocabulary;
   for (const std::string_view marker : chat::reply_markers(format.thinking, chat::notation_of(format.tools))) {
     if (!marker.empty()) vocabulary.control.emplace_back(marker);
+  }
+  if (format.channel != Channel::none) {
+    vocabulary.control.assign(chat::channels::markers.begin(), chat::channels::markers.end());
   }
   const auto tokenizer = std::make_shared<const testing::PieceTokenizer>(vocabulary);
   std::minstd_rand random(text.size());
@@ -133,6 +137,26 @@ void check_calls(const ReplyFormat& format, const std::string& answer, const Mes
   require(explained, "text is lost around a call");
 }
 
+/// However the text comes.
+Message parse_every_way(const ReplyFormat& format, const std::string& text) {
+  Message whole = parse_whole(format, text);
+
+  std::vector<Piece> characters;
+  for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(characters.back().text.size())) {
+    characters.push_back({.text = std::string(rest.substr(0, base::decode_utf8(rest).length))});
+  }
+  require(parse(format, characters) == whole, "the result depends on where the pieces are cut");
+  // The tokenizer's own control tokens would add nothing to the text.
+  if (text.find("<s>") == std::string::npos && text.find("</s>") == std::string::npos) {
+    require(parse_as_tokens(format, text) == whole, "the result differs where markers are control tokens");
+  }
+
+  ReplyFormat enforced = format;
+  enforced.enforced = true;
+  require(parse(enforced, characters) == parse_whole(enforced, text), "enforced calls depend on where pieces are cut");
+  return whole;
+}
+
 }  // namespace
 
 std::vector<std::string> seeds() {
@@ -149,6 +173,9 @@ std::vector<std::string> seeds() {
       R"(10<tool_call>{"function": {"name": "f", "arguments": "{\"a\": 1}"}}<tool_call>{"name":)",
       R"(20{"name": "g"}; {"name": "h"})",
       R"x(60<|tool_call_start|>[f(s='it's', t="\x41\ud83d\ude00", u=None,),]<|tool_call_end|>)x",
+      "90<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>final<|message|>A<|return|>",
+      R"(91Hm<|end|><|start|>assistant<|channel|>commentary to=functions.f <|constrain|>json<|message|>{"n": 1}<|call|>)",
+      R"(90 to=functions.g<|channel|>commentary json<|message|>{}<|end|><|channel|>commentary<|message|>A <|)",
       R"(80[TOOL_CALLS]g[CALL_ID]abcdefghi[ARGS]{})"};
   for (int form = 1; form < forms; ++form) {
     const chat::Notation& notation = chat::notation_of(static_cast<ToolFormat>(form));
@@ -163,16 +190,10 @@ void run(std::string_view input) {
   if (input.size() < 2) return;
   const ReplyFormat format = format_of(input[0], input[1]);
   const std::string text = base::repair_utf8(input.substr(2));
-  const Message whole = parse_whole(format, text);
-
-  std::vector<Piece> characters;
-  for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(characters.back().text.size())) {
-    characters.push_back({.text = std::string(rest.substr(0, base::decode_utf8(rest).length))});
-  }
-  require(parse(format, characters) == whole, "the result depends on where the pieces are cut");
-  // The tokenizer's own control tokens would add nothing to the text.
-  if (text.find("<s>") == std::string::npos && text.find("</s>") == std::string::npos) {
-    require(parse_as_tokens(format, text) == whole, "the result differs where markers are control tokens");
+  const Message whole = parse_every_way(format, text);
+  if (format.tools == ToolFormat::harmony) {
+    constexpr Channel starts[] = {Channel::header, Channel::analysis, Channel::final, Channel::header};
+    parse_every_way({.tools = format.tools, .declared = format.declared, .channel = starts[input[1] & 3]}, text);
   }
 
   const Message split = parse_whole({.thinking = format.thinking}, text);
@@ -183,10 +204,6 @@ void run(std::string_view input) {
     require(split.content.empty() && whole.content.empty() && !whole.tool_calls.empty(),
             "calls change closed thinking");
   }
-
-  ReplyFormat enforced = format;
-  enforced.enforced = true;
-  require(parse(enforced, characters) == parse_whole(enforced, text), "enforced calls depend on where pieces are cut");
 }
 
 }  // namespace dunnock::fuzz
