@@ -139,6 +139,9 @@ void add_stack(const std::string& name, const std::vector<formats::Matrix>& matr
   const std::size_t rows = matrices[0].rows;
   const std::size_t columns = matrices[0].columns;
   if (columns % formats::type_info(type).block_values != 0) type = TensorType::f16;
+  // Such experts were trained in their four bits, so any other blocks would be larger or worse.
+  const auto is_mxfp4 = [](const formats::Matrix& matrix) { return matrix.type == TensorType::mxfp4; };
+  if (type != TensorType::f16 && std::ranges::all_of(matrices, is_mxfp4)) type = TensorType::mxfp4;
   const auto source = [=](std::size_t first, std::size_t count, std::byte* stored) {
     for (std::size_t done = 0; done < count;) {
       const std::size_t row = (first + done) % rows;

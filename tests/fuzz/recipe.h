@@ -20,8 +20,13 @@ struct TensorSpec {
   Name name;
   std::vector<std::size_t> shape;
   formats::TensorType type;
+  bool raw = false;  ///< Its values are bytes.
 
-  std::size_t bytes() const { return formats::stored_bytes(type, formats::count_values(shape).value_or(0)); }
+  std::string_view type_name() const { return raw ? "U8" : formats::type_info(type).name; }
+  std::size_t bytes() const {
+    const std::size_t values = formats::count_values(shape).value_or(0);
+    return raw ? values : formats::stored_bytes(type, values);
+  }
 };
 
 struct Recipe {
@@ -30,7 +35,8 @@ struct Recipe {
 
   std::string architecture;  ///< As config.json names it.
   std::string type;
-  /// b: biases, h: a head, f: fused in a GGUF, n: some weights are NaN, and those of `use_model`.
+  /// b: biases, h: a head, f: fused in a GGUF, s: tensors for each expert, n: some weights are NaN, and those of
+  /// `use_model`.
   std::string flags;
   std::string kinds;  ///< A letter for each layer: x where it slides or is recurrent.
   std::size_t layers = 0, width = 0, heads = 0, kv_heads = 0, head_width = 0, hidden = 0, vocabulary = 0, context = 0;
@@ -49,6 +55,12 @@ struct Recipe {
 
   bool has(char flag) const { return flags.find(flag) != std::string::npos; }
   bool is(std::string_view family) const { return architecture.starts_with(family); }
+
+  bool has_experts() const { return is("mixtral") || is("gpt_oss"); }
+
+  std::string gguf_architecture() const {
+    return is("qwen3_5") ? "qwen35" : is("mixtral") ? "llama" : is("gpt_oss") ? "gpt-oss" : architecture;
+  }
 
   std::vector<std::pair<Name, std::size_t>> settings() const {
     if (is("gpt2")) {
@@ -69,6 +81,10 @@ struct Recipe {
     const auto add = [&](std::initializer_list<Name> names) {
       for (const Name& name : names) all.emplace_back(name, own.at(&name - names.begin()));
     };
+    if (has_experts()) {
+      add({{"num_local_experts", "expert_count"}, {"num_experts_per_tok", "expert_used_count"}});
+      all.emplace_back(Name{"unused", "expert_feed_forward_length"}, hidden);
+    }
     if (is("lfm2")) add({{"conv_L_cache", "shortconv.l_cache"}});
     if (is("gemma4")) {
       add({{"global_head_dim", "attention.key_length"},
@@ -119,12 +135,12 @@ class TensorList {
     norm({"per_layer_projection_norm", "per_layer_proj_norm"}, r_.own[1]);
   }
 
-  void add(const Name& name, std::vector<std::size_t> shape) {
+  void add(const Name& name, std::vector<std::size_t> shape, bool raw = false) {
     using formats::TensorType;
     TensorType type = shape.size() == 1 ? TensorType::f32 : formats::tensor_type_named(r_.type).value_or(TensorType());
     const std::size_t block = formats::type_info(type).block_values;
     if (shape.back() % block != 0 || (block > 1 && !gguf_)) type = TensorType::f16;
-    const TensorSpec tensor = {name, std::move(shape), type};
+    const TensorSpec tensor = {name, std::move(shape), type, raw};
     if (bytes_ + tensor.bytes() + 32 > Recipe::max_bytes) return;
     bytes_ += tensor.bytes() + 32;
     tensors_.push_back(tensor);
@@ -173,8 +189,9 @@ class TensorList {
       attention(index, at);
     }
     norm(at / Name{lfm2 ? "operator_norm" : "input_layernorm", "attn_norm"}, r_.width);
-    const char* second = r_.is("gemma") || r_.is("qwen3_5") ? "post_attention_norm" : "ffn_norm";
+    const char* second = r_.is("gemma") || r_.is("qwen3_5") || r_.is("gpt_oss") ? "post_attention_norm" : "ffn_norm";
     norm(at / Name{lfm2 ? "ffn_norm" : "post_attention_layernorm", second}, r_.width);
+    if (r_.has_experts()) return r_.is("mixtral") ? mixtral_experts(at) : gpt_oss_experts(at);
     if (r_.is("phi3")) {
       linear(at / Name{"mlp.gate_up_proj", "ffn_up"}, 2 * r_.hidden, r_.width);
     } else {
@@ -190,6 +207,41 @@ class TensorList {
     linear(at / Name{"per_layer_input_gate", "inp_gate"}, r_.own[1], r_.width);
     linear(at / Name{"per_layer_projection", "proj"}, r_.width, r_.own[1]);
     norm(at / Name{"post_per_layer_input_norm", "post_norm"}, r_.width);
+  }
+
+  void mixtral_experts(const Name& at) {
+    const std::size_t count = r_.own[0];
+    linear(at / Name{"mlp.gate", "ffn_gate_inp"}, count, r_.width);
+    for (std::size_t i = 0; i < std::min<std::size_t>(count, 64) && r_.has('s'); ++i) {
+      const auto named = [&](const std::string& hf, const std::string& gguf) {
+        return at / Name{"mlp.experts." + std::to_string(i) + "." + hf, gguf + "." + std::to_string(i)};
+      };
+      linear(named("w1", "ffn_gate"), r_.hidden, r_.width);
+      linear(named("w3", "ffn_up"), r_.hidden, r_.width);
+      linear(named("w2", "ffn_down"), r_.width, r_.hidden);
+    }
+    if (r_.has('s')) return;
+    add(at / Name{"mlp.experts.gate_up_proj", "ffn_gate_up_exps.weight"}, {count, 2 * r_.hidden, r_.width});
+    add(at / Name{"mlp.experts.down_proj", "ffn_down_exps.weight"}, {count, r_.width, r_.hidden});
+  }
+
+  void gpt_oss_experts(const Name& at) {
+    const std::size_t count = r_.own[0];
+    add(at / Name{"self_attn.sinks", "attn_sinks.weight"}, {r_.heads});
+    linear(at / Name{"mlp.router", "ffn_gate_inp"}, count, r_.width, true);
+    const auto stack = [&](const std::string& hf, const std::string& gguf, std::size_t rows, std::size_t columns) {
+      const auto named = [&](const char* hf_end, const char* gguf_end) {
+        return at / Name{"mlp.experts." + hf + hf_end, gguf + gguf_end};
+      };
+      add(named("_bias", ".bias"), {count, rows});
+      if (gguf_) return add(named("", ".weight"), {count, rows, columns});
+      if (r_.type != "MXFP4") return add(named("", ""), {count, columns, rows});
+      add(named("_blocks", ""), {count, rows, columns / 32, 16}, true);
+      add(named("_scales", ""), {count, rows, columns / 32}, true);
+    };
+    stack("gate_up_proj", "ffn_gate_exps", (gguf_ ? 1 : 2) * r_.hidden, r_.width);
+    if (gguf_) stack("", "ffn_up_exps", r_.hidden, r_.width);
+    stack("down_proj", "ffn_down_exps", r_.width, r_.hidden);
   }
 
   void attention(std::size_t index, const Name& at) {

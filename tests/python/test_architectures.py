@@ -177,6 +177,7 @@ class Case:
     flags: tuple = ()
     towers: dict | None = None  # The rest of a multimodal config.
     seed: int = 1
+    mxfp4: bool = False  # Whether its experts are stored so.
     unused: tuple = ()  # Tensors that the published checkpoints hold, and transformers ignores.
 
 
@@ -340,6 +341,13 @@ CASES = [
 # Where a router nearly ties, any rounding picks another expert. These seeds keep the choices well apart.
 MIXTURE = {"num_hidden_layers": 2, "num_experts_per_tok": 2}
 SMALL_EXPERTS = MIXTURE | {"num_experts": 5, "moe_intermediate_size": 37}
+GPT_OSS = MIXTURE | {
+    "num_local_experts": 4,
+    "head_dim": 22,
+    "sliding_window": 19,
+    "rope_theta": 900.0,
+    "rope_scaling": YARN | {"truncate": False},
+}
 EXPERT_CASES = [
     Case(
         "granite-moe",
@@ -399,8 +407,26 @@ EXPERT_CASES = [
         off={"normalizing": {"norm_topk_prob": False}, "choice bias": filled("expert_bias", 0)},
         seed=5,
     ),
+    Case(
+        "gpt-oss",
+        "gpt_oss",
+        SHAPE | GPT_OSS,
+        off={
+            "normalizing": NO_NORMALIZING,
+            "sinks": filled("sinks", -99),
+            "clamps": {"swiglu_limit": 1e9},
+            "experts' biases": filled("proj_bias", 0),
+            "window": {"sliding_window": 256},
+            "smooth ramp": {"rope_scaling": YARN},
+        },
+        llama_cpp_drops="smooth ramp",
+        seed=6,
+    ),
 ]
 CASES += EXPERT_CASES
+MXFP4 = Case(
+    "gpt-oss-mxfp4", "gpt_oss", SHAPE | GPT_OSS | {"hidden_size": 64, "intermediate_size": 96}, mxfp4=True, seed=16
+)
 # Options that llama.cpp and its converter have no form for.
 RARE_CASES = [
     Case(
@@ -439,6 +465,23 @@ def full_config(case, changes):
     if case.model_type == "gemma3":
         config = {"text_config": config, "vision_config": dict(VISION), "mm_tokens_per_image": 4}
     return {"text_config": config} | copy.deepcopy(case.towers) if case.towers else config
+
+
+def mxfp4_experts(model):
+    """Gives the experts random weights in MXFP4, and returns each tensor's codes and scales."""
+    import torch
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+    random, packed = torch.Generator().manual_seed(1), {}
+    for name, weights in model.named_parameters():
+        if name.endswith("_proj"):
+            experts, columns, rows = weights.shape
+            codes = torch.randint(256, (experts, rows, columns // 32, 16), generator=random, dtype=torch.uint8)
+            least = 122 if "gate_up" in name else 118
+            scales = torch.randint(least, least + 3, codes.shape[:-1], generator=random, dtype=torch.uint8)
+            weights.data.copy_(convert_moe_packed_tensors(codes, scales))
+            packed[name] = {f"{name}_blocks": codes.numpy(), f"{name}_scales": scales.numpy()}
+    return packed
 
 
 def build_model(case, head_norms=True, patch=None, **changes):
@@ -482,6 +525,8 @@ def build_model(case, head_norms=True, patch=None, **changes):
         for module in list(model.modules()):
             if hasattr(module, "q_norm"):
                 module.q_norm = module.k_norm = torch.nn.Identity()
+    if case.mxfp4:
+        mxfp4_experts(model)
     if patch:
         patch(model)
     return model
@@ -510,7 +555,15 @@ class Bench:
     def folder(self, case):
         """As today's transformers saves it."""
         folder = self.root / case.name
-        build_model(case).save_pretrained(folder)
+        model = build_model(case)
+        model.save_pretrained(folder)
+        if case.mxfp4:
+            tensors = load_file(folder / "model.safetensors")
+            for name, parts in mxfp4_experts(model).items():
+                del tensors[name]
+                tensors |= parts
+            save_file(tensors, folder / "model.safetensors")
+            edit_json(folder / "config.json", quantization_config={"quant_method": "mxfp4"})
         if case.unused:
             extra = {name: np.ones((2, 2), np.float32) for name in case.unused}
             save_file(load_file(folder / "model.safetensors") | extra, folder / "model.safetensors")
@@ -525,7 +578,7 @@ def bench(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def converted(bench):
-    llama_cpp_tools.convert([bench.folder(case) for case in CASES])
+    llama_cpp_tools.convert([bench.folder(case) for case in [*CASES, MXFP4]])
     return lambda case: bench.root / f"{case.name}.gguf"
 
 
@@ -578,6 +631,55 @@ def test_folder_with_all_experts_in_one_tensor(distance, tmp_path, case):
     build_model(case).save_pretrained(tmp_path, save_original_format=False)
     write_tokenizer(tmp_path)
     assert distance(tmp_path, case) < BOUND
+
+
+def test_experts_in_mxfp4(dunnock, bench, converted, distance, tmp_path):
+    def logprobs(model):
+        return np.array(dunnock.json("score", model, "--prompt", TEXT[0], TEXT[1:])["targets"][0]["logprobs"])
+
+    def experts_of(path):
+        tensors = gguf.GGUFReader(path).tensors
+        return {
+            tensor.name: (tensor.tensor_type, tensor.data.tobytes()) for tensor in tensors if "_exps" in tensor.name
+        }
+
+    folder = bench.folder(MXFP4)
+    assert "4 MXFP4" in dunnock("info", folder).stdout
+    # F16 holds these weights exactly. Products with the blocks themselves round their inputs to 8 bits.
+    dunnock("quantize", folder, tmp_path / "f16.gguf", "--type", "f16")
+    assert distance(tmp_path / "f16.gguf", MXFP4) < BOUND
+    assert np.abs(logprobs(folder) - bench.reference(MXFP4)).mean() < BOUND
+    assert logprobs(folder).tolist() == logprobs(converted(MXFP4)).tolist()
+    dunnock("quantize", folder, tmp_path / "q8_0.gguf")
+    assert experts_of(tmp_path / "q8_0.gguf") == experts_of(converted(MXFP4))
+
+
+def test_info_counts_the_weights_that_a_token_uses(dunnock, bench):
+    model = build_model(EXPERT_CASES[0])
+    experts = sum(weights.numel() for name, weights in model.named_parameters() if ".experts." in name)
+    folder = bench.folder(EXPERT_CASES[0])
+    info = dunnock.json("info", folder)
+    assert (info["experts"], info["active_experts"], info["expert_width"], info["feed_forward_width"]) == (5, 2, 77, 0)
+    assert info["active_parameters"] == model.num_parameters() - experts * 3 // 5
+    assert "2 of 5 experts of width 77" in dunnock("info", folder).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "cause"),
+    [
+        ("mixtral", {"num_experts_per_tok": 5}, "num_experts_per_tok is 5, but there are 4 experts"),
+        ("mixtral", {"num_local_experts": 3}, "should have the shape"),
+        ("mixtral", {"num_local_experts": 1025}, "more than the limit of 1024"),
+        ("qwen3-moe", {"mlp_only_layers": [0]}, "mlp_only_layers"),
+        ("qwen3-moe", {"decoder_sparse_step": 2}, "decoder_sparse_step"),
+        ("gpt-oss", {"swiglu_limit": 5.0}, "swiglu_limit"),
+        ("gpt-oss", {"quantization_config": {"quant_method": "awq"}}, "quantization_config"),
+    ],
+)
+def test_bad_settings_of_experts(dunnock, bench, tmp_path, name, changes, cause):
+    folder = shutil.copytree(bench.folder(next(case for case in CASES if case.name == name)), tmp_path / "model")
+    edit_json(folder / "config.json", **changes)
+    assert cause in dunnock.error("info", folder)
 
 
 def test_gemma_gguf_as_ollama_writes_it(converted, distance):

@@ -59,7 +59,7 @@ tokenizer.chat_template s {{ bos_token }}{% for m in messages %}{{ m.content }}{
 }
 
 std::string header_of(const Recipe& recipe) {
-  const std::string architecture = recipe.is("qwen3_5") ? "qwen35" : recipe.architecture;
+  const std::string architecture = recipe.gguf_architecture();
   TensorList tensors(recipe, true);
   std::map<std::string, std::string> entries = {{"general.architecture", bytes_of(8) + string_bytes(architecture)}};
   std::istringstream lines(usual_lines(recipe) + recipe.rest);
@@ -117,6 +117,9 @@ std::vector<std::string> seeds() {
       ".attention.layer_norm_rms_epsilon f 0.001\n.attention.value_length u 2\n.rope.scale_linear f 2\n",
       "qwen3_5 F32 c x- 2 5 2 1 4 3 9 99 2 1 2 3 5\n.rope.dimension_count u 2\n",
       "qwen3_5 Q8_0 f x 1 32 1 1 2 3 9 99 4 2 2 2 16\n.block_count u 2\n.nextn_predict_layers u 1\nblk.1.a t 1\n",
+      "mixtral Q8_0 c - 1 32 2 1 4 3 9 99 3 2\n.expert_weights_scale f 2\n.expert_gating_func u 1\n",
+      "mixtral F16 sq - 1 32 2 1 4 32 9 99 2 1\n",
+      "gpt_oss F32 bc -- 2 5 2 1 4 3 9 99 3 2\n.attention.sliding_window u 2\n",
   };
   for (const char* type : {"Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ2_XS", "IQ3_S", "IQ4_XS", "TQ1_0"}) {
     all.push_back(fmt::format("llama {} - - 1 256 1 1 2 1 9 99\n", type));

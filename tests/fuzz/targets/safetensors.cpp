@@ -43,7 +43,7 @@ std::string header_of(std::span<const TensorSpec> tensors) {
     std::string shape;
     for (const std::size_t size : tensor.shape) shape += fmt::format("{}{}", shape.empty() ? "" : ",", size);
     header += fmt::format(R"(,"{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", tensor.name.hf,
-                          formats::type_info(tensor.type).name, shape, offset, offset + tensor.bytes());
+                          tensor.type_name(), shape, offset, offset + tensor.bytes());
     offset += tensor.bytes();
   }
   return header + '}';
@@ -103,6 +103,10 @@ std::vector<std::string> seeds() {
 "block_ff_dim":5,"block_multiple_of":2,"block_ffn_dim_multiplier":1.0)",
       R"(lfm2 F32 - - 1 4 2 1 2 4 9 99 3
 "block_auto_adjust_ff_dim":false,"full_attn_idxs":[0])",
+      "mixtral BF16 sc - 1 4 2 1 2 3 9 99 3 2\n",
+      "mixtral F32 q - 1 32 2 1 2 3 9 99 2 2\n",
+      "gpt_oss BF16 bc x- 2 4 2 1 2 3 9 99 3 2\n\"sliding_window\":2",
+      "gpt_oss MXFP4 b - 1 32 2 1 2 32 9 99 2 1\n",
   };
 }
 
