@@ -97,7 +97,9 @@ def compare(options: argparse.Namespace) -> Results:
     # In a process of its own, since Linux counts this one's peak memory towards every program that it starts.
     with ProcessPoolExecutor(1) as pool:
         files = [task.file for task in tasks]
-        pool.submit(make_files, files, options.files_dir, programs / "llama-quantize").result()
+        pool.submit(
+            make_files, files, options.files_dir, programs / "llama-quantize", options.dunnock.absolute()
+        ).result()
 
     ours = Dunnock(OURS, options.dunnock.absolute(), options.threads)
     llama_cpp = LlamaCpp(LLAMA_CPP, programs / "llama-bench", options.threads)

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-from .shapes import GEMMA4, LARGE, LFM2, QWEN35, SMALL, Shape
+from .shapes import GEMMA4, GRANITE, LARGE, LFM2, QWEN35, SMALL, Shape
 
 
 @dataclass(frozen=True)
 class File:
     shape: Shape
     type: str
+    source: str = ""
+    """The model that it is made from, where random weights would not do."""
 
     @property
     def name(self) -> str:
@@ -26,4 +28,6 @@ FILES = (*QUANTIZED, BF16)
 # Made and timed only when they are named.
 OPTIONAL = tuple(File(shape, "Q4_0") for shape in (LFM2, QWEN35, GEMMA4))
 LOW_BIT = tuple(File(LARGE, kind) for kind in ("Q2_K", "Q3_K_M", "IQ2_XS", "IQ3_S"))
-ALL_FILES = (*FILES, *OPTIONAL, *LOW_BIT)
+# How evenly tokens spread over the experts bears on the speed, and only training settles that.
+EXPERTS = File(GRANITE, "Q4_K_M", "ibm-granite/granite-3.1-1b-a400m-instruct")
+ALL_FILES = (*FILES, *OPTIONAL, *LOW_BIT, EXPERTS)

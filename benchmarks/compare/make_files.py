@@ -132,7 +132,7 @@ def write_whole(file: File, sample: Path, path: Path) -> None:
     writer.close()
 
 
-def make_files(files: Sequence[File], folder: Path, llama_quantize: Path) -> None:
+def make_files(files: Sequence[File], folder: Path, llama_quantize: Path, dunnock: Path) -> None:
     """Makes those that `folder` lacks. Each appears only when whole."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
@@ -141,6 +141,11 @@ def make_files(files: Sequence[File], folder: Path, llama_quantize: Path) -> Non
             if (target := folder / f"{file.name}.gguf").exists():
                 continue
             note(f"Making {target}")
+            if file.source:
+                run(dunnock, "quantize", file.source, floats, "--type", "f16")
+                run(llama_quantize, floats, partial, file.type)
+                partial.rename(target)
+                continue
             write_sample(file.shape, floats)
             sample = floats
             if file.type not in ("BF16", *MIXES):

@@ -224,3 +224,5 @@ LARGE = Shape("1B", 16, 2048, 32, 8, 64, 8192, vocabulary=128256, merges=280147)
 LFM2 = Lfm2("LFM2-350M", 16, 1024, 16, 8, 64, 4608, vocabulary=65536)
 QWEN35 = Qwen35("Qwen3.5-0.8B", 24, 1024, 8, 2, 256, 3584, vocabulary=248320, pre_tokenizer="qwen35")
 GEMMA4 = Gemma4("Gemma4-E2B", 35, 1536, 8, 1, 256, 6144, vocabulary=262144)
+# As a token meets it: 8 of its 32 experts.
+GRANITE = Shape("Granite-1B-A400M", 24, 1024, 16, 8, 64, 8 * 512, vocabulary=49155)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from .engines import LLAMA_CPP, OURS
-from .files import BF16, FILES, LOW_BIT, OPTIONAL, QUANTIZED, File
+from .files import BF16, EXPERTS, FILES, LOW_BIT, OPTIONAL, QUANTIZED, File
 from .results import Results
 from .work import BATCH, DECODE, DEPTH, PREFILL, START, Work
 
@@ -51,6 +51,9 @@ def targets(results: Results) -> Iterator[Target]:
     for file in LOW_BIT:
         for work, goal in (PREFILL, 2.0), (DECODE, 1.2):
             yield Target(f"{work.title}, {file.title}", goal, results.speedup(work, file, LLAMA_CPP))
+    for peer in results.peers():
+        for work, goal in (PREFILL, 1.5), (DECODE, 1.4):
+            yield Target(f"{work.title}, {EXPERTS.title}, against {peer}", goal, results.speedup(work, EXPERTS, peer))
     for work, goal in (DEPTH, 2.5), (BATCH, 1.8):
         for file in work.files:
             yield Target(f"{work.title}, {file.title}", goal, results.speedup(work, file, LLAMA_CPP))

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.compare.chart import chart
 from benchmarks.compare.engines import LLAMA_CPP, OURS, Engine, Sample, native_features
-from benchmarks.compare.files import FILES, OPTIONAL, QUANTIZED
+from benchmarks.compare.files import EXPERTS, FILES, OPTIONAL, QUANTIZED
 from benchmarks.compare.measure import Task, measure
 from benchmarks.compare.process import CompareError
 from benchmarks.compare.results import Results, Series
@@ -110,6 +110,13 @@ def test_the_prefill_limit_leaves_out_layers_that_keep_no_keys(results):
     results.file_bytes[gemma] = 1
     # The lower 15 layers have 564 M weights, so 212.3 GOP/s allow 188 tokens a second.
     assert "| Prefill 512 | Gemma4-E2B Q4_0 | 100 (53%) |" in report(results)
+
+
+def test_a_mixture_of_experts_has_targets_against_every_peer(results):
+    for engine, speed in (OURS, 60), ("<other>", 40):
+        results.series.append(Series(DECODE.name, EXPERTS.name, engine, [], [Sample(speed, 1, 1)]))
+    results.file_bytes[EXPERTS.name] = 1
+    assert "| Decode 64, Granite-1B-A400M Q4_K_M, against <other> | 1.4x | 1.50x | yes |" in report(results)
 
 
 def test_the_shapes_have_the_published_numbers_of_weights():
