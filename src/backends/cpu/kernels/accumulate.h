@@ -1,7 +1,8 @@
 #pragma once
 
 // The arithmetic of a matrix product: how a few groups of packed rows add to the sums of a few tokens. Every path
-// through the kernels comes here, and so agrees with the others.
+// through the kernels comes here, and so agrees with the others. The inner functions are inlined by force,
+// since clang's `flatten` goes only one call deep.
 
 #include "backends/cpu/kernels/dot.h"
 
@@ -37,8 +38,8 @@ inline F32 values_of(const PackedOf<formats::BlockBF16>& column) { return simd::
 
 /// Group g's column is `packed[g * spacing + column]`, and token t's value is `input[t * stride + column]`.
 template <class Value, std::size_t groups, std::size_t tokens>
-inline void accumulate(const PackedColumn<Value>* packed, std::size_t spacing, std::size_t column, const float* input,
-                       std::size_t stride, F32 (&sums)[groups][tokens]) {
+DUNNOCK_INLINE void accumulate(const PackedColumn<Value>* packed, std::size_t spacing, std::size_t column,
+                               const float* input, std::size_t stride, F32 (&sums)[groups][tokens]) {
   F32 weights[groups];
   DUNNOCK_UNROLLED (group, groups) weights[group] = values_of(packed[group * spacing + column]);
   DUNNOCK_UNROLLED (token, tokens) {
@@ -225,8 +226,8 @@ inline F32 sum_of(const InputBlock& x, std::size_t span) {
 }
 
 template <Quantized Packed, std::size_t groups, std::size_t tokens>
-inline void accumulate(const Packed* packed, std::size_t spacing, std::size_t step, const InputBlock* input,
-                       std::size_t stride, F32 (&sums)[groups][tokens]) {
+DUNNOCK_INLINE void accumulate(const Packed* packed, std::size_t spacing, std::size_t step, const InputBlock* input,
+                               std::size_t stride, F32 (&sums)[groups][tokens]) {
   using Scales = typename Packed::Scales;
   constexpr std::size_t spans = Scales::spans;
   constexpr std::size_t quads = block_quads / spans;

@@ -58,8 +58,8 @@ inline void add_quad(const I32& codes, const int8x16_t (&activations)[tokens], I
 }
 
 template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes, class Start>
-inline void dot(const Codes& codes, std::size_t first, const Start& start, const InputBlock* input, std::size_t stride,
-                I32 (&sums)[groups][tokens]) {
+DUNNOCK_INLINE void dot(const Codes& codes, std::size_t first, const Start& start, const InputBlock* input,
+                        std::size_t stride, I32 (&sums)[groups][tokens]) {
   // Codes that are too wide are lowered by 128, and the start is raised by 128 times the sum of the activations.
   constexpr bool lowered = bits > widest_code_bits;
   static_assert(quads % 4 == 0 && (!lowered || quads == block_quads));

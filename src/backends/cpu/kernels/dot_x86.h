@@ -65,8 +65,8 @@ inline I32 spread(const InputBlock& block, std::size_t quad) {
 }
 
 template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes, class Start>
-inline void dot(const Codes& codes, std::size_t first, const Start& start, const InputBlock* input, std::size_t stride,
-                I32 (&sums)[groups][tokens]) {
+DUNNOCK_INLINE void dot(const Codes& codes, std::size_t first, const Start& start, const InputBlock* input,
+                        std::size_t stride, I32 (&sums)[groups][tokens]) {
   const auto start_of = [&](std::size_t token) { return splat(start(input[token * stride])); };
 #if defined(DUNNOCK_SET_AVX2)
   // Each quad adds a pair of products, at most 128 times the largest code, to each 16-bit half of a lane. Narrow codes

@@ -163,7 +163,9 @@ template <std::size_t groups, class Unpacked>
 template <class Packed>
 [[gnu::flatten, gnu::noinline]] void multiply_unpacking(const Product& product) {
   using P = Plan<Packed>;
+  using Unpacked = typename P::Unpacked;
   constexpr std::size_t most = P::tile.groups;
+  constexpr std::size_t pair = smaller(most, 2);  // The values of a head that is 32 wide are two groups.
   const std::size_t steps = product.columns / P::step_columns;
   const std::size_t slab_steps = parts_of(steps, parts_of(steps, P::slab));
   const auto stored = [&](std::size_t group, std::size_t begin) {
@@ -173,18 +175,19 @@ template <class Packed>
                     (end - first) * sizeof(Packed), smaller(most, product.groups - group),
                     product.columns / Packed::columns * sizeof(Packed)};
   };
-  alignas(cache_line) typename P::Unpacked slab[most * P::slab];
+  alignas(cache_line) Unpacked slab[most * P::slab];
   for (std::size_t begin = 0; begin < steps; begin += slab_steps) {
     const std::size_t end = smaller(steps, begin + slab_steps);
     for (std::size_t group = 0, count = 0; group < product.groups; group += count) {
-      count = group + most <= product.groups ? most : 1;
+      const std::size_t left = product.groups - group;
+      count = left >= most ? most : smaller(left, pair);
       for (std::size_t i = 0; i < count; ++i) {
         const Packed* packed = group_of<Packed>(product, group + i);
         for (std::size_t step = begin; step < end; ++step) unpack(packed, step, slab[i * P::slab + step - begin]);
       }
       const Upcoming upcoming = group + count < product.groups ? stored(group + count, begin) : stored(0, end);
-      const auto multiply =
-          count == most ? multiply_slab<most, typename P::Unpacked> : multiply_slab<1, typename P::Unpacked>;
+      const auto for_rest = count == 1 ? multiply_slab<1, Unpacked> : multiply_slab<pair, Unpacked>;
+      const auto multiply = count == most ? multiply_slab<most, Unpacked> : for_rest;
       multiply(product, slab, {begin, end}, product.output + group * lanes, upcoming);
     }
   }
