@@ -2,7 +2,8 @@
 
     PYTHONPATH=build/dev/python python -m benchmarks.batch_speed MODEL [--rows 1000]
 
-Both give the same answers, which is checked. Loading the model is left out of both times.
+The loop takes as long for each row, so it runs only the first 100, and must give the batch's answers for those. Loading
+the model is left out of both times.
 """
 
 import argparse
@@ -51,6 +52,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--loop-rows", type=int, default=100)
     parser.add_argument("--max-tokens", type=int, default=8)
     parser.add_argument("--quantize", default="q8_0")
     parser.add_argument("--threads", type=int, default=2)
@@ -60,12 +62,15 @@ def main() -> None:
     start, rows = instruction(model), tickets(arguments.rows)
     batch_seconds, batch_answers = time_batch(arguments, start, rows)
     began = time.perf_counter()
-    answers = [model.chat(start + row, max_tokens=arguments.max_tokens, temperature=0, logprobs=False) for row in rows]
-    loop_seconds = time.perf_counter() - began
-    if [answer.text for answer in answers] != batch_answers:
+    answers = [
+        model.chat(start + row, max_tokens=arguments.max_tokens, temperature=0, logprobs=False)
+        for row in rows[: arguments.loop_rows]
+    ]
+    loop, batch = len(answers) / (time.perf_counter() - began), len(rows) / batch_seconds
+    if [answer.text for answer in answers] != batch_answers[: len(answers)]:
         sys.exit("the batch's answers differ from the loop's")
     print(f"{len(rows)} rows of {answers[0].prompt_tokens} prompt tokens and up to {arguments.max_tokens} of reply")
-    print(f"loop {loop_seconds:.2f} s, batch {batch_seconds:.2f} s: {loop_seconds / batch_seconds:.1f} times as fast")
+    print(f"loop {loop:.1f} rows/s, batch {batch:.1f} rows/s: {batch / loop:.1f} times as fast")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Times all-MiniLM-L6-v2 in dunnock and in ONNX Runtime, from texts to embeddings, on the same threads.
 
     pip install onnxruntime
-    python -m benchmarks.embedding_speed --threads 2
+    PYTHONPATH=build/dev/python python -m benchmarks.embedding_speed --threads 2
 
 ONNX Runtime gets its texts sorted by length, so that it pads little, and the best of several batch sizes.
 """
@@ -9,15 +9,16 @@ ONNX Runtime gets its texts sorted by length, so that it pads little, and the be
 import argparse
 import importlib
 import random
-import subprocess
-import tempfile
 import time
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
+
+import dunnock
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 ONNX_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -48,48 +49,44 @@ def embed_with_onnx(session: Any, tokenizer: Tokenizer, texts: list[str], batch_
         sums /= np.linalg.norm(sums, axis=1, keepdims=True)
 
 
-def time_onnx(weights: str, tokenizer: Tokenizer, texts: list[str], options: argparse.Namespace) -> tuple[float, int]:
-    """The seconds of the fastest round, and its batch size."""
+def seconds_of(run: Callable[[], object]) -> float:
+    time.sleep(0.05)  # Until the other engine's idle threads have stopped spinning.
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def compare(weights: str, tokenizer: Tokenizer, texts: list[str], options: argparse.Namespace) -> tuple[float, float]:
+    """The seconds of our fastest round, and of ONNX Runtime's. The two take turns."""
     runtime = importlib.import_module("onnxruntime")
     settings = runtime.SessionOptions()
     settings.intra_op_num_threads = options.threads
     session = runtime.InferenceSession(hf_hub_download(ONNX_MODEL, ONNX_FILES[weights]), settings)
-    rounds = []
-    for batch_size in BATCH_SIZES * options.rounds:
-        start = time.perf_counter()
-        embed_with_onnx(session, tokenizer, texts, batch_size)
-        rounds.append((time.perf_counter() - start, batch_size))
-    return min(rounds)
-
-
-def time_dunnock(weights: str, texts: list[str], options: argparse.Namespace) -> tuple[int, float]:
-    """The tokens, and the seconds of the fastest round."""
-    with tempfile.NamedTemporaryFile("w") as file:
-        file.write("\n".join(texts))
-        file.flush()
-        command = [options.program, MODEL, weights, str(options.threads), str(options.rounds), file.name]
-        tokens, seconds = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
-    return int(tokens), float(seconds)
+    model = dunnock.load(MODEL, "q8_0" if weights == "q8_0" else None, options.threads)
+    ours, theirs = [], []
+    for _ in range(options.rounds):
+        ours.append(seconds_of(partial(model.embed, texts)))
+        theirs += [seconds_of(partial(embed_with_onnx, session, tokenizer, texts, size)) for size in BATCH_SIZES]
+    return min(ours), min(theirs)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--program", type=Path, default=Path("build/dev/benchmarks/embedding_benchmark"))
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--texts", type=int, default=128)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--texts", type=int, default=32)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    print("| Texts | Weights | dunnock, tokens/s | ONNX Runtime, tokens/s | Its batch | Ratio | Target |")
-    print("|---|---|---:|---:|---:|---:|---:|")
+    print("| Texts | Weights | dunnock, tokens/s | ONNX Runtime, tokens/s | Ratio | Target |")
+    print("|---|---|---:|---:|---:|---:|")
     for name, texts in make_texts(tokenizer, options.texts).items():
+        tokens = sum(len(encoding.ids) for encoding in tokenizer.encode_batch(texts))
         for weights, target in TARGETS.items():
-            tokens, ours = time_dunnock(weights, texts, options)
-            theirs, batch_size = time_onnx(weights, tokenizer, texts, options)
+            ours, theirs = compare(weights, tokenizer, texts, options)
             speeds = f"{tokens / ours:,.0f} | {tokens / theirs:,.0f}"
-            print(f"| {name} | {weights} | {speeds} | {batch_size} | {theirs / ours:.2f} | {target} |", flush=True)
+            print(f"| {name} | {weights} | {speeds} | {theirs / ours:.2f} | {target} |", flush=True)
 
 
 if __name__ == "__main__":

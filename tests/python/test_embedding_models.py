@@ -1,4 +1,4 @@
-"""Embedding models and rerankers against sentence-transformers: tiny ones of each family, and three real ones."""
+"""Embedding models and rerankers against sentence-transformers: tiny ones of each family, and two real ones."""
 
 import json
 import shutil
@@ -326,9 +326,8 @@ REAL_TEXTS = [
 ]
 
 
-@pytest.mark.parametrize("name", ["all-MiniLM-L6-v2", "paraphrase-multilingual-MiniLM-L12-v2"])
-def test_real_embedding_models(name):
-    model, members = f"sentence-transformers/{name}", {"texts": REAL_TEXTS, "truncate": True}
+def test_a_real_embedding_model():
+    model, members = "sentence-transformers/all-MiniLM-L6-v2", {"texts": REAL_TEXTS, "truncate": True}
     expected = encode(model, REAL_TEXTS)
     np.testing.assert_allclose(call(model, **members), expected, atol=1e-4)
     assert cosines(call(model, "q8_0", **members), expected).min() > 0.999

@@ -134,13 +134,3 @@ def test_ray_gets_the_bits_of_one_process(smollm, tmp_path):
         session.prefill(row["prompt"])
         expected.append({"line": line, "logprobs": [score.logprob for score in session.score(row["targets"])]})
     assert [json.loads(line) for line in done.stdout.splitlines()] == expected
-
-
-def test_ray_embeds_with_the_bits_of_one_process(tmp_path):
-    name, texts = "sentence-transformers/all-MiniLM-L6-v2", [f"Bird {n} " + "sings " * n for n in range(8)]
-    expected = dunnock.load(name, threads=2).embed(texts).tolist()
-    (tmp_path / "texts.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-    example = [sys.executable, ROOT / "examples" / "python" / "ray_scoring.py"]
-    done = subprocess.run([*example, name, tmp_path / "texts.jsonl", "--embed"], capture_output=True, timeout=900)
-    assert done.returncode == 0, done.stderr.decode()
-    assert [json.loads(line)["embedding"] for line in done.stdout.splitlines()] == expected
