@@ -12,14 +12,14 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
 
-from .compare.engines import OURS, Dunnock, Engine, LlamaCpp
+from .compare.engines import OURS, Dunnock, Engine, Flags, LlamaCpp
 from .compare.make_files import describe_model, describe_tokenizer, write_header
 from .compare.shapes import Keys, Shape, Tensors
 from .compare.work import START
 
-Type = gguf.GGMLQuantizationType
 # A prime, so that no two matrices start alike.
 DISTINCT_BLOCKS = 100_003
 
@@ -89,7 +89,7 @@ def main() -> None:
     parser.add_argument("--llama-cpp", type=Path, metavar="BIN", help="a folder with llama-completion")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3, help="for the first token")
-    parser.add_argument("--tokens", type=int, default=512, help="of the prompt for peak memory, or 0")
+    parser.add_argument("--tokens", type=int, default=256, help="of the prompt for peak memory, or 0")
     arguments = parser.parse_args()
     if not arguments.file.exists():
         write_file(SHAPE, arguments.file)
@@ -97,10 +97,11 @@ def main() -> None:
     print(f"{arguments.file} has {size / 1e6:.0f} MB")
 
     ours = Dunnock(OURS, arguments.dunnock, arguments.threads)
-    engines: list[Engine] = [ours]
+    contenders: list[tuple[Engine, Flags]] = [(ours, ())]
     if arguments.llama_cpp:
-        engines.append(LlamaCpp("llama.cpp", arguments.llama_cpp / "llama-bench", arguments.threads))
-    contenders = [(engine, flags) for engine in engines for flags in engine.settings(START)]
+        # It starts soonest when it only maps the file.
+        theirs = LlamaCpp("llama.cpp", arguments.llama_cpp / "llama-bench", arguments.threads)
+        contenders.append((theirs, ("--no-repack",)))
     rounds = [
         [engine.measure(START, arguments.file, flags) for engine, flags in contenders] for _ in range(arguments.rounds)
     ]

@@ -139,9 +139,9 @@ BenchmarkResult benchmark(const Runtime& runtime, const BenchmarkOptions& option
   const Benchmark benchmark(plain, options);
   const auto tokens_per_s = [&](std::size_t sequences, std::size_t given, std::size_t drawn) {
     if (given == 0 || drawn == 0) return 0.0;
-    // Wakes the threads and touches the weights, which for those that are read late takes the same tokens.
-    const bool whole = runtime.executor->info().reads_late;
-    benchmark.time(sequences, whole ? given : 1, whole ? drawn : 1);
+    benchmark.time(sequences, 1, 1);  // Wakes the threads and touches the weights.
+    // Those that are read late are kept from their second use.
+    for (int use = 0; use < 2 && runtime.executor->info().reads_late; ++use) benchmark.time(sequences, given, drawn);
     const auto tokens = static_cast<double>(sequences * (given + drawn - 1));
     std::vector<double> rates(options.repeat);
     for (double& rate : rates) rate = tokens / benchmark.time(sequences, given, drawn);

@@ -76,7 +76,7 @@ TEST_F(LateWeights, TheBitsDoNotDependOnHowMuchFits) {
     for (const std::size_t budget : {std::size_t{0}, fs::file_size(path_) - 5000}) {
       const auto executor = cpu::make_executor(model_, {.threads = 2, .weight_budget = budget});
       EXPECT_GT(executor->info().unfit_bytes, 0U);
-      EXPECT_TRUE(fresh(*executor, tokens, 3) == expected) << budget;
+      for (const std::size_t chunk : {3, 4}) EXPECT_TRUE(fresh(*executor, tokens, chunk) == expected) << budget;
     }
   }
 }
@@ -89,11 +89,12 @@ TEST_F(LateWeights, AChangedFileGivesTheSameAnswersOrAnError) {
     const auto unfit = cpu::make_executor(model_, {.threads = 2, .weight_budget = 0});
     const auto first = std::span(tokens_).first(1);
     const std::vector<Bits> expected = fresh(*lazy, first);
+    EXPECT_TRUE(fresh(*lazy, first) == expected);  // From now on it keeps these experts.
     EXPECT_TRUE(fresh(*unfit, first) == expected);
     change_file(cut);
     EXPECT_ERROR(fresh(*unfit, first), io, "weights has changed since it was opened");
-    // The second time shows that no expert was left half packed.
-    for (int time = 0; time < 2; ++time) {
+    // The last time shows that no expert was left half packed.
+    for (int time = 0; time < 3; ++time) {
       EXPECT_ERROR(fresh(*lazy, tokens_), io, "weights has changed since it was opened");
       EXPECT_TRUE(fresh(*lazy, first) == expected);
     }

@@ -37,6 +37,7 @@ ADAPTERS = {
     "delta-net": ("qwen3.5", {}),
     "convolution": ("lfm2", {}),
     "layer-inputs": ("gemma4", {}),
+    "mixture": ("qwen3.5-moe", {"target_modules": ["q_proj", "out_proj", "shared_expert.up_proj"]}),
     "multimodal": ("gemma3-multimodal", {"target_modules": ["q_proj", "down_proj"]}),
 }
 CONVERTED = ["llama", "fused", "delta-net"]
@@ -120,6 +121,17 @@ def test_a_gguf_from_llama_cpp_converter_matches_peft_on_either_kind_of_model(ma
     for folder, expected in map(made, CONVERTED):
         for model in ("model", "model.gguf"):
             assert np.abs(score(folder / model, "--lora", folder / "adapter.gguf") - expected).max() < BOUND, folder
+
+
+@pytest.mark.parametrize("module", ["mlp.gate", "mlp.experts.0.up_proj"])
+def test_a_term_on_a_router_or_an_expert_is_refused(dunnock, made, adapter, module):
+    name, outputs = f"base_model.model.model.layers.0.{module}", 5 if module == "mlp.gate" else 37
+    tensors = {f"{name}.lora_A.weight": np.ones((2, 60), "f"), f"{name}.lora_B.weight": np.ones((outputs, 2), "f")}
+    save_file(tensors, adapter / "adapter_model.safetensors")
+    edit_json(adapter / "adapter_config.json", target_modules=f"0.{module}")
+    error = dunnock.error("run", made("mixture")[0] / "model", "Hi", "--lora", adapter)
+    assert module in error
+    assert "adapters are not supported" in error
 
 
 def test_several_adapters_add_up_with_their_scales(score, tmp_path):

@@ -1,6 +1,7 @@
 #include "backends/cpu/weights.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/pack.h"
@@ -83,11 +84,12 @@ Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& po
   bool converts = false;
   for (const backends::Weight& source : sources) {
     const PackedMatrix& matrix = matrices.emplace_back(described(source));
-    stored_[matrices.size() - 1] = {source.linear.weight, source.part};
+    const formats::Matrix& stored = source.linear.weight;
+    const bool converted = stored.file && (matrix.type != stored.type || stored.transposed);
+    stored_[matrices.size() - 1] = {stored, source.part, converted};
+    converts |= converted;
     bytes += matrix.bytes();
     unplaced_bytes_ += place_bytes(matrix);
-    converts |=
-        source.linear.weight.file && (matrix.type != source.linear.weight.type || source.linear.weight.transposed);
   }
   // Converting the weights again for each token would take far longer than reading them.
   std::size_t room = converts ? memory_.free() : memory_.spare();
@@ -127,7 +129,8 @@ void Weights::use(std::span<const backends::WeightRange> ranges, base::ThreadPoo
   std::vector<std::size_t> missing;
   for (const auto [first, count] : ranges) {
     for (std::size_t i = first; i < first + count; ++i) {
-      if (places_[i] == nullptr) {
+      // Fresh memory costs more than reading a matrix again, and a short prompt would wait for gigabytes of it.
+      if (places_[i] == nullptr && std::exchange(stored_[i].worth_keeping, true)) {
         places_[i] = memory_.take(matrices[i].bytes(), unplaced_bytes_);
         if (places_[i] != nullptr) unplaced_bytes_ -= place_bytes(matrices[i]);
       }
@@ -175,8 +178,8 @@ const std::byte* read_groups(const PackedMatrix& matrix, std::size_t first, std:
   PackedMatrix target = matrix;
   target.data = scratch.reserve(groups * matrix.group_bytes);
   const std::size_t row = first * group_rows;
-  const auto& [source, part] = *matrix.stored;
-  pack(source.slice(row, std::min(groups * group_rows, matrix.rows - row)), part, target, 0, groups);
+  const formats::Matrix rows = matrix.stored->matrix.slice(row, std::min(groups * group_rows, matrix.rows - row));
+  pack(rows, matrix.stored->part, target, 0, groups);
   return target.data;
 }
 

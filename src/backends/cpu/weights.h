@@ -17,6 +17,7 @@ namespace dunnock::cpu {
 struct StoredMatrix {
   formats::Matrix matrix = {};
   backends::Part part = 0;
+  bool worth_keeping = false;  ///< It has been used before, or takes converting.
 };
 
 /// Weights in the layout of packed_layout.h, with rows of zeros up to a whole group.
@@ -41,9 +42,9 @@ struct PackedMatrix {
 
 using Matrices = std::span<const PackedMatrix>;
 
-/// A program's matrices, packed. Those that every token needs are packed at once, and an expert's when it is first
-/// chosen. What memory has no room for stays in the file, and is packed anew for each product, to the same bytes.
-/// Tables of embeddings stay there too, since few of their rows are read.
+/// A program's matrices, packed. Those that every token needs are kept from the start, and an expert's from their
+/// second use. What is not kept, also for lack of memory, is read from the file and packed for each product, to the
+/// same bytes. Tables of embeddings stay in the file too, since few of their rows are read.
 class Weights {
  public:
   /// It holds at most `budget` bytes. Throws if weights that have to be converted do not fit.
