@@ -63,6 +63,10 @@ TEST_F(Cuda, EveryWeightTypeAgreesWithDoublePrecision) {
     models::Description model =
         test::random_model({.vocabulary = 21, .width = width, .hidden = 8, .layers = 1, .heads = 1, .kv_heads = 1});
     model.head = test::random_matrix(random_, type, 21, width);
+    if (!test::cuda_runs(type)) {
+      EXPECT_ERROR(make_executor(model, {}), unsupported, std::string(formats::type_info(type).name) + " weights");
+      continue;
+    }
     for (const std::size_t tokens : {3, 9, 66}) {
       EXPECT_LT(worst_error(model, tokens), bfloat_bound)
           << formats::type_info(type).name << ", " << tokens << " tokens";
