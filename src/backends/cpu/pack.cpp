@@ -241,8 +241,8 @@ void put(const FourRows& rows, PackedOf<formats::BlockQ3_K>& to, const formats::
   const auto scales = rows.words(from.scales);
   for (std::size_t word = 0; word < 4; ++word) {
     const Four six_bits = nibbles<8>(scales, word) | bit_pairs<4>(std::array{scales[2]}, word) << 4;
-    // Takes 32 from each byte, with no borrow from the next.
-    rows.put(to.scales.bytes[word], (six_bits + 96 * each_byte) ^ (128 * each_byte));
+    // Takes each byte from 32, with no borrow from the next.
+    rows.put(to.scales.bytes[word], (160 * each_byte - six_bits) ^ (128 * each_byte));
   }
   const auto low = rows.words(from.qs);
   const auto high = rows.words(from.qh);

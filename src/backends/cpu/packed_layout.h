@@ -75,10 +75,17 @@ struct SixBitScalesAndMinimums : ScaleShape<0, 8> {
   Words nibbles;
 };
 
-/// The same with four bits of each for each half of a block. A byte has s under m.
-struct HalfBlockScalesAndMinimums : ScaleShape<0, 8, 2> {
+/// For `ScaledCodes`: scale = d and minimum = -dmin * m. Each half of a block has a byte with its factor under m.
+struct FactorsAndMinimums : ScaleShape<0, 8, 2> {
   Halves d;
   Halves dmin;
+  Words bytes[4];
+};
+
+/// For `ScaledCodes`: scale = -d, and each half of a block has a signed byte with its factor. The stored factors are
+/// negated, since their products would otherwise reach 128.
+struct SignedFactors : ScaleShape<128, 8> {
+  Halves d;
   Words bytes[4];
 };
 
@@ -108,6 +115,15 @@ struct PlainCodes {
   static constexpr int bits = stored_bits;
   static constexpr int raise = raised_by;
   static constexpr int value_bits = std::bit_width((1U << bits) - 1 + raise);
+};
+
+/// A code is `(the stored bits - stored_zero) * factor + zero`. So few bits leave room in a byte for the factor of
+/// their half of a block, and the two halves then share one sum of products.
+template <int stored_bits, int stored_zero_code, int code_bits>
+struct ScaledCodes {
+  static constexpr int bits = stored_bits;
+  static constexpr int stored_zero = stored_zero_code;
+  static constexpr int value_bits = code_bits;
 };
 
 /// Four stored bits pick a code from a table, which has `levels` plus `zero`.
@@ -182,8 +198,8 @@ PackedBlock<PlainCodes<4>, ScaleAndMinimum> packed_form(formats::BlockQ4_1);
 PackedBlock<PlainCodes<5>, CentredScale<16>> packed_form(formats::BlockQ5_0);
 PackedBlock<PlainCodes<5>, ScaleAndMinimum> packed_form(formats::BlockQ5_1);
 PackedBlock<PlainCodes<8>, CentredScale<128>> packed_form(formats::BlockQ8_0);
-PackedBlock<PlainCodes<2>, HalfBlockScalesAndMinimums> packed_form(formats::BlockQ2_K);
-PackedBlock<PlainCodes<3, 28>, HalfBlockScales> packed_form(formats::BlockQ3_K);
+PackedBlock<ScaledCodes<2, 0, 6>, FactorsAndMinimums> packed_form(formats::BlockQ2_K);
+PackedBlock<ScaledCodes<3, 4, 8>, SignedFactors> packed_form(formats::BlockQ3_K);
 PackedBlock<PlainCodes<4>, SixBitScalesAndMinimums> packed_form(formats::BlockQ4_K);
 PackedBlock<PlainCodes<5>, SixBitScalesAndMinimums> packed_form(formats::BlockQ5_K);
 PackedBlock<PlainCodes<6>, HalfBlockScales> packed_form(formats::BlockQ6_K);

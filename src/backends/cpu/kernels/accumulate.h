@@ -94,10 +94,21 @@ inline SpanScale scale_of(const SixBitScales& scales, std::size_t span) {
   return span_scale(scale);
 }
 
-inline SpanScale scale_of(const HalfBlockScalesAndMinimums& scales, std::size_t span) {
-  const I32 byte = load(scales.bytes[span / 4]) >> static_cast<int>(span % 4 * 8);
-  return span_scale(load(scales.d) * to_float(byte & splat(15)),
-                    load(scales.dmin) * to_float(splat(0) - ((byte >> 4) & splat(15))));
+inline SpanScale scale_of(const FactorsAndMinimums& scales, std::size_t span) {
+  const I32 minimum = (load(scales.bytes[span / 4]) >> static_cast<int>(span % 4 * 8 + 4)) & splat(15);
+  return span_scale(load(scales.d), load(scales.dmin) * splat(-1.0F) * to_float(minimum));
+}
+
+inline I32 factor_of(const FactorsAndMinimums& scales, std::size_t half) {
+  return (load(scales.bytes[half / 4]) >> static_cast<int>(half % 4 * 8)) & splat(15);
+}
+
+inline SpanScale scale_of(const SignedFactors& scales, std::size_t /*span*/) {
+  return span_scale(load(scales.d) * splat(-1.0F));
+}
+
+inline I32 factor_of(const SignedFactors& scales, std::size_t half) {
+  return (load(scales.bytes[half / 4]) << static_cast<int>(24 - half % 4 * 8)) >> 24;
 }
 
 inline SpanScale scale_of(const PowerOfTwoScale& scales, std::size_t /*span*/) {
@@ -140,10 +151,17 @@ concept HasCodebook = Quantized<Packed> && requires { Packed::entries; };
 template <class Packed>
 class BlockCodes {
  public:
-  void open(const Packed& packed, std::size_t block) { words_ = packed.codes[block]; }
+  DUNNOCK_INLINE void open(const Packed& packed, std::size_t block) {
+    words_ = packed.codes[block];
+    if constexpr (scaled) {
+      DUNNOCK_UNROLLED (half, 2) {
+        const I32 factor = factor_of(packed.scales, 2 * block + half);
+        factors_[half] = (factor & splat(0xFFFF)) | (factor << 16);
+      }
+    }
+  }
 
-  I32 operator[](std::size_t quad) const {
-    using Codes = typename Packed::Codes;
+  DUNNOCK_INLINE I32 operator[](std::size_t quad) const {
     I32 bits = splat(0);
     DUNNOCK_UNROLLED (word, Codes::bits) {
       const QuadPart part = quad_part(Codes::bits, static_cast<int>(quad), static_cast<int>(word));
@@ -151,20 +169,32 @@ class BlockCodes {
     }
     if constexpr (requires { Codes::table; }) {
       return look_up(Codes::table.entries, bits);
+    } else if constexpr (scaled) {
+      // Each result fits in its byte, so whatever is carried between bytes on the way cancels.
+      constexpr auto zeros = static_cast<std::int32_t>(Packed::Scales::zero * 0x01010101U);
+      constexpr auto lowering = static_cast<std::int32_t>(std::uint16_t(-Codes::stored_zero * 0x0101) * 0x00010001U);
+      const I32& factor = factors_[quad / 4];
+      return multiply_add_halves(bits, factor, multiply_add_halves(splat(lowering), factor, splat(zeros)));
     } else {
       return bits + splat(Codes::raise * 0x01010101);
     }
   }
 
  private:
+  using Codes = typename Packed::Codes;
+  static constexpr bool scaled = requires { Codes::stored_zero; };
+
   const Words* words_;
+  I32 factors_[2];  ///< Of scaled codes, in both halves of each lane.
 };
 
 template <int bits, std::size_t spans, int zero>
 class BlockCodes<UnpackedBlock<bits, spans, zero>> {
  public:
-  void open(const UnpackedBlock<bits, spans, zero>& unpacked, std::size_t /*block*/) { quads_ = unpacked.quads; }
-  I32 operator[](std::size_t quad) const { return quads_[quad]; }
+  DUNNOCK_INLINE void open(const UnpackedBlock<bits, spans, zero>& unpacked, std::size_t /*block*/) {
+    quads_ = unpacked.quads;
+  }
+  DUNNOCK_INLINE I32 operator[](std::size_t quad) const { return quads_[quad]; }
 
  private:
   const I32* quads_;
@@ -173,7 +203,7 @@ class BlockCodes<UnpackedBlock<bits, spans, zero>> {
 template <HasCodebook Packed>
 class BlockCodes<Packed> {
  public:
-  void open(const Packed& packed, std::size_t block) {
+  DUNNOCK_INLINE void open(const Packed& packed, std::size_t block) {
     constexpr int high_bits = Packed::high_bits;
     constexpr auto last_index = static_cast<std::int32_t>(sizeof(Packed::Stored::codebook.entries) / 4 - 1);
     constexpr auto sign_bits = static_cast<std::int32_t>(quads_each == 1 ? 0x08080808U : 0x88888888U);
@@ -191,7 +221,7 @@ class BlockCodes<Packed> {
     }
   }
 
-  I32 operator[](std::size_t quad) const {
+  DUNNOCK_INLINE I32 operator[](std::size_t quad) const {
     const I32& digits = digits_[quad / quads_each];
     return look_up(Packed::Codes::table.entries,
                    quads_each == 1 ? digits : (digits >> static_cast<int>(quad % 2 * 4)) & splat(0x0F0F0F0F));
@@ -208,28 +238,27 @@ class BlockCodes<Packed> {
 
 /// Where the sum of a span's products starts. See `InputBlock`.
 template <class Scales>
-inline std::int32_t start_of(const InputBlock& x, std::size_t span) {
+inline I32 start_of(const InputBlock& x, std::size_t span) {
   static_assert(Scales::zero == 0 || Scales::spans == (Scales::zero == 32 || Scales::zero == 64 ? 2 : 1));
   if constexpr (Scales::zero == 64) {
-    const std::int32_t start = x.starts[start_index(32, span)];
-    return start + (start - __builtin_bit_cast(std::int32_t, simd::rounding_shift));
+    return bits_of(fma(from_bits(splat(x.starts[start_index(32, span)])), splat(2.0F), splat(-simd::rounding_shift)));
   } else {
-    return x.starts[start_index(Scales::zero, span)];
+    return splat(x.starts[start_index(Scales::zero, span)]);
   }
 }
 
-/// The sum of a span's activation codes.
-template <std::size_t spans>
-inline F32 sum_of(const InputBlock& x, std::size_t span) {
-  if constexpr (spans == 1) return splat(x.sum);
-  return fma(from_bits(splat(x.starts[start_index(32, span)])), splat(-1.0F / 32), splat(simd::rounding_shift / 32));
+/// The sum of the first 16 activation codes.
+inline F32 first_half_sum(const InputBlock& x) {
+  return fma(from_bits(splat(x.starts[start_index(32, 0)])), splat(-1.0F / 32), splat(simd::rounding_shift / 32));
 }
 
 template <Quantized Packed, std::size_t groups, std::size_t tokens>
 DUNNOCK_INLINE void accumulate(const Packed* packed, std::size_t spacing, std::size_t step, const InputBlock* input,
                                std::size_t stride, F32 (&sums)[groups][tokens]) {
   using Scales = typename Packed::Scales;
-  constexpr std::size_t spans = Scales::spans;
+  // Halves with a minimum differ in nothing else, so their products are summed together.
+  constexpr bool two_minimums = Scales::zero == 0 && Scales::spans == 2;
+  constexpr std::size_t spans = two_minimums ? 1 : Scales::spans;
   constexpr std::size_t quads = block_quads / spans;
   const Packed* first = packed + step / Scales::blocks;
   const std::size_t block = step % Scales::blocks;
@@ -241,11 +270,14 @@ DUNNOCK_INLINE void accumulate(const Packed* packed, std::size_t spacing, std::s
     const auto start = [&](const InputBlock& x) { return start_of<Scales>(x, span); };
     dot<Packed::Codes::value_bits, quads>(codes, span * quads, start, input + step, stride, products);
     DUNNOCK_UNROLLED (group, groups) {
-      const SpanScale& weights = scale_of(first[group * spacing].scales, block * spans + span);
+      const Scales& scales = first[group * spacing].scales;
+      const SpanScale& weights = scale_of(scales, two_minimums ? 2 * block + 1 : block * spans + span);
+      const F32 first_extra = two_minimums ? scale_of(scales, 2 * block).minimum - weights.minimum : splat(0.0F);
       DUNNOCK_UNROLLED (token, tokens) {
         const InputBlock& x = input[token * stride + step];
         F32 term = fma(from_bits(products[group][token]), weights.scale, weights.offset);
-        if constexpr (Scales::zero == 0) term = fma(weights.minimum, sum_of<spans>(x, span), term);
+        if constexpr (Scales::zero == 0) term = fma(weights.minimum, splat(x.sum), term);
+        if constexpr (two_minimums) term = fma(first_extra, first_half_sum(x), term);
         sums[group][token] = fma(term, splat(x.scale), sums[group][token]);
       }
     }

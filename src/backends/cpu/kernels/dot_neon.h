@@ -27,6 +27,11 @@ inline I32 gather(const std::uint32_t* table, const I32& indices) {
   return DUNNOCK_PARTS(four(indices.part[i]));
 }
 
+inline I32 multiply_add_halves(const I32& a, const I32& b, const I32& c) {
+  return DUNNOCK_PARTS(vreinterpretq_s32_u16(
+      vmlaq_u16(vreinterpretq_u16_s32(c.part[i]), vreinterpretq_u16_s32(a.part[i]), vreinterpretq_u16_s32(b.part[i]))));
+}
+
 inline I32 load_bytes(const std::uint8_t* bytes) {
   const uint16x8_t halves[] = {vmovl_u8(vld1_u8(bytes)), vmovl_u8(vld1_u8(bytes + 8))};
   return DUNNOCK_PARTS(
@@ -66,7 +71,7 @@ DUNNOCK_INLINE void dot(const Codes& codes, std::size_t first, const Start& star
   const auto start_of = [&](const InputBlock& x) {
     const std::uint32_t raise =
         lowered ? __builtin_bit_cast(std::uint32_t, simd::rounding_shift) - x.starts[start_index(128, 0)] : 0;
-    return splat(static_cast<std::int32_t>(start(x) + raise));
+    return start(x) + splat(static_cast<std::int32_t>(raise));
   };
   DUNNOCK_UNROLLED (group, groups) {
     const auto quad = [&](std::size_t index) {

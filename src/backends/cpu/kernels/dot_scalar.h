@@ -28,7 +28,7 @@ inline void dot(const Codes& codes, std::size_t first, const Start& start, const
           }
         }
       }
-      sums[group][token] = total + splat(start(x));
+      sums[group][token] = total + start(x);
     }
   }
 }
@@ -46,6 +46,17 @@ inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
 /// Each lane's entry of `table`.
 inline I32 gather(const std::uint32_t* table, const I32& indices) {
   return simd::each<std::int32_t>([&](auto row) { return table[indices.lane[row]]; });
+}
+
+/// a * b + c in each 16-bit half of a lane, wrapping around.
+inline I32 multiply_add_halves(const I32& a, const I32& b, const I32& c) {
+  return simd::each<std::int32_t>([&](auto row) {
+    const auto half = [&](int shift) {
+      const auto of = [&](const I32& x) { return static_cast<std::uint32_t>(x.lane[row]) >> shift; };
+      return ((of(a) * of(b) + of(c)) & 0xFFFF) << shift;
+    };
+    return half(0) | half(16);
+  });
 }
 
 /// A byte in each lane.

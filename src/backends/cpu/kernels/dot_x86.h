@@ -20,6 +20,10 @@ inline I32 gather(const std::uint32_t* table, const I32& indices) {
   return {_mm512_i32gather_epi32(indices.all, table, 4)};
 }
 
+inline I32 multiply_add_halves(const I32& a, const I32& b, const I32& c) {
+  return {_mm512_add_epi16(_mm512_mullo_epi16(a.all, b.all), c.all)};
+}
+
 inline I32 load_bytes(const std::uint8_t* bytes) { return {_mm512_cvtepu8_epi32(simd::load_128(bytes))}; }
 
 inline I32 add_products(const I32& sum, const I32& codes, const I32& activations) {
@@ -42,6 +46,11 @@ inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
 inline I32 gather(const std::uint32_t* table, const I32& indices) {
   const auto* entries = reinterpret_cast<const int*>(table);
   return {_mm256_i32gather_epi32(entries, indices.low, 4), _mm256_i32gather_epi32(entries, indices.high, 4)};
+}
+
+inline I32 multiply_add_halves(const I32& a, const I32& b, const I32& c) {
+  return {_mm256_add_epi16(_mm256_mullo_epi16(a.low, b.low), c.low),
+          _mm256_add_epi16(_mm256_mullo_epi16(a.high, b.high), c.high)};
 }
 
 inline I32 load_bytes(const std::uint8_t* bytes) {
@@ -67,11 +76,21 @@ inline I32 spread(const InputBlock& block, std::size_t quad) {
 template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes, class Start>
 DUNNOCK_INLINE void dot(const Codes& codes, std::size_t first, const Start& start, const InputBlock* input,
                         std::size_t stride, I32 (&sums)[groups][tokens]) {
-  const auto start_of = [&](std::size_t token) { return splat(start(input[token * stride])); };
+  const auto start_of = [&](std::size_t token) { return start(input[token * stride]); };
 #if defined(DUNNOCK_SET_AVX2)
   // Each quad adds a pair of products, at most 128 times the largest code, to each 16-bit half of a lane. Narrow codes
   // can so wait until the end to be widened, which saves nearly half of the multiplications.
   constexpr bool narrow = quads * 128 * ((1U << bits) - 1) <= INT16_MAX;
+  if constexpr (bits == 6 && !narrow) {
+    I32 rest[groups][tokens];
+    dot<bits, quads / 2>(codes, first, start, input, stride, sums);
+    dot<bits, quads / 2>(
+        codes, first + quads / 2, [](const InputBlock& /*x*/) { return splat(0); }, input, stride, rest);
+    DUNNOCK_UNROLLED (group, groups) {
+      DUNNOCK_UNROLLED (token, tokens) sums[group][token] = sums[group][token] + rest[group][token];
+    }
+    return;
+  }
   const auto widen = [](const I32& halves) {
     return I32{_mm256_madd_epi16(halves.low, _mm256_set1_epi16(1)),
                _mm256_madd_epi16(halves.high, _mm256_set1_epi16(1))};

@@ -14,7 +14,7 @@ namespace {
     asm volatile("" : : "r"(input), "r"(codes) : "memory");
     I32 sums[groups][tokens];
     dot<8, block_quads>([&](std::size_t group, std::size_t quad) { return load(codes[group][quad]); }, 0,
-                        [](const InputBlock& x) { return x.starts[0]; }, input, 1, sums);
+                        [](const InputBlock& x) { return splat(x.starts[0]); }, input, 1, sums);
     DUNNOCK_UNROLLED (group, groups) {
       DUNNOCK_UNROLLED (token, tokens) pin(sums[group][token]);
     }
