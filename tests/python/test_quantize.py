@@ -186,5 +186,7 @@ def test_runs_what_llama_quantize_writes(dunnock, folder, tmp_path, name):
 
 def test_other_types_are_refused_by_name(dunnock, folder, tmp_path):
     dunnock("quantize", folder, tmp_path / "f16.gguf", "--type", "f16")
-    llama_cpp_tools.quantize(tmp_path / "f16.gguf", tmp_path / "out.gguf", "Q1_0")
-    assert "Q1_0" in dunnock.error("run", tmp_path / "out.gguf", "Hi")
+    embedding = next(t for t in gguf.GGUFReader(tmp_path / "f16.gguf", "r+").tensors if t.name == "token_embd.weight")
+    *_, kind, _offset = embedding.field.parts
+    kind[0] = gguf.GGMLQuantizationType.I16
+    assert "unsupported type I16" in dunnock.error("run", tmp_path / "f16.gguf", "Hi")
