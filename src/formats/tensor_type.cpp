@@ -199,9 +199,10 @@ void encode_blocks(const float* values, std::size_t count, std::byte* stored) {
   }
 }
 
+template <auto round>
 void encode_halves(const float* values, std::size_t count, std::byte* stored) {
   for (std::size_t i = 0; i < count; ++i) {
-    const std::uint16_t bits = base::to_half(values[i]).bits;
+    const auto bits = std::bit_cast<std::uint16_t>(round(values[i]));
     std::memcpy(stored + i * sizeof bits, &bits, sizeof bits);
   }
 }
@@ -253,13 +254,16 @@ void quantize(TensorType type, const float* values, std::size_t count, std::byte
       std::copy_n(reinterpret_cast<const std::byte*>(values), count * sizeof(float), stored);
       return;
     case TensorType::f16:
-      return encode_halves(values, count, stored);
+      return encode_halves<base::to_half>(values, count, stored);
+    case TensorType::bf16:
+      return encode_halves<base::to_bfloat>(values, count, stored);
     case TensorType::q8_0:
       return encode_blocks<BlockQ8_0>(values, count, stored);
     case TensorType::q4_0:
       return encode_blocks<BlockQ4_0>(values, count, stored);
     default:
-      fail(ErrorKind::unsupported, "cannot quantize to {}: only to F32, F16, Q8_0 and Q4_0", type_info(type).name);
+      fail(ErrorKind::unsupported, "cannot quantize to {}: only to F32, F16, BF16, Q8_0 and Q4_0",
+           type_info(type).name);
   }
 }
 

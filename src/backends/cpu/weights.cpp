@@ -44,10 +44,7 @@ std::vector<float> outlier_weights_of(const backends::Weight& source) {
 
 /// With no data yet.
 PackedMatrix described(const backends::Weight& source) {
-  const formats::Matrix& stored = source.linear.weight;
-  // No matrix is written as BF16, and a transposed one has to be rewritten.
-  const bool widened = stored.transposed && source.type == TensorType::bf16;
-  PackedMatrix matrix = packed_shape(stored, widened ? TensorType::f32 : source.type);
+  PackedMatrix matrix = packed_shape(source.linear.weight, source.type);
   if (!source.linear.bias.empty()) matrix.bias = source.linear.bias.data();
   matrix.input_bounds = source.linear.input_bounds;
   matrix.output_bounds = source.linear.output_bounds;
