@@ -49,7 +49,9 @@ void print_report(const BenchmarkOptions& options, const BenchmarkResult& result
                     fmt::format("{:.1f} tokens/s, {:.1f} GB/s of weights", result.decode_tokens_per_s,
                                 steps_per_s * static_cast<double>(info.weight_bytes) / 1e9)});
   }
-  rows.push_back({"weights", format_bytes(info.weight_bytes)});
+  const std::string of_all =
+      info.all_weight_bytes > info.weight_bytes ? " for each token, of " + format_bytes(info.all_weight_bytes) : "";
+  rows.push_back({"weights", format_bytes(info.weight_bytes) + of_all});
   rows.push_back({"peak memory", format_bytes(base::peak_resident_memory())});
   rows.push_back({"kernels", info.isa});
   rows.push_back({"threads", std::to_string(info.threads)});

@@ -96,8 +96,10 @@ std::string parameters_text(const ModelSummary& model) {
   return fmt::format("{}, of which a token uses {}", text(model.parameters), text(model.active_parameters));
 }
 
-std::string feed_forward_text(const ModelSummary& model) {
-  std::string text = model.feed_forward_width == 0 ? "" : fmt::format("feed-forward {}", model.feed_forward_width);
+std::string layers_text(const ModelSummary& model) {
+  std::string text = fmt::format("{} of width {}", model.layers, model.width);
+  if (model.feed_forward_width != 0) append(text, fmt::format("feed-forward {}", model.feed_forward_width));
+  if (model.recurrent_layers != 0) append(text, fmt::format("{} of them recurrent", model.recurrent_layers));
   if (model.experts != 0) {
     append(text, fmt::format("{} of {} experts of width {}", model.active_experts, model.experts, model.expert_width));
   }
@@ -177,7 +179,6 @@ ModelSummary summarize_model(const std::string& source, const DownloadProgress& 
 std::vector<std::pair<std::string, std::string>> ModelSummary::facts() const {
   const std::string windows =
       window == 0 ? "" : fmt::format(", a window of {} tokens in {} layers", window, window_layers);
-  const std::string recurrent = recurrent_layers == 0 ? "" : fmt::format(", {} of them recurrent", recurrent_layers);
   std::vector<std::pair<std::string, std::string>> facts = {
       {"name", name},
       {"path", path.string()},
@@ -185,7 +186,7 @@ std::vector<std::pair<std::string, std::string>> ModelSummary::facts() const {
       {"architecture", architecture},
       {"parameters", parameters_text(*this)},
       {"weights", weights_text(*this)},
-      {"layers", fmt::format("{} of width {}, {}{}", layers, width, feed_forward_text(*this), recurrent)},
+      {"layers", layers_text(*this)},
       {"attention", fmt::format("{} heads of width {}, {} KV heads{}", heads, head_width, kv_heads, windows)},
       {"vocabulary", fmt::format("{}{}", vocabulary, tied_embeddings ? ", tied embeddings" : "")},
       {"context", context_text(*this)},

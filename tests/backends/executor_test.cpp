@@ -194,6 +194,30 @@ TEST(Experts, OneThatIsAlwaysChosenIsADenseNetworkAndTiesGoToTheLowerIndex) {
   }
 }
 
+TEST(Experts, ATokenReadsOnlyThoseThatItPicks) {
+  const ExecutorInfo info = cpu::make_executor(test::random_mixture(small), {})->info();
+  // Four idle experts of three matrices, in each of three layers.
+  EXPECT_EQ(info.all_weight_bytes - info.weight_bytes, small.width * small.hidden * sizeof(float) * 4 * 3 * 3);
+}
+
+TEST(CpuExecutor, ATransposedMatrixStaysInBf16) {
+  std::mt19937 random(1);
+  models::Description plain = random_model(small);
+  models::Description turned = plain;
+  formats::Matrix& stored = turned.layers[0].feed_forward.up.weight;
+  stored = test::random_matrix(random, TensorType::bf16, small.width, small.hidden);
+  std::swap(stored.rows, stored.columns);
+  stored.transposed = true;
+  const std::vector<float> values = stored.values();
+  const auto bytes = std::as_bytes(std::span(values));
+  plain.layers[0].feed_forward.up.weight =
+      test::matrix_of(TensorType::f32, small.hidden, small.width, {bytes.begin(), bytes.end()});
+  const auto wide = cpu::make_executor(plain, {});
+  const auto narrow = cpu::make_executor(turned, {});
+  EXPECT_EQ(wide->info().weight_bytes - narrow->info().weight_bytes, bytes.size() / 2);
+  EXPECT_EQ(fresh(*narrow, random_tokens(3)), fresh(*wide, random_tokens(3)));
+}
+
 TEST_P(Executors, TakesEmbeddingsInPlaceOfTokens) {
   const models::Description model = random_model(small);
   const auto executor = make_executor(model, {});

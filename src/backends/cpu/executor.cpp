@@ -3,6 +3,7 @@
 #include <optional>
 #include <string_view>
 #include <utility>
+#include <variant>
 
 #include "backends/cpu/adapter.h"
 #include "backends/cpu/cpu.h"
@@ -44,6 +45,25 @@ class HostPages final : public backends::PageMemory {
   std::size_t state_floats(const models::Mixer& mixer) const override { return recurrent_floats(mixer); }
 };
 
+/// Of each layer's experts, a token reads only those that it picks.
+std::size_t bytes_for_a_token(const backends::Program& program, const Weights& weights) {
+  std::size_t bytes = weights.bytes;
+  for (const backends::Step& step : program.steps) {
+    const auto* mix = std::get_if<steps::MixExperts>(&step);
+    if (mix == nullptr) continue;
+    for (std::size_t expert = mix->settings.router.chosen; expert < mix->settings.networks.size(); ++expert) {
+      for (const PackedMatrix& matrix : weights[mix->network(expert)]) bytes -= matrix.bytes();
+    }
+  }
+  return bytes;
+}
+
+/// An expert meets only a few of a pass's tokens, so it takes more of them to hide the cost of reading it.
+std::size_t slots_in_a_pass(const models::Description& model) {
+  const auto has_experts = [](const models::Layer& layer) { return layer.experts.has_value(); };
+  return std::ranges::any_of(model.layers, has_experts) ? 2 * Pass::max_slots : Pass::max_slots;
+}
+
 class CpuExecutor final : public backends::PagedExecutor {
  public:
   CpuExecutor(const models::Description& model, const Options& options, base::Isa isa)
@@ -58,7 +78,7 @@ class CpuExecutor final : public backends::PagedExecutor {
     info_.unfit_bytes = weights_.unfit_bytes;
     info_.reads_late = std::ranges::count(weights_.matrices, nullptr, &PackedMatrix::data) != 0;
     info_.threads = machine_.pool.size();
-    info_.weight_bytes = weights_.bytes;
+    info_.weight_bytes = bytes_for_a_token(program(), weights_);
     info_.takes_media = !model.bidirectional;
   }
 
@@ -71,7 +91,8 @@ class CpuExecutor final : public backends::PagedExecutor {
   void compute(std::span<const Slot> slots) override {
     if (texts_) return texts_->run(slots);
     // Passes of equal size, so that none is left with too few tokens to be efficient.
-    for (std::size_t passes = base::divide_up(slots.size(), Pass::max_slots); !slots.empty(); --passes) {
+    const std::size_t most = slots_in_a_pass(program().model);
+    for (std::size_t passes = base::divide_up(slots.size(), most); !slots.empty(); --passes) {
       std::size_t count = std::min(slots.size(), base::round_up(base::divide_up(slots.size(), passes), spare_tokens));
       while (count < slots.size() && slots[count].is_seen_early()) ++count;
       pass_.run(slots.first(count));

@@ -18,7 +18,7 @@ Span part_of(std::size_t groups, std::size_t unit, std::size_t part, std::size_t
 
 /// The fewest parts into which to cut `groups`, so that the sums of `tokens` tokens over a part stay in the cache.
 std::size_t cached_parts(std::size_t groups, std::size_t tokens) {
-  constexpr std::size_t cached_sums = 4096;
+  constexpr std::size_t cached_sums = 8192;
   return base::divide_up(groups * tokens, cached_sums);
 }
 
