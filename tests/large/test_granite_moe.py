@@ -36,8 +36,8 @@ def test_logprobs_match_transformers(dunnock, shared_data, monkeypatch):
 
     exact, attend = reference(), torch.nn.functional.scaled_dot_product_attention
 
-    def attend_in_f16(queries, keys, values, **options):
-        return attend(queries, keys.half().float(), values.half().float(), **options)
+    def attend_in_f16(queries, keys, values, *others, **options):
+        return attend(queries, keys.half().float(), values.half().float(), *others, **options)
 
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", attend_in_f16)
     rounded, ours = reference(), np.array(scored["logprobs"])

@@ -46,7 +46,9 @@ std::string usual_lines(const Recipe& recipe) {
 tokenizer.ggml.tokens S <unk> <s> </s> ▁ a b ab ▁a <0xC3>
 tokenizer.chat_template s {{ bos_token }}{% for m in messages %}{{ m.content }}{% endfor %}
 )";
-  for (const auto& [name, value] : recipe.settings()) lines += fmt::format(".{} u {}\n", name.gguf, value);
+  for (const auto& [name, value] : recipe.settings()) {
+    if (name.gguf != "unused") lines += fmt::format(".{} u {}\n", name.gguf, value);
+  }
   const auto for_layers = [&](std::string_view key, std::size_t marked, std::size_t other) {
     lines += key;
     for (const char kind : recipe.kinds) lines += fmt::format(" {}", kind == 'x' ? marked : other);

@@ -58,7 +58,13 @@ void write_weights(const char* name, const Recipe& recipe, std::span<const Tenso
   if (header.empty()) header = header_of(tensors);
   std::size_t bytes = 0;
   for (const TensorSpec& tensor : tensors) bytes += tensor.bytes();
-  scratch_file(name, (header.starts_with("{\"") ? with_length(header) : header) + recipe.weights(bytes));
+  std::string weights = recipe.weights(bytes);
+  // MXFP4's scales are exponents, most of which would overflow.
+  for (std::size_t offset = 0; const TensorSpec& tensor : tensors) {
+    if (tensor.name.hf.ends_with("_scales")) weights.replace(offset, tensor.bytes(), tensor.bytes(), '\x7A');
+    offset += tensor.bytes();
+  }
+  scratch_file(name, (header.starts_with("{\"") ? with_length(header) : header) + weights);
 }
 
 }  // namespace
