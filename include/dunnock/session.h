@@ -51,6 +51,7 @@ class Session {
 
   /// Prefills on another thread, where `options.progress` also runs. The next call waits for it and throws its error.
   void prefill_async(Input input, PrefillOptions options = {});
+  void prefill_async(MediaPrompt prompt, PrefillOptions options = {});
 
   /// Does only that: waits for an asynchronous prefill, and throws its error.
   void wait() const;

@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "chat/messages.h"
+#include "media/files.h"
 
 namespace dunnock::chat {
 namespace {
@@ -23,6 +24,22 @@ std::size_t find_marker(const jinja::Text& text, std::string_view marker, std::s
 }
 
 }  // namespace
+
+void check_media(std::span<const Message> messages, const MediaEncoder* encoder) {
+  std::size_t count = 0;
+  for (const Message& message : messages) {
+    count += message.media.size();
+    if (message.role == "assistant" && !message.media.empty()) {
+      fail(ErrorKind::unsupported, "a message of the assistant cannot hold pictures or sounds");
+    }
+    for (const Attachment& attached : message.media) {
+      if (encoder != nullptr && encoder->takes(attached.media.kind())) continue;
+      fail(ErrorKind::unsupported, "a message has {}, and there is no tower to take it",
+           attached.media.kind() == MediaKind::image ? "a picture" : "a sound");
+    }
+  }
+  media::check_count(count);
+}
 
 MediaTags::MediaTags(std::vector<Message>& messages) {
   for (Message& message : messages) {

@@ -15,6 +15,10 @@
 // How the pictures and sounds of messages get through a template.
 namespace dunnock::chat {
 
+/// Throws if the messages have too many pictures and sounds, one that `encoder` does not take, or one of the assistant.
+/// The encoder may be null.
+void check_media(std::span<const Message> messages, const MediaEncoder* encoder);
+
 /// Stands for each picture and sound by a tag in its message's text, so that any edit of the text takes it along.
 class MediaTags {
  public:

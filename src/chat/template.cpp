@@ -139,6 +139,7 @@ struct ChatTemplate::Compiled {
     for (const auto& roles :
          {std::vector{"user", "assistant", "user"}, {"system", "user", "assistant"}, {"user", "assistant", "tool"}}) {
       std::vector<Message> messages;
+      messages.reserve(roles.size());
       for (const char* role : roles) messages.push_back({.role = role, .content = "a", .tool_call_id = "abcdefghi"});
       try {
         frames += render(messages, {}, true, {}).view();
@@ -237,15 +238,7 @@ ChatTemplate::ChatTemplate(std::string_view source, std::map<std::string, std::s
 
 ChatPrompt ChatTemplate::apply(std::span<const Message> messages, const ChatOptions& options, bool open_reply,
                                const Tokenizer* tokenizer, const MediaEncoder* media_encoder) const {
-  for (const Message& message : messages) {
-    for (const Attachment& attached : message.media) {
-      if (message.role == "assistant")
-        fail(ErrorKind::unsupported, "a message of the assistant cannot hold pictures or sounds");
-      if (media_encoder != nullptr && media_encoder->takes(attached.media.kind())) continue;
-      fail(ErrorKind::unsupported, "a message has {}, and there is no tower to take it",
-           attached.media.kind() == MediaKind::image ? "a picture" : "a sound");
-    }
-  }
+  chat::check_media(messages, media_encoder);
   const Compiled& compiled = compiled_->pick(options.tools);
   const chat::MarkerTest is_marker = compiled.marker_test(tokenizer, media_encoder);
   std::vector<Attachment> media;

@@ -39,6 +39,12 @@ void check_picture(Size size, std::string_view name) {
   }
 }
 
+void check_count(std::size_t files) {
+  if (files <= max_files) return;
+  fail(ErrorKind::invalid_argument, "the prompt has {} pictures and sounds, more than the limit of {}", files,
+       max_files);
+}
+
 void check_sound(std::size_t samples, std::size_t rate, std::string_view name) {
   if (rate < min_rate || rate > max_rate) {
     fail(ErrorKind::invalid_argument, "{} has a sample rate of {} Hz, which is not from {} to {}", name, rate, min_rate,

@@ -31,6 +31,9 @@ void check_channels(std::size_t channels, std::string_view name);
 /// Throws for a sample that is not a number, or absurdly loud.
 void check_levels(std::span<const float> samples, std::string_view name);
 
+/// Throws if one prompt may not have this many pictures and sounds.
+void check_count(std::size_t files);
+
 /// The size of the upright picture, from the file's header alone.
 Size picture_size(std::string_view bytes, std::string_view name);
 

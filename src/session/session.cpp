@@ -124,6 +124,12 @@ void Session::prefill_async(Input input, PrefillOptions options) {
   });
 }
 
+void Session::prefill_async(MediaPrompt prompt, PrefillOptions options) {
+  tasks::Cancelled cancelled = state_->begin_call(options.cancel);
+  state_->prefilling = std::async(std::launch::async, &State::prefill, state_.get(), std::move(prompt),
+                                  std::move(options), std::move(cancelled));
+}
+
 void Session::wait() const { state_->wait(); }
 
 Generation Session::decode(const DecodeOptions& options, const PieceCallback& on_piece) {

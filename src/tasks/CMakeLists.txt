@@ -1,1 +1,1 @@
-dunnock_library(tasks USES dunnock_base dunnock_sampling dunnock_text)
+dunnock_library(tasks USES dunnock_base dunnock_media dunnock_sampling dunnock_text)

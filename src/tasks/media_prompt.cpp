@@ -12,10 +12,7 @@ namespace dunnock::tasks {
 
 LaidOutText::LaidOutText(const Runtime& runtime, std::string_view text, std::span<const TextRange> plain,
                          std::span<const Attachment> media, Markers markers) {
-  if (media.size() > media::max_files) {
-    fail(ErrorKind::invalid_argument, "the prompt has {} pictures and sounds, more than the limit of {}", media.size(),
-         media::max_files);
-  }
+  media::check_count(media.size());
   for (const Attachment& attached : media) {
     const Encoding& encoding = *encodings_.emplace_back(std::make_shared<Encoding>(runtime, attached.media));
     for (const std::string& spelling :

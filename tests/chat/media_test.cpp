@@ -194,6 +194,8 @@ TEST(ChatMedia, AConversationEncodesEachPictureOnce) {
 TEST(ChatMedia, OldTurnsAreDroppedForTheLimitOnFiles) {
   Conversation chat(Seeing().model, {.drop_old_turns = true});
   for (std::uint8_t i = 0; i < 65; ++i) chat.messages().push_back({.media = {picture(i)}});
+  // That is before the template runs, which here would fail in its own way.
+  EXPECT_ERROR(Seeing("{{ raise_exception('no') }}").turn(chat.messages()), invalid_argument, "65 pictures and sounds");
   EXPECT_EQ(chat.reply({.max_tokens = 1}).dropped_messages, 1U);
 }
 

@@ -272,7 +272,11 @@ class Walk {
 
   void prefill_picture(Known& known) {
     const MediaPrompt prompt = input_with_picture();
-    known.session.prefill(prompt);
+    if (below(2) == 0) {
+      known.session.prefill(prompt);
+    } else {
+      known.session.prefill_async(prompt);
+    }
     known.media.push_back(prompt.media[0]);
     known.media.back().begin += known.tokens.size();
     known.tokens = joined(known.tokens, prompt.tokens);
