@@ -2,9 +2,11 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
+#include "attachments.h"
 #include "base/fail.h"
 #include "base/json.h"
 #include "base/os/atomic_file.h"
@@ -41,6 +43,15 @@ fs::path typed_path(std::string_view text) {
   return text == "-" ? "./-" : text;
 }
 
+/// A terminal types the path of a file that is dragged onto it, with a backslash before each space or bracket.
+fs::path dropped_path(std::string_view text) {
+  fs::path typed = typed_path(text);
+  if (std::error_code error; fs::exists(typed, error)) return typed;
+  std::string plain;
+  for (std::size_t i = 0; i < text.size(); ++i) plain += text[text[i] == '\\' && i + 1 < text.size() ? ++i : i];
+  return typed_path(plain);
+}
+
 std::vector<Message> read_chat(const fs::path& path) {
   const std::string json = base::read_text_file(path);
   try {
@@ -73,8 +84,10 @@ class Chat {
     if (trim(text).empty()) return;
     if (entry.quoted || !text.starts_with('/') || text.starts_with("//")) {
       std::vector<Message> next = messages();
-      next.push_back({.content = std::string(text.substr(!entry.quoted && text.starts_with('/') ? 1 : 0))});
+      next.push_back(
+          {.content = std::string(text.substr(!entry.quoted && text.starts_with('/') ? 1 : 0)), .media = attached_});
       reply_to(std::move(next));
+      attached_.clear();
       return;
     }
     const std::string_view name = text.substr(0, text.find_first_of(spaces));
@@ -99,6 +112,8 @@ class Chat {
 
   static std::span<const Command> commands() {
     static constexpr Command all[] = {
+        {"/image", "FILE", &Chat::attach_image, "Send a picture with your next message"},
+        {"/audio", "FILE", &Chat::attach_audio, "Send a sound with your next message"},
         {"/undo", "", &Chat::undo, "Take back your last message and its reply"},
         {"/retry", "", &Chat::retry, "Generate the last reply again"},
         {"/system", "[TEXT]", &Chat::system, "Show or set the system message; - removes it"},
@@ -137,7 +152,21 @@ class Chat {
     }
   }
 
+  void attach_image(std::string_view name) { attach(name, MediaKind::image); }
+  void attach_audio(std::string_view name) { attach(name, MediaKind::audio); }
+
+  void attach(std::string_view name, MediaKind kind) {
+    conversation_.session().model().require_media(kind);
+    attached_.emplace_back(read_media(dropped_path(name), kind));
+    note_line("It goes with your next message.");
+  }
+
   void undo(std::string_view /*argument*/) {
+    if (!attached_.empty()) {
+      note_line(attached_.back().media.kind() == MediaKind::image ? "Took back the picture." : "Took back the sound.");
+      attached_.pop_back();
+      return;
+    }
     const auto last =
         std::find_if(messages().rbegin(), messages().rend(), [](const Message& one) { return one.role == "user"; });
     if (last == messages().rend()) fail(ErrorKind::invalid_argument, "there is nothing to undo");
@@ -188,6 +217,7 @@ class Chat {
 
   void clear(std::string_view /*argument*/) {
     messages().resize(has_system_message() ? 1 : 0);
+    attached_.clear();
     note_line("Cleared.");
   }
 
@@ -203,6 +233,7 @@ class Chat {
 
   Conversation conversation_;
   DecodeOptions options_;
+  std::vector<Attachment> attached_;  ///< For the next message.
   bool ended_ = false;
 };
 

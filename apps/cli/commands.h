@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "attachments.h"
 #include "dunnock/convert.h"
 #include "dunnock/embedding.h"
 #include "dunnock/options.h"
@@ -17,6 +18,7 @@ namespace dunnock::cli {
 struct RunCommand {
   ModelFlags model = {};
   TextFlags prompt = {};
+  MediaFlags media = {};
   GenerationFlags generation = {};
   TemplateFlags chat = {};
   bool raw = false;
@@ -38,6 +40,7 @@ struct ScoreCommand {
   TextFlags prompt = {};
   std::optional<std::string> messages = {};  ///< A file of them, in place of `prompt`.
   TemplateFlags chat = {};
+  MediaFlags media = {};
   std::vector<std::string> targets = {};
   float temperature = 1;
   bool json = false;
@@ -48,6 +51,7 @@ struct DecideCommand {
   TextFlags question = {};
   std::optional<std::string> messages = {};  ///< A file of those before the question.
   TemplateFlags chat = {};
+  MediaFlags media = {};
   std::vector<std::string> choices = {};
   bool json = false;
 };

@@ -16,12 +16,16 @@ namespace dunnock::cli {
 namespace {
 
 std::vector<Message> read_conversation(const DecideCommand& command) {
+  const std::vector<Attachment> media = read_attachments(command.media);
   std::vector<Message> messages;
   if (command.messages) messages = read_messages(*command.messages);
   if (!command.messages || command.question.text || command.question.file) {
     messages.push_back({.content = read_question(command.question)});
-    if (messages.back().content.empty()) throw UsageError("QUESTION is required (see 'dunnock decide --help')");
+    if (messages.back().content.empty() && media.empty()) {
+      throw UsageError("QUESTION is required (see 'dunnock decide --help')");
+    }
   }
+  attach_to_last_question(media, messages);
   if (command.chat.system) set_system_message(messages, *command.chat.system);
   return messages;
 }

@@ -40,6 +40,7 @@ FlagGroup loading_flags(LoadOptions& load) {
                  {{"none", Quantize::none}, {"q8_0", Quantize::q8_0}, {"q4_0", Quantize::q4_0}},
                  "Quantize while loading. Default: weights as stored"),
           {"--lora", "PATH[:SCALE]", add_adapter(load.lora), "A LoRA adapter: folder, .gguf or owner/name. Repeatable"},
+          {"--mmproj", "FILE", text(load.mmproj), "A GGUF's towers for pictures and sound. Default: one beside it"},
           one_of("--device", load.device, {{"cpu", Device::cpu}, {"cuda", Device::cuda}}, "Default: cpu"),
       }};
 }

@@ -93,6 +93,7 @@ Decoding prepare_decoding(const GenerationFlags& flags, const ModelFlags& model)
   if (flags.draft) {
     ModelFlags draft = {.source = *flags.draft, .load = model.load};
     draft.load.lora.clear();
+    draft.load.mmproj.clear();
     decoding.draft = std::make_shared<const Model>(load_model(draft));
     decoding.options.draft = decoding.draft.get();
   }

@@ -58,8 +58,8 @@ Syntax describe(RunCommand& run) {
       }};
   return {"run",
           "Stream an answer to a prompt",
-          {own, generating_flags(run.generation), sampling_flags(run.generation), constraining_flags(run.generation),
-           template_flags(run.chat), loading_flags(run.model.load)},
+          {own, media_flags(run.media), generating_flags(run.generation), sampling_flags(run.generation),
+           constraining_flags(run.generation), template_flags(run.chat), loading_flags(run.model.load)},
           {"HuggingFaceTB/SmolLM2-135M-Instruct 'Why is the sky blue?' --quantize q8_0",
            "model.gguf --raw 'Once upon a time' --max-tokens 64 -n 3 --seed 1 --json",
            "model.gguf 'Rate this from 1 to 5.' --regex '[1-5]' < review.txt"}};
@@ -124,7 +124,7 @@ Syntax describe(ServeCommand& serve) {
            "For the weights of loaded models. Default: half of memory"},
           {"--cache-entries", "N", count(options.scheduler.cache_entries), "Prefixes to keep. Default: 256"},
           {"--connections", "N", count(options.http.connections, 1), "Default: 256"},
-          {"--max-body", "BYTES", count(options.http.body_bytes, 1), "Default: 8000000"},
+          {"--max-body", "BYTES", count(serve.body_bytes, 1), "Default: 8000000, or 32000000 for pictures and sound"},
           {"--timeout", "SECONDS", count(options.http.timeout_seconds, 1), "For slow and idle clients. Default: 30"},
           {"--drain", "SECONDS", count(options.http.drain_seconds), "To finish requests after SIGTERM. Default: 30"},
       }};
@@ -142,6 +142,7 @@ void check(const ServeCommand& serve) {
           "give one --name for each MODEL, or none. Any others are one for each --lora");
   require(serve.models.size() == 1 || !(serve.template_file || serve.draft),
           "--template and --draft need a single MODEL");
+  require(serve.models.size() == 1 || serve.load.mmproj.empty(), "--mmproj needs a single MODEL");
   for (const std::string& key : serve.server.api_keys)
     require(!key.empty(), "--api-key expects text that is not empty");
 }
@@ -161,7 +162,7 @@ Syntax describe(ScoreCommand& score) {
       }};
   return {"score",
           "Rank continuations of a prompt by their probability",
-          {own, template_flags(score.chat), loading_flags(score.model.load)},
+          {own, media_flags(score.media), template_flags(score.chat), loading_flags(score.model.load)},
           {"openai-community/gpt2 --prompt 'The capital of France is' ' Paris' ' Lyon'"}};
 }
 
@@ -186,7 +187,7 @@ Syntax describe(DecideCommand& decide) {
       }};
   return {"decide",
           "Tell how probable each choice is as the reply",
-          {own, template_flags(decide.chat), loading_flags(decide.model.load)},
+          {own, media_flags(decide.media), template_flags(decide.chat), loading_flags(decide.model.load)},
           {"HuggingFaceTB/SmolLM2-135M-Instruct 'What is the capital of France?' --choice Lyon --choice Paris",
            "model.gguf 'Is this review good or bad?' --choice good --choice bad --json < review.txt"}};
 }

@@ -13,11 +13,13 @@
 namespace dunnock::cli {
 namespace {
 
-std::string read_prompt(const RunCommand& command) {
+bool is_empty(const Message& prompt) { return prompt.content.empty() && prompt.media.empty(); }
+
+Message read_prompt(const RunCommand& command) {
   const TextFlags& flags = command.prompt;
-  if (command.load_session) return read_text(flags);
-  std::string prompt = read_question(flags);
-  if (prompt.empty() && !flags.text && !flags.file) {
+  Message prompt = {.media = read_attachments(command.media)};
+  prompt.content = command.load_session ? read_text(flags) : read_question(flags);
+  if (is_empty(prompt) && !command.load_session && !flags.text && !flags.file) {
     throw UsageError("PROMPT or --prompt-file is required (see 'dunnock run --help')");
   }
   return prompt;
@@ -36,12 +38,11 @@ void print_reply(const RunCommand& command, const Model& model, std::size_t cand
   }
 }
 
-void continue_text(const RunCommand& command, const Model& model, const std::string& prompt,
-                   const DecodeOptions& options) {
+void continue_text(const RunCommand& command, const Model& model, const Message& prompt, const DecodeOptions& options) {
   Session session = command.load_session ? model.load_session(*command.load_session) : model.session();
-  if (!prompt.empty() || !command.load_session) {
+  if (!is_empty(prompt) || !command.load_session) {
     ProgressBar bar("Reading", ProgressBar::Unit::tokens);
-    session.prefill(prompt, {.progress = bar.callback()});
+    session.prefill(prompt.content, prompt.media, {.progress = bar.callback()});
   }
   const Cancellable cancellable;
   print_reply(command, model, options.candidates, [&](const ReplyCallback& on_piece) {
@@ -56,16 +57,17 @@ void continue_text(const RunCommand& command, const Model& model, const std::str
   if (command.save_session) session.save(*command.save_session);
 }
 
-void answer_message(const RunCommand& command, const Model& model, const std::string& prompt,
-                    const DecodeOptions& options, ConversationOptions chat) {
-  if (prompt.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
+void answer_message(const RunCommand& command, const Model& model, const Message& prompt, const DecodeOptions& options,
+                    ConversationOptions chat) {
+  if (is_empty(prompt)) fail(ErrorKind::invalid_argument, "the prompt is empty");
   ProgressBar bar("Reading", ProgressBar::Unit::tokens);
   chat.progress = bar.callback();
   Conversation conversation(model, std::move(chat));
   if (command.chat.system) conversation.messages().push_back({.role = "system", .content = *command.chat.system});
+  conversation.messages().push_back(prompt);
   const Cancellable cancellable;
   print_reply(command, model, options.candidates,
-              [&](const ReplyCallback& on_piece) { return conversation.send(prompt, options, on_piece); });
+              [&](const ReplyCallback& on_piece) { return conversation.reply(options, on_piece); });
   if (command.save_session) conversation.session().save(*command.save_session);
 }
 
@@ -77,7 +79,7 @@ void execute(const RunCommand& command) {
   Decoding decoding = prepare_decoding(command.generation, command.model);
   decoding.options.logprobs = command.json;
   // After the other files, so that one that is given as `-` has taken standard input and left none for the prompt.
-  const std::string prompt = read_prompt(command);
+  const Message prompt = read_prompt(command);
   const Model model = load_model(command.model);
   if (command.raw || command.load_session || !(command.chat.any() || has_chat_template(model))) {
     continue_text(command, model, prompt, decoding.options);

@@ -47,17 +47,19 @@ void print_ranking(const std::vector<std::string>& targets, const std::vector<Sc
 }
 
 Session session_after_prompt(const ScoreCommand& command) {
+  const std::vector<Attachment> media = read_attachments(command.media);
   const std::string prompt =
       command.prompt.text || command.prompt.file ? read_text(command.prompt) : read_piped_text(command.prompt);
   Session session = load_model(command.model).session();
   ProgressBar bar("Reading", ProgressBar::Unit::tokens);
-  if (!prompt.empty()) session.prefill(prompt, {.progress = bar.callback()});
+  if (!prompt.empty() || !media.empty()) session.prefill(prompt, media, {.progress = bar.callback()});
   return session;
 }
 
 Session session_after_messages(const ScoreCommand& command) {
   const ConversationOptions chat = prepare_conversation(command.chat);
   std::vector<Message> messages = read_messages(*command.messages);
+  attach_to_last_question(read_attachments(command.media), messages);
   if (command.chat.system) set_system_message(messages, *command.chat.system);
   const Model model = load_model(command.model);
   for (const Message& message : messages) {
@@ -65,8 +67,8 @@ Session session_after_messages(const ScoreCommand& command) {
   }
   Session session = model.session();
   ProgressBar bar("Reading", ProgressBar::Unit::tokens);
-  session.prefill(ChatTurn(model, template_of(model, chat), messages, chat.chat).tokens(),
-                  {.progress = bar.callback()});
+  const ChatTurn turn(model, template_of(model, chat), messages, chat.chat);
+  session.prefill(MediaPrompt{turn.tokens(), turn.media()}, {.progress = bar.callback()});
   return session;
 }
 

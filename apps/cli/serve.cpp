@@ -1,5 +1,6 @@
 #include "serve.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
@@ -17,6 +18,9 @@ namespace dunnock::cli {
 #ifdef DUNNOCK_SERVER
 
 namespace {
+
+// A phone's photo takes several megabytes, and a chat sends all of its photos with each request.
+constexpr std::size_t body_bytes_for_media = 32'000'000;
 
 std::optional<std::size_t> in_bytes(std::optional<std::size_t> megabytes) {
   return megabytes ? std::optional(*megabytes * 1'000'000) : std::nullopt;
@@ -42,6 +46,7 @@ std::vector<server::ModelOffer> prepare_models(const ServeCommand& command, serv
   }
   for (std::size_t i = offers.size(); i < command.names.size(); ++i) offers[0].adapters[i - 1].name = command.names[i];
   load.lora.clear();
+  load.mmproj.clear();
   std::optional<server::ModelOffer> draft;
   if (command.draft) draft = server::offer_model(*command.draft, load);
   limits.reserved = draft ? draft->weight_bytes : 0;
@@ -75,6 +80,9 @@ void execute(const ServeCommand& command) {
   // First, so that a port in use is reported before a long download.
   server::HttpServer http(options.host, options.port);
   std::vector<server::ModelOffer> offers = prepare_models(command, options);
+  const auto takes_media = [](const server::ModelOffer& offer) { return offer.facts.images || offer.facts.audio; };
+  if (std::ranges::any_of(offers, takes_media)) options.http.body_bytes = body_bytes_for_media;
+  options.http.body_bytes = command.body_bytes.value_or(options.http.body_bytes);
   const std::string first_line = announcement(offers, options, http.address());
 
   // Until the server is ready, a signal ends the program at once.

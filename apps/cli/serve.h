@@ -20,6 +20,7 @@ struct ServeCommand {
   std::optional<std::string> draft = {};
   std::optional<std::size_t> kv_megabytes = {};
   std::optional<std::size_t> model_megabytes = {};
+  std::optional<std::size_t> body_bytes = {};
   bool quiet = false;
 };
 

@@ -122,7 +122,8 @@ ModelTotals Models::totals() const {
 
 void Models::install(Slot& slot, std::unique_ptr<ServedModel> served) {
   slot.lease = std::make_shared<char>();
-  slot.offer.facts = {served->model.context_limit(), served->can_chat()};
+  const Capabilities takes = served->model.capabilities();
+  slot.offer.facts = {served->model.context_limit(), served->can_chat(), takes.images, takes.audio};
   slot.served = std::move(served);
   slot.last_used = Clock::now();
   ++loads_;

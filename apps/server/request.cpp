@@ -36,7 +36,7 @@ ChatTurn render_chat(const ServedModel& served, Request request) {
 ChatTurn render_fitting_chat(const ServedModel& served, const Request& request) {
   refuse_if_far_too_long(served.model, request.messages);
   ChatTurn turn = render_chat(served, request);
-  reading("messages", [&] { served.scheduler.check(turn.tokens()); });
+  reading("messages", [&] { served.scheduler.check(turn.tokens(), turn.media()); });
   return turn;
 }
 
@@ -73,7 +73,7 @@ class GenerateTask final : public Task {
           record.not_enforced.append(record.not_enforced.empty() ? "" : "; ").append(part);
         }
       });
-      request_.prompts.push_back({turn.prompt().text, turn.tokens()});
+      request_.prompts.push_back({turn.prompt().text, turn.tokens(), turn.media()});
       for (std::size_t i = 0; i < decode.candidates; ++i) parsers_.push_back(turn.parser(decode, i));
       decode = turn.constrain(decode);
     }
@@ -112,6 +112,7 @@ class GenerateTask final : public Task {
           .prompt = request_.prompts[next_prompt_].tokens, .decode = request_.decode, .cache = cache_};
       one.adapter = served_.model.adapter();
       if (request_.score_prompts) one.score_prompt = request_.decode.top_logprobs;
+      one.media = request_.prompts[next_prompt_].media;
       one.on_prompt = [this, index = next_prompt_](std::span<const PromptScore> scores) {
         responder_->on_prompt(index, request_.prompts[index], scores);
       };
@@ -195,8 +196,9 @@ void generate(const ServedModel& served, Exchange& exchange, Request request, st
   served.engine.add(std::make_unique<GenerateTask>(served, exchange, std::move(request), std::move(responder)));
 }
 
-std::vector<Token> chat_prompt_tokens(const ServedModel& served, const Request& request) {
-  return render_fitting_chat(served, request).tokens();
+MediaPrompt chat_prompt(const ServedModel& served, const Request& request) {
+  const ChatTurn turn = render_fitting_chat(served, request);
+  return {turn.tokens(), turn.media()};
 }
 
 void refuse_if_far_too_long(const Model& model, std::span<const Message> messages) {

@@ -20,6 +20,7 @@ namespace dunnock::server {
 struct Prompt {
   std::string text = {};
   std::vector<Token> tokens = {};
+  std::vector<MediaSpan> media = {};
 };
 
 /// What a client says to keep its prompts apart from others', by the name of OpenAI's or vLLM's field.
@@ -64,7 +65,7 @@ CacheScope cache_scope(const HttpRequest& request, const CacheLabels& labels);
 void generate(const ServedModel& served, Exchange& exchange, Request request, std::unique_ptr<Responder> responder);
 
 /// The prompt of a chat. Throws if it passes the context.
-std::vector<Token> chat_prompt_tokens(const ServedModel& served, const Request& request);
+MediaPrompt chat_prompt(const ServedModel& served, const Request& request);
 
 /// Throws if what was said is so far past the context that it is not worth rendering.
 void refuse_if_far_too_long(const Model& model, std::span<const Message> messages);

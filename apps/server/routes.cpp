@@ -40,6 +40,7 @@ std::string model_json(const Service& service, const ModelStatus& model) {
   base::JsonWriter out;
   out.begin_object().field("id", model.name).field("object", "model").field("created", service.started);
   out.field("owned_by", "dunnock").field("max_model_len", model.facts.context_limit);
+  out.field("images", model.facts.images).field("audio", model.facts.audio);
   return out.field("chat", model.facts.can_chat).field("loaded", model.loaded).end_object().text();
 }
 

@@ -104,7 +104,9 @@ void answer_score(Service& service, Exchange& exchange) {
   });
   if (messages) {
     chat.messages = read_messages(*messages);
-    request.prompt = chat_prompt_tokens(served, chat);
+    auto [tokens, media] = chat_prompt(served, chat);
+    request.prompt = std::move(tokens);
+    request.media = std::move(media);
   } else {
     request.prompt =
         reading("prompt", [&] { return prompt_tokens(served.model, prompt ? read_input(*prompt) : Input()); });
@@ -137,9 +139,11 @@ void answer_decide(Service& service, Exchange& exchange) {
   });
   refuse_if_far_too_long(served.model, messages);
   Decider decider(served.model, served.chat_template(!chat.chat.tools.empty()), std::move(choices), chat.chat);
-  ScoreRequest request = {.prompt = reading(given ? "messages" : "question", [&] { return decider.prompt(messages); }),
+  auto [tokens, media] = reading(given ? "messages" : "question", [&] { return decider.media_prompt(messages); });
+  ScoreRequest request = {.prompt = std::move(tokens),
                           .targets = decider.targets(),
-                          .cache = cache_scope(exchange.request, chat.cache_labels)};
+                          .cache = cache_scope(exchange.request, chat.cache_labels),
+                          .media = std::move(media)};
   auto to_json = [decider = std::move(decider)](std::span<const Score> scores) {
     return decision_to_json(decider.decision(scores));
   };

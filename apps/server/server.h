@@ -19,6 +19,8 @@ namespace dunnock::server {
 struct ModelFacts {
   std::size_t context_limit = 0;
   bool can_chat = false;
+  bool images = false;
+  bool audio = false;
 };
 
 /// Requests ask for it as for a model of its own.

@@ -7,6 +7,7 @@
 #include <array>
 #include <optional>
 
+#include "base/data_url.h"
 #include "base/utf8.h"
 
 namespace dunnock::server {
@@ -16,15 +17,33 @@ using base::Json;
 
 bool is_among(std::string_view word, Words words) { return std::ranges::find(words, word) != words.end(); }
 
-std::string_view read_part(const Json& part) {
+std::string_view read_part(const Json& part, std::string_view supported = "text is") {
   const std::string_view type = part.at("type").as_string();
   if (!is_among(type, {"text", "input_text", "output_text", "refusal", "reasoning_text", "summary_text"})) {
-    refuse_type(part, "text is");
+    refuse_type(part, supported);
   }
   const std::string_view key = type == "refusal" ? "refusal" : "text";
   check_keys(part, {"type", key, "id", "annotations", "citations", "logprobs", "parsed", "parsed_output",
                     "cache_control", "prompt_cache_breakpoint"});
   return part.at(key).as_string();
+}
+
+void append_part(const Json& part, Message& message) {
+  const std::string_view type = part.at("type").as_string();
+  const auto attach = [&](const Json& file) { message.media.emplace_back(read_media(file), message.content.size()); };
+  if (type == "input_image") {
+    check_keys(part, {"type", "image_url", "detail", "prompt_cache_breakpoint"});
+    attach(part.at("image_url"));
+  } else if (type == "input_audio") {
+    check_keys(part, {"type", "input_audio"});
+    attach(part.at("input_audio").at("data"));
+  } else if (type == "image") {
+    check_keys(part, {"type", "source", "cache_control"});
+    const Json source = part.at("source");
+    attach(source.at(one_of(source.at("type"), {"base64", "url"}) == "url" ? "url" : "data"));
+  } else {
+    message.content += read_part(part, "text, pictures and sound are");
+  }
 }
 
 }  // namespace
@@ -57,6 +76,18 @@ std::string read_text(const Json& content) {
   std::string text;
   for (const Json& part : content.items()) text += read_part(part);
   return text;
+}
+
+Media read_media(const Json& file) { return Media::from_bytes(base::read_embedded_file(file), file.path()); }
+
+void append_content(const Json& content, Message& message) {
+  if (content.is_array()) {
+    for (const Json& part : content.items()) append_part(part, message);
+  } else if (content.is_object()) {
+    append_part(content, message);
+  } else {
+    message.content += content.as_string();
+  }
 }
 
 void set_tools(Fields& fields, std::span<const Tool> tools) {

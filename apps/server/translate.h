@@ -30,6 +30,12 @@ std::string_view one_of(const base::Json& value, Words words);
 /// A string, a part of text, or a list of such parts.
 std::string read_text(const base::Json& content);
 
+/// A file in base64, alone or as a `data:` URL.
+Media read_media(const base::Json& file);
+
+/// As `read_text`, but a part may also be a picture or a sound, in the shape of Responses or of Anthropic.
+void append_content(const base::Json& content, Message& message);
+
 /// Gives the tools to the table of options, against which `tool_choice` is checked.
 void set_tools(Fields& fields, std::span<const Tool> tools);
 

@@ -28,6 +28,7 @@ from .errors import (
     TransferError,
     UnsupportedError,
 )
+from .media import Media
 from .model import Model, load
 from .options import ChatOptions, DecodeOptions
 from .results import (
@@ -50,7 +51,7 @@ from .tokenizer import Tokenizer
 __all__ = [
     "BadFileError", "BadOutputError", "BusyError", "CancelledError", "Candidate", "ChatOptions", "Choice", "Constraint",
     "ConstraintState", "ContextOverflowError", "Conversation", "Decision", "DecodeOptions", "Error", "ForkError",
-    "Generation", "InvalidArgumentError", "Model", "NotFoundError", "OutOfMemoryError", "Perplexity", "Piece",
+    "Generation", "InvalidArgumentError", "Media", "Model", "NotFoundError", "OutOfMemoryError", "Perplexity", "Piece",
     "Relevance", "Reply", "ReplyPiece", "Score", "Session", "Stream", "Timing", "Tokenizer", "TransferError",
     "UnsupportedError", "__version__", "constraints", "load", "sampling",
 ]  # fmt: skip

@@ -8,19 +8,25 @@ from typing import Any, Unpack
 from . import _core
 from ._inputs import as_list, checked_template, native_json
 from ._threads import CallLock
+from .media import is_content, with_media_read
 from .options import ChatOptions, native_options
 from .results import Generation, Message, Reply, ReplyPiece
 from .session import Session
 from .stream import Pieces, Stream, finish
 
-Messages = str | Iterable[Message]
-"""Messages in the shape of OpenAI's chat API. A string is one message of the user."""
+Messages = str | Iterable[Any]
+"""Messages in the shape of OpenAI's chat API. A string, or a list of media and strings, is one message of the user."""
 
 
 def as_messages(messages: Messages) -> list[Message]:
     if isinstance(messages, Mapping):
         raise TypeError("the messages must be a list, not one dict")
-    return [{"role": "user", "content": messages}] if isinstance(messages, str) else as_list(messages, "the messages")
+    if isinstance(messages, str):
+        return [{"role": "user", "content": messages}]
+    given: list[Any] = as_list(messages, "the messages")
+    if is_content(given):
+        given = [{"role": "user", "content": given}]
+    return [with_media_read(message) for message in given]
 
 
 class Conversation:
@@ -61,7 +67,7 @@ class Conversation:
 
     def fork(self) -> "Conversation":
         """An independent copy, which shares KV memory until either side writes."""
-        messages = json.loads(native_json(self.messages))
+        messages = json.loads(native_json(as_messages(self.messages)))
         return Conversation(self.session(), messages, template=self._template, drop_old_turns=self._drop_old_turns)
 
     def __copy__(self) -> "Conversation":
@@ -79,7 +85,7 @@ class Conversation:
     def _pieces(self, added: list[Message], options: _core.Options, streaming: bool) -> Pieces[ReplyPiece, Reply]:
         self.model._runnable()
         with self._lock.hold(streaming) as cancellation:
-            messages = self.messages + added
+            messages = as_messages(self.messages) + added
             with contextlib.closing(self._native.stream(options, cancellation, native_json(messages))) as stream:
                 while streaming and (piece := stream.next()):
                     yield ReplyPiece(**piece | {"tool_calls": json.loads(piece["tool_calls"])})

@@ -19,6 +19,7 @@ from ._inputs import (
 from .conversation import Conversation, Messages, as_messages
 from .embedding import Embedder
 from .many import ManyInputs
+from .media import Prompt
 from .options import ChatOptions, DecodeOptions, TemplateOptions, native_options
 from .results import Candidate, Generation, Piece, Reply, ReplyPiece, Score
 from .session import Session
@@ -35,6 +36,7 @@ def load(
     prefill_chunk: int | None = None,
     kv_budget: int | None = None,
     lora: Adapters = None,
+    mmproj: str | os.PathLike[str] | None = None,
     tokenizer: bool = True,
     progress: Callable[[str, int, int], object] | None = None,
 ) -> "Model":
@@ -47,6 +49,7 @@ def load(
         prefill_chunk: The most tokens that a prefill runs at once, which bounds the time that cancelling takes.
         kv_budget: The most bytes of KV cache for all sessions together.
         lora: See `Model.with_lora`.
+        mmproj: The GGUF with the towers for pictures and sound. By default, one beside the model.
         tokenizer: False loads a model that takes and gives only ids.
         progress: Told the file, its bytes so far and its size during a download.
     """
@@ -58,6 +61,7 @@ def load(
         "prefill_chunk": prefill_chunk or 0,
         "kv_budget": kv_budget or 0,
         "tokenizer": tokenizer,
+        "mmproj": os.path.abspath(native_path(mmproj)) if mmproj else b"",
     }
     scales = adapter_scales(lora)
     native = _core.load(native_path(name), options | {"lora": native_adapters(scales)}, progress)
@@ -88,11 +92,11 @@ class Model(ManyInputs, Embedder):
         """Reads what `Session.save` wrote. A damaged file, or another model's, is refused."""
         return Session(self, self._runnable().load_session(native_path(path), context or 0))
 
-    def generate(self, prompt: Input, **options: Unpack[DecodeOptions]) -> Generation[Candidate]:
+    def generate(self, prompt: Prompt, **options: Unpack[DecodeOptions]) -> Generation[Candidate]:
         """Continues a raw prompt, text or ids, in a new session. See `DecodeOptions`."""
         return finish(self._generate(prompt, options, streaming=False))
 
-    def stream(self, prompt: Input, **options: Unpack[DecodeOptions]) -> Stream[Piece, Candidate]:
+    def stream(self, prompt: Prompt, **options: Unpack[DecodeOptions]) -> Stream[Piece, Candidate]:
         """Like `generate`, as an iterator of pieces."""
         return Stream(self._generate(prompt, options, streaming=True))
 
@@ -142,7 +146,7 @@ class Model(ManyInputs, Embedder):
         session.prefill(_core.chat_tokens(self._native, text, native, checked_template(template)))
         return session.score(targets, temperature=temperature)
 
-    def _generate(self, prompt: Input, options: DecodeOptions, streaming: bool) -> Pieces[Piece, Candidate]:
+    def _generate(self, prompt: Prompt, options: DecodeOptions, streaming: bool) -> Pieces[Piece, Candidate]:
         session = self.session()
         pieces = session._decode(options, streaming)  # First, so that a misspelt option costs no prefill.
         session.prefill(prompt)

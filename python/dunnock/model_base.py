@@ -33,6 +33,8 @@ class ModelBase:
         """The tokens that end a generation, the main one first."""
         self.vocabulary_size: int = description["vocabulary_size"]
         """The length of a row of logits."""
+        self.modalities: list[str] = description["modalities"]
+        """What a prompt may hold: "text", and perhaps "image" and "audio"."""
         self.threads: int = description["threads"]
         self.isa: str = description["isa"]
         """The kernel set in use."""

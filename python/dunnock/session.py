@@ -9,6 +9,7 @@ from . import _core
 from ._inputs import Input, Progress, as_list, native_input, native_path
 from ._threads import CallLock, check_process
 from .errors import ContextOverflowError, ForkError
+from .media import Prompt, native_prompt
 from .model_base import ModelBase
 from .options import DecodeOptions, native_options
 from .results import Candidate, Generation, Piece, Score
@@ -47,13 +48,13 @@ class Session:
         with self._locked():
             return self._native.tokens()
 
-    def prefill(self, prompt: Input, *, control_tokens: bool = True, progress: Progress | None = None) -> None:
-        """Appends text or token ids.
+    def prefill(self, prompt: Prompt, *, control_tokens: bool = True, progress: Progress | None = None) -> None:
+        """Appends text, token ids, a `Media`, or a list of texts and `Media`.
 
         Text at position 0 gets a beginning-of-text token, if the model asks for one and the text lacks it. Without
         `control_tokens`, the spelling of a control token is ordinary text.
         """
-        native = native_input(prompt)
+        native = native_prompt(prompt)
         with self._changing() as cancellation:
             self._native.prefill(native, bool(control_tokens), progress, cancellation)
 

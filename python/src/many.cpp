@@ -92,11 +92,11 @@ Texts decide_all(const Model& model, const Decider& decider, const Texts& conver
   });
 }
 
-std::vector<Token> chat_tokens(const Model& model, const std::string& messages, const Options& options,
-                               const std::optional<std::string>& source) {
+MediaPrompt chat_tokens(const Model& model, const std::string& messages, const Options& options,
+                        const std::optional<std::string>& source) {
   return unlocked([&] {
     const ChatTurn turn(model, template_of(model, source, options.chat), messages_from_json(messages), options.chat);
-    return turn.tokens();
+    return MediaPrompt{turn.tokens(), turn.media()};
   });
 }
 

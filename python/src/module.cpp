@@ -151,8 +151,10 @@ nb::tuple perplexity(const Model& model, nb::handle ids, nb::handle window, nb::
 nb::str render_chat(const Model& model, const std::string& messages, const Options& options,
                     const std::optional<std::string>& source, bool open_reply) {
   const ChatOptions& chat = options.chat;
-  return to_python(unlocked(
-      [&] { return template_of(model, source, chat).apply(messages_from_json(messages), chat, open_reply).text; }));
+  return to_python(unlocked([&] {
+    const ChatTemplate chat_template = template_of(model, source, chat);
+    return chat_template.apply(messages_from_json(messages), chat, open_reply, nullptr, model.media_encoder()).text;
+  }));
 }
 
 SessionOptions session_options(nb::handle context) { return {.context = convert<std::size_t>(context, "context")}; }
@@ -185,11 +187,54 @@ void bind_model(nb::module_& module) {
   module.def("load", &load, "source"_a, "options"_a, "progress"_a.none());
 }
 
-void prefill(Session& session, nb::handle text_or_ids, bool control_tokens, nb::handle progress,
+Media media_from_pixels(const nb::ndarray<const std::uint8_t, nb::ndim<3>, nb::c_contig, nb::device::cpu>& pixels) {
+  return unlocked([&] {
+    return Media::from_pixels({pixels.data(), pixels.size()}, pixels.shape(1), pixels.shape(0), pixels.shape(2));
+  });
+}
+
+Media media_from_samples(const nb::ndarray<const float, nb::ndim<2>, nb::c_contig, nb::device::cpu>& samples,
+                         nb::handle sample_rate) {
+  const auto rate = convert<std::size_t>(sample_rate, "sample_rate");
+  return unlocked([&] { return Media::from_samples({samples.data(), samples.size()}, rate, samples.shape(1)); });
+}
+
+void bind_media(nb::module_& module) {
+  const nb::class_<MediaPrompt> prompt(module, "MediaPrompt");
+  nb::class_<Media>(module, "Media")
+      .def("mime_type", [](const Media& self) { return to_python(self.mime_type()); })
+      .def("hash", [](const Media& self) { return nb::bytes(self.hash().data(), self.hash().size()); })
+      .def("bytes", [](const Media& self) { return nb::bytes(self.bytes().data(), self.bytes().size()); });
+  module.def("media_from_file", [](const nb::bytes& file) {
+    const std::string path = string_of(file);
+    return unlocked([&] { return Media::from_file(path); });
+  });
+  module.def("media_from_bytes", [](const nb::bytes& data) {
+    std::string bytes = string_of(data);
+    return unlocked([&] { return Media::from_bytes(std::move(bytes)); });
+  });
+  module.def("media_from_pixels", &media_from_pixels);
+  module.def("media_from_samples", &media_from_samples);
+}
+
+/// `prompt` is text, ids, a MediaPrompt, or a tuple of a text, its media and their offsets.
+void prefill(Session& session, nb::handle prompt, bool control_tokens, nb::handle progress,
              const Cancellation& cancellation) {
-  const Input input = input_of(text_or_ids);
   const PrefillOptions options{control_tokens, progress_callback(progress), &cancellation.cancelled};
-  unlocked([&] { std::visit([&](const auto& given) { session.prefill(given, options); }, input); });
+  if (nb::isinstance<MediaPrompt>(prompt)) {
+    const auto& tokens = nb::cast<const MediaPrompt&>(prompt);
+    unlocked([&] { session.prefill(tokens, options); });
+  } else if (nb::isinstance<nb::tuple>(prompt)) {
+    const std::string text = string_of(nb::cast<nb::bytes>(prompt[0]));
+    std::vector<Attachment> media;
+    for (const std::size_t offset : nb::cast<std::vector<std::size_t>>(prompt[2])) {
+      media.emplace_back(nb::cast<Media>(prompt[1][media.size()]), offset);
+    }
+    unlocked([&] { session.prefill(text, media, options); });
+  } else {
+    const Input input = input_of(prompt);
+    unlocked([&] { std::visit([&](const auto& given) { session.prefill(given, options); }, input); });
+  }
 }
 
 PieceStream stream(Session& session, const Options& options, const Cancellation& cancellation) {
@@ -320,6 +365,7 @@ void bind(nb::module_& module) {
            "constraint"_a.none(), "draft"_a.none());
   bind_tokenizer(module);
   bind_model(module);
+  bind_media(module);
   bind_session(module);
   bind_conversation(module);
   bind_embedding(module);

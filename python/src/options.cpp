@@ -126,7 +126,8 @@ LoadOptions load_options(const nb::dict& options) {
           .device = convert_word<Device>(options["device"], "device", {"cpu", "cuda"}),
           .kv_budget = count("kv_budget"),
           .tokenizer = convert<bool>(options["tokenizer"], "tokenizer"),
-          .lora = adapters_of(options["lora"])};
+          .lora = adapters_of(options["lora"]),
+          .mmproj = string_of(nb::cast<nb::bytes>(options["mmproj"]))};
 }
 
 Options::Options(const nb::dict& values, nb::handle sampler, nb::handle constraint, nb::handle draft)

@@ -109,6 +109,10 @@ nb::dict to_python(const Model& model) {
   result["context_limit"] = model.context_limit();
   result["end_tokens"] = model.end_tokens();
   result["vocabulary_size"] = model.info().vocabulary_size;
+  std::vector<std::string> modalities = {"text"};
+  if (model.capabilities().images) modalities.emplace_back("image");
+  if (model.capabilities().audio) modalities.emplace_back("audio");
+  result["modalities"] = modalities;
   result["threads"] = model.info().threads;
   result["isa"] = model.info().isa;
   return result;

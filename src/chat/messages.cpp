@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/base64.h"
+#include "base/data_url.h"
 #include "base/fail.h"
 #include "base/json_writer.h"
 #include "base/utf8.h"
@@ -63,26 +64,8 @@ std::string text_of_any(const Json& object, Keys names) {
   return value ? value->as<std::string>() : "";
 }
 
-constexpr const char* only_bytes = "no URL is fetched and no file is opened: send the file's bytes in base64";
-
-/// A file in base64, alone or as a `data:` URL. Its content tells what it is, whatever type the URL states.
-Media read_file(const Json& value) {
-  std::string_view text = value.as_string();
-  if (text.starts_with("data:")) {
-    const std::size_t comma = text.find(',');
-    if (comma == std::string_view::npos || !text.substr(0, comma).ends_with(";base64")) {
-      value.reject("a data URL must have the form data:TYPE;base64,BYTES");
-    }
-    text.remove_prefix(comma + 1);
-  } else if (text.find_first_of(":.") != std::string_view::npos) {
-    value.reject(only_bytes, ErrorKind::unsupported);
-  }
-  std::string unwrapped(text);  // The `base64` command breaks its lines.
-  std::erase_if(unwrapped, [](char byte) { return byte == '\n' || byte == '\r'; });
-  std::optional<std::string> bytes = base::decode_base64(unwrapped);
-  if (!bytes) value.reject("it is not base64");
-  return Media::from_bytes(*std::move(bytes), value.path());
-}
+/// Its content tells what it is, whatever type a `data:` URL states.
+Media read_file(const Json& value) { return Media::from_bytes(base::read_embedded_file(value), value.path()); }
 
 /// `holder` is the file, or an object that has it under one of `keys`.
 Media read_file_in(const Json& holder, Keys keys) {

@@ -25,10 +25,10 @@ SoundFile read_sound(const Source& source, Read read) {
 
 }  // namespace
 
-void Source::fail_cut() const { fail(ErrorKind::bad_file, "{} is cut short: copy or download it again", name); }
+void Source::fail_cut() const { fail(ErrorKind::invalid_argument, "{} is cut short: copy or download it again", name); }
 
 void Source::fail_damaged(std::string_view reason) const {
-  fail(ErrorKind::bad_file, "{} is damaged: {}", name, base::printable(reason));
+  fail(ErrorKind::invalid_argument, "{} is damaged: {}", name, base::printable(reason));
 }
 
 void check_picture(Size size, std::string_view name) {

@@ -8,7 +8,8 @@
 #include "media/sound.h"
 
 // Files of pictures and sound, known by their content. In each function `name` is what an error calls the file, such
-// as "photo.jpg" or "the picture".
+// as "photo.jpg" or "the picture". A bad one is an `invalid_argument`, as a bad prompt is: `bad_file` would blame a
+// server's model.
 
 namespace dunnock::media {
 

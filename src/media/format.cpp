@@ -53,6 +53,7 @@ constexpr auto foreign_formats = std::to_array<Foreign>({
     {4, "jP  ", "a JPEG 2000 picture", to_picture},
     {0, "<svg", "an SVG drawing", to_picture},
     {0, "<?xml", "an SVG drawing or other XML", to_picture},
+    {0, "version https://git-lfs", "a Git LFS pointer", "run `git lfs pull` in its folder"},
     {8, "AIF", "an AIFF sound", to_sound},
     {0, "caff", "a CAF sound", to_sound},
     {0, "#!AMR", "an AMR sound", to_sound},
@@ -61,17 +62,18 @@ constexpr auto foreign_formats = std::to_array<Foreign>({
 });
 
 [[noreturn]] void refuse(const Source& source) {
-  if (source.bytes.empty()) fail(ErrorKind::bad_file, "{} is empty", source.name);
+  if (source.bytes.empty()) fail(ErrorKind::invalid_argument, "{} is empty", source.name);
   const std::string_view bytes = after_id3(source.bytes);
   if (bytes.empty()) source.fail_cut();
   for (const Foreign& format : foreign_formats) {
     if (!has_at(bytes, format.offset, format.mark)) continue;
     fail(ErrorKind::unsupported, "{} is {}, which dunnock does not read: {}", source.name, format.what, format.remedy);
   }
-  if (base::is_web_page(bytes) || bytes.starts_with("version https://git-lfs")) {
-    base::reject_placeholder(bytes, source.name);
+  if (base::is_web_page(bytes)) {
+    fail(ErrorKind::invalid_argument, "{} is an HTML page: download the file itself, by its raw link", source.name);
   }
-  fail(ErrorKind::bad_file, "{} is neither a picture (JPEG, PNG, WebP) nor a sound (WAV, FLAC, MP3, Ogg)", source.name);
+  fail(ErrorKind::invalid_argument, "{} is neither a picture (JPEG, PNG, WebP) nor a sound (WAV, FLAC, MP3, Ogg)",
+       source.name);
 }
 
 }  // namespace
@@ -82,7 +84,7 @@ Format identify(const Source& source) {
   if (is_ppm(bytes)) return {"image/x-portable-pixmap", read_ppm};
   if (is_float_wav(bytes)) return {"audio/wav", nullptr, read_float_wav};
   if (bytes.size() > max_file_bytes) {
-    fail(ErrorKind::bad_file, "{} is larger than the limit of {} bytes", source.name, max_file_bytes);
+    fail(ErrorKind::invalid_argument, "{} is larger than the limit of {} bytes", source.name, max_file_bytes);
   }
   if (bytes.starts_with("\xFF\xD8\xFF")) return {"image/jpeg", read_jpeg};
   if (bytes.starts_with("\x89PNG")) return {"image/png", read_png};

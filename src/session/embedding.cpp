@@ -47,9 +47,12 @@ void Model::State::require_generation() const {
 }
 
 Capabilities Model::capabilities() const {
+  const MediaEncoder* towers = media_encoder();
   return {.generate = info().has_logits,
           .embed = embedding_settings().has_value(),
-          .rerank = rerank_settings().has_value()};
+          .rerank = rerank_settings().has_value(),
+          .images = towers != nullptr && towers->takes(MediaKind::image),
+          .audio = towers != nullptr && towers->takes(MediaKind::audio)};
 }
 
 const std::optional<EmbeddingSettings>& Model::embedding_settings() const { return state_->parts.embedding; }

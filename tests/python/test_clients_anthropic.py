@@ -238,7 +238,7 @@ def user_with(block):
         ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "'web_search_20250305'"),
         ({"tools": [TOOL | {"parameters": PLACE}]}, "'parameters'"),
         ({"tools": [TOOL], "tool_choice": {"type": "tool", "name": "clock"}}, "'clock'"),
-        (user_with({"type": "image", "source": {}}), "'image'"),
+        (user_with({"type": "image", "source": {"type": "file", "file_id": "a"}}), "'file'"),
         (user_with({"type": "tool_result", "tool_use_id": "a", "content": [{"type": "document"}]}), "'document'"),
         ({"mcp_servers": [{"name": "a"}]}, "'mcp_servers' needs a service"),
         ({"context_management": {"edits": [{"type": "compact_20260112"}]}}, "'compact_20260112'"),

@@ -53,11 +53,15 @@ Message read_reply(const Json& blocks) {
 
 Message read_result(const Json& block) {
   check_keys(block, {"type", "tool_use_id", "content", "is_error", "cache_control"});
-  const std::optional<Json> content = block.get("content");
-  std::string text = content ? read_text(*content) : "";
+  Message result = {.role = "tool", .tool_call_id = block.at("tool_use_id").as<std::string>()};
+  if (const std::optional<Json> content = block.get("content")) append_content(*content, result);
   // No template has a place for the flag.
-  if (block.get("is_error", false) && base::lower_case(text.substr(0, 5)) != "error") text.insert(0, "Error: ");
-  return {.role = "tool", .content = std::move(text), .tool_call_id = block.at("tool_use_id").as<std::string>()};
+  if (block.get("is_error", false) && base::lower_case(result.content.substr(0, 5)) != "error") {
+    constexpr std::string_view start = "Error: ";
+    result.content.insert(0, start);
+    for (Attachment& attached : result.media) attached.offset += start.size();
+  }
+  return result;
 }
 
 /// Each result of a tool is a message of its own.
@@ -70,7 +74,7 @@ void add_user_blocks(const Json& blocks, std::vector<Message>& messages) {
       continue;
     }
     if (!std::exchange(in_text, true)) messages.push_back({.role = "user"});
-    messages.back().content += read_text(block);
+    append_content(block, messages.back());
   }
 }
 

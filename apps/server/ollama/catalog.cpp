@@ -65,6 +65,8 @@ std::vector<std::string_view> capabilities_of(const ServedModel& served) {
   if (served.model.capabilities().generate) words.emplace_back("completion");
   if (served.model.capabilities().embed) words.emplace_back("embedding");
   if (!served.can_chat()) return words;
+  if (served.model.capabilities().images) words.emplace_back("vision");
+  if (served.model.capabilities().audio) words.emplace_back("audio");
   words.emplace_back("tools");
   if (!served.chat_template(false).reply_format({}).thinking.close.empty()) words.emplace_back("thinking");
   return words;

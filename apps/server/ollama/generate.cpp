@@ -79,6 +79,7 @@ std::string text_field(Fields& fields, std::string_view name) { return fields.ge
 
 std::vector<Message> read_context(const Json& context) {
   if (context.size() == 0) return {};
+  if (context == Json::parse(context_with_media)) refuse("context", "cannot hold a picture: go on with /api/chat");
   try {
     std::string json;
     for (const Json& byte : context.items()) json += static_cast<char>(byte.as<unsigned char>());
@@ -152,13 +153,15 @@ void answer_ollama_generate(Service& service, Exchange& exchange) {
   const std::string suffix = ollama::text_field(fields, "suffix");
   if (!suffix.empty() && (raw || messages.size() > 1))
     refuse("suffix", "cannot be combined with raw, system or context");
-  fields.read("images", [](const base::Json& images) {
-    if (images.size() > 0) refuse("images", "is not supported: this server takes only text");
+  fields.read("images", [&](const base::Json& images) {
+    for (const base::Json& image : images.items()) messages.back().media.emplace_back(read_media(image));
   });
+  const bool has_media = !messages.back().media.empty();
+  if (has_media && (raw || !suffix.empty())) refuse("images", "cannot be combined with raw or suffix");
   Request request = ollama::read_request(fields);
   const KeepAlive keep_alive = read_keep_alive(fields);
   fields.finish();
-  if (prompt.empty() && suffix.empty()) {
+  if (prompt.empty() && suffix.empty() && !has_media) {
     ollama::load_or_unload(ollama::Api::generate, service, exchange, fields);
     return;
   }

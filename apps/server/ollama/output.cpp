@@ -2,6 +2,7 @@
 
 #include <fmt/chrono.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <ctime>
@@ -76,7 +77,9 @@ class LineWriter final : public Responder {
   void on_end(const Usage& usage, const SamplingOptions& /*sampling*/) override {
     JsonWriter out = take_unsent();
     out.field("done", true).field("done_reason", stopped_ ? "stop" : "length").field("seed", seed_);
-    if (!context_.empty()) {
+    if (std::ranges::any_of(context_, [](const Message& message) { return !message.media.empty(); })) {
+      out.key("context").raw(context_with_media);
+    } else if (!context_.empty()) {
       out.key("context").begin_array();
       for (const char byte : messages_to_json(context_)) out.value(static_cast<unsigned char>(byte));
       out.end_array();

@@ -14,6 +14,9 @@ namespace dunnock::server::ollama {
 /// /api/chat answers with a `message`, and /api/generate with a `response`.
 enum class Api : std::uint8_t { chat, generate };
 
+/// In place of a `context` that would hold a picture, whose numbers would be many times as long as the file.
+inline constexpr std::string_view context_with_media = "[0]";
+
 /// As RFC 3339 has it, in UTC.
 std::string timestamp(std::int64_t seconds);
 

@@ -121,6 +121,19 @@ function requestReply(messages, signal) {
     : call("v1/completions", { ...common, prompt: messages.at(-1).content, logprobs: ALTERNATIVES }, signal);
 }
 
+/** A chosen file as a part of a message, and as the page shows it. */
+async function attachment(file) {
+  const url = await new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result);
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(file);
+  });
+  return file.type.startsWith("image/")
+    ? { part: { type: "image_url", image_url: { url } }, view: Object.assign(element("img", ""), { src: url, alt: file.name }) }
+    : { part: { type: "audio_url", audio_url: { url } }, view: element("div", "", file.name) };
+}
+
 function setRunning(controller) {
   running = controller;
   byId("stop").hidden = !running;
@@ -129,10 +142,11 @@ function setRunning(controller) {
 
 async function send() {
   if (running) return;
-  const question = { role: "user", content: byId("message").value };
+  const text = byId("message").value;
+  const question = { role: "user", content: text };
   const answer = { role: "assistant", content: "" };
-  const shown = [element("div", "user", question.content), element("div", "assistant"), element("small", "")];
-  const [, tokens, note] = shown;
+  const shown = [element("div", "user", text), element("div", "assistant"), element("small", "")];
+  const [asked, tokens, note] = shown;
   const log = byId("messages");
   const decoder = new TextDecoder();
   log.append(...shown);
@@ -140,6 +154,9 @@ async function send() {
   byId("message").value = "";
   setRunning(new AbortController());
   try {
+    const attached = await Promise.all([...byId("files").files].map(attachment));
+    if (attached.length > 0) question.content = [...attached.map(({ part }) => part), { type: "text", text }];
+    asked.prepend(...attached.map(({ view }) => view));
     const response = await requestReply([...history, question], running.signal);
     for await (const { choices: [choice] } of events(response, running.signal)) {
       const entries = canChat ? (choice.logprobs?.content ?? []) : completionEntries(choice.logprobs);
@@ -150,13 +167,14 @@ async function send() {
   } catch (error) {
     if (!running.signal.aborted) {
       for (const part of shown) part.remove();
-      byId("message").value ||= question.content;
+      byId("message").value ||= text;
       throw error;
     }
     note.textContent = "Stopped";
   } finally {
     setRunning(null);
   }
+  byId("files").value = "";
   history.push(question, answer);
 }
 
@@ -208,6 +226,9 @@ const connect = reporting(async () => {
   byId("model").textContent = model.id;
   modelName = model.id;
   canChat = model.chat;
+  const kinds = [model.images && "image/jpeg,image/png,image/webp", model.audio && "audio/*"].filter(Boolean);
+  byId("files").accept = kinds.join();
+  byId("attach").hidden = !canChat || kinds.length === 0;
   if (!canChat) byId("message").placeholder = "This model has no chat template. Write text for it to continue";
 });
 byId("key-form").onsubmit = connect;

@@ -86,9 +86,9 @@ class ItemReader {
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
       check_keys(item, {"type", "id", "status", "call_id", "output", "name", "namespace", "caller", "created_by"});
       messages_.push_back({.role = "tool",
-                           .content = read_text(item.at("output")),
                            .tool_call_id = item.get<std::string>("call_id", ""),
                            .name = item.get("name") ? function_name(item) : ""});
+      append_content(item.at("output"), messages_.back());
     } else {
       refuse_type(item, "messages, reasoning, and the calls and outputs of functions and custom tools are");
     }
@@ -97,10 +97,12 @@ class ItemReader {
   void add_message(const Json& item) {
     check_keys(item, {"type", "id", "status", "role", "content", "phase"});
     const std::string_view role = one_of(item.at("role"), {"user", "assistant", "system", "developer"});
-    Message message = {.role = std::string(role), .content = read_text(item.at("content"))};
+    Message message = {.role = std::string(role)};
     if (role == "assistant") {
+      message.content = read_text(item.at("content"));
       add_to_reply(message);
     } else {
+      append_content(item.at("content"), message);
       messages_.push_back(std::move(message));
     }
   }

@@ -27,6 +27,7 @@ namespace {
 using base::Json;
 
 constexpr std::size_t most_stored_conversation_bytes = ResponseStore::most_bytes / 4;
+constexpr std::size_t most_stored_media_bytes = ResponseStore::most_bytes / 2;
 
 struct Translated {
   Request request;
@@ -163,6 +164,10 @@ void answer_response(Service& service, Exchange& exchange) {
     if (bytes_of(conversation) > responses::most_stored_conversation_bytes) {
       refuse("store", fmt::format("must be false for a conversation of more than {} bytes",
                                   responses::most_stored_conversation_bytes));
+    }
+    if (media_bytes_of(conversation) > responses::most_stored_media_bytes) {
+      refuse("store", fmt::format("must be false for a conversation with more than {} bytes of pictures and sound",
+                                  responses::most_stored_media_bytes));
     }
     opening.to_store = {opening.id, history.api_key, history.partition, std::move(conversation)};
   }

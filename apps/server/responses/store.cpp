@@ -16,8 +16,17 @@ std::size_t bytes_of(std::span<const Message> messages) {
   return bytes;
 }
 
+std::size_t media_bytes_of(std::span<const Message> messages) {
+  std::size_t bytes = 0;
+  for (const Message& message : messages) {
+    for (const Attachment& attached : message.media) bytes += sizeof(attached) + attached.media.bytes().size();
+  }
+  return bytes;
+}
+
 void ResponseStore::add(StoredResponse response) {
-  const std::size_t bytes = bytes_of(response.input) + bytes_of(response.output) + response.json.size();
+  const std::size_t bytes =
+      bytes_of(response.input) + media_bytes_of(response.input) + bytes_of(response.output) + response.json.size();
   if (bytes > most_bytes) return;
   // The entry joins the list by a splice, which cannot throw and leave it without a place.
   Entries added = {{std::make_shared<const StoredResponse>(std::move(response)), bytes}};

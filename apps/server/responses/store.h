@@ -24,8 +24,9 @@ struct StoredResponse {
   std::string json = {};
 };
 
-/// The memory that messages take.
+/// The memory that messages take, apart from that of their pictures and sounds.
 std::size_t bytes_of(std::span<const Message> messages);
+std::size_t media_bytes_of(std::span<const Message> messages);
 
 /// Finished responses, of which the least recently used are dropped to stay within the limits. Safe from any thread.
 class ResponseStore {

@@ -62,7 +62,7 @@ class Decoder {
 
   [[noreturn]] void report() {
     if (state.input_scan_number > max_scans) {
-      fail(ErrorKind::bad_file, "{} is a JPEG with more than the limit of {} scans", source_.name, max_scans);
+      fail(ErrorKind::invalid_argument, "{} is a JPEG with more than the limit of {} scans", source_.name, max_scans);
     }
     if (errors_.msg_code == JWRN_JPEG_EOF) source_.fail_cut();
     std::array<char, JMSG_LENGTH_MAX> message = {};
