@@ -5,13 +5,18 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from queue import SimpleQueue
+from typing import Any, TypeVar, cast
 
 from . import _core
-from .errors import BusyError, ForkError
+from .errors import BusyError, CancelledError, ForkError
+
+T = TypeVar("T")
+Report = Callable[..., object]
 
 _lock_users: set[object] = set()
-"""The calls that hold a CallLock or wait for one."""
+"""The calls that hold a lock or wait for one."""
 _forked_during_call = False
 _exiting_thread: int | None = None
 
@@ -59,6 +64,46 @@ class CallLock:
 
     def cancel(self) -> None:
         self._cancellation.set()
+
+
+def run_interruptibly(work: Callable[[Report], T], progress: Report | None) -> T:
+    """Runs `work`, which has no steps to stop between, on a thread, so that Ctrl-C reaches the caller at once.
+
+    What it reports goes to `progress` on the caller's thread. Work whose caller has left ends at its next report.
+    """
+    events: SimpleQueue[tuple[str, Any]] = SimpleQueue()
+    may_go_on: SimpleQueue[bool] = SimpleQueue()
+
+    def report(*arguments: object) -> None:
+        events.put(("progress", arguments))
+        if not may_go_on.get():
+            may_go_on.put(False)
+            raise CancelledError("the call was cancelled")
+
+    def run() -> None:
+        try:
+            events.put(("result", work(report)))
+        except BaseException as error:
+            events.put(("error", error))
+
+    check_process()
+    thread = threading.Thread(target=run, daemon=True)
+    try:
+        _lock_users.add(thread)
+        thread.start()
+        kind, value = events.get()
+        while kind == "progress":
+            if progress is not None:
+                progress(*value)
+            may_go_on.put(True)
+            kind, value = events.get()
+        thread.join()
+    finally:
+        may_go_on.put(False)
+        _lock_users.discard(thread)
+    if kind == "error":
+        raise value
+    return cast(T, value)
 
 
 @atexit.register

@@ -16,6 +16,7 @@ from ._inputs import (
     native_json,
     native_path,
 )
+from ._threads import run_interruptibly
 from .conversation import Conversation, Messages, as_messages
 from .embedding import Embedder
 from .many import ManyInputs
@@ -64,7 +65,8 @@ def load(
         "mmproj": os.path.abspath(native_path(mmproj)) if mmproj else b"",
     }
     scales = adapter_scales(lora)
-    native = _core.load(native_path(name), options | {"lora": native_adapters(scales)}, progress)
+    start = functools.partial(_core.load, native_path(name), options | {"lora": native_adapters(scales)})
+    native = run_interruptibly(start, progress)
     return Model(native, functools.partial(load, lasting_name(name), lora=scales, **options))  # type: ignore[arg-type]
 
 

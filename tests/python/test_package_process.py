@@ -73,6 +73,23 @@ def test_ctrl_c_ends_each_call_and_leaves_the_session(run):
     """)
 
 
+def test_ctrl_c_does_not_wait_for_the_weights(run):
+    run("""
+        from dunnock._core import running_calls
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def interrupt_once_it_has_begun():
+            while not running_calls():
+                time.sleep(0.001)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Thread(target=interrupt_once_it_has_begun, daemon=True).start()
+        raises(KeyboardInterrupt, lambda: load(1))
+        assert running_calls() == 1, "the weights are still being read"
+        assert load(1).generate("Once", max_tokens=1).text
+    """)
+
+
 def test_ctrl_c_ends_a_download_that_has_stalled(run, monkeypatch, tmp_path):
     with contextlib.closing(Hub()) as hub:
         hub.publish("owner/name", {"model.gguf": b"GGUF" + bytes(400_000)})
