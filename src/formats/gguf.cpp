@@ -107,6 +107,8 @@ std::size_t part_number(std::string_view digits) {
   return std::from_chars(digits.data(), end, number).ptr == end ? number : 0;
 }
 
+std::string as_stored(std::uint64_t number) { return {reinterpret_cast<const char*>(&number), sizeof(number)}; }
+
 }  // namespace
 
 Gguf::Gguf(const std::filesystem::path& path, Parts parts) {
@@ -173,6 +175,45 @@ const GgufValue* Gguf::find(std::string_view key) const {
 const GgufValue& Gguf::at(std::string_view key) const {
   if (const GgufValue* value = find(key)) return *value;
   fail(ErrorKind::bad_file, "{}: {} is missing", path().string(), base::printable(key));
+}
+
+void Gguf::put(std::string_view key, GgufType type, std::string bytes) {
+  erase(key);
+  const std::string_view kept = texts_->emplace_back(key);
+  index_.emplace(kept, metadata_.size());
+  metadata_.emplace_back(*file_, kept, type, texts_->emplace_back(std::move(bytes)));
+}
+
+void Gguf::set(std::string_view key, std::string_view text) {
+  put(key, GgufType::string, as_stored(text.size()).append(text));
+}
+
+void Gguf::set(std::string_view key, std::uint64_t number) { put(key, GgufType::u64, as_stored(number)); }
+
+void Gguf::erase(std::string_view key) {
+  const auto entry = index_.find(key);
+  if (entry == index_.end()) return;
+  const std::size_t place = entry->second;
+  index_.erase(entry);
+  metadata_[place] = metadata_.back();
+  metadata_.pop_back();
+  if (place < metadata_.size()) index_[metadata_[place].key()] = place;
+}
+
+void Gguf::rename_key(std::string_view from, std::string_view to) {
+  const GgufValue* value = find(from);
+  if (value != nullptr && !contains(to)) put(to, value->type(), std::string(value->bytes()));
+  erase(from);
+}
+
+void Gguf::rename_tensors(std::string_view from, std::string_view to) {
+  Tensors renamed(path().string());
+  for (Tensor tensor : tensors_.all()) {
+    const std::size_t start = tensor.name.starts_with("blk.") ? tensor.name.find('.', 4) + 1 : 0;
+    if (std::string_view(tensor.name).substr(start) == from) tensor.name.replace(start, from.size(), to);
+    renamed.add({std::move(tensor)});
+  }
+  tensors_ = std::move(renamed);
 }
 
 std::vector<std::string> gguf_part_names(std::string_view name) {

@@ -83,7 +83,7 @@ class Gguf {
   const std::filesystem::path& path() const;
   const Tensors& tensors() const { return tensors_; }
 
-  /// In the order of the file.
+  /// In the order of the file, until one is changed.
   const std::vector<GgufValue>& metadata() const { return metadata_; }
   const GgufValue* find(std::string_view key) const;
   bool contains(std::string_view key) const { return find(key) != nullptr; }
@@ -97,8 +97,18 @@ class Gguf {
     return get<std::string_view>(key, fallback);
   }
 
+  // These change this view and never the file. Pointers to values and tensors do not outlive them.
+  void set(std::string_view key, std::string_view text);
+  void set(std::string_view key, std::uint64_t number);
+  void erase(std::string_view key);
+  /// A value that is under `to` already wins.
+  void rename_key(std::string_view from, std::string_view to);
+  /// Renames the tensor `from`, and those of that name in each layer ("blk.N.").
+  void rename_tensors(std::string_view from, std::string_view to);
+
  private:
   Gguf() = default;
+  void put(std::string_view key, GgufType type, std::string bytes);
   void read_part(const std::filesystem::path& path);
 
   std::shared_ptr<const base::InputFile> file_;

@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "dunnock/hub.h"
 #include "dunnock/model.h"
+#include "formats/ollama.h"
 #include "loading/model_source.h"
 #include "loading/towers.h"
 #include "models/adapter.h"
@@ -33,6 +34,12 @@ std::optional<formats::TensorType> packed_type(Quantize quantize) {
 std::shared_ptr<const Tokenizer> tokenizer_of(const models::Checkpoint& checkpoint) {
   return checkpoint.gguf() != nullptr ? text::load_tokenizer(*checkpoint.gguf())
                                       : text::load_tokenizer(checkpoint.path());
+}
+
+std::shared_ptr<const Tokenizer> tokenizer_of_gguf(const std::filesystem::path& path) {
+  formats::Gguf file(path, formats::Gguf::Parts::first);
+  formats::translate_ollama(file);
+  return text::load_tokenizer(file);
 }
 
 /// Nothing if the tokenizer, or the lack of one, cannot give the ids of a decoder's two answers.
@@ -112,9 +119,7 @@ Model Model::load(const std::string& source, const LoadOptions& options) {
 std::shared_ptr<const Tokenizer> Model::load_tokenizer(const std::string& source, const LoadOptions& options) {
   const auto path = pull(source, {.tokenizer_only = true, .on_progress = reporting_to(options.progress)});
   std::error_code ignored;
-  auto tokenizer = std::filesystem::is_directory(path, ignored)
-                       ? text::load_tokenizer(path)
-                       : text::load_tokenizer(formats::Gguf(path, formats::Gguf::Parts::first));
+  auto tokenizer = std::filesystem::is_directory(path, ignored) ? text::load_tokenizer(path) : tokenizer_of_gguf(path);
   if (!tokenizer) fail(ErrorKind::not_found, "{} has no tokenizer", source);
   return tokenizer;
 }

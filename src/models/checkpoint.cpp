@@ -7,13 +7,14 @@
 
 #include "base/fail.h"
 #include "base/os/input_file.h"
+#include "formats/ollama.h"
 #include "formats/safetensors.h"
 
 namespace dunnock::models {
 
 Checkpoint::Checkpoint(std::filesystem::path path) : path_(std::move(path)) {
   if (std::error_code ignored; !std::filesystem::is_directory(path_, ignored)) {
-    gguf_.emplace(path_);
+    formats::translate_ollama(gguf_.emplace(path_));
     return;
   }
   if (has_file(formats::adapter_config_name) && !has_file(formats::safetensors_name) &&

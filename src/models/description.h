@@ -53,6 +53,12 @@ struct Rope {
   bool operator==(const Rope&) const = default;
 };
 
+/// Multiplies the query at a position by 1 + rate * log(1 + position / period), with the quotient rounded down.
+struct QueryGrowth {
+  float rate = 0;
+  std::size_t period = 0;
+};
+
 struct Attention {
   std::size_t heads = 0;
   std::size_t kv_heads = 0;
@@ -72,6 +78,7 @@ struct Attention {
   /// The earlier layer whose keys and values serve, with the same heads and window. `key` and `value` are then empty.
   std::optional<std::size_t> kv_source = {};
   std::vector<float> sinks = {};  ///< [heads], or empty. The score of one more position, whose value is 0.
+  QueryGrowth query_growth = {};
 };
 
 /// Each channel becomes a weighted sum of its own last `size` values.

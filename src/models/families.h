@@ -20,6 +20,8 @@ Description read_lfm2(Reader& reader, std::size_t dense_layers);
 /// Without `hidden`, no layer gets a feed-forward network.
 Description read_qwen3_5(Reader& reader, std::optional<std::size_t> hidden);
 
+Description gemma4(Reader& reader);
+
 /// Its GGUFs call themselves Llama.
 Description mixtral(Reader& reader);
 

@@ -141,7 +141,9 @@ std::optional<formats::Matrix> Reader::head(const formats::Matrix& embedding) {
     skip(name);
     return {};
   }
-  if (!has_tensor(name) && flag({"tie_word_embeddings"}, is_gguf())) return {};
+  // A multimodal model may tie them although its language model's own settings do not.
+  const bool tied_outside = !is_gguf() && checkpoint_.config().get("tie_word_embeddings", false);
+  if (!has_tensor(name) && (tied_outside || flag({"tie_word_embeddings"}, is_gguf()))) return {};
   const formats::Tensor& stored = require_tensor(name);
   if (same_bytes(embedding, checkpoint_.tensors().matrix(stored.name, embedding.rows, embedding.columns))) {
     skipped_.insert(&stored);

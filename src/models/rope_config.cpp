@@ -17,8 +17,10 @@ constexpr auto known_keys = std::to_array<std::string_view>(
     {"rope_type", "type", "rope_theta", "partial_rotary_factor", "factor", "original_max_position_embeddings",
      "low_freq_factor", "high_freq_factor", "attention_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim",
      "truncate", "finetuned", "short_factor", "long_factor",
-     // vLLM's own key, which transformers ignores.
-     "attn_factor",
+     // vLLM's own key and a repeated one, which transformers ignores.
+     "attn_factor", "max_position_embeddings",
+     // Ministral 3 scales its queries by this, and nothing else uses it.
+     "llama_4_scaling_beta",
      // See `read_rope_axes`. transformers interleaves the sections whatever the second says.
      "mrope_section", "mrope_interleaved"});
 

@@ -32,6 +32,14 @@ float read_factor(Reader& reader, float unstated) {
   return unstated;
 }
 
+/// The multiplier is `mscale_all_dim`. A GGUF has no key for `mscale`, which llama.cpp takes to be 1.
+double usual_yarn_scale(Reader& reader, float factor) {
+  const Name name = named("rope.scaling.yarn_log_multiplier");
+  const auto* weight = reader.metadata(name.gguf);
+  if (weight == nullptr || weight->as_double() == 0) return yarn_scale(factor);
+  return yarn_scale(factor) / yarn_scale(factor, reader.number(name));
+}
+
 void read_yarn(Reader& reader, RopeSettings& rope) {
   if (const Name mix = named("rope.scaling.yarn_ext_factor"); reader.number(mix, 1) != 1) {
     reader.reject(mix, "is set, which is not supported", ErrorKind::unsupported);
@@ -42,7 +50,7 @@ void read_yarn(Reader& reader, RopeSettings& rope) {
                .truncate = reader.flag(named(truncate_key), true)};
   // llama.cpp's converter puts two settings under this key: `attention_factor`, which replaces the usual scale, and
   // `attn_factor`, which transformers ignores. Models that have the latter set it to the usual scale's inverse.
-  const auto usual = static_cast<float>(yarn_scale(rope.factor));
+  const auto usual = static_cast<float>(usual_yarn_scale(reader, rope.factor));
   const Name scale_name = named("rope.scaling.yarn_attn_factor");
   const float stated = reader.number(scale_name, usual);
   const float scale = std::abs(stated * usual - 1) < 1e-3F ? usual : stated;

@@ -20,9 +20,10 @@ using formats::Gguf;
 using formats::GgufValue;
 
 /// Many files name only one of their end tokens, so these count wherever they are added tokens.
-constexpr auto end_spellings =
-    std::to_array<std::string_view>({"<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>",
-                                     "<|endoftext|>", "<|end_of_text|>", "<eos>", "<turn|>", "<|tool_response>"});
+constexpr auto end_spellings = std::to_array<std::string_view>(
+    {"<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>", "<eos>",
+     "<turn|>", "<|tool_response>", "<|return|>", "<|call|>"});
+constexpr std::string_view ollama_end_tokens_key = "tokenizer.ggml.eos_token_ids";
 
 bool spells_an_end(std::string_view piece) {
   return std::find(end_spellings.begin(), end_spellings.end(), piece) != end_spellings.end();
@@ -311,10 +312,14 @@ void read_special_tokens(const Gguf& file, Definition& definition) {
   special.add_begin = begin != no_token && file.get("tokenizer.ggml.add_bos_token", special.add_begin);
   if (sentencepiece && !file.contains(end_token_keys.front())) definition.add_end_token(2);
   for (const std::string_view key : end_token_keys) definition.add_end_token(read_id(file, key, vocabulary));
-  if (const GgufValue* all = file.find(all_end_tokens_key)) {
-    for (const std::int64_t id : all->integers()) definition.add_end_token(to_token(id, vocabulary));
+  for (const std::string_view key : {all_end_tokens_key, ollama_end_tokens_key}) {
+    if (!file.contains(key)) continue;
+    for (const std::int64_t id : file.at(key).integers()) definition.add_end_token(to_token(id, vocabulary));
   }
+  // In Harmony, a reply has several messages, and "<|end|>" only parts them.
+  const bool is_harmony = vocabulary.find("<|return|>") != no_token && vocabulary.find("<|call|>") != no_token;
   for (const std::string_view spelling : end_spellings) {
+    if (is_harmony && spelling == "<|end|>") continue;
     const Token token = vocabulary.find(spelling);
     if (token != no_token && vocabulary.kind(token) == TokenKind::control) definition.add_end_token(token);
   }

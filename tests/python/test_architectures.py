@@ -103,6 +103,25 @@ QWEN35 = SHAPE | {
     "linear_key_head_dim": 20,
     "linear_value_head_dim": 20,
 }
+MINISTRAL3_ROPE = YARN | {
+    "rope_theta": 900.0,
+    "original_max_position_embeddings": 32,
+    "factor": 8.0,
+    "mscale": 1.0,
+    "mscale_all_dim": 1.0,
+    "llama_4_scaling_beta": 0.3,
+}
+PIXTRAL = {"vision_config": VISION | {"model_type": "pixtral", "head_dim": 8}}
+GRANITE = {"attention_multiplier": 0.2, "embedding_multiplier": 3.0, "residual_multiplier": 0.6, "logits_scaling": 1.5}
+GRANITE4 = (SHAPE | GRANITE) | {
+    "layer_types": ["attention"] * 3,
+    "num_local_experts": 0,
+    "num_experts_per_tok": 0,
+    "shared_intermediate_size": 77,
+    "position_embedding_type": "rope",
+    "mamba_n_heads": 6,
+    "mamba_d_head": 20,
+}
 FURTHER_TOKENS = ("mtp.fc.weight", "mtp.layers.0.mlp.up_proj.weight")
 LFM2 = {key: value for key, value in SHAPE.items() if key not in ("intermediate_size", "rms_norm_eps")} | {
     "num_hidden_layers": 4,
@@ -179,6 +198,7 @@ class Case:
     seed: int = 1
     mxfp4: bool = False  # Whether its experts are stored so.
     unused: tuple = ()  # Tensors that the published checkpoints hold, and transformers ignores.
+    published: tuple = ()  # Settings that the converter knows only as the published checkpoints spell them.
 
 
 CASES = [
@@ -264,17 +284,29 @@ CASES = [
     ),
     Case("phi4-short", "phi3", PHI4, off={"scaling": NO_SCALING}, tokens=62),
     Case("phi4-long", "phi3", PHI4, off={"scaling": NO_SCALING}, flags=("--context", 200)),
+    Case("granite", "granite", SHAPE | GRANITE, off={"residual multiplier": {"residual_multiplier": 1.0}}),
     Case(
-        "granite",
-        "granite",
-        SHAPE
-        | {
-            "attention_multiplier": 0.2,
-            "embedding_multiplier": 3.0,
-            "residual_multiplier": 0.6,
-            "logits_scaling": 1.5,
+        "granite4",
+        "granitemoehybrid",
+        GRANITE4,
+        off={"rotation": {"position_embedding_type": "nope"}},
+        published=("layer_types",),
+    ),
+    Case(
+        "ministral3",
+        "mistral3",
+        SHAPE | {"model_type": "ministral3", "head_dim": 14, "rope_parameters": MINISTRAL3_ROPE},
+        off={
+            "growing queries": {"rope_parameters": MINISTRAL3_ROPE | {"llama_4_scaling_beta": 0.0}},
+            "mscale": {"rope_parameters": MINISTRAL3_ROPE | {"mscale_all_dim": 0.0}},
         },
-        off={"residual multiplier": {"residual_multiplier": 1.0}},
+        towers=PIXTRAL,
+    ),
+    Case(
+        "mistral-small3",
+        "mistral3",
+        SHAPE | {"model_type": "mistral", "head_dim": 14, "sliding_window": None, "rope_theta": 900.0},
+        towers=PIXTRAL | {"tie_word_embeddings": False},
     ),
     Case(
         "gemma4",
@@ -306,6 +338,16 @@ CASES = [
         towers={
             "vision_config": VISION | {"num_key_value_heads": 1, "head_dim": 8, "position_embedding_size": 4},
             "audio_config": {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "output_proj_dims": 8},
+        },
+    ),
+    Case(
+        "gemma4-unified",
+        "gemma4_unified",
+        {key: value for key, value in GEMMA4.items() if not key.endswith("per_layer_input")}
+        | {"num_kv_shared_layers": 0, "attention_k_eq_v": True, "num_global_key_value_heads": 1},
+        towers={
+            "vision_config": {"patch_size": 2, "mm_embed_dim": 8, "output_proj_dims": 8, "mm_posemb_size": 4},
+            "audio_config": {"audio_embed_dim": 8},
         },
     ),
     Case(
@@ -448,6 +490,8 @@ RARE_CASES = [
         SHAPE | {"no_rope_layers": [0, 1, 0], "use_sliding_window": True, "sliding_window": 19},
         off={"window": NO_WINDOW},
     ),
+    Case("ministral3-text", "ministral3", SHAPE | {"head_dim": 14}),
+    Case("granite4-no-positions", "granitemoehybrid", GRANITE4 | {"position_embedding_type": "nope"}),
     Case("lfm2-biases", "lfm2", LFM2 | {"conv_bias": True, "conv_L_cache": 5, "full_attn_idxs": [0, 3]}),
     Case("qwen3-moe-unnormalized", "qwen3_moe", SHAPE | SMALL_EXPERTS, seed=2),
     Case("qwen3.5-wide-values", "qwen3_5_text", QWEN35 | {"linear_value_head_dim": 37, "full_attention_interval": 2}),
@@ -567,6 +611,7 @@ class Bench:
         if case.unused:
             extra = {name: np.ones((2, 2), np.float32) for name in case.unused}
             save_file(load_file(folder / "model.safetensors") | extra, folder / "model.safetensors")
+        edit_json(folder / "config.json", **{key: case.config[key] for key in case.published})
         write_tokenizer(folder)
         return folder
 
@@ -682,19 +727,97 @@ def test_bad_settings_of_experts(dunnock, bench, tmp_path, name, changes, cause)
     assert cause in dunnock.error("info", folder)
 
 
-def test_gemma_gguf_as_ollama_writes_it(converted, distance):
-    case = next(case for case in CASES if case.name == "gemma3")
-    keys = {
-        "gemma3.rope.freq_base": None,
-        "gemma3.rope.freq_base_swa": None,
-        "gemma3.rope.global.freq_base": 5000.0,
-        "gemma3.rope.local.freq_base": 70.0,
-        "gemma3.final_logit_softcapping": 30.0,
-        "gemma3.vision.block_count": 1,
-        "gemma3.mm.tokens_per_image": 256,
-    }
-    towers = {name: np.ones(2, np.float32) for name in ("v.post_layernorm.weight", "mm.mm_soft_emb_norm.weight")}
-    assert distance(rewrite_gguf(converted(case), keys, more_tensors=towers), case) < BOUND
+# By the case: the keys that Ollama's files have and lack, and their names for tensors.
+OLLAMA = {
+    "gemma3": (
+        {
+            "gemma3.rope.freq_base": None,
+            "gemma3.rope.freq_base_swa": None,
+            "gemma3.rope.global.freq_base": 5000.0,
+            "gemma3.rope.local.freq_base": 70.0,
+            "gemma3.final_logit_softcapping": 30.0,
+            "gemma3.vision.block_count": 1,
+            "gemma3.mm.tokens_per_image": 256,
+        },
+        {},
+    ),
+    "gemma4-moe": ({}, {"ffn_down_exps.scale": "ffn_gate_inp.per_expert_scale"}),
+    "gpt-oss": (
+        {"general.architecture": "gptoss", "gpt-oss.rope.scaling.type": None, "tokenizer.ggml.pre": "default"},
+        {"attn_output": "attn_out", "attn_sinks.weight": "attn_sinks", "post_attention_norm": "ffn_norm"},
+    ),
+    "lfm2": ({"lfm2.feed_forward_length": 100, "tokenizer.ggml.pre": "default"}, {"token_embd_norm": "output_norm"}),
+    "ministral3": (
+        {
+            "mistral3.attention.temperature_scale": None,
+            "mistral3.rope.scaling.yarn_log_multiplier": None,
+            "mistral3.rope.scaling_beta": 0.3,
+            "mistral3.rope.scaling.mscale": 1.0,
+            "mistral3.rope.scaling.mscale_all_dim": 1.0,
+            "mistral3.rope.scaling.beta_fast": 32.0,
+            "mistral3.rope.scaling.beta_slow": 1.0,
+            "mistral3.image_token_index": 10,
+            "mistral3.spatial_merge_size": 2,
+            "tokenizer.ggml.pre": "default",
+        },
+        {},
+    ),
+    "mistral-small3": (
+        {
+            "mistral3.rope.scaling.type": "",
+            "mistral3.rope.scaling.factor": 0.0,
+            "mistral3.rope.scaling.yarn_beta_fast": 0.0,
+        },
+        {},
+    ),
+    "qwen3.5": (
+        {
+            "qwen35.attention.head_count_kv": [0, 0, 0, 2, 0],
+            "qwen35.mrope_sections": [2, 2, 2],
+            "qwen35.rope.mrope_section": [2, 2, 2],
+            "qwen35.rope.dimension_sections": [2, 2, 2],
+            "qwen35.rope.mrope_interleaved": True,
+            "qwen35.ssm.v_head_reordered": True,
+            "qwen35.image_token_id": 5,
+        },
+        {"ssm_dt.bias": "ssm_dt"},
+    ),
+    "qwen3.5-moe": (
+        {"qwen35moe.feed_forward_length": 77, "qwen35moe.norm_top_k_prob": True},
+        {"ssm_dt.bias": "ssm_dt"},
+    ),
+}
+
+
+def as_ollama_writes_it(converted, name):
+    keys, names = OLLAMA[name]
+    case = next(case for case in CASES if case.name == name)
+    others = ["v.post_layernorm.weight", "mm.0.weight", *(["mtp.fc.weight"] if "qwen3.5" in name else [])]
+    more = {name: np.ones(2, np.float32) for name in others}
+    written = rewrite_gguf(converted(case), keys, more_tensors=more, renamed=names)
+    return case, written.rename(written.with_name("sha256-0f3a"))
+
+
+@pytest.mark.parametrize("name", OLLAMA)
+def test_gguf_as_ollama_writes_it(converted, distance, name):
+    case, blob = as_ollama_writes_it(converted, name)
+    assert distance(blob, case) < BOUND
+
+
+@pytest.mark.parametrize("roles", [["user"], ["system", "user", "assistant", "user"]])
+def test_ollamas_gemma_gets_its_template(converted, chat_templates, roles):
+    import dunnock as package
+
+    messages = [{"role": role, "content": f" Said by\n{role}. "} for role in roles]
+    _, blob = as_ollama_writes_it(converted, "gemma3")
+    published = rewrite_gguf(blob, {"tokenizer.chat_template": chat_templates["gemma3"]})
+    assert package.load(blob).render_chat(messages) == package.load(published).render_chat(messages)
+
+
+def test_granite_with_mamba_layers_is_refused(dunnock, bench, tmp_path):
+    folder = shutil.copytree(bench.folder(next(case for case in CASES if case.name == "granite4")), tmp_path / "model")
+    edit_json(folder / "config.json", layer_types=["mamba", "attention", "mamba"])
+    assert "layer_types has Mamba layers" in dunnock.error("info", folder)
 
 
 @each_of(CASES)

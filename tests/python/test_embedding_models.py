@@ -255,6 +255,9 @@ def test_files_from_the_converter_of_llama_cpp(tiny):
     assert "lacks the pooler" in refusal(tiny / "bert-cross.gguf", **members)
     changed = rewrite_gguf(tiny / "bert.gguf", {"bert.pooling_type": 9})
     assert "bert.pooling_type is 9" in refusal(changed, texts=TEXTS)
+    names = {"dense_2": "dense.0", "dense_3": "dense.1", "output_norm": "norm"}
+    from_ollama = rewrite_gguf(tiny / "gemma.gguf", {"general.architecture": "gemma3"}, renamed=names)
+    np.testing.assert_array_equal(call(from_ollama, texts=TEXTS), call(tiny / "gemma.gguf", texts=TEXTS))
 
 
 def test_other_forms_of_the_same_folder(tiny, tmp_path):

@@ -321,6 +321,33 @@ def test_a_gemma4_gguf_goes_by_its_merges_and_ends_at_a_turn(encode, tmp_path):
     assert encode(tmp_path / "out.gguf", ["".join(pieces[:6])], "ends") == [[1, 3, 4]]
 
 
+def byte_level_gguf(path, architecture, pieces, **keys):
+    writer = gguf.GGUFWriter(path, architecture)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_token_list(pieces)
+    writer.add_token_types([gguf.TokenType.CONTROL if "<|" in piece else gguf.TokenType.NORMAL for piece in pieces])
+    writer.add_token_merges(["1 1", "11 11"])
+    for key, value in keys.items():
+        writer.add_key_value(f"tokenizer.ggml.{key}", value, gguf.GGUFValueType.get_type(value))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    return path
+
+
+def test_a_harmony_reply_goes_on_past_the_end_of_a_message(encode, tmp_path):
+    pieces = ["<|end|>", "<|return|>", "<|call|>", "<|listed|>", "<|other|>"]
+    model = byte_level_gguf(tmp_path / "out.gguf", "gpt-oss", pieces, pre="gpt-4o", eos_token_ids=[3])
+    assert encode(model, ["".join(pieces)], "ends") == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize(("architecture", "tokens"), [("llama", [1, 0]), ("gptoss", [1, 0]), ("mistral3", [0, 0, 0])])
+def test_ollamas_files_split_numbers_as_their_models_do(dunnock, tmp_path, architecture, tokens):
+    pieces = ["1", "11", "1111", *(f"x{i}" for i in range(128006)), "<|eot_id|>"]
+    model = byte_level_gguf(tmp_path / "out.gguf", architecture, pieces, pre="default")
+    assert dunnock.json("tokenize", model, "1111")["tokens"] == [*tokens, 0]
+
+
 @pytest.mark.parametrize(("name", "added"), [("gemma4", True), ("phi3", False)])
 def test_gemma4_gets_its_start_token_from_every_file(text_driver, encode, name, added, tmp_path):
     reference = FAMILIES[name]()

@@ -79,8 +79,8 @@ def write_llama(folder, width=32, hidden=64, layers=2):
     return folder
 
 
-def rewrite_gguf(path, settings=None, tensors=True, more_tensors=None):
-    """Writes a copy beside the file. A setting of None is left out."""
+def rewrite_gguf(path, settings=None, tensors=True, more_tensors=None, renamed=None):
+    """Writes a copy beside the file. A setting of None is left out. `renamed` maps parts of tensors' names."""
     reader = gguf.GGUFReader(path)
     output = path.with_name("changed.gguf")
     values = {key: (field.contents(), *field.types) for key, field in reader.fields.items() if "." in key}
@@ -88,12 +88,16 @@ def rewrite_gguf(path, settings=None, tensors=True, more_tensors=None):
         values.pop(key, None)
         if value is not None:
             values[key] = value, gguf.GGUFValueType.get_type(value)
-    writer = gguf.GGUFWriter(output, values.pop("general.architecture")[0])
+    was, architecture = reader.fields["general.architecture"].contents(), values.pop("general.architecture")[0]
+    writer = gguf.GGUFWriter(output, architecture)
     for key, value in values.items():
         if not key.startswith("GGUF."):
-            writer.add_key_value(key, *value)
+            writer.add_key_value(architecture + key[len(was) :] if key.startswith(f"{was}.") else key, *value)
     for tensor in reader.tensors if tensors else []:
-        writer.add_tensor(tensor.name, tensor.data)
+        name = tensor.name
+        for old, new in (renamed or {}).items():
+            name = name.replace(old, new)
+        writer.add_tensor(name, tensor.data)
     for name, data in (more_tensors or {}).items():
         writer.add_tensor(name, data)
     writer.write_header_to_file()

@@ -6,9 +6,17 @@
 
 #include "backends/cpu/projection.h"
 #include "backends/shared/fault.h"
+#include "base/math.h"
 
 namespace dunnock::cpu {
 namespace {
+
+float query_scale(const models::Attention& settings, std::size_t position) {
+  const auto [rate, period] = settings.query_growth;
+  if (rate == 0 || position < period) return settings.scale;
+  const std::size_t periods = 1 + position / period;
+  return static_cast<float>(settings.scale * (1 + rate * base::log(static_cast<double>(periods))));
+}
 
 // About this many rows of queries go through a segment while it is in the cache.
 constexpr std::size_t block_rows = 48;
@@ -73,7 +81,7 @@ class PagedAttention::Work {
       float* query = queries_ + row * padded(width_);
       std::fill(std::copy_n(projected_query(row), width_, query), query + padded(width_), 0.0F);
       layer_.norm_and_rope(machine_.rows, layer_.settings.query_norm, slot, query);
-      machine_.rows.scale(query, layer_.settings.scale, width_);
+      machine_.rows.scale(query, query_scale(layer_.settings, layer_.slots[slot].position), width_);
       new (visible_ + row) Span(visible_from(layer_, layer_.slots[slot]));
     }
   }

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cstdint>
 #include <utility>
 
 #include "models/delta_net.h"
@@ -14,7 +16,7 @@ std::size_t text_layers(Reader& reader) {
   const std::size_t extra = reader.size(extra_name, 0);
   if (extra >= all) reader.reject(extra_name, "leaves no layer");
   for (std::size_t i = all - extra; i < all; ++i) reader.skip({.gguf = layer_name(i).gguf + "."});
-  reader.skip({"mtp."});
+  reader.skip({"mtp.", "mtp."});
   reader.skip({"visual."});
   return all - extra;
 }
@@ -43,7 +45,10 @@ Description read_qwen3_5(Reader& reader, std::optional<std::size_t> hidden) {
                                     .gated = true,
                                     .norm_offset = 1,
                                     .gguf_second_norm = "post_attention_norm"});
-  const Heads heads = read_heads(reader, reader.size(kv_heads_name));
+  // Ollama lists the heads of each layer, with 0 for a recurrent one.
+  const std::size_t kv_heads = std::ranges::max(reader.layer_sizes(kv_heads_name, text_layers(reader)));
+  reader.note(kv_heads_name.gguf, static_cast<std::uint32_t>(kv_heads));
+  const Heads heads = read_heads(reader, kv_heads);
   ScaledRope scaled = read_rope(reader, {heads.width, reader.size(context_name, 0), true});
   scaled.rope.axes = read_rope_axes(reader, scaled.rope.frequencies.size(), {11, 11, 10});
 
