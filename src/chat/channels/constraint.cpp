@@ -52,7 +52,8 @@ struct Setting {
   }
 
   void add(std::string_view text, Phase opens, const std::string& tool = {}) {
-    headers.push_back({spell(*tokenizer, text), opens, tool, text.find("<|channel|>analysis") != text.npos});
+    headers.push_back(
+        {spell(*tokenizer, text), opens, tool, text.find("<|channel|>analysis") != std::string_view::npos});
   }
 
   /// gpt-oss writes all of these, though its template has only one.
