@@ -5,11 +5,13 @@
 #include <charconv>
 #include <utility>
 
+#include "backends/cpu/cpu.h"
 #include "base/json.h"
 #include "dunnock/testing.h"
 #include "fuzz/fuzz.h"
 #include "routes.h"
 #include "server/loopback.h"
+#include "support/random_model.h"
 
 namespace dunnock::fuzz {
 namespace {
@@ -39,6 +41,20 @@ ModelParts scripted_parts() {
                                                     .trained_context = 400};
   parts.executor = std::make_shared<testing::ScriptedExecutor>(script, shape);
   return parts;
+}
+
+Model tiny_embedder() {
+  const models::Description description = test::random_encoder({.width = 32, .hidden = 32, .heads = 2, .kv_heads = 1});
+  return Model({.executor = cpu::make_executor(description, {.threads = 1}),
+                .tokenizer = scripted_parts().tokenizer,
+                .embedding = EmbeddingSettings{.max_tokens = 24}});
+}
+
+Model scripted_reranker() {
+  ModelParts parts = scripted_parts();
+  parts.reranking =
+      RerankSettings{.prompt = "{instruction}: {query} / {document}", .answers = {'y', 'n'}, .max_tokens = 40};
+  return Model(parts);
 }
 
 /// Takes the text up to `end` off the front, and `end` too.
@@ -123,6 +139,15 @@ void check_log_line(const std::string& line) {
           "the log has a control character");
 }
 
+/// The server of a model that embeds or reranks, if the path needs one.
+const test::LoopbackServer* specialist_for(std::string_view path) {
+  const server::Options options = {.http = {.body_bytes = 4000, .timeout_seconds = 3600}, .log = check_log_line};
+  static const test::LoopbackServer embedder(tiny_embedder(), options);
+  static const test::LoopbackServer reranker(scripted_reranker(), options);
+  if (path.find("/embed") != std::string_view::npos) return &embedder;
+  return path.ends_with("/rerank") ? &reranker : nullptr;
+}
+
 /// Sends the input to the real server, and returns all that comes back. The client leaves if the work goes on for long.
 std::string talk_to_server(std::string_view input) {
   static const ModelParts parts = scripted_parts();
@@ -141,7 +166,8 @@ std::string talk_to_server(std::string_view input) {
   const std::string body(input.substr(std::min(path.size() + 1, input.size())));
   const auto& executor = dynamic_cast<const testing::ScriptedExecutor&>(*parts.executor);
   const std::size_t last_step = executor.forward_calls() + 250;
-  const test::Client client(server, test::http_request(path, body, "1.1"));
+  const test::LoopbackServer* specialist = specialist_for(path);
+  const test::Client client(specialist != nullptr ? *specialist : server, test::http_request(path, body, "1.1"));
   return client.read_all([&] {
     if (executor.forward_calls() > last_step) client.stop_sending();
   });
@@ -300,11 +326,24 @@ std::vector<std::string> own_and_openai_seeds() {
   };
 }
 
+std::vector<std::string> search_and_decision_seeds() {
+  const auto post = [](const char* path, const char* body) { return std::string(path) + "\n" + body; };
+  return {
+      post("/v1/decide", R"({"question":"a","messages":[{"role":"system","content":"b"}],"choices":["c","de"]})"),
+      post("/v1/embeddings", R"({"input":["a","é"],"dimensions":8,"encoding_format":"base64","prompt_name":"query"})"),
+      post("/api/embed", R"({"input":"a text that is longer than the model takes","truncate":true,"keep_alive":"1m"})"),
+      post("/api/embeddings", R"({"prompt":"a"})"),
+      post("/v1/rerank", R"({"query":"a","documents":["b",{"text":"c"}],"top_n":1,"return_documents":true})"),
+      post("/v2/rerank", R"({"query":"a","documents":["b"],"instruction":"c","truncate":true})"),
+  };
+}
+
 }  // namespace
 
 std::vector<std::string> seeds() {
   std::vector<std::string> all;
-  for (const auto& some : {own_and_openai_seeds(), responses_seeds(), anthropic_seeds(), ollama_seeds()}) {
+  for (const auto& some :
+       {own_and_openai_seeds(), responses_seeds(), anthropic_seeds(), ollama_seeds(), search_and_decision_seeds()}) {
     all.insert(all.end(), some.begin(), some.end());
   }
   for (const server::Route& route : server::all_routes()) {
