@@ -132,7 +132,7 @@ Syntax describe(ServeCommand& serve) {
           "Serve OpenAI's API, and a page to chat in",
           {own, limits, sampling_flags(serve.defaults), loading_flags(serve.load)},
           {"HuggingFaceTB/SmolLM2-135M-Instruct --quantize q8_0", "model.gguf --host 0.0.0.0 --api-key secret",
-           "small.gguf large.gguf --temperature 0.2"}};
+           "model.gguf sentence-transformers/all-MiniLM-L6-v2 --temperature 0.2"}};
 }
 
 void check(const ServeCommand& serve) {

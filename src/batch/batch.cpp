@@ -64,6 +64,7 @@ std::size_t count_rows(const BatchOptions& options, bool openai) {
 std::uint64_t hash_settings(const Model& model, const BatchOptions& options) {
   base::JsonWriter out;
   out.begin_array().value(model.fingerprint()).value(model.info().arithmetic).value(model.context_limit());
+  if (model.adapter()) out.value(model.adapter()->id());
   out.array(model.end_tokens()).raw(sampling_to_json(resolve_sampling(model.generation_defaults())));
   for (const auto& [name, source] : model.chat_sources().templates) out.value(source);
   for (const auto& text : {options.prompt, options.system, options.template_source}) {

@@ -349,6 +349,18 @@ def test_python_gives_each_session_its_adapter(score, model, adapter, tmp_path):
             other.load_session(file)
 
 
+def test_a_batch_uses_the_adapter_and_resumes_only_under_it(dunnock, model, adapter, tmp_path):
+    output, flags = tmp_path / "out.jsonl", ["--raw", "--max-tokens", 20, "--temperature", 0, "--threads", 1]
+    command, row = ["batch", model, "--input", "-", "--output", output, *flags], json.dumps({"text": TEXT}) + "\n"
+    dunnock(*command, "--lora", adapter, stdin=row)
+    assert (
+        json.loads(output.read_bytes())["text"] + "\n" == dunnock("run", model, TEXT, *flags, "--lora", adapter).stdout
+    )
+    for other in ([], ["--lora", f"{adapter}:2"]):
+        assert "name another output" in dunnock.error(*command, *other, stdin=row * 2)
+    assert dunnock.json(*command, "--lora", adapter, stdin=row * 2)["resumed"] == 1
+
+
 def test_the_server_lists_each_adapter_as_a_model(dunnock, model, adapter, tmp_path):
     adapters = {"base": [], "pirate": ["--lora", adapter], "poet": ["--lora", write_adapter(tmp_path / "poet", 2)]}
     flags = ["--raw", TEXT, "--max-tokens", 20, "--temperature", 0, "--threads", 1]
