@@ -29,7 +29,7 @@ std::string to_json(const ModelSummary& model) {
   out.field("tied_embeddings", model.tied_embeddings).field("context", model.context);
   out.field("default_context", model.default_context).field("window", model.window);
   out.field("window_layers", model.window_layers).field("kv_bytes_per_token", model.kv_bytes_per_token);
-  out.field("chat_template", !model.chat.templates.empty());
+  out.field("chat_template", !model.chat.templates.empty()).field("images", model.images).field("audio", model.audio);
 
   const SamplingOptions& sampling = model.generation.sampling;
   out.key("generation").begin_object().field("temperature", sampling.temperature).field("top_k", sampling.top_k);

@@ -60,6 +60,9 @@ struct ModelSummary {
   std::size_t expert_width = 0;
   std::uint64_t active_parameters = 0;  ///< All but those of the experts that a token does not use.
 
+  bool images = false;  ///< Whether it has a supported tower for pictures, in its folder or beside its GGUF.
+  bool audio = false;   ///< The same for sound.
+
   /// The above for people to read: {"architecture", "llama"}, {"parameters", "134.5 M"}, ...
   std::vector<std::pair<std::string, std::string>> facts() const;
 };

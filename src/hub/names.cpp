@@ -131,14 +131,16 @@ std::vector<std::string> mmproj_files(const std::vector<std::string>& files, con
     return !lower.ends_with(extension) || lower.find("mmproj") == none;
   });
   if (found.empty() || !base::lower_case(model).ends_with(extension)) return {};
-  const auto is_own = [own = base_name(model)](const std::string& file) { return base_name(file) == own; };
-  const auto is_like_first = [first = base_name(found[0])](const std::string& file) {
-    return base_name(file) == first;
+  const std::string own = base_name(model);
+  const auto is_own = [&](const std::string& file) { return base_name(file) == own; };
+  const auto is_alike = [&](const std::string& file) {
+    const std::string name = base_name(file);
+    return name.find(own) != none || own.find(name) != none;
   };
-  if (!std::ranges::all_of(without_likely_drafters(gguf_models(files)), is_own) ||
-      !std::ranges::all_of(found, is_like_first)) {
+  if (std::ranges::any_of(found, is_own) || !std::ranges::all_of(without_likely_drafters(gguf_models(files)), is_own)) {
     std::erase_if(found, std::not_fn(is_own));
   }
+  std::erase_if(found, std::not_fn(is_alike));
   // Q8_0 is about twice as fast as floats, which only a model in floats is given first.
   const auto has = [](const std::string& file, std::string_view tag) { return has_tag(base::lower_case(file), tag); };
   const bool is_exact = has(model, "f16") || has(model, "bf16") || has(model, "f32");

@@ -30,8 +30,8 @@ bool is_file_name(std::string_view text);
 /// a model, and are none.
 std::vector<std::string> gguf_models(const std::vector<std::string>& files);
 
-/// The mmproj files among `files` that go with the GGUF `model`, the best first: those named after it, or any if all
-/// models there are the same one in several types.
+/// The mmproj files among `files` that go with the GGUF `model`, the best first: those named after it. If it is the
+/// only model there, in one type or several, a name may also be shorter or longer, such as mmproj-F16.gguf.
 std::vector<std::string> mmproj_files(const std::vector<std::string>& files, const std::string& model);
 
 /// A name such as x-F16-MTP.gguf is a drafter's where it stands beside plain names. Where all names are like it, they

@@ -94,6 +94,8 @@ Model Model::load(const std::string& source, const LoadOptions& options) {
   if (options.tokenizer) tokenizer = std::async(std::launch::async, tokenizer_of, std::cref(model.checkpoint));
 
   ModelSummary summary = loading::summarize(model);
+  loading::Towers towers(model, options.mmproj);
+  towers.add_to(summary);
   ModelParts parts;
   parts.name = model.name;
   parts.fingerprint = loading::fingerprint(model);
@@ -108,7 +110,7 @@ Model Model::load(const std::string& source, const LoadOptions& options) {
       .threads = options.threads, .quantize = packed_type(options.quantize), .state_budget = options.kv_budget};
   parts.executor = make_executor(model.reading.description, backend);
   if (tokenizer.valid()) parts.tokenizer = tokenizer.get();
-  loading::add_towers(model, options.mmproj, backend, parts);
+  towers.add_to(parts, backend);
   parts.embedding = std::move(summary.embedding);
   if (summary.reranking) parts.reranking = with_answers(*summary.reranking, parts);
   parts.load_adapter = [](std::span<const Lora>) -> std::shared_ptr<const Adapter> { refuse_adapters_on_cuda(); };

@@ -7,6 +7,7 @@
 #include "dunnock/convert.h"
 #include "dunnock/option_table.h"
 #include "loading/model_source.h"
+#include "loading/towers.h"
 
 namespace dunnock {
 namespace {
@@ -173,7 +174,10 @@ ModelSummary loading::summarize(const ModelSource& source) {
 }
 
 ModelSummary summarize_model(const std::string& source, const DownloadProgress& download) {
-  return loading::summarize({source, download});
+  const loading::ModelSource model(source, download);
+  ModelSummary summary = loading::summarize(model);
+  loading::Towers(model).add_to(summary);
+  return summary;
 }
 
 std::vector<std::pair<std::string, std::string>> ModelSummary::facts() const {
@@ -195,6 +199,8 @@ std::vector<std::pair<std::string, std::string>> ModelSummary::facts() const {
   if (reranking)
     facts.emplace_back("reranks", "a query with each document" + length_text(*this, reranking->max_tokens));
   if (!generates) return facts;
+  if (images || audio)
+    facts.emplace_back("takes", fmt::format("text{}{}", images ? ", pictures" : "", audio ? ", sound" : ""));
   facts.emplace_back("KV cache", bytes_text(kv_bytes_per_token) + " a token");
   facts.emplace_back("chat template", chat.templates.empty() ? "no" : "yes");
   facts.emplace_back("sampling", sampling_text(resolve_sampling(generation)));

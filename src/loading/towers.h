@@ -1,15 +1,36 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
 
 #include "backends/shared/options.h"
 #include "loading/model_source.h"
+#include "models/towers/setup.h"
 
 namespace dunnock::loading {
 
-/// Gives `parts`, which has its executor and tokenizer, a `media_encoder` or a `why_no_media`. It reads only settings.
-/// A fault in the towers leaves the model to take text, unless they are in an `mmproj` that the user named.
-void add_towers(const ModelSource& source, const std::filesystem::path& mmproj, const backends::Options& options,
-                ModelParts& parts);
+/// A model's towers, of which only the settings are read. A fault in them leaves the model to take text, unless the
+/// user has named their file.
+struct Towers {
+  /// Without `mmproj`, it looks in the model's folder, or beside its GGUF.
+  explicit Towers(const ModelSource& source, const std::filesystem::path& mmproj = {});
+
+  /// Sets the `media_encoder` and `why_no_media` of `parts`, which has its executor and tokenizer.
+  void add_to(ModelParts& parts, const backends::Options& options);
+  void add_to(ModelSummary& summary) const;
+
+  models::TextModel text;
+  std::optional<models::Checkpoint> files;
+  std::map<MediaKind, models::TowerSetup> setups;
+
+ private:
+  template <class Work>
+  bool attempt(const Work& work);
+
+  bool named_;
+  std::string fault_;
+};
 
 }  // namespace dunnock::loading

@@ -228,9 +228,21 @@ def test_shards_come_by_their_index(hub, pull, load):
 def test_a_tag_picks_one_gguf(hub, pull, load, cache, tag, expected):
     snapshot = cache / "models--owner--model" / "snapshots" / hub.publish(NAME, GGUFS)
     assert pull(NAME + tag) == snapshot / expected[0]
-    assert sorted(content(snapshot)) == expected
+    assert sorted(content(snapshot)) == [*expected, "mmproj-F16.gguf"]
     hub.requests.clear()
     assert load(NAME + tag) == snapshot / expected[0]
+    assert hub.requests == []
+
+
+def test_a_model_with_a_tower_gets_its_processor_also_where_the_cache_lacks_it(hub, pull, load):
+    processor = {"preprocessor_config.json": b"{}"}
+    files = NEEDED | processor | {"config.json": b'{"model_type": "gemma3", "vision_config": {}}'}
+    hub.publish(NAME, files)
+    snapshot = pull()
+    (snapshot / "preprocessor_config.json").unlink()
+    assert content(load()) == files
+    hub.requests.clear()
+    load()
     assert hub.requests == []
 
 
