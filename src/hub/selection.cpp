@@ -108,7 +108,10 @@ Selection select_gguf(const ModelName& name, const Names& files, const Names& mo
          choices(picked, models));
   }
   Selection selection = {.entry = picked[0], .weights = tokenizer_only ? picked : formats::gguf_part_names(picked[0])};
-  for (const std::string& file : tokenizer_only ? Names() : mmproj_files(files, picked[0])) {
+  // Unlike a person's folder, a repository holds forms of one model, whatever they are called.
+  Names own = files;
+  std::erase_if(own, [&](const std::string& file) { return file != picked[0] && has(models, file); });
+  for (const std::string& file : tokenizer_only ? Names() : mmproj_files(own, picked[0])) {
     const std::filesystem::path folder = std::filesystem::path(file).parent_path();
     const bool is_near = folder.empty() || folder == std::filesystem::path(picked[0]).parent_path();
     if (is_near && selection.towers.empty()) selection.towers = {file};
