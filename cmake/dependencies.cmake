@@ -134,6 +134,10 @@ if(EXISTS ${DUNNOCK_FETCHED}/include/${CMAKE_LIBRARY_ARCHITECTURE}/openssl)
   # Debian keeps some of OpenSSL's headers here, and its pkg-config file does not say so.
   target_include_directories(PkgConfig::crypto INTERFACE ${DUNNOCK_FETCHED}/include/${CMAKE_LIBRARY_ARCHITECTURE})
 endif()
+if(DUNNOCK_CODECS AND EXISTS ${DUNNOCK_FETCHED}/include/${CMAKE_LIBRARY_ARCHITECTURE}/jconfig.h)
+  # So it does with one of libjpeg's.
+  target_include_directories(PkgConfig::jpeg INTERFACE ${DUNNOCK_FETCHED}/include/${CMAKE_LIBRARY_ARCHITECTURE})
+endif()
 if(EXISTS ${DUNNOCK_FETCHED})
   # Unlike the default RUNPATH, an RPATH also serves the libraries that a fetched library needs.
   add_link_options(LINKER:--disable-new-dtags)

@@ -1,6 +1,7 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <functional>
 #include <vector>
 
 // These need <cstdio> first, and jerror.h the other.
@@ -34,8 +35,7 @@ class Decoder {
   ~Decoder() { jpeg_destroy_decompress(&state); }
 
   /// libjpeg leaves `calls` by a long jump, so they must make nothing that has a destructor.
-  template <class Calls>
-  void call(const Calls& calls) {
+  void call(const std::function<void()>& calls) {
     if (setjmp(way_out_) != 0) report();  // NOLINT(modernize-avoid-setjmp-longjmp): libjpeg's way to fail
     calls();
   }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <csetjmp>
+#include <functional>
 #include <new>
 #include <utility>
 #include <vector>
@@ -30,8 +31,7 @@ class Decoder {
   ~Decoder() { png_destroy_read_struct(&png, &info, nullptr); }
 
   /// libpng leaves `calls` by a long jump, so they must make nothing that has a destructor.
-  template <class Calls>
-  void call(const Calls& calls) {
+  void call(const std::function<void()>& calls) {
     // NOLINTNEXTLINE(modernize-avoid-setjmp-longjmp): libpng's way to fail
     if (setjmp(png_jmpbuf(png)) != 0) source_.fail_damaged(message_.data());
     calls();
