@@ -208,6 +208,30 @@ def test_the_bits_are_the_same_on_every_kernel_set_and_thread_count(dunnock, ben
         assert bits(2, DUNNOCK_ISA=kernels) == expected, kernels
 
 
+@pytest.mark.parametrize("name", ["gemma3", "qwen3_5", "qwen3_vl"])
+def test_the_bits_are_the_same_however_a_session_came_by_its_picture(bench, tmp_path, name):
+    def holding(picture, **options):
+        session = package.load(bench.root / name, threads=1, **options).session()
+        session.prefill(["Look: ", package.Media(picture), " What?"])
+        return session
+
+    def said(session):
+        return [(one.tokens, one.logprobs) for one in session.fork().decode(max_tokens=6, seed=1, n=2)]
+
+    session = holding(PICTURES[3])
+    expected = said(session)
+    assert said(holding(draw_picture(90, 140, seed=2))) != expected
+    assert said(holding(PICTURES[3], prefill_chunk=7)) == expected
+    assert [(one.tokens, one.logprobs) for one in session.score([tokens for tokens, _ in expected])] == expected
+
+    session.save(tmp_path / "seen.session")
+    loaded = session.model.load_session(tmp_path / "seen.session")
+    assert said(loaded) == expected
+    loaded.prefill("word " * 200)
+    loaded.rewind(session.position)
+    assert said(loaded) == expected
+
+
 def test_quantizing_applies_to_a_tower(dunnock, bench, tmp_path):
     folder, model = bench.root / "smolvlm", tmp_path / "model.gguf"
     dunnock("quantize", folder, model, "--type", "q8_0")
