@@ -94,6 +94,8 @@ class LlamaCpp(LlamaBench):
         if work.is_start:
             return [("--repack",), ("--no-repack",)]
         flash: list[Flags] = [("-fa", "0"), ("-fa", "1")]
+        if work.is_plain:  # Its tiled kernels can beat its repacked ones, as for Q2_K on AVX-512.
+            return [*flash, ("-fa", "1", "--repack", "0")]
         return flash + [(*flags, "--kv-unified") for flags in flash] if work.batch > 1 else flash
 
     def measure(self, work: Work, path: Path, flags: Flags) -> Sample:
