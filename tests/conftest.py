@@ -1,5 +1,6 @@
 """Fixtures for the end-to-end tests. DUNNOCK_BUILD_DIR names the build folder (default: build/dev)."""
 
+import dataclasses
 import json
 import os
 import resource
@@ -117,3 +118,24 @@ def smollm(dunnock):
 def gpt2(dunnock):
     dunnock("pull", GPT2)
     return GPT2
+
+
+@pytest.fixture(scope="session")
+def multimodal(tmp_path_factory):
+    """The folder of a tiny random Gemma 4, which sees and hears. It needs no shared data."""
+    from tower_models import FAMILIES, build_model, build_processor
+
+    folder = tmp_path_factory.mktemp("multimodal")
+    [gemma] = [family for family in FAMILIES if family.name == "gemma4_e2b"]
+    text = gemma.cut["text_config"] | {"vocab_size_per_layer_input": None}  # It is made to follow the tokenizer.
+    small = {"pictures": {"max_soft_tokens": 70}, "cut": gemma.cut | {"text_config": text}}
+    family = dataclasses.replace(gemma, settings="gemma4", template="", **small)
+    processor = build_processor(family, folder, folder)
+    processor.chat_template = (
+        "{% for m in messages %}{{ m.role }}: {% if m.content is string %}{{ m.content }}{% else %}"
+        "{% for part in m.content %}{{ part.text if part.type == 'text' else '<|' + part.type + '|>' }}{% endfor %}"
+        "{% endif %}{{ eos_token }}{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}"
+    )
+    processor.save_pretrained(folder)
+    build_model(family, processor.tokenizer, folder).save_pretrained(folder)
+    return folder

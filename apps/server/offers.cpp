@@ -62,7 +62,10 @@ ModelOffer offer_model(const std::string& source, const LoadOptions& options) {
   return {.name = model.name,
           .source = source,
           .load = load,
-          .facts = {context_limit(model, options.context), model.generates && !model.chat.templates.empty()},
+          .facts = {.context_limit = context_limit(model, options.context),
+                    .can_chat = model.generates && !model.chat.templates.empty(),
+                    .images = model.images || !options.mmproj.empty(),
+                    .audio = model.audio},
           .weight_bytes = bytes_in_memory(model, options.quantize),
           .adapters = adapters};
 }

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import soundfile
 from conftest import ROOT, Program, cmake
 from served_models import write_babbler
 from tiny_models import edit_json
+from tower_models import RATE, draw_picture, make_sound
 
 from benchmarks.serving.launch import launch
 
@@ -75,10 +77,13 @@ def tiny_gguf(dunnock, tmp_path_factory):
 
 
 @pytest.fixture
-def folder(dunnock, tiny_gguf, smollm, gpt2, tmp_path, monkeypatch):
+def folder(dunnock, tiny_gguf, smollm, gpt2, multimodal, tmp_path, monkeypatch):
     """The current folder, with the program and the files that examples name."""
     (tmp_path / "dunnock").symlink_to(dunnock.path)
     (tmp_path / "model.gguf").symlink_to(tiny_gguf)
+    (tmp_path / "multimodal").symlink_to(multimodal)
+    draw_picture(120, 80).save(tmp_path / "bird.jpg")
+    soundfile.write(tmp_path / "note.wav", make_sound(0.5), RATE)
     for name in "manual.txt", "review.txt", "wiki.test.raw":
         (tmp_path / name).write_text("The dunnock is a small brown bird. It lives in hedges.\n")
     (tmp_path / "reviews.csv").write_text("id,text\n1,A fine bird.\n2,Too brown.\n")

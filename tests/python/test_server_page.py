@@ -6,8 +6,9 @@ import shutil
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
-from served_models import serve, wait_until, write_babbler, write_reciter
+from served_models import logged, serve, wait_until, write_babbler, write_reciter
 from tiny_models import write_llama
+from tower_models import draw_picture
 
 MARKUP = '<img/src=x/onerror="document.title=1"><b>bold</b>'
 
@@ -143,3 +144,16 @@ def test_a_model_without_a_template_continues_text_and_an_error_loses_none(brows
         page.say("This is too long for it")
         assert "context limit of 16" in page["#error"].text
         assert page["#message"].get_property("value") == "This is too long for it"
+
+
+def test_a_picture_goes_with_one_message(browser, dunnock, multimodal, tmp_path):
+    draw_picture(90, 60).save(picture := tmp_path / "picture.png")
+    with serve(dunnock, multimodal) as server:
+        page = Page(browser, server)
+        page["#files"].send_keys(str(picture))
+        for text in "What is it?", "More.":
+            with logged(server, "/v1/chat/completions") as line:
+                page.say(text, tokens=2)
+                page.reply()
+            assert 60 < line.prompt_tokens < 140  # A picture has about 60 tokens.
+        assert [image.get_property("naturalWidth") for image in page.all(".user img")] == [90]
