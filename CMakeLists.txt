@@ -5,6 +5,7 @@ option(DUNNOCK_TESTS "Build the tests and benchmarks" OFF)
 option(DUNNOCK_SERVER "Build `dunnock serve`, which needs Boost.Beast" ON)
 option(DUNNOCK_CODECS "Read files of pictures and sound, which needs a library for each format" ON)
 option(DUNNOCK_CUDA "Build the executor for NVIDIA GPUs, which needs nvcc" OFF)
+option(DUNNOCK_UNITY "Compile the sources of a folder together, which makes a first build much quicker" ON)
 option(DUNNOCK_WERROR "Treat warnings as errors" OFF)
 set(DUNNOCK_PYTHON "" CACHE STRING "Build the Python package for this interpreter, which must have nanobind")
 

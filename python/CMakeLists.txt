@@ -10,6 +10,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(dunnock_python NB_SUPPRESS_WARNINGS src/embedding.cpp src/many.cpp src/module.cpp
   src/options.cpp src/results.cpp)
+dunnock_unity(dunnock_python)
 target_link_libraries(dunnock_python PRIVATE dunnock)
 set_source_files_properties(src/module.cpp PROPERTIES COMPILE_DEFINITIONS DUNNOCK_VERSION="${PROJECT_VERSION}")
 set(package ${CMAKE_CURRENT_BINARY_DIR}/dunnock)

@@ -5,6 +5,7 @@ function(dunnock_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_test ${sources})
+  dunnock_unity(${name}_test)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE ${arg_USES} GTest::gtest_main)
   # Test code is large and runs briefly, so optimising it costs more time than it saves.

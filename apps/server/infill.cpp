@@ -28,8 +28,6 @@ using Milliseconds = std::chrono::duration<double, std::milli>;
 constexpr std::size_t most_other_files = 1024;
 constexpr std::size_t most_response_fields = 64;
 
-std::string event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
-
 /// Ends the text at a new line that is indented too little, or that starts too late.
 class LineLimits {
  public:

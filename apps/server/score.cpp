@@ -15,7 +15,7 @@ namespace {
 using base::Json;
 
 constexpr std::size_t most_targets = 16384;
-constexpr std::size_t most_choices = 1024;
+constexpr std::size_t most_decided_choices = 1024;
 
 ScoreStream submit(const ServedModel& served, ScoreRequest request) {
   request.adapter = served.model.adapter();
@@ -72,7 +72,7 @@ Request read_chat_options(Fields& fields) {
   return fields.request();
 }
 
-std::vector<Message> read_messages(const Json& messages) {
+std::vector<Message> read_scored_messages(const Json& messages) {
   return reading("messages", [&] { return messages_from_json(messages.dump()); });
 }
 
@@ -103,7 +103,7 @@ void answer_score(Service& service, Exchange& exchange) {
     }
   });
   if (messages) {
-    chat.messages = read_messages(*messages);
+    chat.messages = read_scored_messages(*messages);
     auto [tokens, media] = chat_prompt(served, chat);
     request.prompt = std::move(tokens);
     request.media = std::move(media);
@@ -121,12 +121,12 @@ void answer_decide(Service& service, Exchange& exchange) {
   const std::optional<Json> given = fields.find("messages");
   if (!question && !given) refuse("question", "is required, unless there are messages");
   const Json listed = fields.require("choices");
-  if (!listed.is_array() || listed.size() < 2 || listed.size() > most_choices) {
-    refuse("choices", "must be a list of 2 to " + std::to_string(most_choices) + " texts");
+  if (!listed.is_array() || listed.size() < 2 || listed.size() > most_decided_choices) {
+    refuse("choices", "must be a list of 2 to " + std::to_string(most_decided_choices) + " texts");
   }
   const Request chat = read_chat_options(fields);
   fields.finish();
-  std::vector<Message> messages = given ? read_messages(*given) : std::vector<Message>();
+  std::vector<Message> messages = given ? read_scored_messages(*given) : std::vector<Message>();
   if (question) messages.push_back({.content = *question});
 
   const ServedModel& served = service.models.use(exchange, fields.model());

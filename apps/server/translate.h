@@ -48,6 +48,9 @@ std::string random_id();
 /// An open object with that `type`.
 base::JsonWriter typed(std::string_view type);
 
+/// A server-sent event without a name.
+inline std::string event(std::string_view data) { return "data: " + std::string(data) + "\n\n"; }
+
 /// A server-sent event, whose name is repeated as the `type` of its data. `members` adds the rest.
 template <class Members>
 std::string typed_event(std::string_view type, const Members& members) {

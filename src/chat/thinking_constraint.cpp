@@ -17,8 +17,8 @@ struct Rules {
 };
 
 /// What all states of one text share.
-struct Setting {
-  Setting(Rules its_rules, std::shared_ptr<const Tokenizer> its_tokenizer)
+struct ThinkingSetting {
+  ThinkingSetting(Rules its_rules, std::shared_ptr<const Tokenizer> its_tokenizer)
       : rules(std::move(its_rules)), tokenizer(std::move(its_tokenizer)) {
     for (const std::string& marker : {rules.format.open, rules.format.close}) {
       for (const Token token : spell(*tokenizer, marker)) marker_tokens.push_back(token);
@@ -48,7 +48,7 @@ struct Setting {
 /// Until it is known whether the model thinks, the opening marker and the answer are followed side by side.
 class ThinkingState final : public ConstraintState {
  public:
-  explicit ThinkingState(std::shared_ptr<const Setting> setting)
+  explicit ThinkingState(std::shared_ptr<const ThinkingSetting> setting)
       : setting_(std::move(setting)), splitter_(rules().format), opening_(tokenizer(), {rules().format.open}) {
     start_answer();
     close_at_budget();
@@ -130,7 +130,7 @@ class ThinkingState final : public ConstraintState {
     }
   }
 
-  std::shared_ptr<const Setting> setting_;
+  std::shared_ptr<const ThinkingSetting> setting_;
   ThinkingSplitter splitter_;
   ForcedTokens opening_;  ///< What is left of the opening marker, while the text keeps to it.
   ForcedTokens forced_;
@@ -144,7 +144,7 @@ std::shared_ptr<const Constraint> thinking_constraint(ThinkingFormat format, std
                                                       std::shared_ptr<const Constraint> answer) {
   if (format.close.empty() || (!budget && !answer)) return answer;
   return constraint_from([rules = Rules{std::move(format), budget, std::move(answer)}](const auto& tokenizer) {
-    return std::make_unique<ThinkingState>(std::make_shared<const Setting>(rules, tokenizer));
+    return std::make_unique<ThinkingState>(std::make_shared<const ThinkingSetting>(rules, tokenizer));
   });
 }
 

@@ -6,7 +6,7 @@
 namespace dunnock::constraint {
 namespace {
 
-constexpr std::size_t table_size = 256;
+constexpr std::size_t lexer_table_size = 256;
 /// A state that fans out wider than this is no run of a class, and walking the trie is quicker than studying it.
 constexpr std::size_t max_frontier = 16;
 
@@ -27,9 +27,9 @@ void Lexer::drop_caches() {
 
 std::uint32_t Lexer::add_table(Regex state) {
   const auto edges = pool_.edges(state);
-  pool_.budget().spend_in_turn(table_size);
+  pool_.budget().spend_in_turn(lexer_table_size);
   const auto start = static_cast<std::uint32_t>(tables_.size());
-  tables_.resize(start + table_size);
+  tables_.resize(start + lexer_table_size);
   for (const auto& [first, last, target] : edges) {
     std::fill_n(&tables_[start + first], last - first + 1, 2 * target + (pool_.matches_empty(target) ? 1 : 0));
   }

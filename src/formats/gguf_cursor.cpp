@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t max_array_depth = 8;
 /// Far above any header's strings and arrays, so a greater length is damage, not a short file.
 constexpr std::uint64_t max_length = std::uint64_t{1} << 32;
-constexpr std::size_t max_header_bytes = std::size_t{256} << 20;
+constexpr std::size_t max_gguf_header_bytes = std::size_t{256} << 20;
 constexpr std::size_t buffer_bytes = std::size_t{64} << 10;
 
 }  // namespace
@@ -58,14 +58,14 @@ void GgufCursor::reject(std::string_view problem) const {
 void GgufCursor::require(std::uint64_t count) const {
   if (count > max_length) reject(fmt::format("impossible length {} before byte {}", count, offset_));
   require_size(*file_, offset_ + count);
-  if (offset_ + count <= max_header_bytes) return;
+  if (offset_ + count <= max_gguf_header_bytes) return;
   fail(ErrorKind::bad_file, "the header of {} has at least {} bytes, and the limit is {}", file_->path().string(),
-       offset_ + count, max_header_bytes);
+       offset_ + count, max_gguf_header_bytes);
 }
 
 void GgufCursor::refill(std::uint64_t count) {
   require(count);
-  buffer_ = file_->text(offset_, std::min(std::max<std::size_t>(count, buffer_bytes), max_header_bytes - offset_));
+  buffer_ = file_->text(offset_, std::min(std::max<std::size_t>(count, buffer_bytes), max_gguf_header_bytes - offset_));
   rest_ = buffer_;
 }
 

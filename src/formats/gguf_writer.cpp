@@ -11,7 +11,7 @@ namespace dunnock::formats {
 namespace {
 
 constexpr std::uint32_t version = 3;
-constexpr std::size_t max_name_bytes = 63;  // llama.cpp keeps a name and its NUL in 64 bytes.
+constexpr std::size_t max_written_name_bytes = 63;  // llama.cpp keeps a name and its NUL in 64 bytes.
 constexpr std::size_t chunk_bytes = 1 << 20;
 
 template <class Number>
@@ -78,7 +78,7 @@ void GgufWriter::add_tensor(std::string name, TensorType type, std::vector<std::
     if (!good) fail(ErrorKind::invalid_argument, "cannot write tensor {}: {}", name, problem);
   };
   const std::size_t values = count_values(shape).value_or(0);
-  check(name.size() <= max_name_bytes, "its name is too long for GGUF");
+  check(name.size() <= max_written_name_bytes, "its name is too long for GGUF");
   check(!shape.empty() && shape.size() <= gguf_max_dimensions && values > 0, "GGUF cannot hold its shape");
   const std::size_t columns = shape.back();
   check(columns % type_info(type).block_values == 0,

@@ -66,7 +66,7 @@ void dequantize(TensorType type, const std::byte* stored, std::size_t count, flo
 /// Whether none of `count` stored values is a NaN or an infinity.
 bool all_finite(TensorType type, const std::byte* stored, std::size_t count);
 
-/// Encodes `count` values, a whole number of blocks, as F32, F16, Q8_0 or Q4_0. A value that the type cannot hold
+/// Encodes `count` values, a whole number of blocks, as F32, F16, BF16, Q8_0 or Q4_0. A value that the type cannot hold
 /// leaves a result that is not `all_finite`.
 void quantize(TensorType type, const float* values, std::size_t count, std::byte* stored);
 

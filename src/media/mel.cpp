@@ -14,7 +14,7 @@
 namespace dunnock::media {
 namespace {
 
-double real(std::size_t n) { return static_cast<double>(n); }
+double as_double(std::size_t n) { return static_cast<double>(n); }
 
 /// The magnitudes of a discrete Fourier transform whose length is a power of two.
 class Spectrum {
@@ -22,7 +22,7 @@ class Spectrum {
   explicit Spectrum(std::size_t length) : reversed_(length), values_(length), magnitudes_(length / 2 + 1) {
     for (std::size_t i = 1; i < length; ++i) reversed_[i] = reversed_[i / 2] / 2 + i % 2 * (length / 2);
     for (std::size_t i = 0; i < length / 2; ++i)
-      turns_.push_back(base::sincos(-2 * std::numbers::pi * real(i) / real(length)));
+      turns_.push_back(base::sincos(-2 * std::numbers::pi * as_double(i) / as_double(length)));
   }
 
   /// Zeros follow `frame`.
@@ -70,8 +70,8 @@ struct Triangle {
 /// Their corners are evenly spaced on HTK's mel scale, which is log(1 + f / 700) times a constant.
 std::vector<Triangle> make_triangles(const MelSettings& settings) {
   const double lowest = base::log(1 + settings.min_frequency / 700);
-  const double step = (base::log(1 + settings.max_frequency / 700) - lowest) / real(settings.bins + 1);
-  const auto corner = [&](std::size_t i) { return 700 * (base::exp(lowest + step * real(i)) - 1); };
+  const double step = (base::log(1 + settings.max_frequency / 700) - lowest) / as_double(settings.bins + 1);
+  const auto corner = [&](std::size_t i) { return 700 * (base::exp(lowest + step * as_double(i)) - 1); };
   const std::size_t last = settings.fft_length / 2;
   std::vector<Triangle> triangles(settings.bins);
   for (std::size_t bin = 0; bin < settings.bins; ++bin) {
@@ -79,7 +79,7 @@ std::vector<Triangle> make_triangles(const MelSettings& settings) {
     const double peak = corner(bin + 1);
     const double right = corner(bin + 2);
     for (std::size_t i = 0; i <= last; ++i) {
-      const double frequency = real(settings.rate / 2 * i) / real(last);
+      const double frequency = as_double(settings.rate / 2 * i) / as_double(last);
       if (frequency <= left || frequency >= right) continue;
       if (triangles[bin].weights.empty()) triangles[bin].first = i;
       triangles[bin].weights.push_back(
@@ -92,7 +92,8 @@ std::vector<Triangle> make_triangles(const MelSettings& settings) {
 std::vector<double> hann_window(std::size_t length) {
   std::vector<double> window(length);
   for (std::size_t i = 0; i < length; ++i) {
-    window[i] = static_cast<float>(0.5 - 0.5 * base::sincos(2 * std::numbers::pi * real(i) / real(length)).cos);
+    window[i] =
+        static_cast<float>(0.5 - 0.5 * base::sincos(2 * std::numbers::pi * as_double(i) / as_double(length)).cos);
   }
   return window;
 }
@@ -113,10 +114,11 @@ void validate(const MelSettings& settings) {
            std::ranges::all_of(values, [&](float value) { return within(value, least, 1e6); });
   };
   const bool frames = std::has_single_bit(settings.fft_length) && settings.fft_length <= 16'384 &&
-                      within(real(settings.frame_length), 2, real(settings.fft_length)) &&
-                      within(real(settings.hop_length), real(settings.fft_length) / 64, 16'384);
-  const bool sizes = within(real(settings.rate), min_rate, max_rate) && within(real(settings.bins), 1, 1024) &&
-                     within(real(settings.max_samples), 1, max_samples);
+                      within(as_double(settings.frame_length), 2, as_double(settings.fft_length)) &&
+                      within(as_double(settings.hop_length), as_double(settings.fft_length) / 64, 16'384);
+  const bool sizes = within(as_double(settings.rate), min_rate, max_rate) &&
+                     within(as_double(settings.bins), 1, 1024) &&
+                     within(as_double(settings.max_samples), 1, max_samples);
   const bool levels = within(settings.min_frequency, 0, settings.max_frequency - 1) &&
                       settings.max_frequency <= max_rate && within(settings.preemphasis, 0, 1) &&
                       within(settings.input_scale, 1e-9, 1e9) && within(settings.floor, 1e-30, 1e9) &&
@@ -131,13 +133,13 @@ std::size_t count_frames(std::size_t samples, std::size_t rate, const MelSetting
   if (length > settings.max_samples) {
     fail(ErrorKind::invalid_argument,
          "the sound lasts {:.2f} seconds, and this model hears up to {:g}: cut it into parts",
-         real(samples) / real(rate), real(settings.max_samples) / real(settings.rate));
+         as_double(samples) / as_double(rate), as_double(settings.max_samples) / as_double(settings.rate));
   }
   // Silence comes first, so that the first frame is centred on the start.
   const std::size_t padded = settings.frame_length / 2 + length;
   if (padded <= settings.frame_length) {
     fail(ErrorKind::invalid_argument, "the sound is too short to hear: it lasts {:.1f} ms",
-         1000 * real(samples) / real(rate));
+         1000 * as_double(samples) / as_double(rate));
   }
   return (padded - settings.frame_length - 1) / settings.hop_length + 1;
 }

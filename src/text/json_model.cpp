@@ -16,7 +16,7 @@ namespace {
 using base::Json;
 
 /// Older files leave the type out.
-std::string_view type_of(const Json& model) {
+std::string_view model_type_of(const Json& model) {
   if (const auto type = model.get("type")) return type->as_string();
   if (model.contains("merges")) return "BPE";
   if (model.contains("max_input_chars_per_word")) return "WordPiece";
@@ -44,7 +44,7 @@ Vocabulary read_vocabulary(const Json& model, const AddedTokens& added, Spelling
     pieces[id] = piece;
     kinds[id] = has_bytes && byte_of_piece(piece) ? TokenKind::byte : TokenKind::normal;
   };
-  if (type_of(model) == "Unigram") {
+  if (model_type_of(model) == "Unigram") {
     for (const Json& entry : model.at("vocab").items())
       place(entry.at(0).as_string(), static_cast<Token>(pieces.size()));
   } else {
@@ -119,7 +119,7 @@ Token read_id(const Json& id) {
 }
 
 void check_model(const Json& model) {
-  const std::string_view type = type_of(model);
+  const std::string_view type = model_type_of(model);
   if (type != "BPE" && type != "WordPiece" && type != "Unigram") reject_step(model, "tokenizer model");
   const auto require = [&](std::string_view key, std::string_view wanted) {
     if (model.get(key, wanted) != wanted)
@@ -132,8 +132,8 @@ void check_model(const Json& model) {
 
 WordModel read_model(const Json& model, const AddedTokens& added, bool byte_level) {
   const Spelling spelling = byte_level ? Spelling::byte_level : Spelling::sentencepiece;
-  if (type_of(model) == "BPE") return read_bpe(model, added, spelling);
-  if (type_of(model) == "Unigram") return read_unigram(model, added, spelling);
+  if (model_type_of(model) == "BPE") return read_bpe(model, added, spelling);
+  if (model_type_of(model) == "Unigram") return read_unigram(model, added, spelling);
   if (byte_level) model.reject("unsupported tokenizer model: WordPiece after ByteLevel", ErrorKind::unsupported);
   return read_wordpiece(model, added);
 }

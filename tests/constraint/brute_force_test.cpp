@@ -17,7 +17,7 @@
 namespace dunnock::test {
 namespace {
 
-using Texts = std::set<std::string>;
+using TextSet = std::set<std::string>;
 
 template <class Items>
 auto pick(std::mt19937& random, const Items& items) {
@@ -34,12 +34,12 @@ std::vector<std::string> all_texts(const std::vector<std::string>& alphabet, int
   return texts;
 }
 
-bool has_prefix(const Texts& texts, const std::string& prefix) {
+bool has_prefix(const TextSet& texts, const std::string& prefix) {
   const auto next = texts.lower_bound(prefix);
   return next != texts.end() && next->starts_with(prefix);
 }
 
-Texts matches_among(const std::vector<std::string>& texts, const std::string& pattern, std::uint32_t options) {
+TextSet matches_among(const std::vector<std::string>& texts, const std::string& pattern, std::uint32_t options) {
   int error = 0;
   PCRE2_SIZE offset = 0;
   pcre2_code* code =
@@ -47,7 +47,7 @@ Texts matches_among(const std::vector<std::string>& texts, const std::string& pa
                     options | PCRE2_UTF | PCRE2_NO_AUTO_POSSESS | PCRE2_NO_START_OPTIMIZE, &error, &offset, nullptr);
   EXPECT_NE(code, nullptr) << pattern;
   pcre2_match_data* match = pcre2_match_data_create(1, nullptr);
-  Texts matches;
+  TextSet matches;
   for (const std::string& text : texts) {
     if (pcre2_match(code, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), 0, 0, match, nullptr) >= 0) {
       matches.insert(text);
@@ -92,7 +92,7 @@ std::string random_pattern(std::mt19937& random, int depth, bool assertions) {
 
 /// Compiles what has sentences, and expects the rest to be refused.
 template <class Compile>
-std::shared_ptr<const Constraint> compile_unless_empty(const Compile& compile, const Texts& sentences) {
+std::shared_ptr<const Constraint> compile_unless_empty(const Compile& compile, const TextSet& sentences) {
   try {
     return compile();
   } catch (const Error& error) {
@@ -113,7 +113,7 @@ TEST(BruteForce, AnchorsInLongRepetitions) {
     for (const char* before : {"", "(", "", "|", ""}) (pattern += before) += pick(random, atoms);
     (pattern += ")") += pick(random, counts);
     if (round % 2 == 0) pattern += pick(random, atoms);
-    const Texts sentences = matches_among(texts, pattern, PCRE2_ANCHORED | PCRE2_ENDANCHORED);
+    const TextSet sentences = matches_among(texts, pattern, PCRE2_ANCHORED | PCRE2_ENDANCHORED);
     const auto constraint = compile_unless_empty([&] { return regex_constraint(pattern); }, sentences);
     if (!constraint) continue;
     for (const std::string& text : texts)
@@ -135,7 +135,7 @@ TEST(BruteForce, RegexMasks) {
     // The lookahead keeps the language within the listed texts.
     const std::string pattern = "(?=.{0,5}$)" + random_pattern(random, 4, true);
     SCOPED_TRACE(pattern);
-    const Texts matches = matches_among(texts, "(?:" + pattern + ")$", PCRE2_ANCHORED);
+    const TextSet matches = matches_among(texts, "(?:" + pattern + ")$", PCRE2_ANCHORED);
     const auto constraint = compile_unless_empty([&] { return regex_constraint(pattern); }, matches);
     for (int walk = 0; constraint && walk < 3; ++walk) {
       Walker walker(constraint, tokenizer);
@@ -161,7 +161,7 @@ TEST(BruteForce, PatternsOfSchemasMatchAnywhere) {
   std::mt19937 random(2);
   for (int round = 0; round < 400; ++round) {
     const std::string pattern = random_pattern(random, 4, true);
-    const Texts matches = matches_among(texts, pattern, 0);
+    const TextSet matches = matches_among(texts, pattern, 0);
     constraint::RegexPool pool;
     const constraint::Regex regex = pool.trim(partial_match(pool, pattern, constraint::Reading::narrow));
     for (const std::string& text : texts) {
@@ -193,7 +193,7 @@ class RandomGrammar {
   }
 
   std::string text;
-  std::array<Texts, 3> sentences;
+  std::array<TextSet, 3> sentences;
 
  private:
   struct Repetition {
@@ -211,8 +211,8 @@ class RandomGrammar {
   static constexpr std::array<Repetition, 6> repetitions = {
       {{"", 1, 1}, {"?", 0, 1}, {"*", 0, longest}, {"+", 1, longest}, {"{2}", 2, 2}, {"{1,3}", 1, 3}}};
 
-  static Texts product(const Texts& heads, const Texts& tails) {
-    Texts all;
+  static TextSet product(const TextSet& heads, const TextSet& tails) {
+    TextSet all;
     for (const std::string& head : heads) {
       for (const std::string& tail : tails) {
         if (head.size() + tail.size() <= longest) all.insert(head + tail);
@@ -224,10 +224,10 @@ class RandomGrammar {
   bool add_sentences() {
     bool grew = false;
     for (const auto& [rule, parts] : choices_) {
-      Texts whole = {""};
+      TextSet whole = {""};
       for (const auto& [symbol, repetition] : parts) {
-        const Texts once = symbol < 3 ? sentences[symbol] : Texts{words[symbol - 3]};
-        Texts power = std::exchange(whole, {});
+        const TextSet once = symbol < 3 ? sentences[symbol] : TextSet{words[symbol - 3]};
+        TextSet power = std::exchange(whole, {});
         for (std::size_t count = 0; count <= repetition.max; ++count) {
           if (count > 0) power = product(power, once);
           if (count >= repetition.min) whole.insert(power.begin(), power.end());

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t endless = 1'000'000;
 
-GenerateRequest request_for(Tokens prompt, std::size_t max_tokens) {
+GenerateRequest request_of(Tokens prompt, std::size_t max_tokens) {
   return {.prompt = std::move(prompt), .decode = {.max_tokens = max_tokens, .seed = 1, .ignore_stops = true}};
 }
 
@@ -68,11 +68,11 @@ std::vector<Candidate> alone(const Model& model, const GenerateRequest& request)
 TEST(Fairness, AShortRequestDoesNotWaitForEndlessOnes) {
   for (const std::size_t others : {16, 48}) {
     Loop loop(scripted(babble_letters(), {.parts = {.context = endless}}).model);
-    for (std::size_t i = 0; i < others; ++i) loop.add(request_for({static_cast<Token>(i)}, endless));
+    for (std::size_t i = 0; i < others; ++i) loop.add(request_of({static_cast<Token>(i)}, endless));
     loop.run(5);
     EXPECT_EQ(loop.scheduler.stats().running, 16);
     EXPECT_EQ(loop.scheduler.stats().waiting, others - 16);
-    EXPECT_LE(loop.steps_to_finish(loop.add(request_for({'a', 'b'}, 1))), 2 * others + 4);
+    EXPECT_LE(loop.steps_to_finish(loop.add(request_of({'a', 'b'}, 1))), 2 * others + 4);
     for (const Client& client : loop.clients) EXPECT_FALSE(client.tokens.empty());
   }
 }
@@ -84,24 +84,24 @@ TEST(Fairness, PromptsShareSixtyFourTokensBetweenTheStepsOfADecode) {
     for (const dunnock::Run& run : batch) tokens += run.queries.empty() ? run.tokens.size() : 0;
   };
   Loop loop(scripted(babble_letters(), {.executor = {.before_forward = count}}).model, {.parallel = 17});
-  const Client& decoding = loop.add(request_for({1}, endless));
-  for (std::size_t i = 0; i < 15; ++i) loop.add(request_for(some_tokens(2000, i), 1));
+  const Client& decoding = loop.add(request_of({1}, endless));
+  for (std::size_t i = 0; i < 15; ++i) loop.add(request_of(some_tokens(2000, i), 1));
   loop.run(41);
   EXPECT_EQ(prompt_tokens, std::vector<std::size_t>(41, 64));
   EXPECT_EQ(decoding.tokens.size(), 40);
-  EXPECT_LE(loop.steps_to_finish(loop.add(request_for(some_tokens(10, 99), 1))), 3) << "a short prompt goes first";
+  EXPECT_LE(loop.steps_to_finish(loop.add(request_of(some_tokens(10, 99), 1))), 3) << "a short prompt goes first";
 }
 
 TEST(Fairness, ASlowReaderHoldsUpNobodyAndLosesNothing) {
   const Model model = with_pages(2);
   Loop loop(model);
-  const GenerateRequest long_one = request_for(some_tokens(70), 40);
+  const GenerateRequest long_one = request_of(some_tokens(70), 40);
   Client& slow = loop.add(long_one);
   loop.run(10);
   slow.reading = false;
   EXPECT_FALSE(loop.step()) << "there is nothing to do";
 
-  EXPECT_LE(loop.steps_to_finish(loop.add(request_for({1, 2}, 1))), 40);
+  EXPECT_LE(loop.steps_to_finish(loop.add(request_of({1, 2}, 1))), 40);
   EXPECT_EQ(loop.scheduler.stats().restarts, 1);
   slow.reading = true;
   loop.steps_to_finish(slow);
@@ -111,7 +111,7 @@ TEST(Fairness, ASlowReaderHoldsUpNobodyAndLosesNothing) {
 TEST(Fairness, RequestsThatDoNotFitTogetherAllGetOnAtABoundedCost) {
   const Model model = with_pages(6);
   Loop loop(model);
-  for (std::size_t i = 0; i < 5; ++i) loop.add(request_for(some_tokens(130, i), 120));
+  for (std::size_t i = 0; i < 5; ++i) loop.add(request_of(some_tokens(130, i), 120));
   loop.run(300);
   for (const Client& client : loop.clients) EXPECT_FALSE(client.tokens.empty());
   for (const Client& client : loop.clients) EXPECT_LT(loop.steps_to_finish(client), 1000);
@@ -132,8 +132,8 @@ TEST(Fairness, SpeculatesOnlyInStepsThatARequestHasToItself) {
     logits['a' + history.size() % 3] = 50;
   };
   Loop loop(scripted(repeats, {.executor = {.before_forward = count}}).model);
-  loop.add(request_for({'a'}, endless));
-  const Client& brief = loop.add(request_for({'a'}, 20));
+  loop.add(request_of({'a'}, endless));
+  const Client& brief = loop.add(request_of({'a'}, 20));
   loop.steps_to_finish(brief);
   EXPECT_EQ(drafts_alone, 0);
   loop.run(10);
@@ -147,8 +147,8 @@ TEST(Fairness, ARequestThatFailsDoesNotFailItsBatch) {
     }
   };
   Loop loop(scripted(babble_letters(), {.executor = {.before_forward = refuse_poison}}).model);
-  const Client& healthy = loop.add(request_for({'a'}, 3));
-  GenerateStream poisoned = loop.scheduler.submit(request_for({'!'}, 3));
+  const Client& healthy = loop.add(request_of({'a'}, 3));
+  GenerateStream poisoned = loop.scheduler.submit(request_of({'!'}, 3));
   EXPECT_FALSE(poisoned.poll());
   loop.steps_to_finish(healthy);
   EXPECT_EQ(healthy.tokens.size(), 3);
@@ -157,12 +157,12 @@ TEST(Fairness, ARequestThatFailsDoesNotFailItsBatch) {
 
 TEST(Fairness, ALongPromptGetsOnBesideAFloodOfShortOnes) {
   Loop loop(scripted(babble_letters()).model, {.cache_entries = 0});
-  loop.add(request_for({1}, endless));
-  const Client& long_one = loop.add(request_for(some_tokens(100), 1));
+  loop.add(request_of({1}, endless));
+  const Client& long_one = loop.add(request_of(some_tokens(100), 1));
   loop.step();
   for (std::size_t step = 0; step < 200 && !long_one.stream.done(); ++step) {
     // Together they take all the prompt tokens of a step.
-    for (std::size_t i = 0; i < 4; ++i) loop.add(request_for(some_tokens(17, i), 0));
+    for (std::size_t i = 0; i < 4; ++i) loop.add(request_of(some_tokens(17, i), 0));
     loop.step();
   }
   EXPECT_TRUE(long_one.stream.done());
@@ -176,17 +176,17 @@ TEST(Eviction, AStepIsTriedAgainIfTheMemoryWasFreedWhileItFailed) {
     throw Error(ErrorKind::out_of_memory, "the budget is spent");
   };
   Scheduler scheduler(scripted(babble_letters(), {.executor = {.before_forward = leave_too_late}}).model);
-  holder.emplace(scheduler.submit(request_for({'a'}, 10)));
+  holder.emplace(scheduler.submit(request_of({'a'}, 10)));
   ASSERT_TRUE(holder->next());
-  EXPECT_EQ(scheduler.generate(request_for({'!'}, 3)).result.candidates[0].tokens.size(), 3);
+  EXPECT_EQ(scheduler.generate(request_of({'!'}, 3)).result.candidates[0].tokens.size(), 3);
   EXPECT_FALSE(holder);
 }
 
 TEST(Eviction, ARequestFromASamplerFailsIfItsCallerHoldsTheMemory) {
   Scheduler scheduler(with_pages(2));
-  GenerateRequest outer = request_for(some_tokens(70), 1);
+  GenerateRequest outer = request_of(some_tokens(70), 1);
   outer.decode.sampler = sampler_from([&](std::span<float>, const Draw&) {
-    GenerateStream inner = scheduler.submit(request_for({1, 2}, 1));
+    GenerateStream inner = scheduler.submit(request_of({1, 2}, 1));
     const auto read = [&] {
       for (std::size_t step = 0; step < 200 && !inner.poll(); ++step) scheduler.step();
     };
@@ -198,9 +198,9 @@ TEST(Eviction, ARequestFromASamplerFailsIfItsCallerHoldsTheMemory) {
 
 TEST(Eviction, ARequestThatIsStuckInACallbackHoldsUpNobodyWhoCanTakeTurns) {
   Loop loop(with_pages(4), {.cache_entries = 0});
-  const Client& first = loop.add(request_for(some_tokens(60, 1), 20));
-  const Client& second = loop.add(request_for(some_tokens(60, 2), 20));
-  GenerateRequest stuck = request_for(some_tokens(10, 3), 1);
+  const Client& first = loop.add(request_of(some_tokens(60, 1), 20));
+  const Client& second = loop.add(request_of(some_tokens(60, 2), 20));
+  GenerateRequest stuck = request_of(some_tokens(10, 3), 1);
   stuck.on_prompt = [&](auto) {
     EXPECT_LT(loop.steps_to_finish(first), 200);
     EXPECT_LT(loop.steps_to_finish(second), 200);
@@ -211,7 +211,7 @@ TEST(Eviction, ARequestThatIsStuckInACallbackHoldsUpNobodyWhoCanTakeTurns) {
 TEST(Scheduler, AFinishedStreamMayOutliveIt) {
   const Model model = scripted(babble_letters()).model;
   auto scheduler = std::make_unique<Scheduler>(model);
-  GenerateStream stream = scheduler->submit(request_for({'a'}, 3));
+  GenerateStream stream = scheduler->submit(request_of({'a'}, 3));
   while (stream.next()) continue;
   scheduler.reset();
   EXPECT_EQ(stream.finish().result.candidates[0].tokens.size(), 3);
@@ -234,7 +234,7 @@ void expect_same_bits_under_eviction(const CpuRecipe& recipe, std::size_t pages)
     return request;
   };
   for (std::size_t i = 0; i < 8; ++i) {
-    GenerateRequest& request = requests.emplace_back(request_for(some_tokens(40 + random() % 50, i), 36));
+    GenerateRequest& request = requests.emplace_back(request_of(some_tokens(40 + random() % 50, i), 36));
     request.decode.candidates = 1 + i % 2;
     request.decode.frequency_penalty = 0.3F;
     if (i % 3 == 0) request.score_prompt = 1;

@@ -15,7 +15,7 @@
 namespace dunnock::server {
 namespace {
 
-constexpr Envelope::Kind kind = {"cmpl-", "text_completion", "text_completion"};
+constexpr Envelope::Kind completion_kind = {"cmpl-", "text_completion", "text_completion"};
 constexpr std::size_t most_choices = 2048;
 constexpr std::size_t most_echoed = std::size_t{1} << 22;  ///< Tokens and alternatives in one answer.
 
@@ -26,7 +26,7 @@ std::size_t characters(std::string_view bytes) {
 class CompletionResponder final : public Envelope {
  public:
   CompletionResponder(const ServedModel& served, Exchange& exchange, Fields& fields, const Request& request, bool echo)
-      : Envelope(served, exchange, fields, kind, request),
+      : Envelope(served, exchange, fields, completion_kind, request),
         tokenizer_(*served.model.tokenizer()),
         candidates_(request.decode.candidates),
         with_logprobs_(request.decode.logprobs),

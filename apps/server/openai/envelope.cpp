@@ -8,13 +8,10 @@
 
 #include "base/json_writer.h"
 #include "routes.h"
+#include "translate.h"
 
 namespace dunnock::server {
 namespace {
-
-constexpr std::string_view event_stream = "text/event-stream";
-
-std::string event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
 
 std::string usage_json(const Usage& usage) {
   base::JsonWriter out;

@@ -16,9 +16,10 @@ std::size_t matrix_floats(const models::DeltaNet& mixer) { return mixer.key_widt
 double softplus(double x) { return x > 20 ? x : base::log(1 + base::exp(x)); }
 
 /// One key head with its value heads. They need nothing of the others.
-class HeadWork {
+class DeltaHeadWork {
  public:
-  HeadWork(const Machine& machine, const models::DeltaNet& mixer, const RecurrentLayer& layer, std::size_t key_head)
+  DeltaHeadWork(const Machine& machine, const models::DeltaNet& mixer, const RecurrentLayer& layer,
+                std::size_t key_head)
       : machine_(machine),
         mixer_(mixer),
         layer_(layer),
@@ -111,7 +112,7 @@ std::size_t state_floats(const models::DeltaNet& mixer) {
 void mix(Machine& machine, const models::DeltaNet& mixer, const RecurrentLayer& layer) {
   const std::vector<Span> stretches = layer.stretches();
   machine.pool.run(mixer.key_heads, [&](std::size_t head, std::size_t /*thread*/) {
-    const HeadWork work(machine, mixer, layer, head);
+    const DeltaHeadWork work(machine, mixer, layer, head);
     for (const auto [begin, end] : stretches) {
       for (std::size_t first = begin; first < end; first += tokens_at_once) {
         work.run({first, std::min(end, first + tokens_at_once)});

@@ -25,7 +25,7 @@ void fail_system(std::string_view action, const std::filesystem::path& path) {
 std::error_code write_all(int descriptor, std::string_view bytes) {
   constexpr std::size_t largest_write = std::size_t{1} << 30;  // macOS refuses more than 2 GiB.
   while (!bytes.empty()) {
-    const ssize_t count = write(descriptor, bytes.data(), std::min(bytes.size(), largest_write));
+    const ssize_t count = ::write(descriptor, bytes.data(), std::min(bytes.size(), largest_write));
     if (count >= 0) {
       bytes.remove_prefix(static_cast<std::size_t>(count));
     } else if (errno == EAGAIN) {

@@ -17,25 +17,25 @@
 namespace dunnock::chat {
 namespace {
 
-enum class Phase : std::uint8_t { header, thinking, preamble, answer, call, over };
+enum class ChannelPhase : std::uint8_t { header, thinking, preamble, answer, call, over };
 
 /// Headers are matched as tokens, since a model knows each in one spelling. None is the start of another.
 struct Header {
   std::vector<Token> tokens;
-  Phase opens;
+  ChannelPhase opens;
   std::string tool;
   bool is_analysis;
 };
 
 /// What all states of one text share.
-struct Setting {
-  Setting(const ReplyFormat& format, ChannelRules its_rules, std::shared_ptr<const Tokenizer> its_tokenizer)
+struct ChannelSetting {
+  ChannelSetting(const ReplyFormat& format, ChannelRules its_rules, std::shared_ptr<const Tokenizer> its_tokenizer)
       : rules(std::move(its_rules)), tokenizer(std::move(its_tokenizer)), end(token_of(channels::end)) {
     for (const std::string_view marker : channels::markers) markers.push_back(token_of(marker));
-    add(channels::thinking_header, Phase::thinking);
+    add(channels::thinking_header, ChannelPhase::thinking);
     if (!rules.requires_call) {
-      add(channels::answer_header, Phase::answer);
-      if (!rules.answer) add(channels::preamble_header, Phase::preamble);
+      add(channels::answer_header, ChannelPhase::answer);
+      if (!rules.answer) add(channels::preamble_header, ChannelPhase::preamble);
     }
     for (const Tool& tool : rules.calls ? std::span(format.declared) : std::span<const Tool>()) add_calls(tool.name);
     std::ranges::sort(headers, {}, &Header::tokens);
@@ -51,7 +51,7 @@ struct Setting {
     return *token;
   }
 
-  void add(std::string_view text, Phase opens, const std::string& tool = {}) {
+  void add(std::string_view text, ChannelPhase opens, const std::string& tool = {}) {
     headers.push_back(
         {spell(*tokenizer, text), opens, tool, text.find("<|channel|>analysis") != std::string_view::npos});
   }
@@ -61,8 +61,8 @@ struct Setting {
     const std::string recipient = fmt::format(" {}{}", harmony.open, tool);
     for (const std::string channel : {"<|channel|>commentary", "<|channel|>analysis"}) {
       for (const char* type : {"", " json", " code", " <|constrain|>json", "<|constrain|>json"}) {
-        add(fmt::format("{}{}{}{}", channel, recipient, type, channels::message), Phase::call, tool);
-        add(fmt::format("{}{}{}{}", recipient, channel, type, channels::message), Phase::call, tool);
+        add(fmt::format("{}{}{}{}", channel, recipient, type, channels::message), ChannelPhase::call, tool);
+        add(fmt::format("{}{}{}{}", recipient, channel, type, channels::message), ChannelPhase::call, tool);
       }
     }
   }
@@ -78,43 +78,43 @@ struct Setting {
 
 class ChannelState final : public ConstraintState {
  public:
-  ChannelState(std::shared_ptr<const Setting> setting, Channel start) : setting_(std::move(setting)) {
+  ChannelState(std::shared_ptr<const ChannelSetting> setting, Channel start) : setting_(std::move(setting)) {
     if (start == Channel::header) {
       expect_header();
     } else {
-      open(start == Channel::analysis ? Phase::thinking : Phase::answer);
+      open(start == Channel::analysis ? ChannelPhase::thinking : ChannelPhase::answer);
     }
   }
 
   void allow(std::span<std::uint32_t> mask) override {
     if (!forced_.empty()) {
       set_allowed(mask, forced_.next());
-    } else if (phase_ == Phase::header) {
+    } else if (phase_ == ChannelPhase::header) {
       for (const Header& header : headers_) set_allowed(mask, header.tokens[matched_]);
-    } else if (phase_ != Phase::over) {
+    } else if (phase_ != ChannelPhase::over) {
       body_ ? body_->allow(mask) : std::fill(mask.begin(), mask.end(), ~0U);
       for (const Token marker : setting_->markers) set_allowed(mask, marker, false);
-      set_allowed(mask, setting_->end, phase_ == Phase::thinking || phase_ == Phase::preamble);
+      set_allowed(mask, setting_->end, phase_ == ChannelPhase::thinking || phase_ == ChannelPhase::preamble);
     }
   }
 
   bool complete() override {
-    if (phase_ == Phase::answer) return !body_ || body_->complete();
-    return phase_ == Phase::preamble || phase_ == Phase::over;
+    if (phase_ == ChannelPhase::answer) return !body_ || body_->complete();
+    return phase_ == ChannelPhase::preamble || phase_ == ChannelPhase::over;
   }
 
   void advance(Token token) override {
     if (!forced_.empty()) {
       forced_.pop();
-    } else if (phase_ == Phase::header) {
+    } else if (phase_ == ChannelPhase::header) {
       advance_header(token);
-    } else if (phase_ == Phase::call) {
+    } else if (phase_ == ChannelPhase::call) {
       advance_call(token);
     } else if (body_) {
       body_->advance(token);
     } else if (token == setting_->end) {
       next_message("");
-    } else if (phase_ == Phase::thinking) {
+    } else if (phase_ == ChannelPhase::thinking) {
       ++spent_;
       if (!may_think()) next_message(channels::end);
     }
@@ -129,7 +129,7 @@ class ChannelState final : public ConstraintState {
   bool may_think() const { return !rules().thinking_budget || spent_ < *rules().thinking_budget; }
 
   void expect_header() {
-    phase_ = Phase::header;
+    phase_ = ChannelPhase::header;
     headers_ = may_think() ? setting_->headers : setting_->headers_after_thinking;
     matched_ = 0;
   }
@@ -141,11 +141,11 @@ class ChannelState final : public ConstraintState {
   }
 
   /// A message that the prompt has begun may be one that the rules leave no room for.
-  void open(Phase phase) {
+  void open(ChannelPhase phase) {
     phase_ = phase;
-    if ((phase == Phase::thinking && !may_think()) || (phase == Phase::answer && rules().requires_call)) {
+    if ((phase == ChannelPhase::thinking && !may_think()) || (phase == ChannelPhase::answer && rules().requires_call)) {
       next_message(channels::end);
-    } else if (phase == Phase::answer && rules().answer) {
+    } else if (phase == ChannelPhase::answer && rules().answer) {
       body_ = InnerState(*rules().answer, setting_->tokenizer);
     }
   }
@@ -156,7 +156,7 @@ class ChannelState final : public ConstraintState {
     const Header& header = headers_.front();
     if (++matched_ < header.tokens.size()) return;
     open(header.opens);
-    if (phase_ != Phase::call) return;
+    if (phase_ != ChannelPhase::call) return;
     body_ = InnerState(*rules().calls, setting_->tokenizer);
     constraint::read_bytes(*body_, header.tool + std::string(channels::message));
   }
@@ -168,14 +168,14 @@ class ChannelState final : public ConstraintState {
         fail(ErrorKind::invalid_argument, "a tool call cannot have the token {} here", token);
       }
       if (!body_->complete()) continue;
-      phase_ = Phase::over;
+      phase_ = ChannelPhase::over;
       body_ = {};
       return;
     }
   }
 
-  std::shared_ptr<const Setting> setting_;
-  Phase phase_ = Phase::header;
+  std::shared_ptr<const ChannelSetting> setting_;
+  ChannelPhase phase_ = ChannelPhase::header;
   ForcedTokens forced_;
   std::span<const Header> headers_;  ///< Those that the text may yet become.
   std::size_t matched_ = 0;          ///< Of their tokens.
@@ -187,7 +187,7 @@ class ChannelState final : public ConstraintState {
 
 std::shared_ptr<const Constraint> channel_constraint(const ReplyFormat& format, ChannelRules rules,
                                                      std::shared_ptr<const Tokenizer> tokenizer) {
-  auto setting = std::make_shared<const Setting>(format, std::move(rules), std::move(tokenizer));
+  auto setting = std::make_shared<const ChannelSetting>(format, std::move(rules), std::move(tokenizer));
   return constraint_from([setting = std::move(setting), start = format.channel](const auto& /*tokenizer*/) {
     return std::make_unique<ChannelState>(setting, start);
   });

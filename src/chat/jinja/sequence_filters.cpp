@@ -199,7 +199,7 @@ Value slice(Self sequence, Args arguments) {
   return generate(std::move(slices));
 }
 
-constexpr Builtin filters[] = {
+constexpr Builtin sequence_filters[] = {
     {"length", "", [](Self v, Args) -> Value { return v.length(); }},
     {"count", "", [](Self v, Args) -> Value { return v.length(); }},
     {"list", "", [](Self v, Args) -> Value { return v.iterate(); }},
@@ -226,6 +226,6 @@ constexpr Builtin filters[] = {
 
 }  // namespace
 
-const Builtin* find_sequence_filter(std::string_view name) { return find_builtin(filters, name); }
+const Builtin* find_sequence_filter(std::string_view name) { return find_builtin(sequence_filters, name); }
 
 }  // namespace dunnock::chat::jinja

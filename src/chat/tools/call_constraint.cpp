@@ -17,9 +17,9 @@ namespace {
 using Phase = ThinkingSplitter::Phase;
 
 /// What all states of one text share.
-struct Setting {
-  Setting(std::shared_ptr<const Constraint> its_grammar, const ReplyFormat& format, bool text_is_free,
-          std::shared_ptr<const Tokenizer> its_tokenizer)
+struct CallSetting {
+  CallSetting(std::shared_ptr<const Constraint> its_grammar, const ReplyFormat& format, bool text_is_free,
+              std::shared_ptr<const Tokenizer> its_tokenizer)
       : grammar(std::move(its_grammar)),
         tokenizer(std::move(its_tokenizer)),
         notation(&notation_of(format.tools)),
@@ -62,7 +62,7 @@ struct Setting {
 /// Follows free text as the parser does, with no grammar, and starts the grammar at the byte where a call opens.
 class CallState final : public ConstraintState {
  public:
-  CallState(std::shared_ptr<const Setting> setting, const ReplyFormat& format)
+  CallState(std::shared_ptr<const CallSetting> setting, const ReplyFormat& format)
       : setting_(std::move(setting)),
         splitter_(setting_->free_text ? format.thinking : ThinkingFormat()),
         name_(notation().open.empty() ? format.declared : std::span<const Tool>()) {
@@ -148,7 +148,7 @@ class CallState final : public ConstraintState {
     return true;
   }
 
-  std::shared_ptr<const Setting> setting_;
+  std::shared_ptr<const CallSetting> setting_;
   ThinkingSplitter splitter_;
   HeldText marker_;
   NameOpener name_;
@@ -160,7 +160,8 @@ class CallState final : public ConstraintState {
 std::shared_ptr<const Constraint> call_constraint(std::shared_ptr<const Constraint> grammar, const ReplyFormat& format,
                                                   bool free_text) {
   return constraint_from([grammar = std::move(grammar), format, free_text](const auto& tokenizer) {
-    return std::make_unique<CallState>(std::make_shared<const Setting>(grammar, format, free_text, tokenizer), format);
+    return std::make_unique<CallState>(std::make_shared<const CallSetting>(grammar, format, free_text, tokenizer),
+                                       format);
   });
 }
 
@@ -179,7 +180,7 @@ CallStart find_call_start(std::string_view answer, std::shared_ptr<const Constra
   const std::string_view open = notation_of(format.tools).open;
   if (const std::size_t start = open.empty() ? 0 : answer.rfind(open); start != std::string_view::npos) {
     const ReplyFormat one_call = {.tools = format.tools, .declared = format.declared, .parallel_calls = false};
-    CallState state(std::make_shared<const Setting>(std::move(grammar), one_call, true, tokenizer), one_call);
+    CallState state(std::make_shared<const CallSetting>(std::move(grammar), one_call, true, tokenizer), one_call);
     if (state.take(answer.substr(start)) && (state.in_call() || (open.empty() && state.may_be_opening()))) {
       return {std::string(answer.substr(start)), state.in_call()};
     }

@@ -21,10 +21,6 @@ void check_length(std::string_view uri, const Json& place) {
   place.reject(fmt::format("a URI may have at most {} bytes", max_uri_bytes), ErrorKind::unsupported);
 }
 
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::find(words.begin(), words.end(), word) != words.end();
-}
-
 std::vector<std::string_view> split_at_slashes(std::string_view text) {
   std::vector<std::string_view> parts;
   for (std::size_t slash = 0; slash != std::string_view::npos; text.remove_prefix(slash + 1)) {

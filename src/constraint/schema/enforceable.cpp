@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <initializer_list>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
@@ -32,10 +31,6 @@ constexpr std::string_view any_schema = R"({"additionalProperties":true})";
 constexpr std::size_t max_rounds = 200;
 constexpr std::size_t max_costly_rounds = 4;
 constexpr std::size_t max_compiled_bytes = 2 * max_source_bytes;
-
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
 
 struct Step {
   std::string_view key = {};  ///< Empty for an item.
@@ -254,7 +249,7 @@ class Widener {
   std::unordered_set<const void*> overlapping_;             ///< Lists of a `oneOf` that becomes an `anyOf`.
 };
 
-bool has_keyword(const Json& schema) {
+bool looks_like_schema(const Json& schema) {
   return schema.is_bool() || (schema.is_object() && std::ranges::any_of(all_keywords(), [&](const Keyword& keyword) {
                                 return schema.contains(keyword.name);
                               }));
@@ -278,7 +273,7 @@ EnforceableSchema enforceable_part(std::string_view schema, const SchemaCompiler
       Widener widener(result.schema, notes);
       std::vector<Step> way = way_to_fault(widener.root(), message);
       const bool is_unsatisfiable =
-          way.size() == 1 && error.kind() == ErrorKind::invalid_argument && has_keyword(widener.root());
+          way.size() == 1 && error.kind() == ErrorKind::invalid_argument && looks_like_schema(widener.root());
       if (is_unsatisfiable) throw;
       compiled_bytes += result.schema.size();
       costly_rounds += message.find("complex to enforce") != std::string_view::npos ? 1 : 0;

@@ -19,9 +19,9 @@ namespace {
 // Each scan of a progressive file is a pass over the whole picture, and may take only a few bytes. Ten is usual.
 constexpr int max_scans = 100;
 
-class Decoder {
+class JpegDecoder {
  public:
-  explicit Decoder(const Source& source) : source_(source) {
+  explicit JpegDecoder(const Source& source) : source_(source) {
     state.err = jpeg_std_error(&errors_);
     state.client_data = this;
     errors_.error_exit = leave;
@@ -30,9 +30,9 @@ class Decoder {
     call([&] { jpeg_create_decompress(&state); });
     state.progress = &progress_;
   }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { jpeg_destroy_decompress(&state); }
+  JpegDecoder(const JpegDecoder&) = delete;
+  JpegDecoder& operator=(const JpegDecoder&) = delete;
+  ~JpegDecoder() { jpeg_destroy_decompress(&state); }
 
   /// libjpeg leaves `calls` by a long jump, so they must make nothing that has a destructor.
   void call(const std::function<void()>& calls) {
@@ -43,7 +43,7 @@ class Decoder {
   jpeg_decompress_struct state = {};
 
  private:
-  static Decoder& of(j_common_ptr common) { return *static_cast<Decoder*>(common->client_data); }
+  static JpegDecoder& of(j_common_ptr common) { return *static_cast<JpegDecoder*>(common->client_data); }
 
   [[noreturn]] static void leave(j_common_ptr common) {
     std::longjmp(of(common).way_out_, 1);  // NOLINT(modernize-avoid-setjmp-longjmp)
@@ -99,7 +99,7 @@ void cmyk_to_rgb(std::vector<std::uint8_t>& pixels) {
 }  // namespace
 
 PictureFile read_jpeg(const Source& source, Read read) {
-  Decoder decoder(source);
+  JpegDecoder decoder(source);
   jpeg_decompress_struct& state = decoder.state;
   decoder.call([&] {
     jpeg_mem_src(&state, source.data(), source.bytes.size());

@@ -13,9 +13,9 @@
 namespace dunnock::media {
 namespace {
 
-class Decoder {
+class PngDecoder {
  public:
-  explicit Decoder(const Source& source)
+  explicit PngDecoder(const Source& source)
       : png(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error, [](png_structp, png_const_charp) {})),
         info(png_create_info_struct(png)),
         source_(source),
@@ -26,9 +26,9 @@ class Decoder {
     }
     png_set_read_fn(png, this, on_read);
   }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { png_destroy_read_struct(&png, &info, nullptr); }
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png, &info, nullptr); }
 
   /// libpng leaves `calls` by a long jump, so they must make nothing that has a destructor.
   void call(const std::function<void()>& calls) {
@@ -42,13 +42,13 @@ class Decoder {
 
  private:
   static void on_error(png_structp png, png_const_charp message) {
-    auto& kept = static_cast<Decoder*>(png_get_error_ptr(png))->message_;
+    auto& kept = static_cast<PngDecoder*>(png_get_error_ptr(png))->message_;
     std::string_view(message).copy(kept.data(), kept.size() - 1);
     png_longjmp(png, 1);
   }
 
   static void on_read(png_structp png, png_bytep out, std::size_t count) {
-    std::string_view& rest = static_cast<Decoder*>(png_get_io_ptr(png))->rest_;
+    std::string_view& rest = static_cast<PngDecoder*>(png_get_io_ptr(png))->rest_;
     if (count > rest.size()) png_error(png, "a chunk runs past the end");
     rest.remove_prefix(rest.copy(reinterpret_cast<char*>(out), count));
   }
@@ -62,7 +62,7 @@ class Decoder {
 
 PictureFile read_png(const Source& source, Read read) {
   if (source.bytes.rfind("IEND") == std::string_view::npos) source.fail_cut();
-  Decoder decoder(source);
+  PngDecoder decoder(source);
   png_structp png = decoder.png;
   png_infop info = decoder.info;
   decoder.call([&] {

@@ -16,9 +16,9 @@
 namespace dunnock::media {
 namespace {
 
-class Decoder {
+class SoundDecoder {
  public:
-  explicit Decoder(const Source& source) : source_(source), memory_{after_id3(source.bytes)} {
+  explicit SoundDecoder(const Source& source) : source_(source), memory_{after_id3(source.bytes)} {
     SF_VIRTUAL_IO calls = {.get_filelen = [](void* file) -> sf_count_t { return MemoryFile::of(file).size(); },
                            .seek = [](sf_count_t to, int whence, void* file) -> sf_count_t {
                              return MemoryFile::of(file).seek(to, whence);
@@ -33,8 +33,8 @@ class Decoder {
     file_.reset(sf_open_virtual(&calls, SFM_READ, &info_, &memory_));
     if (!file_) source.fail_damaged(sf_strerror(nullptr));
   }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
+  SoundDecoder(const SoundDecoder&) = delete;
+  SoundDecoder& operator=(const SoundDecoder&) = delete;
 
   SoundFile read(Read read) {
     const auto channels = static_cast<std::size_t>(info_.channels);
@@ -113,11 +113,11 @@ void check_ogg_pages(const Source& source) {
 
 SoundFile read_wav(const Source& source, Read read) {
   check_wav_chunks(source);
-  return Decoder(source).read(read);
+  return SoundDecoder(source).read(read);
 }
 
 SoundFile read_flac(const Source& source, Read read) {
-  Decoder decoder(source);
+  SoundDecoder decoder(source);
   SoundFile file = decoder.read(read);
   if (read == Read::header && !decoder.has_its_last_sample()) source.fail_cut();
   return file;
@@ -125,7 +125,7 @@ SoundFile read_flac(const Source& source, Read read) {
 
 SoundFile read_ogg(const Source& source, Read read) {
   check_ogg_pages(source);
-  return Decoder(source).read(read);
+  return SoundDecoder(source).read(read);
 }
 
 }  // namespace dunnock::media
