@@ -10,8 +10,8 @@ import pytest
 from conftest import ROOT, capped
 from served_models import write_babbler, write_reciter
 
-COMMANDS = ["run", "chat", "serve", "score", "decide", "batch", "perplexity", "tokenize", "bench", "quantize"]
-COMMANDS += ["pull", "list", "info", "completion"]
+COMMANDS = ["run", "chat", "serve", "score", "decide", "embed", "rerank", "batch", "perplexity", "tokenize"]
+COMMANDS += ["bench", "quantize", "pull", "list", "info", "completion"]
 
 
 def test_version(dunnock):
