@@ -249,7 +249,7 @@ class Widener {
   std::unordered_set<const void*> overlapping_;             ///< Lists of a `oneOf` that becomes an `anyOf`.
 };
 
-bool looks_like_schema(const Json& schema) {
+bool has_any_keyword(const Json& schema) {
   return schema.is_bool() || (schema.is_object() && std::ranges::any_of(all_keywords(), [&](const Keyword& keyword) {
                                 return schema.contains(keyword.name);
                               }));
@@ -273,7 +273,7 @@ EnforceableSchema enforceable_part(std::string_view schema, const SchemaCompiler
       Widener widener(result.schema, notes);
       std::vector<Step> way = way_to_fault(widener.root(), message);
       const bool is_unsatisfiable =
-          way.size() == 1 && error.kind() == ErrorKind::invalid_argument && looks_like_schema(widener.root());
+          way.size() == 1 && error.kind() == ErrorKind::invalid_argument && has_any_keyword(widener.root());
       if (is_unsatisfiable) throw;
       compiled_bytes += result.schema.size();
       costly_rounds += message.find("complex to enforce") != std::string_view::npos ? 1 : 0;
