@@ -3,7 +3,6 @@
 import base64
 import os
 import sys
-import urllib.parse
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -147,10 +146,8 @@ def with_media_read(message: Message) -> Message:
         changed["content"] = [_plain_part(part) for part in content]
     elif _is_source(content):
         changed["content"] = [_plain_part(content)]
-    if isinstance(images := message.get("images"), list | tuple):  # Ollama's, where a string may also be base64.
-        changed["images"] = [
-            one if isinstance(one, str) and not os.path.isfile(one) else _url(Media(one)) for one in images
-        ]
+    if isinstance(images := message.get("images"), list | tuple):  # Ollama's, where a string is base64.
+        changed["images"] = [one if isinstance(one, str) else _url(Media(one)) for one in images]
     return {**message, **changed} if changed else message
 
 
@@ -189,10 +186,10 @@ def _plain_part(part: Any) -> Any:
             return _as_part(Media(source["array"], sample_rate=source["sampling_rate"]))
         data = source.get("data")
         source = source.get("url", None if isinstance(data, str) else data)
-    if isinstance(source, str) and source.startswith("file://"):
-        source = urllib.parse.unquote(urllib.parse.urlsplit(source).path)
     if source is None or part.keys() & {"file_id"}:
         return part
     if isinstance(source, str) and (source.startswith("data:") or "://" in source):
         return part if part["type"] not in ("image", "audio") else {"type": "image_url", "image_url": {"url": source}}
+    if isinstance(source, str):  # Messages may come from strangers, who must not be able to name a file.
+        raise InvalidArgumentError("a str in a message is never opened as a file: give a pathlib.Path")
     return _as_part(Media(source, sample_rate=sample_rate))

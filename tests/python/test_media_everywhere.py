@@ -154,13 +154,11 @@ def test_python_takes_a_picture_in_every_form(model, files, answer):
     PICTURE.rotate(90, expand=True).save(turned, "PNG", exif=exif)
     bare = [path.read_bytes(), io.BytesIO(path.read_bytes()), PICTURE, Image.open(turned), Media(str(path))]
     bare += [pixels, pixels / 255, np.asfortranarray(pixels), pixels.transpose(2, 0, 1), PICTURE.convert("RGBA")]
-    shaped = [{"type": "image", key: str(path)} for key in ("image", "path", "url")]
-    shaped += [
-        {"type": "image_url", "image_url": {"url": url}} for url in (path, path.as_uri(), data_url(path), PICTURE)
-    ]
+    shaped = [{"type": "image", key: path} for key in ("image", "path", "url")]
+    shaped += [{"type": "image_url", "image_url": {"url": url}} for url in (path, data_url(path), PICTURE)]
     shaped += [{"type": "image", "image": data_url(path)}, {"type": "input_image", "image_url": pixels}]
     chats = [user(part, QUESTION) for part in bare + shaped]
-    chats += [[{"role": "user", "content": QUESTION, "images": [one]}] for one in (str(path), encoded(path), PICTURE)]
+    chats += [[{"role": "user", "content": QUESTION, "images": [one]}] for one in (path, encoded(path), PICTURE)]
     expected = answer(path).logprobs
     for number, replies in enumerate(model.chat_many(chats, **OPTIONS)):
         assert replies[0].logprobs == expected, number
@@ -168,6 +166,14 @@ def test_python_takes_a_picture_in_every_form(model, files, answer):
     grey = pixels[..., 0]
     assert Media(grey) == Media(grey[..., None].repeat(3, 2)) == Media(Image.fromarray(grey.astype(np.uint16) * 257))
     assert Media(np.zeros((5, 5, 4), np.uint8)) == Media(np.ones((5, 5)))
+
+
+def test_a_message_of_plain_json_opens_no_file(model, files):
+    for name in str(files[0]), files[0].as_uri():
+        parts = [{"type": "image", "image": name}, {"type": "image_url", "image_url": {"url": name}}]
+        for chat in [*(user(part, QUESTION) for part in parts), [{"role": "user", "content": "", "images": [name]}]]:
+            with pytest.raises(package.Error, match=r"Path|URL|base64"):
+                model.chat(chat, **OPTIONS)
 
 
 def test_python_takes_a_sound_in_every_form(model, files, answer):
