@@ -1,4 +1,4 @@
-// The default language of a JSON Schema (rule 35), and what is done about mistakes in one.
+// The default language of a JSON Schema, and what is done about mistakes in one.
 
 #include <gtest/gtest.h>
 

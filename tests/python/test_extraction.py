@@ -1,4 +1,4 @@
-"""What a small real model writes under an ordinary schema, with default settings (rule 35)."""
+"""What a small real model writes under an ordinary schema, with default settings."""
 
 import itertools
 import json

@@ -1,4 +1,4 @@
-"""The prefix cache saves work, and tells no client what another has sent (rule 37)."""
+"""The prefix cache saves work, and tells no client what another has sent."""
 
 import json
 
