@@ -12,7 +12,7 @@
 namespace dunnock::cli {
 namespace {
 
-std::string to_json(const ModelSummary& model) {
+std::string summary_to_json(const ModelSummary& model) {
   base::JsonWriter out;
   out.begin_object().field("name", model.name).field("path", model.path.string()).field("format", model.format);
   out.field("architecture", model.architecture).field("parameters", model.parameters).field("bytes", model.bytes);
@@ -43,7 +43,7 @@ std::string to_json(const ModelSummary& model) {
 
 void print_summary(const ModelSummary& summary, bool json) {
   if (json) {
-    print_line(to_json(summary));
+    print_line(summary_to_json(summary));
     return;
   }
   constexpr std::size_t longest_fact = 1000;
