@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <string>
@@ -12,6 +13,7 @@
 #include "commands.h"
 #include "inputs.h"
 #include "interrupt.h"
+#include "server/offers.h"
 #include "terminal.h"
 
 namespace dunnock::cli {
@@ -56,14 +58,24 @@ void report(const BatchCommand& command, const BatchSummary& summary, double sec
   note_line(line);
 }
 
+/// Half of what the weights leave, so that rows take turns where all of them at once would not fit. Weights that pass
+/// the memory still leave a sixteenth of it.
+std::size_t kv_budget(ModelFlags model, const Model* draft) {
+  const std::size_t available = base::available_memory();
+  if (model.load.device != Device::cpu) return available / 2;
+  model.load.progress = show_downloads();
+  const std::size_t weights = server::offer_model(model.source, model.load).weight_bytes +
+                              (draft != nullptr ? draft->info().all_weight_bytes : 0);
+  return std::max((available - std::min(available, weights)) / 2, available / 16);
+}
+
 }  // namespace
 
 void execute(const BatchCommand& command) {
   Batch batch(batch_options(command));
-  // Rows then take turns where all of them at once would not fit.
-  ModelFlags flags = command.model;
-  flags.load.kv_budget = base::available_memory() / 2;
   const Decoding decoding = prepare_decoding(command.generation, command.model);
+  ModelFlags flags = command.model;
+  flags.load.kv_budget = kv_budget(command.model, decoding.draft.get());
   const Model model = load_model(flags);
 
   const auto start = std::chrono::steady_clock::now();
