@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
@@ -36,17 +37,20 @@ struct Pair {
 /// By the name of the module in a folder, and by that of the model's tensor in a GGUF.
 using Pairs = std::map<std::string, Pair>;
 
+/// Which of a term's outputs go to one matrix.
+enum class Outputs : std::uint8_t { all, first_half, second_half };
+
+formats::Matrix rows_for(Outputs outputs, const formats::Matrix& b) {
+  if (outputs == Outputs::all) return b;
+  const std::size_t half = b.rows / 2;
+  return outputs == Outputs::first_half ? b.slice(0, half) : b.slice(half, b.rows - half);
+}
+
 /// Files the tensor under its name less `ending`, if it has that ending.
 bool take(Pairs& pairs, const formats::Tensor& tensor, std::string_view ending, const formats::Tensor* Pair::* half) {
   if (!tensor.name.ends_with(ending)) return false;
   const formats::Tensor*& place = pairs[tensor.name.substr(0, tensor.name.size() - ending.size())].*half;
   return std::exchange(place, &tensor) == nullptr;
-}
-
-std::vector<float> values_of(const formats::Matrix& matrix) {
-  std::vector<float> values(matrix.rows * matrix.columns);
-  matrix.read_rows(0, matrix.rows, values.data());
-  return values;
 }
 
 std::vector<float> transposed(const std::vector<float>& values, std::size_t rows) {
@@ -76,8 +80,8 @@ bool nearly_equal(const formats::Matrix& ours, const formats::Matrix& theirs) {
   constexpr std::size_t step = 64;
   for (std::size_t first = 0; first < ours.rows; first += step) {
     const std::size_t count = std::min(step, ours.rows - first);
-    const std::vector<float> x = values_of(ours.slice(first, count));
-    const std::vector<float> y = values_of(theirs.slice(first, count));
+    const std::vector<float> x = ours.slice(first, count).values();
+    const std::vector<float> y = theirs.slice(first, count).values();
     for (std::size_t row = 0; row < count; ++row) {
       double error = 0;
       double size = 1e-8 * static_cast<double>(ours.columns);  // F16 loses the tiny rows of unused tokens.
@@ -151,10 +155,7 @@ class AdapterReader {
       }
       require_copy(tensor);
     }
-    for (const auto& [name, pair] : pairs) {
-      const std::string_view module = unwrapped(name);
-      add(module, pair, find_module(module), [&](std::size_t rank) { return config.scale(module, rank); });
-    }
+    for (const auto& [name, pair] : pairs) add_module(unwrapped(name), pair, config);
     // This is all that tells a deeper model of the same width.
     for (const NamedMatrix& each : base_.matrices) {
       const std::string module = each.hf.substr(0, each.hf.rfind('.'));
@@ -162,6 +163,21 @@ class AdapterReader {
         reject_base("it has nothing for " + module);
       }
     }
+  }
+
+  void add_module(std::string_view module, const Pair& pair, const PeftConfig& config) {
+    const auto scale = [&](std::size_t rank) { return config.scale(module, rank); };
+    const NamedMatrix* target = find_module(module);
+    // Granite 4 has these names, and one matrix for gate and up. In a GGUF it cannot be told from Granite 3.
+    const auto in_layer = [&](std::string_view usual) {
+      return find_module(fmt::format("{}{}", module.substr(0, module.rfind("shared_mlp.")), usual));
+    };
+    if (module.ends_with("shared_mlp.input_linear")) {
+      add(module, pair, in_layer("mlp.gate_proj"), scale, Outputs::first_half);
+      return add(module, pair, in_layer("mlp.up_proj"), scale, Outputs::second_half);
+    }
+    if (target == nullptr && module.ends_with("shared_mlp.output_linear")) target = in_layer("mlp.down_proj");
+    add(module, pair, target, scale);
   }
 
   static std::string_view unwrapped(std::string_view name) {
@@ -196,10 +212,11 @@ class AdapterReader {
   }
 
   void add(std::string_view name, const Pair& pair, const NamedMatrix* target,
-           const std::function<double(std::size_t rank)>& own_scale) {
+           const std::function<double(std::size_t rank)>& own_scale, Outputs outputs = Outputs::all) {
     const std::string shown = base::printable(name, 200);
     if (pair.a == nullptr || pair.b == nullptr) reject(ErrorKind::bad_file, shown + " lacks one of its two tensors");
-    LowRank term = {.name = path_.string() + ": " + shown, .b = values_of(pair.b->matrix())};
+    const formats::Matrix b = rows_for(outputs, pair.b->matrix());
+    LowRank term = {.name = path_.string() + ": " + shown, .b = b.values()};
     if (target == nullptr) {
       // B starts as zeros, and stays so in a part that training never reached, such as a tower for pictures.
       if (std::ranges::all_of(term.b, [](float value) { return value == 0; })) return;
@@ -212,8 +229,8 @@ class AdapterReader {
     if (target->gguf == embedding_name) term.place = LowRank::Place::embedding;
     if (target->gguf == head_name) term.place = LowRank::Place::head;
     term.target = target->matrix;
-    term.rank = check_shapes(shown, pair, term);
-    term.a = values_of(pair.a->matrix());
+    term.rank = check_shapes(shown, pair.a->matrix(), b, term);
+    term.a = pair.a->matrix().values();
     if (is_flipped(term)) term.a = transposed(term.a, term.target.rows);
     term.scale = static_cast<float>(scale_ * own_scale(term.rank));
 
@@ -232,9 +249,8 @@ class AdapterReader {
   bool is_flipped(const LowRank& term) const { return is_gguf_ && term.place == LowRank::Place::embedding; }
 
   /// Returns the rank.
-  std::size_t check_shapes(const std::string& name, const Pair& pair, const LowRank& term) const {
-    const formats::Matrix a = pair.a->matrix();
-    const formats::Matrix b = pair.b->matrix();
+  std::size_t check_shapes(const std::string& name, const formats::Matrix& a, const formats::Matrix& b,
+                           const LowRank& term) const {
     const auto [rank, inputs] = is_flipped(term) ? std::pair(a.columns, a.rows) : std::pair(a.rows, a.columns);
     if (rank == 0 || rank > max_rank || b.columns != rank) {
       reject(ErrorKind::bad_file, fmt::format("the tensors of {} have the ranks {} and {}, not one from 1 to {}", name,

@@ -34,6 +34,7 @@ ADAPTERS = {
     "some-layers": ("qwen3", {"target_modules": ["q_proj", "v_proj"], "layers_to_transform": [0, 2]}),
     "transposed": ("gpt2", {"fan_in_fan_out": True}),
     "fused": ("phi4-short", {}),
+    "fused-in-folders": ("granite4", {"target_modules": ["q_proj", "input_linear", "output_linear"]}),
     "delta-net": ("qwen3.5", {}),
     "convolution": ("lfm2", {}),
     "layer-inputs": ("gemma4", {}),
