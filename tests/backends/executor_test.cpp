@@ -176,7 +176,9 @@ TEST_P(Executors, SameBitsInCompanyAndWithFewQueries) {
 
 TEST(Experts, OneThatIsAlwaysChosenIsADenseNetworkAndTiesGoToTheLowerIndex) {
   // Wide enough to be cut into several parts for many tokens.
-  const models::Description dense = random_model({.vocabulary = 50, .width = 288, .hidden = 160, .layers = 1});
+  models::Description dense = random_model({.vocabulary = 50, .width = 288, .hidden = 160, .layers = 1});
+  models::Linear& key = std::get<models::Attention>(dense.layers[0].mixer).key;
+  key.bias.assign(key.weight.rows, 0.1F);  // So that both keep their keys in F16.
   const models::FeedForward own = dense.layers[0].feed_forward;
   models::FeedForward other = own;
   std::swap(*other.gate, other.up);
@@ -192,6 +194,20 @@ TEST(Experts, OneThatIsAlwaysChosenIsADenseNetworkAndTiesGoToTheLowerIndex) {
     EXPECT_TRUE(fresh(*cpu::make_executor(mixture, {.threads = threads, .quantize = TensorType::q8_0}), tokens) ==
                 expected);
   }
+}
+
+TEST(Experts, KeysAreKeptMoreFinelyThanInADenseModel) {
+  models::Description dense = random_model({.vocabulary = 50, .width = 32, .layers = 1, .heads = 2, .head_width = 72});
+  std::get<models::Attention>(dense.layers[0].mixer).scale *= 30;  // So that the keys' errors outweigh the values'.
+  models::Description mixture = dense;
+  std::mt19937 random(3);
+  mixture.layers[0].experts = {{.linear = test::random_linear(random, 1, 32), .chosen = 1, .scales = {1}},
+                               {dense.layers[0].feed_forward}};
+  mixture.layers[0].feed_forward = {};
+  const std::vector<Token> tokens = random_tokens(100);
+  const auto reference = test::reference_logits(dense, tokens);
+  EXPECT_LT(worst_error(fresh(*cpu::make_executor(mixture, {}), tokens), reference),
+            worst_error(fresh(*cpu::make_executor(dense, {}), tokens), reference) / 3);
 }
 
 TEST(Experts, ATokenReadsOnlyThoseThatItPicks) {

@@ -197,5 +197,47 @@ TEST(Rows, ActivationFunctionsHoldOverTheirWholeRange) {
   }
 }
 
+TEST(Attention, KeysInFixedPointAreCloseOverTheWholeRangeOfF16) {
+  std::mt19937 random(4);
+  for (const std::size_t width : {2, 16, 40}) {
+    const std::size_t stride = padded(width) + softmax_floats;
+    const std::vector<float> value(width);
+    // Each row's query reads one channel, which is then its only score.
+    std::vector<float> queries(width * padded(width));
+    for (std::size_t i = 0; i < width; ++i) queries[i * padded(width) + i] = 1;
+    for (const float largest : {0.0F, 1e-9F, 0x1p-15F, 3e-3F, -0x1.fffffep0F, 0x1.fffffep0F, 2.0F, 200.0F, -65504.0F}) {
+      std::vector<float> key = random_values(random, width, 0, largest);
+      key[random() % 2] = largest;
+      const std::size_t position = random() % page_tokens;
+      const std::vector<Span> visible(width, {position, position + 1});
+      std::vector<float> expected;
+      for (const Isa isa : base::supported_isas()) {
+        const auto& kernels = base::kernels<AttentionKernels>(isa);
+        std::vector<Half> page(backends::head_page_values(padded(width)));
+        ASSERT_TRUE(kernels.write_kv(key.data(), value.data(), width, position, KeyFormat::fixed_point, page.data()));
+        std::vector<float> parts(width * stride);
+        kernels.attend({{page.data()},
+                        {},
+                        0,
+                        padded(width),
+                        width,
+                        queries.data(),
+                        visible.data(),
+                        parts.data(),
+                        KeyFormat::fixed_point});
+        for (std::size_t i = 0; i < width; ++i) {
+          // The first five channels give up a bit, and the largest may have to be clamped.
+          const float steps = key[i] == largest ? 3 : i < 5 ? 1 : 0.5F;
+          EXPECT_NEAR(parts[i * stride + padded(width)], key[i],
+                      steps * 0x1p-14F * std::max(std::abs(largest), 0x1p-15F))
+              << largest << " at " << i;
+        }
+        if (expected.empty()) expected = parts;
+        EXPECT_TRUE(same_bits(parts, expected)) << base::isa_name(isa);
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace dunnock::cpu

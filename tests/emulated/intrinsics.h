@@ -46,6 +46,7 @@ Result by_halves(const Whole& whole, Instruction instruction) {
 #undef _mm512_maskz_cvtps_ph
 #undef _mm512_permute_ps
 #undef _mm512_srai_epi32
+#define _mm512_cvtepi16_epi32(a) DUNNOCK_BY_HALVES(__m512i, __m128i, a, _mm256_cvtepi16_epi32(half))
 #define _mm512_cvtepi32_ps(a) DUNNOCK_BY_HALVES(__m512, __m256i, a, _mm256_cvtepi32_ps(half))
 #define _mm512_cvtepu8_epi32(a) DUNNOCK_BY_HALVES(__m512i, long long, a, _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(half)))
 #define _mm512_cvtepu16_epi32(a) DUNNOCK_BY_HALVES(__m512i, __m128i, a, _mm256_cvtepu16_epi32(half))

@@ -18,34 +18,22 @@ def test_it_chats(dunnock):
     assert "Ada" in replies.partition("Paris")[2]
 
 
-def test_logprobs_match_transformers(dunnock, shared_data, monkeypatch):
-    """Keys and values in F16 tip some of the routers' near ties, in transformers as much as here."""
+def test_logprobs_match_transformers(dunnock, shared_data):
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(GRANITE)
-    prompt, text = "Wikipedia:", (shared_data / "text" / "wiki.test.raw").read_text()[:6000]
-    target = tokenizer.decode(tokenizer.encode(text)[:500])
-    scored = dunnock.json("score", GRANITE, "--prompt", prompt, target)["targets"][0]
-    ids = torch.tensor([tokenizer.encode(prompt) + scored["tokens"]])
     model = AutoModelForCausalLM.from_pretrained(GRANITE, dtype=torch.float32)
-
-    def reference():
+    prompt, text = "Wikipedia:", (shared_data / "text" / "wiki.test.raw").read_text()
+    for start in (0, 100_000):
+        target = tokenizer.decode(tokenizer.encode(text[start : start + 6000])[:500])
+        scored = dunnock.json("score", GRANITE, "--prompt", prompt, target)["targets"][0]
+        ids = torch.tensor([tokenizer.encode(prompt) + scored["tokens"]])
         with torch.no_grad():
-            return model(ids).logits[0, :-1].log_softmax(-1).gather(1, ids[0, 1:, None])[-500:, 0].numpy()
-
-    exact, attend = reference(), torch.nn.functional.scaled_dot_product_attention
-
-    def attend_in_f16(queries, keys, values, *others, **options):
-        return attend(queries, keys.half().float(), values.half().float(), *others, **options)
-
-    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", attend_in_f16)
-    rounded, ours = reference(), np.array(scored["logprobs"])
-    pairs = (ours, rounded), (ours, exact), (rounded, exact)
-    from_rounded, from_exact, of_rounding = (np.abs(a - b).mean() for a, b in pairs)
-    print(f"mean error {from_exact:.5f}, and {from_rounded:.5f} from an F16 cache, which itself has {of_rounding:.5f}")
-    assert from_rounded <= 0.005
-    assert from_exact <= 1.25 * of_rounding
+            expected = model(ids).logits[0, :-1].log_softmax(-1).gather(1, ids[0, 1:, None])[-500:, 0].numpy()
+        errors = np.abs(scored["logprobs"] - expected)
+        print(f"from character {start}: mean error {errors.mean():.5f}, worst {errors.max():.3f}")
+        assert errors.mean() <= 0.005
 
 
 def test_q4_k_m_is_as_good_as_in_llama_cpp(build_dir, shared_data):

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <variant>
 
 #include "backends/cpu/projection.h"
 #include "backends/shared/fault.h"
@@ -32,6 +33,18 @@ Span visible_from(const AttentionLayer& layer, const Slot& slot) {
 
 }  // namespace
 
+// The rounding of keys to F16 is enough to tip a router's near ties. But a bias, or a norm's weights, can make one
+// channel hundreds of times the rest, and fixed point would then be the coarser for those.
+KeyFormat key_format_of(const models::Description& model) {
+  bool routes = false;
+  for (const models::Layer& layer : model.layers) {
+    const auto* mixer = std::get_if<models::Attention>(&layer.mixer);
+    if (mixer != nullptr && (mixer->key_norm || !mixer->key.bias.empty())) return KeyFormat::f16;
+    routes |= layer.experts.has_value();
+  }
+  return routes ? KeyFormat::fixed_point : KeyFormat::f16;
+}
+
 void write_kv(Machine& machine, const AttentionLayer& layer) {
   const models::Attention& settings = layer.settings;
   const std::size_t width = settings.head_width;
@@ -45,7 +58,7 @@ void write_kv(Machine& machine, const AttentionLayer& layer) {
         normalize(machine.rows, *settings.value_norm, values + head * width, values + head * width);
       Half* page = slot.sequence->head_page(layer.index, head, slot.position / page_tokens);
       if (!machine.attention.write_kv(keys + head * width, values + head * width, width, slot.position % page_tokens,
-                                      page)) {
+                                      layer.key_format, page)) {
         backends::report({backends::Fault::Kind::outside_f16, static_cast<backends::Part>(layer.index)});
       }
     }
@@ -89,7 +102,8 @@ class PagedAttention::Work {
   /// `end` is the segment after the last that this thread will attend to.
   void attend(std::size_t segment, std::size_t end, float* part) const {
     const backends::PagedSequence& sequence = *layer_.slots[slots_[0]].sequence;
-    Segment work = {{}, {}, segment * segment_tokens, padded(width_), rows_, queries_, visible_, part};
+    Segment work = {{},       {},   segment * segment_tokens, padded(width_), rows_, queries_,
+                    visible_, part, layer_.key_format};
     for (std::size_t page = 0; page < segment_pages; ++page) {
       work.pages[page] = sequence.head_page(layer_.index, block_.kv_head, segment * segment_pages + page);
       if (segment + 1 == end) continue;

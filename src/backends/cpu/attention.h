@@ -19,6 +19,7 @@ struct AttentionLayer {
   std::span<const Slot> slots;
   /// Queries, keys and values as `project` lays them out: of every slot for `write_kv`, and of the wanted for `attend`.
   const Rows<float>& projected;
+  KeyFormat key_format = KeyFormat::f16;
 
   /// Prepares one head's query or key.
   void norm_and_rope(const RowKernels& kernels, const std::optional<models::Norm>& norm, std::size_t slot,
@@ -27,6 +28,9 @@ struct AttentionLayer {
     if (rope != nullptr) rope->apply(kernels, slot, head);
   }
 };
+
+/// The form in which the model's keys are kept.
+KeyFormat key_format_of(const models::Description& model);
 
 /// Writes every slot's keys and values into its sequence's pages.
 void write_kv(Machine& machine, const AttentionLayer& layer);

@@ -109,6 +109,14 @@ struct RowKernels {
 /// [width / 16][position][width % 16]. Widths are padded with zeros to a multiple of 16.
 using backends::page_tokens;
 
+/// What the 16 bits of a key's channels mean. Values are always F16.
+enum class KeyFormat : std::uint8_t {
+  f16,
+  /// Whole multiples of a power of two, which each head's key chooses for itself. The lowest bits of its first channels
+  /// spell the exponent. The largest channels, which weigh most in a score, get four bits more than in F16.
+  fixed_point,
+};
+
 /// Attention is split at multiples of this position, whoever asks, and the parts are merged in order.
 constexpr std::size_t segment_pages = 4;
 constexpr std::size_t segment_tokens = segment_pages * page_tokens;
@@ -136,11 +144,13 @@ struct Segment {
   const float* queries;  ///< [rows][padded_width], already scaled.
   const Span* visible;   ///< For each row, in ascending order.
   float* parts;          ///< [rows][padded_width + softmax_floats]
+  KeyFormat key_format;
 };
 
 struct AttentionKernels {
   /// Writes one position of a head's part of a page. Returns false if a value is not finite in F16.
-  bool (*write_kv)(const float* key, const float* value, std::size_t width, std::size_t position, Half* page);
+  bool (*write_kv)(const float* key, const float* value, std::size_t width, std::size_t position, KeyFormat format,
+                   Half* page);
   void (*attend)(const Segment& segment);
   /// Adds each row of `parts` to that row of `sums`, which covers earlier positions.
   void (*merge)(float* sums, const float* parts, std::size_t rows, std::size_t padded_width);

@@ -19,6 +19,7 @@ Pass::Pass(Machine& machine, const backends::Program& program, Weights& weights)
       program_(program),
       weights_(weights),
       width_(program.model.embedding.columns),
+      key_format_(key_format_of(program.model)),
       ropes_(program.ropes.begin(), program.ropes.end()),
       experts_(machine, weights) {}
 
@@ -102,12 +103,13 @@ void Pass::project(backends::WeightRange matrices, const Activations& input, Row
 void Pass::run(const steps::Project& step) { project(step.matrices, input_, projected_); }
 
 void Pass::run(const steps::WriteKv& step) {
-  write_kv(machine_, {step.layer, step.settings, step.rope ? &ropes_[*step.rope] : nullptr, slots_, projected_});
+  const RopeTable* rope = step.rope ? &ropes_[*step.rope] : nullptr;
+  write_kv(machine_, {step.layer, step.settings, rope, slots_, projected_, key_format_});
 }
 
 void Pass::run(const steps::Attend& step) {
   const RopeTable* rope = step.rope ? &ropes_[*step.rope] : nullptr;
-  attention_.attend(machine_, {step.layer, step.settings, rope, slots_, projected_}, live_, mixed_);
+  attention_.attend(machine_, {step.layer, step.settings, rope, slots_, projected_, key_format_}, live_, mixed_);
 }
 
 void Pass::run(const steps::AttendBothWays& step) {

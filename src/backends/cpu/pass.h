@@ -60,6 +60,7 @@ class Pass {
   const backends::Program& program_;
   Weights& weights_;
   std::size_t width_;
+  KeyFormat key_format_;
   std::vector<RopeTable> ropes_;
 
   const Projectors* projectors_ = nullptr;

@@ -53,6 +53,7 @@ DUNNOCK_INLINE F32 splat(float x) { return {_mm256_set1_ps(x), _mm256_set1_ps(x)
 DUNNOCK_INLINE I32 splat(std::int32_t x) { return {_mm256_set1_epi32(x), _mm256_set1_epi32(x)}; }
 DUNNOCK_INLINE F32 load(const float* p) { return {_mm256_loadu_ps(p), _mm256_loadu_ps(p + 8)}; }
 DUNNOCK_INLINE I32 load(const std::int32_t* p) { return {load_256(p), load_256(p + 8)}; }
+DUNNOCK_INLINE I32 load(const std::int16_t* p) { return {_mm256_cvtepi16_epi32(load_128(p)), _mm256_cvtepi16_epi32(load_128(p + 8))}; }
 DUNNOCK_INLINE F32 load(const Half* p) { return {_mm256_cvtph_ps(load_128(p)), _mm256_cvtph_ps(load_128(p + 8))}; }
 DUNNOCK_INLINE F32 load_bfloat(const std::uint16_t* p) { return from_bits(I32{_mm256_cvtepu16_epi32(load_128(p)), _mm256_cvtepu16_epi32(load_128(p + 8))} << 16); }
 DUNNOCK_INLINE void store(float* p, const F32& a) { _mm256_storeu_ps(p, a.low); _mm256_storeu_ps(p + 8, a.high); }

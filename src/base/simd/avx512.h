@@ -32,6 +32,7 @@ DUNNOCK_INLINE F32 splat(float x) { return {_mm512_set1_ps(x)}; }
 DUNNOCK_INLINE I32 splat(std::int32_t x) { return {_mm512_set1_epi32(x)}; }
 DUNNOCK_INLINE F32 load(const float* p) { return {_mm512_loadu_ps(p)}; }
 DUNNOCK_INLINE I32 load(const std::int32_t* p) { return {_mm512_loadu_si512(p)}; }
+DUNNOCK_INLINE I32 load(const std::int16_t* p) { return {_mm512_cvtepi16_epi32(load_256(p))}; }
 DUNNOCK_INLINE F32 load(const Half* p) { return {_mm512_cvtph_ps(load_256(p))}; }
 DUNNOCK_INLINE F32 load_bfloat(const std::uint16_t* p) { return from_bits(I32{_mm512_cvtepu16_epi32(load_256(p))} << 16); }
 DUNNOCK_INLINE void store(float* p, F32 a) { _mm512_storeu_ps(p, a.all); }

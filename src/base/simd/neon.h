@@ -46,6 +46,7 @@ DUNNOCK_INLINE F32 splat(float x) { return DUNNOCK_PARTS(vdupq_n_f32(x)); }
 DUNNOCK_INLINE I32 splat(std::int32_t x) { return DUNNOCK_PARTS(vdupq_n_s32(x)); }
 DUNNOCK_INLINE F32 load(const float* p) { return DUNNOCK_PARTS(vld1q_f32(p + 4 * i)); }
 DUNNOCK_INLINE I32 load(const std::int32_t* p) { return DUNNOCK_PARTS(vld1q_s32(p + 4 * i)); }
+DUNNOCK_INLINE I32 load(const std::int16_t* p) { return DUNNOCK_PARTS(vmovl_s16(vld1_s16(p + 4 * i))); }
 DUNNOCK_INLINE F32 load(const Half* p) { return DUNNOCK_PARTS(vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(&p[4 * i].bits)))); }
 DUNNOCK_INLINE F32 load_bfloat(const std::uint16_t* p) { return DUNNOCK_PARTS(vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(p + 4 * i), 16))); }
 DUNNOCK_INLINE void store(float* p, const F32& a) { vst1q_f32(p, a.part[0]); vst1q_f32(p + 4, a.part[1]); vst1q_f32(p + 8, a.part[2]); vst1q_f32(p + 12, a.part[3]); }

@@ -29,6 +29,7 @@ inline F32 splat(float x) { return each<float>([&](auto) { return x; }); }
 inline I32 splat(std::int32_t x) { return each<std::int32_t>([&](auto) { return x; }); }
 inline F32 load(const float* p) { return each<float>([&](auto i) { return p[i]; }); }
 inline I32 load(const std::int32_t* p) { return each<std::int32_t>([&](auto i) { return p[i]; }); }
+inline I32 load(const std::int16_t* p) { return each<std::int32_t>([&](auto i) { return p[i]; }); }
 inline F32 load(const Half* p) { return each<float>([&](auto i) { return base::to_float(p[i]); }); }
 inline F32 load_bfloat(const std::uint16_t* p) { return each<float>([&](auto i) { return base::bfloat_to_float(p[i]); }); }
 inline void store(float* p, const F32& a) { std::memcpy(p, a.lane, sizeof a); }

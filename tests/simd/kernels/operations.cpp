@@ -26,6 +26,12 @@ F32 from_halves(const F32& bytes, bool bfloat) {
   return bfloat ? load_bfloat(bits) : load(halves);
 }
 
+I32 from_shorts(const I32& bytes) {
+  std::int16_t shorts[lanes];
+  __builtin_memcpy(shorts, &bytes, sizeof shorts);
+  return load(shorts);
+}
+
 F32 through_halves(const F32& values) {
   Half halves[lanes];
   store(halves, values);
@@ -67,6 +73,7 @@ constexpr Operation operations[] = {
     OPERATION(true, exp(min(a, splat(88.0F)))),
     OPERATION(true, exp2_of_product(max(min(a, splat(250.0F)), splat(-250.0F)), splat(0.5F))),
     OPERATION(false, from_halves(a, true)),
+    OPERATION(false, from_shorts(i)),
     OPERATION(false, swap_pairs(a)),
     OPERATION(false, select(a < b, c, a)),
     OPERATION(false, std::int32_t{bits_of(a < b)}),

@@ -35,6 +35,7 @@ inline void store(float* output, std::size_t group_stride, std::size_t token_str
 inline F32 values_of(const PackedF32& column) { return load(column.values); }
 inline F32 values_of(const PackedF16& column) { return load(column.values); }
 inline F32 values_of(const PackedOf<formats::BlockBF16>& column) { return simd::load_bfloat(column.values); }
+inline F32 values_of(const PackedColumn<std::int16_t>& column) { return to_float(load(column.values)); }
 
 /// Group g's column is `packed[g * spacing + column]`, and token t's value is `input[t * stride + column]`.
 template <class Value, std::size_t groups, std::size_t tokens>

@@ -1,4 +1,4 @@
-// Pages are laid out as packed F16 matrices, so scores and weighted values are both ordinary products.
+// Pages are laid out as packed 16-bit matrices, so scores and weighted values are both ordinary products.
 
 #include "backends/cpu/kernels/accumulate.h"
 
@@ -10,8 +10,42 @@ constexpr float infinity = __builtin_inff();
 constexpr std::size_t scores_stride = segment_tokens + lanes;  // So that rows fall in different cache sets.
 using Scores = float[scores_stride];
 
+// A key in fixed point is its codes times 2^(exponent - 29). Its five bits of exponent cover F16's whole range.
+constexpr std::size_t exponent_bits = 5;
+constexpr int exponent_bias = 29;
+using KeyCodes = PackedColumn<std::int16_t>;
+
+/// Channel i goes to `keys[i * lanes]`. All must be within F16's range.
+inline void write_fixed_point(const float* key, std::size_t width, Half* keys) {
+  F32 largest = splat(0x1p-15F);
+  each_vector(width, [&](std::size_t i, std::size_t n) { largest = max(largest, abs(load(key + i, n))); });
+  const int exponent = (__builtin_bit_cast(std::int32_t, max(largest)) >> 23) - (127 - 15);
+  const F32 factor = from_bits(splat(127 + exponent_bias - exponent) << 23);
+  const F32 limit = splat(32766.0F);  // So that either neighbour fits too.
+  const F32 shift = splat(simd::rounding_shift);
+  each_vector(width, [&](std::size_t i, std::size_t n) {
+    const F32 exact = max(min(load(key + i, n) * factor, limit), splat(0.0F) - limit);
+    std::int32_t codes[lanes];
+    store(codes, bits_of(exact + shift) - bits_of(shift));
+    const unsigned rounded_up = bits_of(exact < to_float(load(codes)));
+    for (std::size_t bit = 0; i == 0 && bit < exponent_bits; ++bit) {
+      if (((codes[bit] ^ exponent >> bit) & 1) != 0) codes[bit] += (rounded_up >> bit & 1) != 0 ? -1 : 1;
+    }
+    DUNNOCK_UNROLLED (lane, lanes) keys[(i + lane) * lanes].bits = static_cast<std::uint16_t>(codes[lane]);
+  });
+}
+
+/// What the codes of 16 positions are multiplied by.
+DUNNOCK_INLINE F32 steps_of(const KeyCodes* codes) {
+  I32 exponents = splat(127 - exponent_bias);
+  DUNNOCK_UNROLLED (bit, exponent_bits) {
+    exponents = exponents + ((load(codes[bit].values) & splat(1)) << static_cast<int>(bit));
+  }
+  return from_bits(exponents << 23);
+}
+
 [[gnu::flatten]] bool write_kv(const float* key, const float* value, std::size_t width, std::size_t position,
-                               Half* page) {
+                               KeyFormat format, Half* page) {
   const std::size_t padded_width = parts_of(width, lanes) * lanes;
   Half* keys = page + position / lanes * lanes * padded_width + position % lanes;
   Half* values = page + page_tokens * padded_width + position * lanes;
@@ -23,7 +57,9 @@ using Scores = float[scores_stride];
     store(values + i * page_tokens, load(value + i, n));
     zero_if_finite = fma(load(halves) + load(values + i * page_tokens), splat(0.0F), zero_if_finite);
   });
-  return sum(zero_if_finite) == 0;
+  if (sum(zero_if_finite) != 0) return false;
+  if (format == KeyFormat::fixed_point) write_fixed_point(key, width, keys);
+  return true;
 }
 
 /// The part of a row's visible positions that lies in the segment, counted from the segment's start.
@@ -40,9 +76,9 @@ inline const PackedF16* values_of_page(const Half* page, std::size_t width) {
   return keys_of(page + page_tokens * width);
 }
 
-/// Adds `count` columns of F16 from each group to each row's sums, and fetches the same bytes from `upcoming`.
-template <std::size_t groups, std::size_t rows>
-inline void accumulate_columns(const PackedF16* columns, std::size_t spacing, std::size_t count, const float* input,
+/// Adds `count` columns from each group to each row's sums, and fetches the same bytes from `upcoming`.
+template <class Column, std::size_t groups, std::size_t rows>
+inline void accumulate_columns(const Column* columns, std::size_t spacing, std::size_t count, const float* input,
                                std::size_t stride, F32 (&sums)[groups][rows], const PackedF16* upcoming) {
   std::size_t i = 0;
   for (; i + 2 <= count; i += 2) {
@@ -53,7 +89,7 @@ inline void accumulate_columns(const PackedF16* columns, std::size_t spacing, st
 }
 
 /// Positions past the span get scores too, from whatever the page holds. Nothing reads them.
-template <std::size_t rows>
+template <class Column, std::size_t rows>
 inline void score(const Segment& segment, const float* queries, Span span, Scores* scores) {
   constexpr std::size_t groups = float_tile.groups;
   constexpr std::size_t step = groups * lanes;
@@ -64,8 +100,14 @@ inline void score(const Segment& segment, const float* queries, Span span, Score
     const std::size_t offset = position % page_tokens / lanes * width;
     F32 sums[groups][rows];
     clear(sums);
-    accumulate_columns(keys_of(page) + offset, width, width, queries, width, sums,
-                       values_of_page(page, width) + offset);
+    const Column* keys = reinterpret_cast<const Column*>(page) + offset;
+    accumulate_columns(keys, width, width, queries, width, sums, values_of_page(page, width) + offset);
+    if constexpr (std::is_same_v<Column, KeyCodes>) {
+      DUNNOCK_UNROLLED (group, groups) {
+        const F32 steps = steps_of(keys + group * width);
+        DUNNOCK_UNROLLED (row, rows) sums[group][row] = sums[group][row] * steps;
+      }
+    }
     store(scores[0] + position, lanes, scores_stride, sums);
   }
 }
@@ -123,7 +165,12 @@ template <std::size_t rows>
   const Span span = within(segment, {visible[0].begin, visible[rows - 1].end});
   float* parts = segment.parts + first_row * (width + softmax_floats);
   alignas(64) Scores scores[rows];
-  if (span.begin < span.end) score<rows>(segment, segment.queries + first_row * width, span, scores);
+  const float* queries = segment.queries + first_row * width;
+  if (span.begin < span.end && segment.key_format == KeyFormat::f16) {
+    score<PackedF16, rows>(segment, queries, span, scores);
+  } else if (span.begin < span.end) {
+    score<KeyCodes, rows>(segment, queries, span, scores);
+  }
   for (std::size_t row = 0; row < rows; ++row) {
     const Softmax softmax = softmax_weights(scores[row], span, within(segment, visible[row]));
     std::memcpy(parts + row * (width + softmax_floats) + width, &softmax, sizeof softmax);
