@@ -1,8 +1,13 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <functional>
 #include <limits>
+#include <map>
 
+#include "backends/cuda/kernels.h"
 #include "backends/devices.h"
+#include "backends/executors.h"
 #include "backends/reference.h"
 #include "sampling/answer.h"
 #include "sampling/rows.h"
@@ -102,6 +107,132 @@ TEST_F(Cuda, HeadsOfEveryWidthAgreeWithDoublePrecision) {
   }
   EXPECT_LT(worst_error(test::random_model({.vocabulary = 40, .layers = 1, .heads = 19, .kv_heads = 1}), 5),
             bfloat_bound);
+}
+
+/// The logits after the last token. Nothing else is asked, so nothing else is waited for.
+backends::Bits last_logits(Executor& executor, Sequence& sequence, std::span<const Token> tokens) {
+  Query query = {.index = tokens.size() - 1, .logits = true};
+  Run run = {&sequence, tokens, {&query, 1}};
+  executor.forward({&run, 1});
+  return backends::bits_of(query);
+}
+
+TEST_F(Cuda, APassWithoutQueriesKeepsItsInputsWhileTheNextIsPrepared) {
+  const auto executor =
+      make_executor(test::random_model({.vocabulary = 50, .layers = 1, .heads = 1, .kv_heads = 1}), {});
+  const test::Ids tokens = backends::random_tokens(520);
+  const auto in_steps = executor->new_sequence();
+  last_logits(*executor, *in_steps, std::span(tokens).first(500));
+  const backends::Bits expected = last_logits(*executor, *in_steps, std::span(tokens).subspan(500));
+  EXPECT_EQ(last_logits(*executor, *executor->new_sequence(), tokens), expected);
+}
+
+/// One layer that knows no positions, so that a page of its KV depends only on that page's tokens.
+models::Description without_positions(test::RandomModel shape) {
+  shape.vocabulary = 50;
+  shape.hidden = 8;
+  shape.layers = 1;
+  models::Description model = test::random_model(shape);
+  std::get<models::Attention>(model.layers[0].mixer).rope.reset();
+  // Or the residual stream would drown what attention adds to it.
+  model.layers[0].after_mixer = {.weight = std::vector(shape.width, 3.0F), .epsilon = 1e-30F};
+  return model;
+}
+
+/// A sequence of such a model whose token at each position is `token_of(page)`. Loading it is far quicker than
+/// computing it in emulation.
+std::unique_ptr<Sequence> of_pages(Executor& executor, std::size_t size, std::size_t first_page,
+                                   const std::function<Token(std::size_t)>& token_of) {
+  std::map<Token, std::vector<std::byte>> pages;
+  auto sequence = executor.new_sequence();
+  sequence->load(size, [&, page = first_page](std::span<std::byte> bytes) mutable {
+    const Token token = token_of(page++);
+    std::vector<std::byte>& saved = pages[token];
+    if (saved.empty()) {
+      const auto own = executor.new_sequence();
+      last_logits(executor, *own, test::Ids(page_tokens, token));
+      own->save([&](auto part) { saved.insert(saved.end(), part.begin(), part.end()); });
+    }
+    ASSERT_EQ(bytes.size(), saved.size());
+    std::ranges::copy(saved, bytes.begin());
+  });
+  return sequence;
+}
+
+constexpr std::size_t round_positions = std::size_t{attention_parts} * segment_positions;
+constexpr std::size_t segment_pages = segment_positions / page_tokens;
+
+/// Goes on from a sequence in a pass that is too large to be split, and then in smaller ones, alone and in company.
+std::vector<backends::Bits> expect_same_bits_split_or_not(Executor& executor, Sequence& start,
+                                                          std::span<const Token> tokens) {
+  std::vector<backends::Bits> whole = backends::feed(executor, *start.fork(), tokens);
+  EXPECT_TRUE(backends::feed(executor, *start.fork(), tokens, 23) == whole);
+  EXPECT_TRUE(backends::feed(executor, *start.fork(), tokens.first(2), 1) == std::vector(&whole[0], &whole[2]));
+
+  const auto shallow = executor.new_sequence();
+  const auto deep = start.fork();
+  Query queries[] = {{.logits = true}, {.logits = true}};
+  Run batch[] = {{shallow.get(), tokens.first(1), {&queries[0], 1}}, {deep.get(), tokens.first(1), {&queries[1], 1}}};
+  executor.forward(batch);
+  EXPECT_EQ(backends::bits_of(queries[0]), backends::fresh(executor, tokens.first(1))[0]);
+  EXPECT_EQ(backends::bits_of(queries[1]), whole[0]);
+  return whole;
+}
+
+TEST_F(Cuda, SplitAttentionAgreesWithTheCpuAndWithWholePasses) {
+  struct Case {
+    test::RandomModel shape;
+    std::size_t depth;  ///< Each is just short of a segment's end.
+  };
+  const Case cases[] = {{{.heads = 1, .kv_heads = 1}, round_positions + segment_positions - 7},
+                        {{.heads = 6, .kv_heads = 2, .head_width = 18, .window = 530}, round_positions - 7},
+                        {{.heads = 1, .kv_heads = 1, .head_width = 96}, segment_positions - 7},
+                        {{.heads = 1, .kv_heads = 1, .head_width = 256, .window = 90}, segment_positions - 7}};
+  // A part's second segment has a token of its own.
+  const auto token_of = [](std::size_t page) {
+    const std::size_t segment = page / segment_pages;
+    return static_cast<Token>(segment >= attention_parts ? 3 : (segment + page % 2) % 3);
+  };
+  for (const auto& [shape, depth] : cases) {
+    SCOPED_TRACE(shape.head_width);
+    const models::Description model = without_positions(shape);
+    const auto executor = make_executor(model, {});
+    const std::size_t first_page = shape.window == 0 ? 0 : (depth + 1 - shape.window) / page_tokens;
+    const test::Ids more = backends::random_tokens(66);
+    const backends::Bits logits =
+        expect_same_bits_split_or_not(*executor, *of_pages(*executor, depth, first_page, token_of), more).back();
+
+    test::Ids tokens(depth);
+    for (std::size_t i = 0; i < depth; ++i) tokens[i] = token_of(i / page_tokens);
+    tokens.insert(tokens.end(), more.begin(), more.end());
+    const auto host = cpu::make_executor(model, {.threads = 1});
+    const backends::Bits expected = last_logits(*host, *host->new_sequence(), tokens);
+    for (std::size_t id = 0; id < logits.size(); ++id) {
+      EXPECT_NEAR(std::bit_cast<float>(logits[id]), std::bit_cast<float>(expected[id]), 0.03) << id;
+    }
+  }
+}
+
+// Rounding to BF16 hides nearly any change in the order of the parts. Here the values of a window cancel, and the norm
+// blows up the rounding error that is left.
+TEST_F(Cuda, SplitAttentionHasTheSameBitsWhereOnlyRoundingErrorsAreLeft) {
+  constexpr std::size_t window = 3 * segment_positions;
+  models::Description model = without_positions({.width = 32, .heads = 1, .kv_heads = 1, .window = window});
+  Floats rows(4 * 32);
+  model.embedding.read_rows(0, 2, rows.data());
+  std::transform(rows.begin(), rows.begin() + 64, rows.begin() + 64, std::negate());
+  const auto bytes = std::as_bytes(std::span(rows));
+  model.embedding = test::matrix_of(TensorType::f32, 4, 32, {bytes.begin(), bytes.end()});
+  // Opposite tokens have opposite values, which cancel because all weights are nearly equal.
+  std::get<models::Attention>(model.layers[0].mixer).scale = 1e-6F;
+  const auto token_of = [](std::size_t page) { return static_cast<Token>(page / 6 % 4); };
+
+  constexpr std::size_t depth = round_positions + segment_positions - 7;
+  test::Ids more(66);
+  for (std::size_t i = 0; i < more.size(); ++i) more[i] = token_of((depth + i) / page_tokens);
+  const auto executor = make_executor(model, {});
+  expect_same_bits_split_or_not(*executor, *of_pages(*executor, depth, (depth + 1 - window) / page_tokens, token_of),
+                                more);
 }
 
 std::string message_of(const std::exception_ptr& error) {

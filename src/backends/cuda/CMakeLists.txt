@@ -1,5 +1,6 @@
 # The host's side needs no toolkit, so the tests can run it on an emulated device.
-add_library(dunnock_cuda_host OBJECT EXCLUDE_FROM_ALL answers.cpp executor.cpp pack.cpp pass.cpp steps.cpp weights.cpp)
+add_library(dunnock_cuda_host OBJECT EXCLUDE_FROM_ALL answers.cpp executor.cpp pack.cpp pass.cpp staging.cpp steps.cpp
+                                                      weights.cpp)
 dunnock_unity(dunnock_cuda_host)
 target_link_libraries(dunnock_cuda_host PUBLIC dunnock_backends)
 add_library(dunnock_cuda_absent STATIC EXCLUDE_FROM_ALL absent.cpp)

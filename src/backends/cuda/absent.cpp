@@ -8,6 +8,11 @@ void require_device() {
        "this build of dunnock has no CUDA: use the device cpu, or build with -DDUNNOCK_CUDA=ON");
 }
 
+std::size_t available_memory() {
+  require_device();
+  return 0;
+}
+
 std::unique_ptr<Executor> make_executor(const models::Description& /*model*/, const backends::Options& /*options*/) {
   require_device();
   return nullptr;

@@ -46,7 +46,7 @@ void Answerer::answer(std::span<Query* const> queries, const float* logits, int 
       fill(*queries[i], question, replies_.host[i]);
     } else {
       row_.resize(vocabulary_);
-      stream_.download(row_.data(), logits + i * stride, vocabulary_ * sizeof(float));
+      row_staging_.download(stream_, row_.data(), logits + i * stride, vocabulary_ * sizeof(float));
       sampling::answer(*queries[i], row_);
     }
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/cuda/kernels.h"
+#include "backends/cuda/staging.h"
 #include "dunnock/executor.h"
 
 namespace dunnock::cuda {
@@ -39,6 +40,7 @@ class Answerer {
   Mirror<Reply> replies_;
   Array<Entry> scratch_;
   std::vector<float> row_;
+  Staging row_staging_;
 };
 
 }  // namespace dunnock::cuda

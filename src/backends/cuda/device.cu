@@ -38,6 +38,14 @@ std::string open_device() {
   return generation;
 }
 
+std::size_t free_memory() {
+  const OwnDevice device;
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total));
+  return free;
+}
+
 std::shared_ptr<std::byte> allocate(std::size_t bytes, std::size_t spare) {
   const OwnDevice device;
   const std::lock_guard lock(recording);
@@ -59,6 +67,18 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes, std::size_t spare) {
           }};
 }
 
+std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) {
+  const OwnDevice device;
+  const std::lock_guard lock(recording);
+  void* memory = nullptr;
+  check(cudaMallocHost(&memory, bytes));
+  return {static_cast<std::byte*>(memory), [](std::byte* own) {
+            const OwnDevice its_device;
+            const std::lock_guard releasing(recording);
+            cudaFreeHost(own);
+          }};
+}
+
 void transfer(void* to, const void* from, std::size_t bytes) {
   const OwnDevice device;
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread));
@@ -74,16 +94,9 @@ Stream::Stream() {
 
 Stream::~Stream() { cudaStreamDestroy(native(*this)); }
 
-// The runtime stages pageable memory before it returns.
-void Stream::upload(void* to, const void* from, std::size_t bytes) {
+void Stream::copy(void* to, const void* from, std::size_t bytes) {
   const OwnDevice device;
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, native(*this)));
-}
-
-void Stream::download(void* to, const void* from, std::size_t bytes) {
-  const OwnDevice device;
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, native(*this)));
-  wait();
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, native(*this)));
 }
 
 void Stream::wait() {
@@ -112,6 +125,29 @@ std::function<void()> Stream::record(const std::function<void()>& launches) {
     const OwnDevice its_device;
     check(cudaGraphLaunch(owner.get(), stream));
   };
+}
+
+Event::Event() {
+  const OwnDevice device;
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  handle_ = event;
+}
+
+Event::~Event() {
+  const OwnDevice device;
+  cudaEventSynchronize(static_cast<cudaEvent_t>(handle_));
+  cudaEventDestroy(static_cast<cudaEvent_t>(handle_));
+}
+
+void Event::record(Stream& stream) {
+  const OwnDevice device;
+  check(cudaEventRecord(static_cast<cudaEvent_t>(handle_), native(stream)));
+}
+
+void Event::wait() {
+  const OwnDevice device;
+  check(cudaEventSynchronize(static_cast<cudaEvent_t>(handle_)));
 }
 
 }  // namespace dunnock::cuda

@@ -4,7 +4,6 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <vector>
 
 // All that the executor asks of the CUDA runtime. Every failure is an Error.
 namespace dunnock::cuda {
@@ -12,9 +11,14 @@ namespace dunnock::cuda {
 /// Checks that there is a GPU which the kernels can run on, and returns its generation: "sm_90".
 std::string open_device();
 
+std::size_t free_memory();
+
 /// Memory on the device, not initialised, if at least `spare` bytes stay free. Releasing it waits for the work that has
 /// been queued.
 std::shared_ptr<std::byte> allocate(std::size_t bytes, std::size_t spare = 0);
+
+/// Memory on the host that a stream can copy from and to. Releasing it does not wait for those copies.
+std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes);
 
 /// Copies in any direction, apart from all streams, and returns when that is done.
 void transfer(void* to, const void* from, std::size_t bytes);
@@ -27,11 +31,8 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
   ~Stream();
 
-  /// The source is free again on return.
-  void upload(void* to, const void* from, std::size_t bytes);
-
-  /// Waits for the result.
-  void download(void* to, const void* from, std::size_t bytes);
+  /// Between the device and pinned memory, which is in use until the host has waited for the copy.
+  void copy(void* to, const void* from, std::size_t bytes);
 
   void wait();
 
@@ -39,6 +40,24 @@ class Stream {
   std::function<void()> record(const std::function<void()>& launches);
 
   void* handle() const { return handle_; }
+
+ private:
+  void* handle_ = nullptr;
+};
+
+/// A place in a stream's work.
+class Event {
+ public:
+  Event();
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+  ~Event();  ///< Waits.
+
+  /// Moves it to the end of what the stream has queued.
+  void record(Stream& stream);
+
+  /// Returns when the work before it is done, or at once if it was never recorded.
+  void wait();
 
  private:
   void* handle_ = nullptr;
@@ -66,26 +85,6 @@ class Array {
  private:
   std::shared_ptr<std::byte> memory_;
   std::size_t capacity_ = 0;
-};
-
-/// Values that the host makes or reads, with their place on the device.
-template <class T>
-struct Mirror {
-  std::vector<T> host;
-  Array<T> device;
-
-  int size() const { return static_cast<int>(host.size()); }
-
-  T* upload(Stream& stream) {
-    if (host.empty()) return device.data();
-    stream.upload(static_cast<void*>(device.reserve(host.size())), static_cast<const void*>(host.data()),
-                  host.size() * sizeof(T));
-    return device.data();
-  }
-
-  void download(Stream& stream) {
-    if (!host.empty()) stream.download(host.data(), device.data(), host.size() * sizeof(T));
-  }
 };
 
 }  // namespace dunnock::cuda

@@ -12,7 +12,7 @@ namespace dunnock::cuda {
 namespace {
 
 // Change this with any change to the bits of the KV cache or to its layout: saved sessions then compute theirs again.
-constexpr std::string_view arithmetic_version = "cuda-1";
+constexpr std::string_view arithmetic_version = "cuda-2";
 
 // What the KV cache leaves free, for graphs and for the lists that a pass uploads.
 constexpr std::size_t spare_bytes = std::size_t{128} << 20;
@@ -63,6 +63,12 @@ class CudaExecutor final : public backends::PagedExecutor {
 }  // namespace
 
 void require_device() { open_device(); }
+
+std::size_t available_memory() {
+  open_device();
+  const std::size_t free = free_memory();
+  return free - std::min(free, spare_bytes);
+}
 
 std::unique_ptr<Executor> make_executor(const models::Description& model, const backends::Options& options) {
   return std::make_unique<CudaExecutor>(model, options, open_device());

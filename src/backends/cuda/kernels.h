@@ -130,13 +130,25 @@ struct QueryTile {
   int queries = 0;
 };
 
+/// A sequence is cut into segments, which are dealt out in turn to the parts that attention sums apart.
+constexpr int segment_positions = 512;
+constexpr int attention_parts = 16;
+
+/// More pairs of a tile and a KV head than this keep a GPU's multiprocessors busy without being split.
+constexpr int max_split_blocks = 128;
+
+/// What one query makes of one part: the peak of its scores, the total of its weights, and the weighted sums of values.
+constexpr int partial_floats(int padded_width) { return 2 + padded_width; }
+
 struct Attention {
   Heads heads = {};
   const QueryTile* tiles = nullptr;
   int tile_count = 0;
   float scale = 1;
   int window = 0;
-  Bfloat* output = nullptr;  ///< As the input of a matrix.
+  bool split = false;         ///< Gives each part a block of its own. The bits are the same either way.
+  float* partials = nullptr;  ///< For a split: [tile][KV head][part][query of the tile][partial_floats].
+  Bfloat* output = nullptr;   ///< As the input of a matrix.
 };
 
 /// logit = (logit > 0 ? logit / repetition : logit * repetition) + addend

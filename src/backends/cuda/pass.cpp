@@ -19,6 +19,8 @@ void Pass::run(std::span<const backends::Slot> slots) {
   for (std::size_t i = 0; i < slots.size(); ++i) embed_->apply(slots[i], &residual_.host[i * width_]);
   residual_.upload(stream_);
   upload_slots(slots);
+  split_ = slots_.size() <= max_graph_slots &&
+           std::ranges::any_of(slots_.host, [](const Slot& slot) { return slot.position >= segment_positions; });
   if (slots_.size() > max_graph_slots) {
     queue_layers();
   } else {
@@ -28,11 +30,15 @@ void Pass::run(std::span<const backends::Slot> slots) {
 }
 
 backends::Fault Pass::finish() {
-  const backends::Fault none;
   backends::Fault fault;
-  stream_.download(&fault, fault_.data(), sizeof fault);
-  if (fault.kind != none.kind) stream_.upload(fault_.data(), &none, sizeof none);
+  fault_staging_.download(stream_, &fault, fault_.data(), sizeof fault);
+  if (fault.kind != backends::Fault::Kind::none) clear_fault();
   return fault;
+}
+
+void Pass::clear_fault() {
+  const backends::Fault none;
+  fault_staging_.upload(stream_, fault_.data(), &none, sizeof none);
 }
 
 void Pass::upload_slots(std::span<const backends::Slot> slots) {
@@ -71,6 +77,7 @@ void Pass::queue_layers() {
   const auto queue = [this]<class Work>(Work& work) {
     if constexpr (std::is_same_v<Work, Attention>) {
       work.tile_count = tiles_.size();
+      work.split = split_ && work.tile_count * work.heads.kv_count <= max_split_blocks;
     } else {
       work.tokens = slots_.size();
     }
@@ -80,7 +87,7 @@ void Pass::queue_layers() {
 }
 
 void Pass::queue_layers_as_graph() {
-  const std::pair shape = {slots_.size(), tiles_.size()};
+  const std::tuple shape = {slots_.size(), tiles_.size(), split_};
   if (!graphs_.contains(shape)) {
     if (graphs_.size() == max_graphs) graphs_.clear();
     try {

@@ -4,12 +4,13 @@
 #include <functional>
 #include <map>
 #include <span>
-#include <utility>
+#include <tuple>
 #include <variant>
 #include <vector>
 
 #include "backends/cuda/answers.h"
 #include "backends/cuda/kernels.h"
+#include "backends/cuda/staging.h"
 #include "backends/cuda/weights.h"
 #include "backends/shared/program.h"
 
@@ -47,6 +48,7 @@ class Pass {
   AddAndNorm add_and_norm(const steps::AddAndNorm& step);
   Heads heads_of(std::size_t layer, const models::Attention& settings) const;
 
+  void clear_fault();
   void upload_slots(std::span<const backends::Slot> slots);
   void queue_layers();
   void queue_layers_as_graph();
@@ -71,13 +73,16 @@ class Pass {
   Mirror<QueryTile> tiles_;
   Mirror<float> residual_;
   Array<backends::Fault> fault_{1};
+  Staging fault_staging_;
   Array<float> branch_;
   Array<float> projected_;
   Array<Half> head_queries_;
+  Array<float> partials_;
   Array<Bfloat> input_;
   Array<Bfloat> hidden_;
-  std::map<std::pair<int, int>, std::function<void()>> graphs_;  ///< By the numbers of slots and of tiles.
+  std::map<std::tuple<int, int, bool>, std::function<void()>> graphs_;  ///< By slots, tiles and `split_`.
 
+  bool split_ = false;  ///< Whether this pass has few slots, and some see more than one part of their sequence.
   Mirror<Half*> pages_;
   std::vector<Query*> queries_;
   Mirror<int> queried_slots_;

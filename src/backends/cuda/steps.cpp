@@ -34,8 +34,7 @@ Pass::Pass(const backends::Program& program, const backends::KvStore& store, std
       weights_(program.weights, threads),
       answerer_(stream_, program.head.weight.rows) {
   static_assert(max_slots % product_tokens == 0 && Answerer::max_queries <= max_slots);
-  const backends::Fault none;
-  stream_.upload(fault_.data(), &none, sizeof none);
+  clear_fault();
   slots_.device.reserve(max_slots);
   reserve_rows(residual_.device, width_);
   reserve_rows(branch_, branch_stride_);
@@ -49,6 +48,7 @@ Pass::Pass(const backends::Program& program, const backends::KvStore& store, std
     const Heads heads = heads_of(attend->layer, attend->settings);
     reserve_rows(head_queries_, attend->settings.heads * heads.padded_width);
     projected_.reserve(max_slots * (heads.count + 2 * heads.kv_count) * heads.padded_width);
+    partials_.reserve(max_split_blocks * attention_parts * group_rows * partial_floats(heads.padded_width));
   }
   for (const backends::Step& step : program.steps) std::visit([this](const auto& kind) { this->compile(kind); }, step);
 }
@@ -135,7 +135,12 @@ void Pass::compile(const steps::Attend& step) {
   tiles_.device.reserve(max_slots * base::divide_up(gqa_ratio_, group_rows));
 
   const auto reach = static_cast<int>(std::min<std::size_t>(window, std::numeric_limits<int>::max()));
-  launches_.emplace_back(Attention{heads_of(layer, settings), tiles_.device.data(), 0, scale, reach, hidden_.data()});
+  launches_.emplace_back(Attention{.heads = heads_of(layer, settings),
+                                   .tiles = tiles_.device.data(),
+                                   .scale = scale,
+                                   .window = reach,
+                                   .partials = partials_.data(),
+                                   .output = hidden_.data()});
 }
 
 // Attention and the feed-forward's first product both leave their result in `hidden_`.

@@ -6,7 +6,7 @@ target_link_libraries(emulated_cuda PUBLIC dunnock_backends)
 # The kernels read words of any memory, and the fibers jump between stacks.
 target_compile_options(emulated_cuda PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas -U_FORTIFY_SOURCE)
 
-add_executable(emulated_cuda_test $<TARGET_OBJECTS:backends_test>)
+add_executable(emulated_cuda_test device_test.cpp $<TARGET_OBJECTS:backends_test>)
 target_link_libraries(emulated_cuda_test PRIVATE emulated_cuda dunnock_cpu GTest::gtest_main)
 add_test(NAME emulated_cuda COMMAND emulated_cuda_test --gtest_filter=*Cuda*)
 set_tests_properties(emulated_cuda PROPERTIES FAIL_REGULAR_EXPRESSION SKIPPED)

@@ -1,6 +1,7 @@
-// Attention, for prefill and decode alike. Positions are dealt out to eight warps in spans of 32, by their absolute
-// number. Each warp keeps a running softmax, and the eight are merged in order. A span that a query cannot see changes
-// nothing for it, so its result does not depend on the other queries of its tile.
+// Attention, for prefill and decode alike. Positions are dealt out by their absolute number: in segments to the parts,
+// and within a segment in spans of 32 to eight warps. Each warp keeps a running softmax. The warps of a part are merged
+// in order, and then the parts are, whether one block computed them all or each had its own. A span or a part that a
+// query cannot see changes nothing for it, so its result does not depend on the other queries of its tile.
 
 #include "backends/cuda/kernels/warp.cuh"
 
@@ -9,6 +10,18 @@ namespace {
 
 constexpr int attention_warps = 8;
 constexpr int span_positions = 32;
+constexpr int warp_rows = group_rows / attention_warps;
+static_assert(segment_positions % (attention_warps * span_positions) == 0);
+
+// Places in a partial result.
+constexpr int peak_index = 0;
+constexpr int total_index = 1;
+constexpr int first_sum = 2;
+
+/// The grid is [tile][KV head], or for a split [tile][part * KV heads + KV head].
+__device__ __forceinline__ int kv_head_of(const Attention& work) {
+  return static_cast<int>(blockIdx.y) % work.heads.kv_count;
+}
 
 /// Where one query of a tile comes from.
 struct Origin {
@@ -23,17 +36,42 @@ __device__ __forceinline__ Origin origin_of(const Attention& work, int row) {
   const int gqa_ratio = work.heads.count / work.heads.kv_count;
   const int query = tile.first_query + smaller(row, tile.queries - 1);
   const int slot = tile.first_slot + query / gqa_ratio;
-  return {slot, static_cast<int>(blockIdx.y) * gqa_ratio + query % gqa_ratio, work.heads.slots[slot].position};
+  return {slot, kv_head_of(work) * gqa_ratio + query % gqa_ratio, work.heads.slots[slot].position};
 }
 
 __device__ __forceinline__ int first_visible(const Attention& work, int position) {
   return work.window != 0 && position >= work.window ? position + 1 - work.window : 0;
 }
 
+/// The positions that any query of the block's tile sees.
+struct Reach {
+  int slot;
+  int start;
+  int end;
+
+  __device__ __forceinline__ explicit Reach(const Attention& work) {
+    const Origin earliest = origin_of(work, 0);
+    slot = earliest.slot;
+    start = first_visible(work, earliest.position);
+    end = origin_of(work, group_rows).position + 1;
+  }
+
+  /// Where the first of a part's segments begins that does not lie wholly before `start`.
+  __device__ __forceinline__ int first_segment(int part) const {
+    const int first = start / segment_positions;
+    return (first + (part + attention_parts - first % attention_parts) % attention_parts) * segment_positions;
+  }
+
+  __device__ __forceinline__ bool touches(int part) const { return first_segment(part) < end; }
+};
+
 /// 2^(score - peak), and 0 where nothing has been seen.
 __device__ __forceinline__ float weight_of(float score, float peak) {
   return exp2f(score - (peak == -INFINITY ? 0 : peak));
 }
+
+template <int blocks>
+using Partials = float[group_rows][partial_floats(blocks * block_columns)];
 
 /// One warp's running softmax. Lane 4g + t keeps the queries g and g + 8. Heads have at most `blocks` blocks.
 template <int blocks>
@@ -118,8 +156,8 @@ struct Softmax {
     }
   }
 
-  /// For all warps together.
-  __device__ __forceinline__ void merge(float (&results)[group_rows][blocks * block_columns]) {
+  /// For all warps together. Gives each query its partial result.
+  __device__ __forceinline__ void merge(Partials<blocks>& results) {
     __shared__ float all_peaks[group_rows][attention_warps];
     __shared__ float all_totals[group_rows][attention_warps];
 #pragma unroll
@@ -140,14 +178,17 @@ struct Softmax {
       float total = 0;
       for (int i = 0; i < attention_warps; ++i)
         total = fmaf(all_totals[query][i], weight_of(all_peaks[query][i], peak), total);
-      shares[row] = weight_of(peaks[row], peak) / total;
+      shares[row] = weight_of(peaks[row], peak);
+      if (warp() != 0 || lane() % 4 != 0) continue;
+      results[query][peak_index] = peak;
+      results[query][total_index] = total;
     }
 #pragma unroll 1
     for (int writer = 0; writer < attention_warps; ++writer) {
       if (writer == warp()) {
 #pragma unroll
         for (int i = 0; i < 16 * blocks; ++i) {
-          float& result = results[lane() / 4 + i % 4 / 2 * 8][i / 4 * 8 + lane() % 4 * 2 + i % 2];
+          float& result = results[lane() / 4 + i % 4 / 2 * 8][first_sum + i / 4 * 8 + lane() % 4 * 2 + i % 2];
           result = fmaf(sums[i / 4][i % 4], shares[i % 4 / 2], writer == 0 ? 0 : result);
         }
       }
@@ -156,35 +197,127 @@ struct Softmax {
   }
 };
 
+/// For the whole block together.
 template <int blocks>
-__global__ void __launch_bounds__(attention_warps* lanes) attend(const Attention work) {
-  __shared__ float results[group_rows][blocks * block_columns];
+__device__ __forceinline__ void attend_to(const Attention& work, const Reach& reach, int part,
+                                          Partials<blocks>& results) {
   const Heads& heads = work.heads;
-  const Origin earliest = origin_of(work, 0);
-  const int end = origin_of(work, group_rows).position + 1;
-  const int first_span = first_visible(work, earliest.position) / span_positions;
-  const int own_span = first_span + (warp() + attention_warps - first_span % attention_warps) % attention_warps;
-
   Softmax<blocks> softmax(work);
-  for (int first = own_span * span_positions; first < end; first += attention_warps * span_positions) {
-    const Half* page = heads.page(earliest.slot, first, static_cast<int>(blockIdx.y));
-    float scores[4][4] = {};
-    softmax.score(page, first, heads.padded_width, scores);
-    const Piece weights[2] = {softmax.softmax_weights(work, 0, first, scores),
-                              softmax.softmax_weights(work, 1, first, scores)};
-    softmax.add_values(page, first, end, heads.padded_width, weights);
+  for (int segment = reach.first_segment(part); segment < reach.end; segment += attention_parts * segment_positions) {
+    const int end = smaller(reach.end, segment + segment_positions);
+#pragma unroll 1
+    for (int first = segment + warp() * span_positions; first < end; first += attention_warps * span_positions) {
+      if (first + span_positions <= reach.start) continue;
+      const Half* page = heads.page(reach.slot, first, kv_head_of(work));
+      float scores[4][4] = {};
+      softmax.score(page, first, heads.padded_width, scores);
+      const Piece weights[2] = {softmax.softmax_weights(work, 0, first, scores),
+                                softmax.softmax_weights(work, 1, first, scores)};
+      softmax.add_values(page, first, reach.end, heads.padded_width, weights);
+    }
   }
   softmax.merge(results);
+}
 
-  const int steps = divide_up(heads.count * heads.width, step_columns);
-  for (int row = warp(); row < work.tiles[blockIdx.x].queries; row += attention_warps) {
-    const Origin origin = origin_of(work, row);
-    const int first = origin.head * heads.width;
-    // The last head writes the padding too.
-    const int count = origin.head + 1 == heads.count ? steps * step_columns - first : heads.width;
-    for (int i = lane(); i < count; i += lanes) {
-      work.output[input_index(origin.slot, first + i, steps)] = to_bfloat(i < heads.width ? results[row][i] : 0);
+/// The parts of one query that a warp has merged so far. Each lane keeps one column of each block.
+template <int blocks>
+struct Merged {
+  float peak = -INFINITY;
+  float total = 0;
+  float sums[blocks] = {};
+
+  __device__ __forceinline__ void add(const float* partial, int width) {
+    if (partial[total_index] == 0) return;  // Only other queries of the tile see this part.
+    const float highest = fmaxf(peak, partial[peak_index]);
+    const float kept = weight_of(peak, highest);
+    const float share = weight_of(partial[peak_index], highest);
+    peak = highest;
+    total = fmaf(partial[total_index], share, total * kept);
+#pragma unroll
+    for (int block = 0; block < blocks; ++block) {
+      const int column = block * block_columns + lane();
+      if (column < width) sums[block] = fmaf(partial[first_sum + column], share, sums[block] * kept);
     }
+  }
+
+  __device__ __forceinline__ void write(const Attention& work, int row) const {
+    const Heads& heads = work.heads;
+    const Origin origin = origin_of(work, row);
+    const int steps = divide_up(heads.count * heads.width, step_columns);
+    const int first = origin.head * heads.width;
+#pragma unroll
+    for (int block = 0; block < blocks; ++block) {
+      const int column = block * block_columns + lane();
+      if (column < heads.width)
+        work.output[input_index(origin.slot, first + column, steps)] = to_bfloat(sums[block] / total);
+    }
+    if (origin.head + 1 != heads.count) return;
+    // The last head writes the padding too.
+    for (int column = first + heads.width + lane(); column < steps * step_columns; column += lanes) {
+      work.output[input_index(origin.slot, column, steps)] = {};
+    }
+  }
+};
+
+template <int blocks>
+__global__ void __launch_bounds__(attention_warps* lanes) attend_to_all_parts(const Attention work) {
+  __shared__ Partials<blocks> results;
+  const Reach reach(work);
+  Merged<blocks> merged[warp_rows];
+#pragma unroll 1
+  for (int part = 0; part < attention_parts; ++part) {
+    if (!reach.touches(part)) continue;
+    attend_to<blocks>(work, reach, part, results);
+#pragma unroll
+    for (int i = 0; i < warp_rows; ++i) merged[i].add(results[warp() + i * attention_warps], work.heads.width);
+  }
+#pragma unroll
+  for (int i = 0; i < warp_rows; ++i) {
+    const int row = warp() + i * attention_warps;
+    if (row < work.tiles[blockIdx.x].queries) merged[i].write(work, row);
+  }
+}
+
+__device__ __forceinline__ float* partial_of(const Attention& work, int part, int row) {
+  const int block = static_cast<int>(blockIdx.x) * work.heads.kv_count + kv_head_of(work);
+  return work.partials +
+         ((block * attention_parts + part) * group_rows + row) * partial_floats(work.heads.padded_width);
+}
+
+template <int blocks>
+__global__ void __launch_bounds__(attention_warps* lanes) attend_to_one_part(const Attention work) {
+  __shared__ Partials<blocks> results;
+  const Reach reach(work);
+  const int part = static_cast<int>(blockIdx.y) / work.heads.kv_count;
+  if (!reach.touches(part)) return;
+  attend_to<blocks>(work, reach, part, results);
+  for (int row = warp(); row < work.tiles[blockIdx.x].queries; row += attention_warps) {
+    float* partial = partial_of(work, part, row);
+    for (int i = lane(); i < partial_floats(work.heads.padded_width); i += lanes) partial[i] = results[row][i];
+  }
+}
+
+template <int blocks>
+__global__ void __launch_bounds__(attention_warps* lanes) merge_parts(const Attention work) {
+  const Reach reach(work);
+  for (int row = warp(); row < work.tiles[blockIdx.x].queries; row += attention_warps) {
+    Merged<blocks> merged;
+    for (int part = 0; part < attention_parts; ++part) {
+      if (reach.touches(part)) merged.add(partial_of(work, part, row), work.heads.width);
+    }
+    merged.write(work, row);
+  }
+}
+
+template <int blocks>
+void launch_attention(Stream& stream, const Attention& work) {
+  constexpr int threads = attention_warps * lanes;
+  const int kv_heads = work.heads.kv_count;
+  if (work.split) {
+    launch_kernel(stream, attend_to_one_part<blocks>, work.tile_count, attention_parts * kv_heads, threads, work);
+    launch_kernel(stream, merge_parts<blocks>, work.tile_count, kv_heads, threads, work);
+  } else {
+    launch_kernel(stream, attend_to_all_parts<blocks>, work.tile_count, kv_heads, threads, work);
   }
 }
 
@@ -192,8 +325,13 @@ __global__ void __launch_bounds__(attention_warps* lanes) attend(const Attention
 
 void launch(Stream& stream, const Attention& work) {
   const int blocks = work.heads.padded_width / block_columns;
-  const auto kernel = blocks <= 2 ? attend<2> : blocks <= 4 ? attend<4> : attend<max_head_width / block_columns>;
-  launch_kernel(stream, kernel, work.tile_count, work.heads.kv_count, attention_warps * lanes, work);
+  if (blocks <= 2) {
+    launch_attention<2>(stream, work);
+  } else if (blocks <= 4) {
+    launch_attention<4>(stream, work);
+  } else {
+    launch_attention<max_head_width / block_columns>(stream, work);
+  }
 }
 
 }  // namespace dunnock::cuda
