@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <utility>
 
-#include "base/os/memory.h"
 #include "base/os/signals.h"
 #include "base/text_file.h"
 #include "dunnock/error.h"
+#include "dunnock/limits.h"
 #include "inputs.h"
 #include "interrupt.h"
 #include "server/offers.h"
@@ -28,8 +28,7 @@ std::optional<std::size_t> in_bytes(std::optional<std::size_t> megabytes) {
 
 /// Finds the models, shares the memory among them, and loads the draft model.
 std::vector<server::ModelOffer> prepare_models(const ServeCommand& command, server::Options& options) {
-  server::MemoryLimits limits = {.available = base::available_memory(),
-                                 .weights_on_host = command.load.device == Device::cpu,
+  server::MemoryLimits limits = {.available = available_memory(command.load.device),
                                  .weights = in_bytes(command.model_megabytes),
                                  .kv = in_bytes(command.kv_megabytes)};
   LoadOptions load = command.load;

@@ -81,7 +81,7 @@ std::size_t share_memory(std::vector<ModelOffer>& offers, const MemoryLimits& li
     weight_budget = std::max(weight_budget, offer.weight_bytes);
     all_weights += offer.weight_bytes;
   }
-  const std::size_t taken = limits.weights_on_host ? std::min(all_weights, weight_budget) + limits.reserved : 0;
+  const std::size_t taken = std::min(all_weights, weight_budget) + limits.reserved;
   const std::size_t spare = limits.available - std::min(limits.available, taken);
   // Weights that are mapped from a file may pass the memory, and their model still has to answer.
   const std::size_t kv = limits.kv.value_or(std::clamp(spare / 2, limits.available / 32, limits.available / 4));

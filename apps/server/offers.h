@@ -16,9 +16,8 @@ namespace dunnock::server {
 ModelOffer offer_model(const std::string& source, const LoadOptions& options);
 
 struct MemoryLimits {
-  std::size_t available = 0;  ///< All that the process may use.
+  std::size_t available = 0;  ///< All that the process may use of the device that runs the models.
   std::size_t reserved = 0;   ///< For weights that are always loaded, such as a draft model's.
-  bool weights_on_host = true;
   std::optional<std::size_t> weights = {};
   std::optional<std::size_t> kv = {};
 };

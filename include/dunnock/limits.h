@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include "dunnock/model.h"
+
 namespace dunnock {
 
 /// What this machine can do at most, to set a model's speed against.
@@ -12,5 +14,9 @@ struct Limits {
 
 /// Takes about two seconds and 512 MB. 0 threads is as many as a model would use.
 Limits measure_limits(std::size_t threads = 0);
+
+/// The bytes that weights and KV may take on a device. For the CPU that is the memory that the process may use, and for
+/// a GPU what is free at the moment. Throws if there is no such device.
+std::size_t available_memory(Device device);
 
 }  // namespace dunnock

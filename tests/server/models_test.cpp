@@ -152,7 +152,6 @@ TEST(ShareMemory, TheDefaultKvBudgetFitsBesideTheWeights) {
   EXPECT_EQ(kv_budgets({1400}, {.available = 1600}), Budgets{100});
   EXPECT_EQ(kv_budgets({1200}, {.available = 1600, .reserved = 200}), Budgets{100});
   EXPECT_EQ(kv_budgets({2000}, {.available = 1600}), Budgets{50});
-  EXPECT_EQ(kv_budgets({1400}, {.available = 1600, .weights_on_host = false}), Budgets{400});
   EXPECT_EQ(kv_budgets({1400}, {.available = 1600, .kv = 900}), Budgets{900});
   // The two small ones can be loaded together, and the large one only alone.
   EXPECT_EQ(kv_budgets({100, 200, 750}, {.available = 1600}), (Budgets{200, 200, 400}));
