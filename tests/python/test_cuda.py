@@ -4,10 +4,17 @@ import sys
 
 import numpy as np
 import pytest
+from conftest import ROOT, Program
 from test_architectures import CASES, EXPERT_CASES, TEXT, Bench, each_of
 
-LACKING = ("lfm2", "qwen3_5", "gemma4")
-SUPPORTED = [case for case in CASES if not case.model_type.startswith(LACKING) and case not in EXPERT_CASES]
+LACKING = ("lfm2", "qwen3_5", "gemma4", "ministral3")
+
+
+def text_type(case):
+    return case.config.get("model_type", case.model_type)
+
+
+SUPPORTED = [case for case in CASES if not text_type(case).startswith(LACKING) and case not in EXPERT_CASES]
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +41,10 @@ def logprobs(program, model, prompt, target, *flags):
 
 def in_bfloat16(bench, case):
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
-    model = AutoModelForCausalLM.from_pretrained(bench.folder(case), dtype=torch.bfloat16)
+    kind = AutoModelForImageTextToText if case.towers else AutoModelForCausalLM
+    model = kind.from_pretrained(bench.folder(case), dtype=torch.bfloat16)
     ids = torch.tensor([bench.tokenizer.encode(TEXT[: case.tokens]).ids])
     with torch.no_grad():
         return model(ids).logits[0, :-1].float().log_softmax(-1).gather(1, ids[0, 1:, None])[:, 0].numpy()
@@ -66,7 +74,7 @@ def test_same_bits_whatever_the_chunks_candidates_and_speculation(cuda, bench, q
 
 @pytest.mark.parametrize("family", LACKING)
 def test_a_layer_that_it_lacks_is_named(cuda, bench, family):
-    model = bench.folder(next(case for case in CASES if case.model_type.startswith(family)))
+    model = bench.folder(next(case for case in CASES if text_type(case).startswith(family)))
     assert "which the CUDA executor lacks" in cuda.error("run", model, "Hi", "--device", "cuda")
 
 
@@ -77,3 +85,20 @@ def test_experts_are_named(cuda, bench):
 def test_without_a_gpu_nothing_is_downloaded_or_run_on_the_cpu(dunnock):
     env = {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": 1}
     assert "no CUDA" in dunnock.error("run", "nobody/nothing", "Hi", "--device", "cuda", env=env)
+
+
+@pytest.mark.parametrize("cuda", ["emulated"], indirect=True)
+def test_the_servers_kv_budget_follows_the_devices_memory(cuda, bench):
+    from served_models import serve, wait_until  # Here, so that scripts/check-gpu needs no client of the server's.
+
+    with serve(cuda, bench.folder(SUPPORTED[0]), "--device", "cuda") as server:
+        wait_until(lambda: "KV memory" in server.log())
+        # A quarter of the device's 1 GiB, less the 128 MiB that stay free.
+        assert "with up to 235 MB of KV memory" in server.log()
+
+
+def test_the_script_fails_where_the_tests_would_skip(build_dir):
+    done = Program(ROOT / "scripts/check-gpu")(
+        "--programs", build_dir, "bits", env={"CUDA_VISIBLE_DEVICES": ""}, status=1
+    )
+    assert "failed or were skipped: bits" in done.stderr
