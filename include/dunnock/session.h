@@ -44,6 +44,7 @@ class Session {
 
   /// Appends text with pictures or sounds in it. The text may be empty.
   void prefill(std::string_view text, std::span<const Attachment> media, const PrefillOptions& options = {});
+  void prefill(std::string_view text, std::initializer_list<Attachment> media, const PrefillOptions& options = {});
   void prefill(const Media& media, const PrefillOptions& options = {});
 
   /// Appends exactly these tokens, with their media. The spans count from the first of them.

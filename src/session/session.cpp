@@ -99,10 +99,12 @@ void Session::prefill(std::string_view text, std::span<const Attachment> media, 
   state_->prefill(state_->tokenize(text, media, options), options, cancelled);
 }
 
-void Session::prefill(const Media& media, const PrefillOptions& options) {
-  const Attachment attached(media);
-  prefill("", std::span(&attached, 1), options);
+// This one also takes `prefill(text, {})`, which would fit a span and the options equally well.
+void Session::prefill(std::string_view text, std::initializer_list<Attachment> media, const PrefillOptions& options) {
+  prefill(text, std::span(media.begin(), media.size()), options);
 }
+
+void Session::prefill(const Media& media, const PrefillOptions& options) { prefill("", {Attachment(media)}, options); }
 
 void Session::prefill(const MediaPrompt& prompt, const PrefillOptions& options) {
   state_->prefill(prompt, options, state_->begin_call(options.cancel));

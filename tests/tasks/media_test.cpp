@@ -61,6 +61,19 @@ TEST(MediaPrompts, ALayoutGoesWhereItsAttachmentIs) {
   EXPECT_TRUE(acts_as_fresh(session, prompt.tokens, prompt.media));
 }
 
+TEST(MediaPrompts, BracesAfterATextHoldOptionsOrMedia) {
+  const Seeing model = seeing();
+  Session session = model.model.session();
+  session.prefill("a", {});
+  session.prefill("<s>", {false});
+  session.prefill("<s>", {.control_tokens = false});
+  session.prefill("b", {picture(1)});
+  session.prefill("cd", {{picture(2), 1}}, {});
+  const MediaPrompt whole = model.model.tokenize_media("a<s><s>bcd", Attachments{{picture(1), 7}, {picture(2), 9}},
+                                                       {.control_tokens = false});
+  EXPECT_TRUE(acts_as_fresh(session, whole.tokens, whole.media));
+}
+
 TEST(MediaPrompts, TextThatSpellsAPlaceholderStaysText) {
   const Seeing model = seeing({.tiles = 1, .tile_rows = 1});
   const Tokens layout = model.ids({"<media>", "<row>", "</media>"});
