@@ -116,6 +116,15 @@ def test_pictures_are_turned_as_exif_says(media, kind):
         np.testing.assert_array_equal(picture, as_transformers_sees(data))
 
 
+def test_a_pngs_exif_may_follow_its_pixels(media):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    plain = saved(noise(24, 13), "PNG")
+    data = plain[:-12] + png_chunk(b"eXIf", exif.tobytes()[6:]) + plain[-12:]
+    assert media.picture(data).shape == (24, 13, 3)
+    np.testing.assert_array_equal(media.picture(data), as_transformers_sees(data))
+
+
 def test_deep_and_interlaced_pngs(media):
     pixels = noise(19, 11)
     deep = (pixels.astype(np.uint16) * 257).astype(">u2")
@@ -157,15 +166,39 @@ def test_sounds_have_the_samples_that_soundfile_gives(media, kind, subtype):
 
 
 def test_sounds_with_tags_or_from_a_pipe(media):
-    wav, flac, mp3 = (recorded(tone(440, 16000), 16000, kind) for kind in ["WAV", "FLAC", "MP3"])
+    wav, flac, mp3, ogg = (recorded(tone(440, 16000), 16000, kind) for kind in ["WAV", "FLAC", "MP3", "OGG"])
     tag = b"ID3\3\0\0\0\0\1\0" + bytes(128)
     for plain, other in [
         (mp3, tag + mp3 + b"TAG" + bytes(125)),
-        (flac, tag + flac),
+        (flac, tag + flac + b"TAG" + bytes(125)),
+        (ogg, ogg + b"TAG" + bytes(125)),
         (wav, wav[:4] + b"\xff" * 4 + wav[8:40] + b"\xff" * 4 + wav[44:]),
-        (flac, flac[:22] + bytes(4) + flac[26:]),
     ]:
         np.testing.assert_array_equal(media.sound(other)[0], media.sound(plain)[0])
+
+
+def piped(flac):
+    """Without its length, as a program writes it that cannot seek."""
+    return flac[:22] + bytes(4) + flac[26:]
+
+
+@pytest.mark.parametrize(
+    ("samples", "rate"), [(1, 8000), (192, 16000), (4096 + 1152, 11025), (4096 + 300, 12000), (600_000, 37800)]
+)
+def test_a_flac_from_a_pipe_has_all_its_samples(media, samples, rate):
+    flac = recorded(noise(samples, 1, 2).view(np.int16).ravel(), rate, "FLAC")
+    np.testing.assert_array_equal(media.sound(piped(flac))[0], media.sound(flac)[0])
+
+
+def test_a_flac_from_a_pipe_is_measured_before_it_is_decoded(media):
+    def spoiled(seconds):
+        flac = piped(recorded(noise(seconds * 1000, 1, 1).ravel() / 512, 1000, "FLAC"))
+        return flac[:1000] + bytes(100) + flac[1100:]
+
+    assert "is longer than the limit of 600 seconds" in media.error(spoiled(601))
+    media.path.write_bytes(spoiled(20))
+    assert media.program("header", media.path).stdout == "audio/flac\n"
+    assert "is damaged" in media.error(spoiled(20), "decode")
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "PPM", "WAV", "FLAC", "OGG", "MP3"])

@@ -1,5 +1,6 @@
 #include <png.h>
 
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <functional>
@@ -58,6 +59,17 @@ class PngDecoder {
   std::array<char, 200> message_ = {};
 };
 
+/// Some programs write the chunk after the pixels, where libpng would find it only by decoding those.
+std::string_view find_exif_chunk(std::string_view bytes) {
+  constexpr std::size_t frame_bytes = 12;  // A chunk's length, type and checksum.
+  for (std::string_view rest = bytes.substr(8); rest.size() >= frame_bytes && rest.substr(4, 4) != "IEND";) {
+    const std::size_t length = png_get_uint_32(reinterpret_cast<png_const_bytep>(rest.data()));
+    if (rest.substr(4, 4) == "eXIf") return rest.substr(8, length);
+    rest.remove_prefix(std::min(rest.size(), frame_bytes + length));
+  }
+  return {};
+}
+
 }  // namespace
 
 PictureFile read_png(const Source& source, Read read) {
@@ -68,17 +80,12 @@ PictureFile read_png(const Source& source, Read read) {
   decoder.call([&] {
     // Texts and colour profiles are not needed, and may unpack to any size.
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
-    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, reinterpret_cast<png_const_bytep>("eXIf"), 1);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // Ours give the better message.
     png_read_info(png, info);
   });
   const Size size = {png_get_image_width(png, info), png_get_image_height(png, info)};
   check_picture(size, source.name);
-  PictureFile file = {.stored = {size, {}}};
-  png_uint_32 exif_size = 0;
-  if (png_bytep exif = nullptr; png_get_eXIf_1(png, info, &exif_size, &exif) != 0) {
-    file.orientation = exif_orientation({reinterpret_cast<const char*>(exif), exif_size});
-  }
+  PictureFile file = {.stored = {size, {}}, .orientation = exif_orientation(find_exif_chunk(source.bytes))};
   if (read == Read::header) return file;
 
   decoder.call([&] {

@@ -11,6 +11,7 @@
 #include "media/codecs/codecs.h"
 #include "media/codecs/memory_file.h"
 #include "media/files.h"
+#include "media/flac_frames.h"
 #include "media/format.h"
 
 namespace dunnock::media {
@@ -39,21 +40,16 @@ class SoundDecoder {
   SoundFile read(Read read) {
     const auto channels = static_cast<std::size_t>(info_.channels);
     check_channels(channels, source_.name);
-    SoundFile file = {.sound = {static_cast<std::size_t>(info_.samplerate), {}}};
-    if (states_length()) {
-      file.length = static_cast<std::size_t>(info_.frames);
-      check_sound(file.length, file.sound.rate, source_.name);
-      if (read == Read::header) return file;
-    }
+    SoundFile file = {.sound = {static_cast<std::size_t>(info_.samplerate), {}}, .length = length()};
+    check_sound(file.length, file.sound.rate, source_.name);
+    if (read == Read::header) return file;
     constexpr sf_count_t block_frames = 4096;
     std::vector<float> block(block_frames * channels);
     for (sf_count_t count = 0; (count = sf_readf_float(file_.get(), block.data(), block_frames)) > 0;) {
       if (sf_error(file_.get()) != 0) source_.fail_damaged(sf_strerror(file_.get()));
       append_mono(std::span(block).first(static_cast<std::size_t>(count) * channels), channels, file.sound.samples);
-      check_sound(file.sound.samples.size(), file.sound.rate, source_.name);
+      if (file.sound.samples.size() > file.length) source_.fail_damaged("it has more samples than its headers say");
     }
-    if (!states_length()) file.length = file.sound.samples.size();
-    check_sound(file.length, file.sound.rate, source_.name);
     return file;
   }
 
@@ -66,6 +62,12 @@ class SoundDecoder {
  private:
   /// A FLAC file that was written to a pipe does not.
   bool states_length() const { return info_.frames != SF_COUNT_MAX; }
+
+  std::size_t length() const {
+    if (states_length()) return static_cast<std::size_t>(info_.frames);
+    if (!memory_.bytes.starts_with("fLaC")) source_.fail_damaged("it does not state its length");
+    return count_flac_samples(memory_.bytes);
+  }
 
   Source source_;
   MemoryFile memory_;
@@ -91,10 +93,12 @@ void check_wav_chunks(const Source& source) {
   if (length < unknown_length && length > rest.size() - 8) source.fail_cut();
 }
 
-void check_ogg_pages(const Source& source) {
+/// The file without any tag after its pages, which would keep libsndfile from finding the length.
+Source ogg_pages(const Source& source) {
   constexpr std::size_t header_bytes = 27;
   bool begun = false;
-  for (std::string_view rest = after_id3(source.bytes); rest.starts_with("OggS");) {
+  std::string_view rest = after_id3(source.bytes);
+  while (rest.starts_with("OggS")) {
     if (rest.size() < header_bytes) source.fail_cut();
     const bool opens_a_stream = (rest[5] & 2) != 0;
     if (opens_a_stream && begun) {
@@ -107,6 +111,17 @@ void check_ogg_pages(const Source& source) {
     if (length > rest.size()) source.fail_cut();
     rest.remove_prefix(length);
   }
+  if (rest.find("OggS") != std::string_view::npos) source.fail_damaged("there is a gap between its pages");
+  return {source.bytes.substr(0, source.bytes.size() - rest.size()), source.name};
+}
+
+/// Some programs end any sound with a tag of ID3's first version, which libFLAC takes for damage.
+Source without_last_tag(Source source) {
+  constexpr std::size_t tag_bytes = 128;
+  if (source.bytes.size() > tag_bytes && source.bytes.substr(source.bytes.size() - tag_bytes).starts_with("TAG")) {
+    source.bytes.remove_suffix(tag_bytes);
+  }
+  return source;
 }
 
 }  // namespace
@@ -117,15 +132,12 @@ SoundFile read_wav(const Source& source, Read read) {
 }
 
 SoundFile read_flac(const Source& source, Read read) {
-  SoundDecoder decoder(source);
+  SoundDecoder decoder(without_last_tag(source));
   SoundFile file = decoder.read(read);
   if (read == Read::header && !decoder.has_its_last_sample()) source.fail_cut();
   return file;
 }
 
-SoundFile read_ogg(const Source& source, Read read) {
-  check_ogg_pages(source);
-  return SoundDecoder(source).read(read);
-}
+SoundFile read_ogg(const Source& source, Read read) { return SoundDecoder(ogg_pages(source)).read(read); }
 
 }  // namespace dunnock::media

@@ -58,6 +58,8 @@ std::vector<std::string> seeds() {
   for (const char* name : {"turned.jpg", "cmyk.jpg", "palette.png", "deep.png", "lossy.webp", "lossless.webp",
                            "stereo.wav", "tone.flac", "tone.mp3", "tone.opus"}) {
     files.emplace_back(Media::from_file(std::filesystem::path(DUNNOCK_MEDIA_SEEDS) / name).bytes());
+    // The same without its length, as from a pipe.
+    if (files.back().starts_with("fLaC")) files.push_back(std::string(files.back()).replace(22, 4, 4, '\0'));
   }
   return files;
 }
