@@ -276,6 +276,14 @@ def test_a_nan_in_a_tower_is_reported_only_when_it_is_used(bench, tmp_path):
         look(folder)
 
 
+def test_a_qwen_gguf_shrinks_a_phones_photo_as_llama_cpp_does(bench, converted):
+    """Its files state no bound, while a folder's do."""
+    photo = package.Media(np.zeros((3024, 4032), np.uint8))
+    for model, rows in [(converted["qwen3_vl"], 73 * 55), (bench.root / "qwen3_vl", 126 * 94)]:
+        with pytest.raises(package.Error, match=f"the prompt's {rows + 2} tokens"):
+            package.load(model, context=100).session().prefill(photo)
+
+
 def test_info_says_what_a_model_takes(dunnock, bench, converted):
     assert "text, pictures, sound" in dunnock("info", converted["gemma4_e2b"]).stdout
     facts = dunnock.json("info", bench.root / "gemma4_large")

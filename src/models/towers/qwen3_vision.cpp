@@ -106,10 +106,11 @@ Tower read(TowerReader& reader) {
 }
 
 media::FitArea read_area(TowerReader& reader) {
-  const media::FitArea published;
   if (reader.is_gguf()) {
-    return {reader.size({.gguf = "image_min_pixels"}, published.min_pixels),
-            reader.size({.gguf = "image_max_pixels"}, published.max_pixels)};
+    // Few files state bounds. The upper one is then llama.cpp's 4,096 tokens: the published settings give a phone's
+    // photo three times as many, and attention in the tower nine times the work.
+    return {reader.size({.gguf = "image_min_pixels"}, media::FitArea().min_pixels),
+            reader.size({.gguf = "image_max_pixels"}, std::size_t{4096} * 32 * 32)};
   }
   const base::Json& processor = reader.processor();
   const base::Json size = processor.get("size").value_or(base::Json::parse("{}"));
