@@ -206,7 +206,12 @@ class Chat {
 
   void save(std::string_view name) {
     const fs::path path = typed_path(name);
-    base::write_file_atomically(path, {"a saved chat", is_saved_chat}, messages_to_json(messages()) + "\n");
+    const std::string json = messages_to_json(messages()) + "\n";
+    if (json.size() > base::max_text_file_bytes) {
+      fail(ErrorKind::invalid_argument, "with its files the chat has {} bytes, and /load reads up to {}: /undo some",
+           json.size(), base::max_text_file_bytes);
+    }
+    base::write_file_atomically(path, {"a saved chat", is_saved_chat}, json);
     note_line(fmt::format("Saved {} messages to {}.", messages().size(), path.string()));
   }
 

@@ -18,8 +18,12 @@ namespace {
 using base::Json;
 
 Json parse(std::string_view text, std::string name) {
-  return Json::parse(
-      text, {.name = std::move(name), .error = ErrorKind::invalid_argument, .max_depth = 128, .lone_surrogates = true});
+  // Python hands its messages over as JSON, where the pixels of one photo take 50 MB.
+  return Json::parse(text, {.name = std::move(name),
+                            .error = ErrorKind::invalid_argument,
+                            .max_bytes = std::size_t{1} << 30,
+                            .max_depth = 128,
+                            .lone_surrogates = true});
 }
 
 /// An array, alone or as the member `name` of a whole request.
