@@ -129,7 +129,7 @@ Syntax describe(ServeCommand& serve) {
           {"--drain", "SECONDS", count(options.http.drain_seconds), "To finish requests after SIGTERM. Default: 30"},
       }};
   return {"serve",
-          "Serve OpenAI's API, and a page to chat in",
+          "Serve OpenAI's, Anthropic's and Ollama's APIs, and a page to chat in",
           {own, limits, sampling_flags(serve.defaults), loading_flags(serve.load)},
           {"HuggingFaceTB/SmolLM2-135M-Instruct --quantize q8_0", "model.gguf --host 0.0.0.0 --api-key secret",
            "model.gguf sentence-transformers/all-MiniLM-L6-v2 --temperature 0.2"}};

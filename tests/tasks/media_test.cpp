@@ -40,7 +40,7 @@ Seeing seeing(ScriptedEncoder::Options options = {}, Recipe recipe = {}) {
   return {scripted(babble(), std::move(recipe)), encoder};
 }
 
-GenerateRequest request_for(const MediaPrompt& prompt, CacheScope cache = {}) {
+GenerateRequest media_request(const MediaPrompt& prompt, CacheScope cache = {}) {
   return {.prompt = prompt.tokens, .decode = few_tokens, .cache = std::move(cache), .media = prompt.media};
 }
 
@@ -112,7 +112,7 @@ TEST(MediaPrompts, AModelWithoutTheTowerSaysSo) {
   EXPECT_ERROR(blind.after().prefill(picture(1)), unsupported, "takes no pictures: its mmproj file is missing");
   const MediaPrompt prompt = {{1, 2}, {{0, 2, picture(1)}}};
   EXPECT_ERROR(blind.after().prefill(prompt), unsupported, "takes no pictures");
-  EXPECT_ERROR(Scheduler(blind.model).generate(request_for(prompt)), unsupported, "takes no pictures");
+  EXPECT_ERROR(Scheduler(blind.model).generate(media_request(prompt)), unsupported, "takes no pictures");
   EXPECT_ERROR(Scheduler(blind.model).submit_score({.media = prompt.media}), invalid_argument, "empty");
 }
 
@@ -240,7 +240,7 @@ TEST(MediaRequests, ASecondQuestionEncodesNothingAndAnotherPictureSharesNothing)
   Scheduler scheduler(model.model);
   const auto cached_for = [&](const MediaPrompt& prompt, CacheScope scope, std::size_t tiles) {
     const std::size_t before = model.encoder->tiles_encoded();
-    const Served<Generation> served = scheduler.generate(request_for(prompt, std::move(scope)));
+    const Served<Generation> served = scheduler.generate(media_request(prompt, std::move(scope)));
     EXPECT_EQ(model.encoder->tiles_encoded() - before, tiles);
     EXPECT_EQ(served.result.candidates, model.holding(prompt).decode(few_tokens).candidates);
     return served.cached_tokens;
@@ -265,7 +265,7 @@ TEST(MediaRequests, ARecurrentModelGoesOnFromThePicturesEnd) {
   Scheduler scheduler(model);
   const auto cached_for = [&](char letter) {
     const MediaPrompt prompt = model.tokenize_media(std::string(30, letter), Attachments{picture(1)});
-    return scheduler.generate(request_for(prompt)).cached_tokens;
+    return scheduler.generate(media_request(prompt)).cached_tokens;
   };
   EXPECT_EQ(cached_for('a'), 0U);
   EXPECT_EQ(cached_for('b'), 82U);
@@ -277,7 +277,7 @@ TEST(MediaRequests, OthersGoOnBetweenTilesAndAFaultIsOneRequestsAlone) {
                                  if (++tiles > 6) throw Error(ErrorKind::bad_file, "the picture is cut short");
                                }});
   Scheduler scheduler(model.model);
-  GenerateStream looking = scheduler.submit(request_for(model.about(1)));
+  GenerateStream looking = scheduler.submit(media_request(model.about(1)));
   GenerateStream talking = scheduler.submit({.prompt = {'>'}, .decode = {.max_tokens = 3, .seed = 1}});
   GenerateStream later = scheduler.submit({.prompt = {'>'}, .decode = {.max_tokens = 30, .seed = 1}});
   const auto step = [&] {
@@ -297,10 +297,10 @@ TEST(MediaRequests, OthersGoOnBetweenTilesAndAFaultIsOneRequestsAlone) {
 TEST(MediaRequests, ACancelledPromptIsTakenUpAgain) {
   const Seeing model = seeing({.tiles = 8, .tile_rows = 30}, {.parts = {.prefill_chunk = 20}});
   Scheduler scheduler(model.model);
-  GenerateRequest request = request_for(model.about(1));
+  GenerateRequest request = media_request(model.about(1));
   request.cancelled = [&] { return model.encoder->tiles_encoded() == 5; };
   EXPECT_ERROR(scheduler.generate(request), cancelled, "");
-  const Served<Generation> again = scheduler.generate(request_for(model.about(1)));
+  const Served<Generation> again = scheduler.generate(media_request(model.about(1)));
   EXPECT_GT(again.cached_tokens, 90U);
   EXPECT_EQ(again.result.candidates, model.holding(model.about(1)).decode(few_tokens).candidates);
 }
@@ -335,7 +335,7 @@ TEST(MediaRequests, AnyMixUnderAnyMemoryGivesTheBitsOfASession) {
         expected_scores.push_back(session.score(targets));
         continue;
       }
-      GenerateRequest request = request_for(prompt);
+      GenerateRequest request = media_request(prompt);
       request.decode = {.max_tokens = 40, .candidates = i % 3, .seed = i};
       if (i % 4 == 0) request.score_prompt = 1;
       streams.push_back(scheduler.submit(request));
