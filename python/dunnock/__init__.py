@@ -19,6 +19,7 @@ from .errors import (
     BadOutputError,
     BusyError,
     CancelledError,
+    ClosedError,
     ContextOverflowError,
     Error,
     ForkError,
@@ -45,15 +46,17 @@ from .results import (
     Timing,
 )
 from .session import Session
-from .stream import Stream
+from .stream import AsyncStream, Stream
 from .tokenizer import Tokenizer
+from .tools import declare_tool, run_tools
 
 __all__ = [
-    "BadFileError", "BadOutputError", "BusyError", "CancelledError", "Candidate", "ChatOptions", "Choice", "Constraint",
-    "ConstraintState", "ContextOverflowError", "Conversation", "Decision", "DecodeOptions", "Error", "ForkError",
-    "Generation", "InvalidArgumentError", "Media", "Model", "NotFoundError", "OutOfMemoryError", "Perplexity", "Piece",
-    "Relevance", "Reply", "ReplyPiece", "Score", "Session", "Stream", "Timing", "Tokenizer", "TransferError",
-    "UnsupportedError", "__version__", "constraints", "load", "sampling",
+    "AsyncStream", "BadFileError", "BadOutputError", "BusyError", "CancelledError", "Candidate", "ChatOptions",
+    "Choice", "ClosedError", "Constraint", "ConstraintState", "ContextOverflowError", "Conversation", "Decision",
+    "DecodeOptions", "Error", "ForkError", "Generation", "InvalidArgumentError", "Media", "Model", "NotFoundError",
+    "OutOfMemoryError", "Perplexity", "Piece", "Relevance", "Reply", "ReplyPiece", "Score", "Session", "Stream",
+    "Timing", "Tokenizer", "TransferError", "UnsupportedError", "__version__", "constraints", "declare_tool", "load",
+    "run_tools", "sampling",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

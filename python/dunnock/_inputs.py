@@ -1,10 +1,16 @@
 """Text, ids, paths and JSON as the native module takes them."""
 
+import dataclasses
+import datetime
+import enum
 import json
 import os
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, SupportsIndex, TypeVar
+
+from ._json_types import class_type
 
 T = TypeVar("T")
 
@@ -72,18 +78,29 @@ def native_adapters(scales: Mapping[Any, float]) -> list[tuple[bytes, float]]:
     return [(native_path(name), scale) for name, scale in scales.items()]
 
 
-def native_json(value: Any) -> str:
-    """Pydantic objects, such as the openai package's messages, count as their dicts, and classes as their schemas."""
+def native_json(value: Any, for_model: bool = False) -> str:
+    """Pydantic objects, such as the openai package's messages, count as their dicts, and classes as their schemas.
+
+    A text `for_model` to read has no escapes for letters.
+    """
 
     def as_plain(item: Any) -> Any:
         if isinstance(item, Mapping):
             return dict(item)
-        if isinstance(item, type) and hasattr(item, "model_json_schema"):
-            return item.model_json_schema()
+        if isinstance(item, type):
+            return class_type(item).schema
         if hasattr(item, "model_dump"):
             return item.model_dump(exclude_none=True)
         if hasattr(item, "tolist"):
             return item.tolist()
+        if dataclasses.is_dataclass(item):
+            return {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
+        if for_model and isinstance(item, datetime.date | os.PathLike | uuid.UUID):
+            return str(item)
+        if for_model and isinstance(item, set | frozenset):
+            return sorted(item, key=repr)
+        if isinstance(item, enum.Enum):
+            return item.value
         raise TypeError(f"{type(item).__name__} cannot be written as JSON")
 
-    return json.dumps(value, default=as_plain)
+    return json.dumps(value, default=as_plain, ensure_ascii=not for_model)

@@ -32,6 +32,58 @@ def check_process() -> None:
         raise SystemExit  # It ends a daemon thread silently.
 
 
+class AsyncCall:
+    """Lets a task stop the blocking call that a thread runs for it."""
+
+    def __init__(self) -> None:
+        self.cancelled = False
+        self.cancellation: _core.Cancellation | None = None
+        """That of the lock which the call holds."""
+        self._undo: Callable[[], None] | None = None
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        if (cancellation := self.cancellation) is not None:
+            cancellation.set()
+
+    def check(self) -> None:
+        if self.cancelled:
+            raise CancelledError("the call was cancelled")
+
+    @contextlib.contextmanager
+    def holding(self, lock: threading.Lock, cancellation: _core.Cancellation) -> Iterator[None]:
+        """Takes `lock`, unless the call is cancelled while it waits."""
+        while not lock.acquire(timeout=0.01):
+            self.check()
+        try:
+            self.cancellation = cancellation
+            self.check()
+            yield
+        finally:
+            self.cancellation = None
+            lock.release()
+
+    def commit(self, undo: Callable[[], None]) -> None:
+        """The task may yet be cancelled, between the end of the work and its own next turn."""
+        self.check()
+        self._undo = undo
+
+    def undo(self) -> None:
+        undo, self._undo = self._undo, None
+        if undo is not None:
+            undo()
+
+    def forget_undo(self) -> None:
+        self._undo = None
+
+
+class _ThisThread(threading.local):
+    call: AsyncCall | None = None
+
+
+this_thread = _ThisThread()
+
+
 class CallLock:
     """Lets one call at a time use a session or a conversation."""
 
@@ -39,6 +91,7 @@ class CallLock:
         self._lock = threading.Lock()
         self._thread: int | None = None
         self._streaming = False
+        self._call: AsyncCall | None = None
         self._cancellation = _core.Cancellation()
 
     @contextlib.contextmanager
@@ -49,21 +102,38 @@ class CallLock:
             raise BusyError("a stream is still open: finish or close it first")
         if self._thread == threading.get_ident():
             raise BusyError("a call is in progress: its callbacks may only cancel it")
-        user = object()
+        user, cancellation, call = object(), _core.Cancellation(), this_thread.call
+        if call is not None and call.cancellation is not None:  # This is a call of its own, from a callback.
+            call = None
         try:
             _lock_users.add(user)
-            with self._lock:
+            with self._lock if call is None else call.holding(self._lock, cancellation):
                 try:
-                    self._cancellation = _core.Cancellation()
+                    self._cancellation, self._call = cancellation, call
                     self._thread, self._streaming = threading.get_ident(), streaming
-                    yield self._cancellation
+                    yield cancellation
                 finally:
-                    self._thread, self._streaming = None, False
+                    self._thread, self._streaming, self._call = None, False, None
         finally:
             _lock_users.discard(user)
 
     def cancel(self) -> None:
         self._cancellation.set()
+
+    def commit(self, undo: Callable[[], None]) -> None:
+        """Ends a call that has changed something. If its task is cancelled, this raises, or else `undo` runs later."""
+        cancellation = self._cancellation
+
+        def undo_if_last() -> None:
+            if self._lock.acquire(blocking=False):
+                try:
+                    if self._cancellation is cancellation:  # No other call has seen the change.
+                        undo()
+                finally:
+                    self._lock.release()
+
+        if self._call is not None:
+            self._call.commit(undo_if_last)
 
 
 def run_interruptibly(work: Callable[[Report], T], progress: Report | None) -> T:

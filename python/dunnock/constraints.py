@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from . import _core
 from ._inputs import as_list, native_json, native_text
+from ._parsing import SchemaClass
 from .errors import UnsupportedError
 from .tokenizer import Tokenizer
 
@@ -48,12 +49,13 @@ class Constraint(ABC):
 class CompiledConstraint:
     """A built-in constraint. One object may serve many models, sessions and threads."""
 
-    def __init__(self, options: dict[str, Any]) -> None:
+    def __init__(self, options: dict[str, Any], schema_class: SchemaClass | None = None) -> None:
         self._options = options
+        self._schema_class = schema_class
         self._native = _core.Options({name: native_json(value) for name, value in options.items()}, None, None, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledConstraint, (self._options,)
+        return CompiledConstraint, (self._options, self._schema_class)
 
 
 def choice(choices: Iterable[str]) -> CompiledConstraint:
@@ -74,7 +76,9 @@ def grammar(source: str) -> CompiledConstraint:
 def json_schema(
     schema: str | bool | Mapping[str, Any] | type, *, max_whitespace: int = 40, tidy: bool = True
 ) -> CompiledConstraint:
-    """The text is one JSON value that is valid under `schema`: a dict, JSON text, or a Pydantic model's class.
+    """The text is one JSON value that is valid under `schema`: a dict, JSON text, or a class.
+
+    The class may be a Pydantic model, a dataclass or a TypedDict, and a result's `parsed` is an instance of it.
 
     Between two JSON tokens there may be one line break and then `max_whitespace` spaces. With 0 there is neither.
     With `tidy`, objects get no keys that the schema does not name, numbers are short, and a misspelt keyword is an
@@ -82,4 +86,5 @@ def json_schema(
     """
     text = schema if isinstance(schema, str) else native_json(schema)
     language = "tidy" if tidy else "full"
-    return CompiledConstraint({"json_schema": text, "max_whitespace": max_whitespace, "json_language": language})
+    options = {"json_schema": text, "max_whitespace": max_whitespace, "json_language": language}
+    return CompiledConstraint(options, SchemaClass(schema) if isinstance(schema, type) else None)

@@ -1,9 +1,10 @@
 """Embedding and reranking."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from . import _core
+from ._async import cancellable, run_async
 from ._inputs import Progress, as_list, native_text
 from .model_base import ModelBase
 from .results import Relevance
@@ -11,6 +12,20 @@ from .results import Relevance
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
+
+class _RerankOptions(TypedDict, total=False):
+    instruction: str | None
+    truncate: bool
+
+
+class _EmbedOptions(TypedDict, total=False):
+    prompt_name: str | None
+    prompt: str | None
+    dimensions: int | None
+    normalize: bool | None
+    truncate: bool
+    control_tokens: bool
 
 
 class Embedder(ModelBase):
@@ -79,6 +94,23 @@ class Embedder(ModelBase):
             progress,
         )
         return [Relevance(index, logit, score) for index, (logit, score) in enumerate(results)]
+
+    async def aembed(
+        self, texts: str | Iterable[str], *, progress: Progress | None = None, **options: Unpack[_EmbedOptions]
+    ) -> "NDArray[np.float32]":
+        """`embed` for asyncio. Cancelling the task stops it after the batch of texts that is running."""
+        return await run_async(lambda: self.embed(texts, progress=cancellable(progress), **options))
+
+    async def arerank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        *,
+        progress: Progress | None = None,
+        **options: Unpack[_RerankOptions],
+    ) -> list[Relevance]:
+        """`rerank` for asyncio, which stops as `aembed` does."""
+        return await run_async(lambda: self.rerank(query, documents, progress=cancellable(progress), **options))
 
 
 def _optional_text(text: str | None, name: str) -> bytes | None:

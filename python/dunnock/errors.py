@@ -45,5 +45,9 @@ class BusyError(Error, RuntimeError):
     """A session was used while its stream was open, or from one of its own callbacks."""
 
 
+class ClosedError(Error, ValueError):
+    """A model, session or conversation was used after `close`."""
+
+
 class ForkError(Error, RuntimeError):
     """A forked process used something that only works in its parent."""

@@ -8,7 +8,7 @@ from . import _core
 from ._inputs import Input, Progress, as_list, checked_template, native_input, native_json, native_text
 from .conversation import Messages, as_messages, as_replies
 from .model_base import ModelBase
-from .options import ChatOptions, DecodeOptions, TemplateOptions, native_options
+from .options import ChatOptions, DecodeOptions, TemplateOptions, native_options, schema_class
 from .results import Candidate, Choice, Decision, Generation, Reply
 
 
@@ -29,7 +29,8 @@ class ManyInputs(ModelBase):
         **options: Unpack[TemplateOptions],
     ) -> Decision:
         """How probable each choice is as the whole reply to a question or to messages. Nothing is sampled."""
-        return _as_decision(self._decider(choices, template, options).decide(native_json(as_messages(question))))
+        decider = self._decider(choices, template, options)
+        return _as_decision(decider.decide(native_json(as_messages(question, options.get("system")))))
 
     def decide_many(
         self,
@@ -42,7 +43,8 @@ class ManyInputs(ModelBase):
         **options: Unpack[TemplateOptions],
     ) -> list[Decision]:
         """`decide` for each question, with the same choices."""
-        decider, texts = self._decider(choices, template, options), _native_conversations(questions, "the questions")
+        decider = self._decider(choices, template, options)
+        texts = _native_conversations(questions, options.get("system"), "the questions")
         return [_as_decision(one) for one in _core.decide_many(self._runnable(), decider, texts, parallel, progress)]
 
     def generate_many(
@@ -57,7 +59,8 @@ class ManyInputs(ModelBase):
         native = native_options(options, DecodeOptions.__optional_keys__, self)
         inputs = [native_input(prompt) for prompt in as_list(prompts, "the prompts")]
         results = _core.generate_many(self._runnable(), inputs, native, parallel, progress)
-        return [Generation((Candidate(**one) for one in result["candidates"]), result) for result in results]
+        schema = schema_class(options)
+        return [Generation((Candidate(**one) for one in result["candidates"]), result, schema) for result in results]
 
     def chat_many(
         self,
@@ -70,9 +73,9 @@ class ManyInputs(ModelBase):
     ) -> list[Generation[Reply]]:
         """`chat` for each conversation, which is a list of messages or the user's text."""
         native = native_options(options, ChatOptions.__optional_keys__, self)
-        texts = _native_conversations(conversations, "the conversations")
+        texts = _native_conversations(conversations, options.get("system"), "the conversations")
         results = _core.chat_many(self._runnable(), texts, native, checked_template(template), parallel, progress)
-        return [as_replies(result) for result in results]
+        return [as_replies(result, schema_class(options)) for result in results]
 
     def _decider(self, choices: Iterable[str], template: str | None, options: TemplateOptions) -> _core.Decider:
         texts = [native_text(choice, "a choice") for choice in as_list(choices, "the choices")]
@@ -80,11 +83,11 @@ class ManyInputs(ModelBase):
         return _core.decider(self._runnable(), texts, native, checked_template(template))
 
 
-def _native_conversations(conversations: Iterable[Messages], name: str) -> list[str]:
+def _native_conversations(conversations: Iterable[Messages], system: str | None, name: str) -> list[str]:
     given = as_list(conversations, name)
     if any(isinstance(one, Mapping) for one in given):
         raise TypeError(f"each of {name} must be a text or a list of messages, not one message")
-    return [native_json(as_messages(one)) for one in given]
+    return [native_json(as_messages(one, system)) for one in given]
 
 
 def _as_decision(text: str) -> Decision:

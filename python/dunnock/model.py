@@ -2,10 +2,12 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Literal, Unpack
 
 from . import _core
+from ._async import run_async
+from ._download_bar import DownloadProgress, download_progress
 from ._inputs import (
     Adapters,
     Input,
@@ -24,7 +26,7 @@ from .media import Prompt
 from .options import ChatOptions, DecodeOptions, TemplateOptions, native_options
 from .results import Candidate, Generation, Piece, Reply, ReplyPiece, Score
 from .session import Session
-from .stream import Pieces, Stream, finish
+from .stream import AsyncStream, Pieces, Stream, finish
 
 
 def load(
@@ -39,7 +41,7 @@ def load(
     lora: Adapters = None,
     mmproj: str | os.PathLike[str] | None = None,
     tokenizer: bool = True,
-    progress: Callable[[str, int, int], object] | None = None,
+    progress: DownloadProgress | bool | None = None,
 ) -> "Model":
     """Loads a .gguf file, a Hugging Face model folder, "owner/name" on the Hub, or "owner/name:Q4_K_M".
 
@@ -52,7 +54,8 @@ def load(
         lora: See `Model.with_lora`.
         mmproj: The GGUF with the towers for pictures and sound. By default, one beside the model.
         tokenizer: False loads a model that takes and gives only ids.
-        progress: Told the file, its bytes so far and its size during a download.
+        progress: Told the file, its bytes so far and its size during a download. By default, a terminal or a
+            notebook shows a bar. True always shows it, and False never.
     """
     options = {
         "quantize": quantize.lower() if isinstance(quantize, str) else quantize or "none",
@@ -66,7 +69,8 @@ def load(
     }
     scales = adapter_scales(lora)
     start = functools.partial(_core.load, native_path(name), options | {"lora": native_adapters(scales)})
-    native = run_interruptibly(start, progress)
+    with download_progress(progress) as report:
+        native = run_interruptibly(start, report)
     return Model(native, functools.partial(load, lasting_name(name), lora=scales, **options))  # type: ignore[arg-type]
 
 
@@ -110,16 +114,38 @@ class Model(ManyInputs, Embedder):
         """Like `chat`, as an iterator of pieces."""
         return self.conversation().stream(messages, **options)
 
+    async def agenerate(self, prompt: Prompt, **options: Unpack[DecodeOptions]) -> Generation[Candidate]:
+        """`generate` for asyncio. Cancelling the task stops this or any async call after the step that is running."""
+        return await run_async(lambda: self.generate(prompt, **options))
+
+    def astream(self, prompt: Prompt, **options: Unpack[DecodeOptions]) -> AsyncStream[Piece, Candidate]:
+        """`stream` for `async for`."""
+        return AsyncStream(lambda: self.stream(prompt, **options))
+
+    async def achat(self, messages: Messages, **options: Unpack[ChatOptions]) -> Generation[Reply]:
+        """`chat` for asyncio. Calls that run at the same time are batched."""
+        return await run_async(lambda: self.chat(messages, **options))
+
+    def astream_chat(self, messages: Messages, **options: Unpack[ChatOptions]) -> AsyncStream[ReplyPiece, Reply]:
+        """`stream_chat` for `async for`."""
+        return AsyncStream(lambda: self.stream_chat(messages, **options))
+
     def conversation(
-        self, messages: Messages = (), *, template: str | None = None, drop_old_turns: bool = False
+        self,
+        messages: Messages = (),
+        *,
+        system: str | None = None,
+        template: str | None = None,
+        drop_old_turns: bool = False,
     ) -> Conversation:
         """A chat of many turns, which starts with `messages`.
 
         Args:
+            system: The system message, in place of any that `messages` start with.
             template: Jinja to use in place of the model's own chat template.
             drop_old_turns: Makes room in a full context by removing the oldest turns, but never system messages.
         """
-        return Conversation(self.session(), messages, template=template, drop_old_turns=drop_old_turns)
+        return Conversation(self.session(), messages, system=system, template=template, drop_old_turns=drop_old_turns)
 
     def render_chat(
         self,
@@ -130,7 +156,8 @@ class Model(ManyInputs, Embedder):
         **options: Unpack[TemplateOptions],
     ) -> str:
         """The prompt for `messages`, as text. With `open_reply`, it ends where the assistant starts to write."""
-        text, native = native_json(as_messages(messages)), native_options(options, TemplateOptions.__optional_keys__)
+        text = native_json(as_messages(messages, options.get("system")))
+        native = native_options(options, TemplateOptions.__optional_keys__)
         return self._native.render_chat(text, native, checked_template(template), bool(open_reply))
 
     def score_chat(
@@ -143,7 +170,8 @@ class Model(ManyInputs, Embedder):
         **options: Unpack[TemplateOptions],
     ) -> list[Score]:
         """Scores each target as the start of the reply to `messages`. `decide` compares whole replies."""
-        text, native = native_json(as_messages(messages)), native_options(options, TemplateOptions.__optional_keys__)
+        text = native_json(as_messages(messages, options.get("system")))
+        native = native_options(options, TemplateOptions.__optional_keys__)
         session = self.session()
         session.prefill(_core.chat_tokens(self._native, text, native, checked_template(template)))
         return session.score(targets, temperature=temperature)

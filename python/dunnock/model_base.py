@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from . import _core
+from ._closing import Closable
 from ._inputs import Ids, Input, Progress, native_ids, native_text
 from ._threads import check_process
 from .errors import ForkError, UnsupportedError
@@ -16,10 +17,13 @@ from .tokenizer import Tokenizer
 _models: "weakref.WeakSet[ModelBase]" = weakref.WeakSet()
 
 
-class ModelBase:
+class ModelBase(Closable[_core.Model]):
     """The base class of `Model`: its description and its tokenizer, which is all that sessions need of it."""
 
+    _kind = "model"
+
     def __init__(self, native: _core.Model, load_again: Callable[..., Self]) -> None:
+        super().__init__(native)
         description = native.describe()
         self.name: str = description["name"]
         self.adapter: str | None = description["adapter"]
@@ -38,7 +42,6 @@ class ModelBase:
         self.threads: int = description["threads"]
         self.isa: str = description["isa"]
         """The kernel set in use."""
-        self._native = native
         self._load_again = load_again
         self._lost_threads = False
         _models.add(self)
@@ -99,7 +102,8 @@ class ModelBase:
 def _after_fork() -> None:
     for model in _models:
         model._lost_threads = model.threads > 1
-        model._native.keep_forever()
+        if not model.closed:
+            model._native.keep_forever()
 
 
 os.register_at_fork(after_in_child=_after_fork)

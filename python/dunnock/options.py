@@ -1,12 +1,14 @@
 """The keyword arguments of the calls that generate. None is the same as leaving one out."""
 
 import difflib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from . import _core, constraints
 from ._inputs import Ids, as_list, native_json
+from ._parsing import SchemaClass
 from .model_base import ModelBase
+from .tools import Tool, declare_tool, tool_name
 
 if TYPE_CHECKING:
     from ._hooks import Sampler
@@ -69,10 +71,12 @@ class DecodeOptions(PenaltyOptions, total=False):
 class TemplateOptions(TypedDict, total=False):
     """What shapes a chat's prompt, beside the messages."""
 
-    tools: Sequence[Mapping[str, Any]] | None
-    """In the shape of OpenAI's chat API."""
-    tool_choice: str | Mapping[str, Any] | None
-    """One of "auto", "none" and "required", the name of the tool to call, or any shape of OpenAI's chat API."""
+    system: str | None
+    """The system message, in place of any that the messages start with. An empty one removes that."""
+    tools: Sequence[Tool] | None
+    """Functions, classes, or declarations in the shape of OpenAI's chat API."""
+    tool_choice: str | Mapping[str, Any] | Callable[..., Any] | None
+    """One of "auto", "none" and "required", the tool to call or its name, or any shape of OpenAI's chat API."""
     parallel_calls: bool | None
     """If false, the reply ends after its first call."""
     continue_final_message: bool | None
@@ -96,6 +100,14 @@ def native_options(options: Mapping[str, Any], known: Collection[str], model: Mo
             raise TypeError(f"unknown option {name!r}{hint}")
     given = {"choices" if name == "choice" else name: value for name, value in options.items() if value is not None}
 
+    given.pop("system", None)  # It goes into the messages.
+    if callable(tools := given.get("tools")):
+        raise TypeError("tools must be a list, not one function or class")
+    if isinstance(tools, list | tuple):
+        given["tools"] = [declare_tool(tool) if callable(tool) else tool for tool in tools]
+    if callable(chosen := given.get("tool_choice")):
+        given["tool_choice"] = {"type": "function", "function": {"name": tool_name(chosen)}}
+
     sampler, constraint, draft = (given.pop(name, None) for name in ("sampler", "constraint", "draft"))
     if sampler is not None:
         from ._hooks import native_sampler  # It needs NumPy, which is slow to import.
@@ -109,6 +121,13 @@ def native_options(options: Mapping[str, Any], known: Collection[str], model: Mo
         draft = draft._runnable()
     values = {name: native_json(_with_lists(name, value)) for name, value in given.items()}
     return _core.Options(values, sampler, constraint, draft)
+
+
+def schema_class(options: Mapping[str, Any]) -> SchemaClass | None:
+    """The class of a result's `parsed`, if the options give one."""
+    if isinstance(constraint := options.get("constraint"), constraints.CompiledConstraint):
+        return constraint._schema_class
+    return SchemaClass(schema) if isinstance(schema := options.get("json_schema"), type) else None
 
 
 def _with_lists(name: str, value: Any) -> Any:

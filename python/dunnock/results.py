@@ -1,9 +1,12 @@
 """What calls return. The fields are those of the command's JSON, and `result["text"]` is `result.text`."""
 
+import functools
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Generic, Literal, SupportsIndex, TypeVar, overload
+
+from ._parsing import SchemaClass, parse
 
 FinishReason = Literal["stop", "length", "context", "cancelled"]
 Message = dict[str, Any]
@@ -25,7 +28,24 @@ class _Record:
 
 
 @dataclass(frozen=True)
-class Candidate(_Record):
+class _Text(_Record):
+    """It prints as its text. Its repr leaves out what is empty, and the numbers for each token."""
+
+    def __str__(self) -> str:
+        return str(self["text"])
+
+    def __repr__(self) -> str:
+        shown = [name for name in ("text", "thinking", "tool_calls", "finish_reason") if getattr(self, name, None)]
+        return f"{type(self).__name__}({', '.join(f'{name}={self[name]!r}' for name in shown or ['text'])})"
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """For IPython and notebooks. Inside a list, bare texts would run together."""
+        is_alone = len(printer.stack) == 1
+        printer.text(str(self) if is_alone and str(self) and not getattr(self, "tool_calls", None) else repr(self))
+
+
+@dataclass(frozen=True, repr=False)
+class Candidate(_Text):
     """One generated continuation."""
 
     text: str
@@ -34,38 +54,51 @@ class Candidate(_Record):
     """Every generated token, the one that completed a stop included."""
     logprobs: list[float]
     """One for each token, under the model's own distribution: temperature 1, before masks and filters."""
-    top_logprobs: list[dict[int, float]] = field(repr=False)
+    top_logprobs: list[dict[int, float]]
     """If asked for, the most probable tokens at each place, in order."""
     score: float
     """The mean of `logprobs`, or -inf if there are none."""
     finish_reason: FinishReason
 
+    @functools.cached_property
+    def parsed(self) -> Any:
+        """The text as an instance of the class that was the `json_schema`, or else as plain JSON values.
 
-@dataclass(frozen=True)
-class Piece(_Record):
+        It is None for a reply that only calls tools. Text that is cut off, or is not JSON, raises `BadOutputError`.
+        """
+        if getattr(self, "tool_calls", None) and not self.text.strip():
+            return None
+        return parse(self.text, self.finish_reason, vars(self).get("_schema"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "parsed"}
+
+
+@dataclass(frozen=True, repr=False)
+class Piece(_Text):
     """A part of a candidate. Joined, its pieces give the candidate's text and tokens."""
 
     candidate: int
     text: str
     tokens: list[int]
     logprobs: list[float]
-    top_logprobs: list[dict[int, float]] = field(repr=False)
+    top_logprobs: list[dict[int, float]]
     finish_reason: FinishReason | None
     """Set in a candidate's last piece."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Reply(Candidate):
     """A candidate of a chat. `text` is the answer alone."""
 
     thinking: str
     tool_calls: list[dict[str, Any]]
     """In OpenAI's shape, so the arguments are JSON text."""
-    message: Message = field(repr=False)
+    message: Message
     """All of it as the assistant's message."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ReplyPiece(Piece):
     """A part of a reply. Each tool call comes whole."""
 
@@ -111,6 +144,9 @@ class Decision(_Record):
 
     choice: str
     choices: list[Choice]
+
+    def __str__(self) -> str:
+        return self.choice
 
     @property
     def probabilities(self) -> dict[str, float]:
@@ -162,8 +198,11 @@ class Generation(list[C], Generic[C]):
     tool_calls: list[dict[str, Any]]
     message: Message
 
-    def __init__(self, candidates: Iterable[C], native: dict[str, Any]) -> None:
+    def __init__(self, candidates: Iterable[C], native: dict[str, Any], schema: SchemaClass | None = None) -> None:
         super().__init__(candidates)
+        if schema is not None:
+            for candidate in self:
+                vars(candidate)["_schema"] = schema  # No field, so that the fields stay plain JSON.
         self.prompt_tokens: int = native["prompt_tokens"]
         self.reused_tokens: int = native.get("reused_tokens", 0)
         """In a chat, how many of the prompt's tokens had been computed before."""
@@ -175,6 +214,20 @@ class Generation(list[C], Generic[C]):
     @property
     def candidates(self) -> list[C]:
         return list(self)
+
+    @property
+    def parsed(self) -> Any:
+        """See `Candidate.parsed`."""
+        return self[0].parsed
+
+    def __str__(self) -> str:
+        return self[0].text if self else ""
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        if len(self) == 1 and len(printer.stack) == 1:
+            self[0]._repr_pretty_(printer, False)
+        else:
+            printer.pretty(list(self))
 
     def keys(self) -> list[str]:
         return [*self[0], *vars(self), "candidates"]

@@ -6,32 +6,35 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _core
+from ._async import run_async
+from ._cache_owner import CacheOwner
 from ._inputs import Input, Progress, as_list, native_input, native_path
-from ._threads import CallLock, check_process
-from .errors import ContextOverflowError, ForkError
+from ._parsing import SchemaClass
+from ._threads import check_process
+from .errors import ClosedError, ContextOverflowError, ForkError
 from .media import Prompt, native_prompt
 from .model_base import ModelBase
-from .options import DecodeOptions, native_options
+from .options import DecodeOptions, native_options, schema_class
 from .results import Candidate, Generation, Piece, Score
-from .stream import Pieces, Stream, finish
+from .stream import AsyncStream, Pieces, Stream, finish
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
 
-class Session:
+class Session(CacheOwner[_core.Session]):
     """Tokens with their KV cache. `Model.session` makes one.
 
     A call that raises, KeyboardInterrupt included, leaves the session as it was. Threads that share a session wait
     for one another. Sessions that run at the same time on different threads are batched, which changes no result.
     """
 
+    _kind = "session"
+
     def __init__(self, model: ModelBase, native: _core.Session) -> None:
-        self.model = model
+        super().__init__(native, model)
         self.context_limit: int = native.context_limit()
-        self._native = native
-        self._lock = CallLock()
 
     def __repr__(self) -> str:
         return f"<dunnock.Session of {self.model.name}>"
@@ -95,6 +98,31 @@ class Session:
             for target, score in zip(given, scores, strict=True)
         ]
 
+    async def aprefill(self, prompt: Prompt, *, control_tokens: bool = True, progress: Progress | None = None) -> None:
+        """`prefill` for asyncio. Cancelling the task stops this or any async call, and leaves the session as it was."""
+        await run_async(lambda: self.prefill(prompt, control_tokens=control_tokens, progress=progress))
+
+    async def adecode(self, **options: Unpack[DecodeOptions]) -> Generation[Candidate]:
+        """`decode` for asyncio."""
+        return await run_async(lambda: self.decode(**options))
+
+    def astream(self, **options: Unpack[DecodeOptions]) -> AsyncStream[Piece, Candidate]:
+        """`stream` for `async for`."""
+        return AsyncStream(lambda: self.stream(**options))
+
+    async def ascore(
+        self,
+        targets: Iterable[Input],
+        *,
+        temperature: float = 1.0,
+        control_tokens: bool = True,
+        progress: Progress | None = None,
+    ) -> list[Score]:
+        """`score` for asyncio."""
+        return await run_async(
+            lambda: self.score(targets, temperature=temperature, control_tokens=control_tokens, progress=progress)
+        )
+
     def logits(self) -> "NDArray[np.float32]":
         """The model's logits for the next token. The session stays as it is."""
         rows = []
@@ -141,40 +169,41 @@ class Session:
 
     def _decode(self, options: DecodeOptions, streaming: bool) -> Pieces[Piece, Candidate]:
         """Checks the options at once, and leaves the work to the first `next`."""
-        return self._pieces(native_options(options, DecodeOptions.__optional_keys__, self.model), streaming)
+        native = native_options(options, DecodeOptions.__optional_keys__, self.model)
+        return self._pieces(native, schema_class(options), streaming)
 
-    def _pieces(self, options: _core.Options, streaming: bool) -> Pieces[Piece, Candidate]:
+    def _pieces(self, options: _core.Options, schema: SchemaClass | None, streaming: bool) -> Pieces[Piece, Candidate]:
         with self._changing(streaming) as cancellation:
             taken = 0
             with contextlib.closing(self._native.stream(options, cancellation)) as stream:
                 try:
                     while streaming and (piece := stream.next()):
+                        self._check_open()
                         taken += len(piece["tokens"]) if piece["candidate"] == 0 else 0
                         yield Piece(**piece)
                 except GeneratorExit:
-                    with contextlib.suppress(ForkError):
+                    with contextlib.suppress(ForkError, ClosedError):
                         cancellation.set()
                         end = stream.finish()["prompt_tokens"] + taken
                         if self._native.position() > end:  # One step may have given several pieces.
                             self._native.rewind(end)
                     raise
                 result = stream.finish()
-            return Generation((Candidate(**one) for one in result["candidates"]), result)
-
-    def _locked(self, streaming: bool = False) -> contextlib.AbstractContextManager[_core.Cancellation]:
-        self.model._runnable()
-        return self._lock.hold(streaming)
+            return Generation((Candidate(**one) for one in result["candidates"]), result, schema)
 
     @contextlib.contextmanager
     def _changing(self, streaming: bool = False) -> Iterator[_core.Cancellation]:
         """The library undoes a call that fails, but Ctrl-C may also come just after one has succeeded."""
         with self._locked(streaming) as cancellation:
-            before = self._native.checkpoint()
+            native = self._native
+            before = native.checkpoint()
             try:
                 yield cancellation
+                self._check_open()
+                self._lock.commit(lambda: native.restore(before))
             except GeneratorExit:
                 raise
             except BaseException:
                 check_process()
-                self._native.restore(before)
+                native.restore(before)
                 raise

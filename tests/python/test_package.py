@@ -112,7 +112,7 @@ def test_options_may_be_numpy_values_and_any_iterables(model):
 def test_the_keywords_are_the_commands_flags():
     text = command("run", "--help").stdout
     flags = re.findall(r"^  --([a-z-]+)", text[text.index("Generating:") : text.index("Loading:")], re.MULTILINE)
-    shared = {flag.replace("-", "_") for flag in flags} - {"system", "template"}
+    shared = {flag.replace("-", "_") for flag in flags} - {"template"}
     assert dunnock.ChatOptions.__optional_keys__ == shared | {"n", "logprobs", "top_logprobs", "sampler", "constraint"}
 
 
