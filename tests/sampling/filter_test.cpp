@@ -103,7 +103,10 @@ TEST(Filter, MinPIsAShareOfTheBestToken) {
 TEST(Filter, CopesWithExtremeValues) {
   EXPECT_EQ(kept({largest, largest, -largest, banned}, {.top_p = 0.9}), (Ids{0, 1}));
   EXPECT_EQ(kept({-largest, banned, -largest}, {.top_k = 1}), (Ids{0}));
-  EXPECT_EQ(kept({1, banned, -50}, {.temperature = largest, .top_p = 0.9}), (Ids{0, 2}));
+  EXPECT_EQ(kept({1, banned, -50}, {.temperature = 1e9F, .top_p = 0.9}), (Ids{0, 2}));
+  EXPECT_ERROR(kept({1, -50}, {.temperature = largest}), invalid_argument, "from 0 to 1e9");
+  EXPECT_ERROR(kept({1, -50}, {.repetition_penalty = 1e-10F}), invalid_argument, "from 1e-9 to 1e9");
+  EXPECT_ERROR(kept({1, -50}, {.presence_penalty = -largest}), invalid_argument, "from -1e9 to 1e9");
   EXPECT_EQ(kept({0, -1}, {.temperature = 1e-44F, .top_p = 0.9}), (Ids{0}));
   EXPECT_ERROR(kept({100, 1}, {.temperature = 1e-38F}), invalid_argument, "overflows");
 }
@@ -120,11 +123,11 @@ TEST(Filter, EveryMixOfExtremeOptionsGivesATokenOrAnError) {
     const float rare = any({0.0F, largest, -largest, banned});
     for (float& logit : logits) logit = any({rare, 0.0F, -0.0F, tiny, -3.0F, 40.0F});
     const SamplingOptions options = {.logit_bias = {{0, any({0.0F, largest, banned})}, {0, any({1.0F, -largest})}},
-                                     .repetition_penalty = any({1.0F, 1.0F, tiny, largest}),
-                                     .presence_penalty = any({0.0F, largest, -largest}),
-                                     .frequency_penalty = any({0.0F, 0.0F, largest, -largest}),
+                                     .repetition_penalty = any({1.0F, 1.0F, 1e-9F, 1e9F}),
+                                     .presence_penalty = any({0.0F, 1e9F, -1e9F}),
+                                     .frequency_penalty = any({0.0F, 0.0F, 1e9F, -1e9F}),
                                      .no_repeat_ngram = any({0, 1, 2, 1024}),
-                                     .temperature = any({0.0F, tiny, 1.0F, largest}),
+                                     .temperature = any({0.0F, tiny, 1.0F, 1e9F}),
                                      .top_k = any({0, 1, 2, std::numeric_limits<int>::max()}),
                                      .top_p = any({least, 0.5, 1 - 0x1p-53, 1.0}),
                                      .min_p = any({0.0, least, 1 - 0x1p-53, 1.0})};
