@@ -8,6 +8,7 @@ It reads /proc, and so needs Linux.
 
 import argparse
 import json
+import random
 import statistics
 import subprocess
 import sys
@@ -41,7 +42,9 @@ def nested_schema(depth: int) -> Request:
 
 
 def prose(length: int) -> str:
-    return ("the dunnock sings in a hedge " * length)[:length]
+    """Words in no fixed order, since a string that repeats one phrase is ended."""
+    words = ["the", "dunnock", "sings", "in", "a", "hedge"]
+    return " ".join(random.Random(1).choices(words, k=length))[:length]
 
 
 def arithmetic(terms: int) -> Request:

@@ -19,8 +19,6 @@ constexpr auto known_keys = std::to_array<std::string_view>(
      "truncate", "finetuned", "short_factor", "long_factor",
      // vLLM's own key and a repeated one, which transformers ignores.
      "attn_factor", "max_position_embeddings",
-     // Ministral 3 scales its queries by this, and nothing else uses it.
-     "llama_4_scaling_beta",
      // See `read_rope_axes`. transformers interleaves the sections whatever the second says.
      "mrope_section", "mrope_interleaved"});
 
@@ -79,6 +77,7 @@ class Parameters {
  private:
   void add(const Json& group) {
     for (const auto& [key, value] : group.members()) {
+      if (key == "llama_4_scaling_beta" && reader_.architecture() == "mistral3") continue;  // It scales the queries.
       if (!value.is_null() && std::find(known_keys.begin(), known_keys.end(), key) == known_keys.end()) {
         value.reject("this RoPE parameter is not supported", ErrorKind::unsupported);
       }

@@ -179,13 +179,14 @@ def test_templates_tools_and_schemas_past_their_limits(refusal, model, tmp_path,
     assert cause in refusal("run", model, "Hi", "--max-tokens", 1, "--threads", 1, flag, tmp_path / "file")
 
 
-@pytest.mark.parametrize(("levels", "is_call"), [(127, True), (128, False)])
-def test_a_call_that_nests_too_deeply_stays_in_the_text(dunnock, tmp_path, levels, is_call):
+@pytest.mark.parametrize(("levels", "is_call"), [(100, True), (101, False)])
+def test_a_call_that_nests_too_deeply_counts_as_cut(dunnock, tmp_path, levels, is_call):
     call = f'<tool_call>{{"name": "f", "arguments": {{"a": {nested(levels)}}}}}</tool_call>'
     model = write_reciter(tmp_path / "model", [["assistant:", call]])
-    (tmp_path / "tools.json").write_text('[{"name": "f"}]')
+    (tmp_path / "tools.json").write_text('[{"name": "f", "parameters": {"type": "object"}}]')
     [reply] = dunnock.json("run", model, "Hi", "--tools", tmp_path / "tools.json", "--temperature", 0)["candidates"]
-    assert ("tool_calls" in reply, reply["text"]) == (is_call, "" if is_call else call)
+    assert ("tool_calls" in reply, reply["text"]) == (is_call, "")
+    assert reply["finish_reason"] == ("stop" if is_call else "length")
 
 
 def test_a_token_file_of_more_than_64_kib(refusal, tmp_path, monkeypatch):

@@ -26,7 +26,11 @@ std::vector<bool> recurrent_layers(Reader& reader, std::size_t count) {
   const std::size_t period = reader.size({"full_attention_interval", "full_attention_interval"}, 4);
   const std::vector<bool> usual = all_but_every(period, count);
   std::vector<bool> recurrent = reader.layer_flags(list, count, "full_attention", "linear_attention").value_or(usual);
-  if (recurrent != usual) reader.note_list(list.gguf, recurrent);
+  if (recurrent == usual) return recurrent;
+  reader.note_list(list.gguf, recurrent);
+  // Older versions of llama.cpp know only the period.
+  const auto first_attention = std::ranges::find(recurrent, false) - recurrent.begin();
+  reader.note("full_attention_interval", static_cast<std::uint32_t>(first_attention + 1));
   return recurrent;
 }
 
