@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "base/fail.h"
@@ -46,8 +47,11 @@ bool use_colour() {
   return stderr_is_terminal() && (no_colour == nullptr || *no_colour == '\0');
 }
 
+// A failure here has nowhere to be reported.
+void write_to_stderr(std::string_view text) { std::ignore = base::write_to(Stream::error, text); }
+
 void erase_progress() {
-  if (std::exchange(progress_on_screen, false)) base::write_to(Stream::error, "\r\x1b[K");
+  if (std::exchange(progress_on_screen, false)) write_to_stderr("\r\x1b[K");
 }
 
 std::string format_duration(double seconds) {
@@ -92,7 +96,7 @@ void print_table(std::string_view alignment, const std::vector<std::vector<std::
 void note(std::string_view text) {
   erase_progress();
   const std::string shown = base::is_terminal(Stream::error) ? defused(text) : std::string(text);
-  base::write_to(Stream::error, use_colour() ? fmt::format("\x1b[2m{}\x1b[0m", shown) : shown);
+  write_to_stderr(use_colour() ? fmt::format("\x1b[2m{}\x1b[0m", shown) : shown);
 }
 
 void note_line(std::string_view text) { note(std::string(text) + '\n'); }
@@ -100,7 +104,7 @@ void note_line(std::string_view text) { note(std::string(text) + '\n'); }
 void report_error(std::string_view message) {
   constexpr std::size_t longest_message = 2000;
   erase_progress();
-  base::write_to(Stream::error, fmt::format("dunnock: error: {}\n", base::printable(message, longest_message)));
+  write_to_stderr(fmt::format("dunnock: error: {}\n", base::printable(message, longest_message)));
 }
 
 std::string format_bytes(std::uint64_t bytes) {
@@ -135,7 +139,7 @@ void ProgressBar::update(std::uint64_t done, std::uint64_t total) {
   // A line that wraps could not be erased.
   std::string line = label_ + status(done, total);
   line.resize(base::valid_utf8_prefix(std::string_view(line).substr(0, base::terminal_width() - 1)));
-  base::write_to(Stream::error, fmt::format("\r{}\x1b[K", line));
+  write_to_stderr(fmt::format("\r{}\x1b[K", line));
   progress_on_screen = true;
 }
 
