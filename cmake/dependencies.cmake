@@ -85,6 +85,7 @@ macro(dunnock_find_libraries mode)
   if(DUNNOCK_SERVER)
     dunnock_find_headers(beast boost/beast/http/parser.hpp ${mode}
                          "Boost's headers are missing: install them, or build with -DDUNNOCK_SERVER=OFF")
+    pkg_check_modules(md4c ${mode} IMPORTED_TARGET md4c)
   endif()
   if(DUNNOCK_TESTS)
     find_package(GTest ${mode})
@@ -95,8 +96,8 @@ set(names fmt json curl cli11 pcre2 utf8proc edit xxhash crypto utfcpp csv ${cod
 set(targets fmt::fmt nlohmann_json::nlohmann_json CURL::libcurl CLI11::CLI11 PkgConfig::pcre2 PkgConfig::utf8proc
             PkgConfig::edit PkgConfig::xxhash PkgConfig::crypto dunnock_utfcpp dunnock_csv ${DUNNOCK_CODEC_TARGETS})
 if(DUNNOCK_SERVER)
-  list(APPEND names boost)
-  list(APPEND targets dunnock_beast)
+  list(APPEND names boost md4c)
+  list(APPEND targets dunnock_beast PkgConfig::md4c)
 endif()
 if(DUNNOCK_TESTS)
   list(APPEND names gtest gmock)
