@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "base/os/terminal.h"
 #include "base/utf8.h"
+#include "defuse.h"
 #include "interrupt.h"
 
 namespace dunnock::cli {
@@ -20,31 +21,9 @@ using base::Stream;
 
 bool progress_on_screen = false;
 
-/// A terminal would obey the control characters in a model's or a file's text. The escapes are JSON's, which stays
-/// valid.
-std::string defused(std::string_view text) {
-  std::string shown;
-  while (!text.empty()) {
-    const base::Utf8Char next = base::decode_utf8(text);
-    text.remove_prefix(next.length);
-    const bool control = next.code < 0x20 || (next.code >= 0x7F && next.code < 0xA0);
-    if (!control || next.code == '\n' || next.code == '\t') {
-      base::append_utf8(shown, next.code);
-    } else if (next.code != '\r') {
-      shown += fmt::format("\\u{:04x}", static_cast<unsigned>(next.code));
-    }
-  }
-  return shown;
-}
-
 bool stderr_is_terminal() {
   const char* terminal = std::getenv("TERM");
   return base::is_terminal(Stream::error) && (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
-
-bool use_colour() {
-  const char* no_colour = std::getenv("NO_COLOR");
-  return stderr_is_terminal() && (no_colour == nullptr || *no_colour == '\0');
 }
 
 // A failure here has nowhere to be reported.
@@ -61,10 +40,19 @@ std::string format_duration(double seconds) {
 
 }  // namespace
 
+bool use_colour() {
+  const char* no_colour = std::getenv("NO_COLOR");
+  return stderr_is_terminal() && (no_colour == nullptr || *no_colour == '\0');
+}
+
 void print(std::string_view text) {
-  erase_progress();
   static const bool on_terminal = base::is_terminal(Stream::output);
-  const std::error_code error = base::write_to(Stream::output, on_terminal ? defused(text) : text);
+  print_verbatim(on_terminal ? defused(text) : text);
+}
+
+void print_verbatim(std::string_view text) {
+  erase_progress();
+  const std::error_code error = base::write_to(Stream::output, text);
   if (error == std::errc::broken_pipe) {
     request_cancel();
   } else if (error) {

@@ -11,10 +11,16 @@
 
 namespace dunnock::cli {
 
+/// Whether stderr is a terminal that shows styles, and the user has not turned them off.
+bool use_colour();
+
 /// Writes results to stdout at once. Throws if that fails, except that a closed pipe only cancels the work.
 /// On a terminal, this and `note` show control characters as escapes.
 void print(std::string_view text);
 void print_line(std::string_view text = {});
+
+/// As `print`, for text whose control characters are the program's own.
+void print_verbatim(std::string_view text);
 
 /// Prints rows as aligned columns. `alignment` holds `<` or `>` for each column.
 void print_table(std::string_view alignment, const std::vector<std::vector<std::string>>& rows);
