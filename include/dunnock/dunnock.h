@@ -3,6 +3,7 @@
 // The whole interface. model.h and session.h are the place to start. Aids for tests are apart, in testing.h.
 
 #include "dunnock/adapter.h"
+#include "dunnock/asset.h"
 #include "dunnock/batch.h"
 #include "dunnock/chat.h"
 #include "dunnock/constraint.h"

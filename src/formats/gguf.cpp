@@ -112,7 +112,7 @@ std::string as_stored(std::uint64_t number) { return {reinterpret_cast<const cha
 }  // namespace
 
 Gguf::Gguf(const std::filesystem::path& path, Parts parts) {
-  read_part(path);
+  read_part(std::make_shared<const base::InputFile>(path));
   const auto count = get<std::uint16_t>("split.count", 1);
   if (count <= 1) return;
   const bool is_first = get<std::uint16_t>("split.no", 0) == 0;
@@ -125,7 +125,7 @@ Gguf::Gguf(const std::filesystem::path& path, Parts parts) {
   }
   for (std::size_t number = 0; number < (parts == Parts::all ? count : 1U); ++number) {
     Gguf part;
-    part.read_part(path.parent_path() / names[number]);
+    part.read_part(std::make_shared<const base::InputFile>(path.parent_path() / names[number]));
     if (part.get("split.no", -1) != static_cast<int>(number) || part.get("split.count", 1) != count) {
       fail(ErrorKind::bad_file, "{} is not part {} of {}", part.path().string(), number + 1, count);
     }
@@ -141,8 +141,16 @@ Gguf::Gguf(const std::filesystem::path& path, Parts parts) {
   }
 }
 
-void Gguf::read_part(const std::filesystem::path& path) {
-  file_ = std::make_shared<const base::InputFile>(path);
+Gguf::Gguf(std::shared_ptr<const base::InputFile> file) {
+  read_part(std::move(file));
+  if (const auto count = get<std::uint16_t>("split.count", 1); count > 1) {
+    fail(ErrorKind::unsupported, "{} is one of {} parts, and a split model loads only from its path", path().string(),
+         count);
+  }
+}
+
+void Gguf::read_part(std::shared_ptr<const base::InputFile> file) {
+  file_ = std::move(file);
   GgufCursor in(*file_);
   read_signature(*file_, in);
   const std::size_t tensor_count = read_count(in, Tensors::max_count, "tensors");
@@ -161,7 +169,7 @@ void Gguf::read_part(const std::filesystem::path& path) {
   if ((alignment == 0 || alignment % 8 != 0) && !std::has_single_bit(alignment)) {
     in.reject(fmt::format("general.alignment is {}", alignment));
   }
-  tensors_ = Tensors(path.string());
+  tensors_ = Tensors(path().string());
   tensors_.add(read_tensors(file_, in, tensor_count, alignment));
 }
 

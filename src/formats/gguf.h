@@ -79,6 +79,8 @@ class Gguf {
 
   /// Any part of a split model stands for the whole. The first part alone has all the metadata.
   explicit Gguf(const std::filesystem::path& path, Parts parts = Parts::all);
+  /// A file that has no others beside it, and so cannot be a part.
+  explicit Gguf(std::shared_ptr<const base::InputFile> file);
 
   const std::filesystem::path& path() const;
   const Tensors& tensors() const { return tensors_; }
@@ -109,7 +111,7 @@ class Gguf {
  private:
   Gguf() = default;
   void put(std::string_view key, GgufType type, std::string bytes);
-  void read_part(const std::filesystem::path& path);
+  void read_part(std::shared_ptr<const base::InputFile> file);
 
   std::shared_ptr<const base::InputFile> file_;
   /// The keys and values that `metadata_` points into.

@@ -133,10 +133,8 @@ std::string revision(const models::Reading& reading) {
   std::set<const base::InputFile*> seen;
   for (const formats::Tensor* tensor : reading.tensors) {
     if (!seen.insert(tensor->file.get()).second) continue;
-    std::error_code ignored;
-    const auto changed = std::filesystem::last_write_time(tensor->file->path(), ignored);
     add(hash, tensor->file->size());
-    add(hash, static_cast<std::int64_t>(changed.time_since_epoch().count()));
+    add(hash, tensor->file->stamp());
   }
   return fmt::format("{:016x}", hash.digest());
 }

@@ -8,6 +8,8 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cuda/cuda.h"
 #include "base/fail.h"
+#include "base/os/input_file.h"
+#include "dunnock/asset.h"
 #include "dunnock/hub.h"
 #include "dunnock/model.h"
 #include "formats/ollama.h"
@@ -75,26 +77,23 @@ AdapterLoader adapter_loader(const loading::ModelSource& model, const std::share
   };
 }
 
-}  // namespace
-
-loading::ModelSource::ModelSource(const std::string& source, const DownloadProgress& download, std::size_t context)
-    : checkpoint(pull(source, {.on_progress = reporting_to(download)})),
-      reading(models::describe(checkpoint, context)),
-      name(short_name(source)) {}
-
-Model Model::load(const std::string& source, const LoadOptions& options) {
+/// What can fail before the model is downloaded.
+void prepare_to_load(const LoadOptions& options) {
   if (options.device == Device::cuda && !options.lora.empty()) refuse_adapters_on_cuda();
   if (options.device == Device::cuda) cuda::require_device();
   for (const Lora& lora : options.lora)
     pull(lora.source, {.on_progress = reporting_to(options.progress), .adapter = true});
-  const loading::ModelSource model(source, options.progress, options.context);
+}
 
+Model load_source(const loading::ModelSource& model, const LoadOptions& options,
+                  std::optional<models::Checkpoint> mmproj = {}) {
   // Building a tokenizer can take as long as packing a small model's weights.
   std::future<std::shared_ptr<const Tokenizer>> tokenizer;
   if (options.tokenizer) tokenizer = std::async(std::launch::async, tokenizer_of, std::cref(model.checkpoint));
 
   ModelSummary summary = loading::summarize(model);
-  loading::Towers towers(model, options.mmproj);
+  if (!mmproj && !options.mmproj.empty()) mmproj.emplace(options.mmproj);
+  loading::Towers towers(model, std::move(mmproj));
   towers.add_to(summary);
   ModelParts parts;
   parts.name = model.name;
@@ -116,6 +115,41 @@ Model Model::load(const std::string& source, const LoadOptions& options) {
   parts.load_adapter = [](std::span<const Lora>) -> std::shared_ptr<const Adapter> { refuse_adapters_on_cuda(); };
   if (options.device == Device::cpu) parts.load_adapter = adapter_loader(model, parts.executor);
   return Model(std::move(parts)).with_lora(options.lora);
+}
+
+}  // namespace
+
+loading::ModelSource::ModelSource(const std::string& source, const DownloadProgress& download, std::size_t context)
+    : checkpoint(pull(source, {.on_progress = reporting_to(download)})),
+      reading(models::describe(checkpoint, context)),
+      name(short_name(source)) {}
+
+loading::ModelSource::ModelSource(formats::Gguf file, std::size_t context)
+    : checkpoint(std::move(file)),
+      reading(models::describe(checkpoint, context)),
+      name(checkpoint.path().string()),
+      has_folder(false) {}
+
+Model Model::load(const std::string& source, const LoadOptions& options) {
+  prepare_to_load(options);
+  return load_source({source, options.progress, options.context}, options);
+}
+
+Asset Asset::from_descriptor(std::intptr_t descriptor, std::uint64_t offset, std::uint64_t size,
+                             const std::string& name) {
+  auto file = base::File::duplicate(descriptor, name.empty() ? "the asset" : name);
+  return Asset(std::make_shared<const base::InputFile>(std::move(file), offset, size));
+}
+
+Asset Asset::from_memory(std::span<const std::byte> bytes, const std::string& name) {
+  return Asset(std::make_shared<const base::InputFile>(bytes, name.empty() ? "the asset" : name));
+}
+
+Model Asset::load(const LoadOptions& options, const std::optional<Asset>& mmproj) const {
+  prepare_to_load(options);
+  std::optional<models::Checkpoint> towers;
+  if (mmproj) towers.emplace(formats::Gguf(mmproj->file_));
+  return load_source({formats::Gguf(file_), options.context}, options, std::move(towers));
 }
 
 std::shared_ptr<const Tokenizer> Model::load_tokenizer(const std::string& source, const LoadOptions& options) {

@@ -13,6 +13,8 @@ namespace dunnock::loading {
 /// A model that is found, downloaded if need be, and checked. Its weights are not yet read.
 struct ModelSource {
   ModelSource(const std::string& source, const DownloadProgress& download, std::size_t context = 0);
+  /// An asset.
+  ModelSource(formats::Gguf file, std::size_t context);
   ModelSource(const ModelSource&) = delete;
   ModelSource& operator=(const ModelSource&) = delete;
   ~ModelSource() = default;
@@ -20,6 +22,7 @@ struct ModelSource {
   models::Checkpoint checkpoint;
   models::Reading reading;
   std::string name;
+  bool has_folder = true;
 };
 
 ModelSummary summarize(const ModelSource& source);

@@ -15,8 +15,6 @@ namespace dunnock::loading {
 namespace {
 
 using models::TowerSetup;
-namespace fs = std::filesystem;
-
 // Change this with any change to the bits of a tower's rows: saved sessions then compute their KV again.
 constexpr std::string_view arithmetic_version = "towers-1";
 constexpr std::size_t max_patches = 65'536;  // In one view. It is what Qwen's processor gives at most.
@@ -49,10 +47,7 @@ class TowerEncoder final : public MediaEncoder {
     const base::InputFile* last = nullptr;
     for (const formats::Tensor& tensor : files_.tensors().all()) {
       if (std::exchange(last, tensor.file.get()) == tensor.file.get()) continue;
-      std::error_code ignored;
-      const auto changed =
-          static_cast<std::int64_t>(fs::last_write_time(last->path(), ignored).time_since_epoch().count());
-      hash.update(fmt::format("{} {};", last->size(), changed));
+      hash.update(fmt::format("{} {};", last->size(), last->stamp()));
     }
     revision_ = fmt::format("{} {:016x}", options_.arithmetic(arithmetic_version), hash.digest());
   }

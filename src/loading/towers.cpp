@@ -25,6 +25,7 @@ std::optional<models::Checkpoint> find_files(const ModelSource& source, const mo
     return has_any ? std::optional(own) : std::nullopt;
   }
   if (!models::may_have_tower(text)) return {};
+  if (!source.has_folder) fail(ErrorKind::not_found, "if it has a tower, that is in an mmproj file: load that with it");
   fs::path folder = fs::absolute(own.path()).parent_path();
   const fs::path name = own.path().filename();
   std::vector<std::string> found = hub::mmproj_files(hub::files_in(folder, false), name.string());
@@ -70,11 +71,12 @@ bool Towers::attempt(const Work& work) {
   }
 }
 
-Towers::Towers(const ModelSource& source, const fs::path& mmproj)
+Towers::Towers(const ModelSource& source, std::optional<models::Checkpoint> mmproj)
     : text{source.reading.plan.architecture, source.reading.description.embedding.columns,
            source.reading.description.layer_embedding.has_value()},
-      named_(!mmproj.empty()) {
-  attempt([&] { files = named_ ? models::Checkpoint(mmproj) : find_files(source, text); });
+      files(std::move(mmproj)),
+      named_(files.has_value()) {
+  if (!named_) attempt([&] { files = find_files(source, text); });
   if (!files) return;
   for (const MediaKind kind : kinds) {
     attempt([&] {

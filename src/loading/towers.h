@@ -15,7 +15,7 @@ namespace dunnock::loading {
 /// user has named their file.
 struct Towers {
   /// Without `mmproj`, it looks in the model's folder, or beside its GGUF.
-  explicit Towers(const ModelSource& source, const std::filesystem::path& mmproj = {});
+  explicit Towers(const ModelSource& source, std::optional<models::Checkpoint> mmproj = {});
 
   /// Sets the `media_encoder` and `why_no_media` of `parts`, which has its executor and tokenizer.
   void add_to(ModelParts& parts, const backends::Options& options);

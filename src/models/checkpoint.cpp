@@ -34,6 +34,10 @@ Checkpoint::Checkpoint(std::filesystem::path path) : path_(std::move(path)) {
   }
 }
 
+Checkpoint::Checkpoint(formats::Gguf file) : path_(file.path()), gguf_(std::move(file)) {
+  formats::translate_ollama(*gguf_);
+}
+
 bool Checkpoint::has_file(std::string_view name) const {
   std::error_code ignored;
   return std::filesystem::exists(std::filesystem::symlink_status(path_ / name, ignored));

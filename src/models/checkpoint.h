@@ -15,6 +15,7 @@ namespace dunnock::models {
 class Checkpoint {
  public:
   explicit Checkpoint(std::filesystem::path path);
+  explicit Checkpoint(formats::Gguf file);
 
   const std::filesystem::path& path() const { return path_; }
   /// Null for a folder.

@@ -42,6 +42,13 @@ File File::for_reading(std::filesystem::path path) { return {std::move(path), O_
 File File::for_appending(std::filesystem::path path) { return {std::move(path), O_RDWR | O_CREAT | O_APPEND}; }
 File File::standard_input() { return {dup(STDIN_FILENO), "standard input"}; }
 
+std::unique_ptr<File> File::duplicate(std::intptr_t descriptor, std::filesystem::path name) {
+  const int copy = std::in_range<int>(descriptor) ? fcntl(static_cast<int>(descriptor), F_DUPFD_CLOEXEC, 0) : -1;
+  if (copy >= 0) return std::make_unique<File>(copy, std::move(name));
+  if (std::in_range<int>(descriptor) && errno != EBADF) fail_system("open", name);
+  fail(ErrorKind::invalid_argument, "{} is not an open file descriptor", descriptor);
+}
+
 File::File(std::filesystem::path path, int flags)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) fail_system("open", path_);

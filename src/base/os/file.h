@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <system_error>
@@ -23,6 +24,8 @@ class File {
   /// Makes the file if need be. Reading starts at its beginning, and every write goes to its end.
   static File for_appending(std::filesystem::path path);
   static File standard_input();
+  /// A copy of a file that the caller has open. On Windows, `descriptor` is a HANDLE.
+  static std::unique_ptr<File> duplicate(std::intptr_t descriptor, std::filesystem::path name);
 
   /// `flags` are those of open(2).
   File(std::filesystem::path path, int flags);

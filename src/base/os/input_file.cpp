@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/checksum.h"
 #include "base/fail.h"
 
 namespace dunnock::base {
@@ -21,15 +22,38 @@ std::int64_t nanoseconds(const timespec& time) {
 
 }  // namespace
 
-InputFile::InputFile(std::filesystem::path path)
-    : file_(std::move(path), O_RDONLY | O_NONBLOCK),  // Opening a pipe would wait for its writer.
-      opened_(status()),
-      samples_(samples()),
-      last_harmless_change_(opened_.changed) {}
+// Without O_NONBLOCK, opening a pipe would wait for its writer.
+InputFile::InputFile(const std::filesystem::path& path)
+    : InputFile(std::make_unique<File>(path, O_RDONLY | O_NONBLOCK), 0, 0) {
+  has_path_ = true;
+}
+
+InputFile::InputFile(std::unique_ptr<File> file, std::uint64_t start, std::uint64_t size)
+    : file_(std::move(file)), path_(file_->path()), opened_(status()), last_harmless_change_(opened_.changed) {
+  if (start > opened_.size || size > opened_.size - start) {
+    fail(ErrorKind::invalid_argument, "{}: an offset of {} and a size of {} lie past the end of a file of {} bytes",
+         path_.string(), start, size, opened_.size);
+  }
+  start_ = start;
+  size_ = size == 0 ? opened_.size - start : size;
+  samples_ = samples();
+}
+
+InputFile::InputFile(std::span<const std::byte> memory, std::filesystem::path name)
+    : memory_(memory), path_(std::move(name)), size_(memory.size()) {}
+
+std::int64_t InputFile::stamp() const {
+  std::error_code ignored;
+  if (has_path_) return std::filesystem::last_write_time(path_, ignored).time_since_epoch().count();
+  Hash64 hash;
+  hash.update(fmt::format("{} {};", opened_.written, start_));
+  hash.update(memory_);
+  return static_cast<std::int64_t>(hash.digest());
+}
 
 InputFile::Status InputFile::status() const {
   struct stat status = {};
-  if (fstat(file_.descriptor(), &status) != 0) fail_system("examine", path());
+  if (fstat(file_->descriptor(), &status) != 0) fail_system("examine", path());
   if (!S_ISREG(status.st_mode)) fail(ErrorKind::bad_file, "{} is not a regular file", path().string());
   const auto size = static_cast<std::size_t>(status.st_size);
 #if defined(__APPLE__)
@@ -40,6 +64,12 @@ InputFile::Status InputFile::status() const {
 }
 
 void InputFile::read(std::size_t offset, std::span<std::byte> bytes) const {
+  if (!file_) {
+    if (bytes.empty()) return;
+    if (offset > size_ || bytes.size() > size_ - offset) fail(ErrorKind::bad_file, "{} is cut short", path_.string());
+    std::ranges::copy(memory_.subspan(offset, bytes.size()), bytes.begin());
+    return;
+  }
   fill(offset, bytes);
   // The system dates a write before it changes any byte, so this check has to come after the read.
   const Status now = status();
@@ -58,9 +88,10 @@ std::string InputFile::text(std::size_t offset, std::size_t count) const {
 
 void InputFile::fill(std::size_t offset, std::span<std::byte> bytes) const {
   constexpr std::size_t largest_read = std::size_t{1} << 30;  // macOS refuses more than 2 GiB.
+  offset += start_;
   while (!bytes.empty()) {
     const ssize_t count =
-        pread(file_.descriptor(), bytes.data(), std::min(bytes.size(), largest_read), static_cast<off_t>(offset));
+        pread(file_->descriptor(), bytes.data(), std::min(bytes.size(), largest_read), static_cast<off_t>(offset));
     if (count == 0) fail_changed();
     if (count > 0) {
       bytes = bytes.subspan(static_cast<std::size_t>(count));

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -16,10 +17,18 @@ namespace dunnock::base {
 /// the file is cut.
 class InputFile {
  public:
-  explicit InputFile(std::filesystem::path path);
+  explicit InputFile(const std::filesystem::path& path);
+  /// A part of an open file. A size of 0 is all that follows `start`.
+  InputFile(std::unique_ptr<File> file, std::uint64_t start, std::uint64_t size);
+  /// Bytes that outlive it and never change.
+  InputFile(std::span<const std::byte> memory, std::filesystem::path name);
 
-  const std::filesystem::path& path() const { return file_.path(); }
-  std::size_t size() const { return opened_.size; }
+  /// Of a part or of memory, only a name for errors.
+  const std::filesystem::path& path() const { return path_; }
+  std::size_t size() const { return size_; }
+
+  /// Differs when the content may: the file's date, or for memory a hash.
+  std::int64_t stamp() const;
 
   /// The range must lie within `size()`.
   void read(std::size_t offset, std::span<std::byte> bytes) const;
@@ -39,10 +48,15 @@ class InputFile {
   std::string samples() const;
   [[noreturn]] void fail_changed() const;
 
-  File file_;
-  Status opened_;
+  std::unique_ptr<File> file_;  ///< Null for memory.
+  std::span<const std::byte> memory_;
+  std::filesystem::path path_;
+  bool has_path_ = false;
+  Status opened_ = {};
+  std::size_t start_ = 0;
+  std::size_t size_ = 0;
   std::string samples_;
-  mutable std::atomic<std::int64_t> last_harmless_change_;
+  mutable std::atomic<std::int64_t> last_harmless_change_ = 0;
 };
 
 }  // namespace dunnock::base
