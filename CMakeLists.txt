@@ -38,6 +38,7 @@ foreach(folder base formats hub text media sampling constraint chat options mode
   add_subdirectory(src/${folder})
 endforeach()
 include(cmake/library.cmake)
+add_subdirectory(c)
 if(DUNNOCK_SERVER)
   add_subdirectory(apps/server)
 endif()

@@ -1,4 +1,4 @@
-# The one library that users link: the objects of every folder, with the public headers alone.
+# The one library that C++ programs link: the objects of every folder, with the public headers alone.
 include(GNUInstallDirs)
 
 add_library(dunnock STATIC)

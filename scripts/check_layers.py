@@ -31,9 +31,15 @@ def usable_folders(path: Path) -> set[str]:
     if top == "src":
         below = set(LAYERS[: LAYERS.index(folder) + 1])
         return below - HIDDEN_FROM_TASKS if folder == "tasks" else below
+    if top == "c":
+        return {"base"}
     if top == "apps":
         return {"base", *APPS[: APPS.index(folder) + 1]}
     return {*LAYERS, *APPS} if top in ("tests", "benchmarks") else set()
+
+
+def is_standard(header: str) -> bool:
+    return header.isidentifier() or header in ("stddef.h", "stdint.h")
 
 
 def fault(path: Path, header: str, quoted: bool) -> str | None:
@@ -47,7 +53,7 @@ def fault(path: Path, header: str, quoted: bool) -> str | None:
             named = header.startswith(f"backends/{executor}/") or (quoted and parts[0] == executor)
             if named and path.parts[2] != executor:
                 return "executors share only what lies in src/backends/shared, which knows none of them"
-    if top == "include" and not (parts[0] == "dunnock" if quoted else header.isidentifier()):
+    if top == "include" and not (parts[0] == "dunnock" if quoted else is_standard(header)):
         return "a public header may use only the standard library and other public headers"
     for pattern, homes in HOMES.items():
         at_home = top in ("tests", "benchmarks") or any(path.is_relative_to(home) for home in homes)

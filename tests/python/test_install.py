@@ -27,6 +27,7 @@ def test_one_header_brings_the_whole_interface(installed):
     headers = installed / "include/dunnock"
     umbrella = (headers / "dunnock.h").read_text()
     assert {path.name for path in headers.iterdir() if f'"dunnock/{path.name}"' not in umbrella} == {
+        "c.h",
         "dunnock.h",
         "testing.h",
     }
