@@ -3,6 +3,7 @@ project(dunnock VERSION 0.1.0 LANGUAGES CXX)
 
 option(DUNNOCK_TESTS "Build the tests and benchmarks" OFF)
 option(DUNNOCK_SERVER "Build `dunnock serve`, which needs Boost.Beast" ON)
+option(DUNNOCK_DOWNLOADS "Download models from the Hub, which needs libcurl" ON)
 option(DUNNOCK_CODECS "Read files of pictures and sound, which needs a library for each format" ON)
 option(DUNNOCK_CUDA "Build the executor for NVIDIA GPUs, which needs nvcc" OFF)
 option(DUNNOCK_UNITY "Compile the sources of a folder together, which makes a first build much quicker" ON)

@@ -14,9 +14,12 @@ target_include_directories(dunnock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 
 # An installed copy finds the same libraries anew: see dunnock-config.cmake.in.
 add_library(dunnock_dependencies INTERFACE)
-target_link_libraries(dunnock_dependencies INTERFACE fmt::fmt CURL::libcurl PkgConfig::pcre2 PkgConfig::utf8proc
-                                                     PkgConfig::xxhash PkgConfig::crypto dunnock_csv Threads::Threads
+target_link_libraries(dunnock_dependencies INTERFACE fmt::fmt PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::xxhash
+                                                     PkgConfig::crypto dunnock_csv Threads::Threads
                                                      ${DUNNOCK_CODEC_TARGETS})
+if(DUNNOCK_DOWNLOADS)
+  target_link_libraries(dunnock_dependencies INTERFACE CURL::libcurl)
+endif()
 if(DUNNOCK_CUDA)
   target_link_libraries(dunnock_dependencies INTERFACE CUDA::cudart_static)
 endif()

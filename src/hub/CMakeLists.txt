@@ -1,2 +1,10 @@
-dunnock_library(hub USES dunnock_formats CURL::libcurl PkgConfig::crypto)
+dunnock_library(hub USES dunnock_formats PkgConfig::crypto)
 target_compile_definitions(dunnock_hub PRIVATE DUNNOCK_USER_AGENT="dunnock/${PROJECT_VERSION}")
+
+if(DUNNOCK_DOWNLOADS)
+  target_link_libraries(dunnock_hub PUBLIC CURL::libcurl)
+  set(left_out absent.cpp)
+else()
+  set(left_out checksum.cpp http.cpp partial_file.cpp remote.cpp)
+endif()
+set_source_files_properties(${left_out} PROPERTIES HEADER_FILE_ONLY ON)

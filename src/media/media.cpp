@@ -1,5 +1,7 @@
 #include "dunnock/media.h"
 
+// The newer calls bring all of OpenSSL into a library that links it statically.
+#define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/sha.h>
 
 #include "base/fail.h"
@@ -24,7 +26,9 @@ Media Media::from_bytes(std::string bytes, std::string_view name) {
     format.read_sound(source, media::Read::header);
     file.kind = MediaKind::audio;
   }
-  if (SHA256(source.data(), bytes.size(), file.hash.data()) == nullptr) {
+  SHA256_CTX hash;
+  if (SHA256_Init(&hash) != 1 || SHA256_Update(&hash, bytes.data(), bytes.size()) != 1 ||
+      SHA256_Final(file.hash.data(), &hash) != 1) {
     fail(ErrorKind::unsupported, "OpenSSL cannot compute the checksum of {}", source.name);
   }
   file.bytes = std::move(bytes);

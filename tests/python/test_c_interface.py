@@ -1,5 +1,6 @@
 """The shared library as it is installed, and the examples in C and in ctypes. tests/c covers each call."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -8,9 +9,37 @@ from pathlib import Path
 
 import pytest
 from conftest import ROOT, Program, cmake
+from served_models import write_babbler
 
 EXAMPLES = ROOT / "examples/c"
 STRICT_C = ["cc", "-std=c99", "-pedantic-errors", "-Wall", "-Wextra", "-Wstrict-prototypes", "-Werror"]
+MANUAL = (ROOT / "docs/c.md").read_text()
+
+# What an example of the manual may use without declaring it.
+C_START = """
+#include <dunnock/c.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+dunnock_model* model;
+dunnock_session* session;
+dunnock_messages* messages;
+intptr_t fd;
+uint64_t offset = 3, size = 0;
+
+void check(dunnock_error* error) {
+  if (error != NULL) exit(fputs(dunnock_error_message(error), stderr) | 1);
+}
+
+void start(void) {
+  fd = open("app.apk", O_RDONLY);
+  check(dunnock_model_load("model.gguf", NULL, NULL, &model));
+  check(dunnock_session_new(model, NULL, &session));
+  check(dunnock_messages_new(NULL, &messages));
+  check(dunnock_messages_add(messages, "user", "Hello"));
+}
+"""
 
 
 def output_of(*command, **options):
@@ -97,3 +126,23 @@ def test_it_loads_no_library_from_the_current_folder(build_dir, library, tmp_pat
     (tmp_path / "libstdc++.so.6").write_text("A model's folder may hold anything.")
     for copy in library, build_dir / "libdunnock.so":
         output_of(sys.executable, "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])", copy, cwd=tmp_path)
+
+
+def test_the_manuals_examples_run(dunnock, compile_c, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    dunnock("quantize", write_babbler(tmp_path / "folder"), "model.gguf")
+    Path("app.apk").write_bytes(b"odd" + Path("model.gguf").read_bytes())
+    blocks = re.findall(r"^```c\n(.*?)^```$", MANUAL, re.MULTILINE | re.DOTALL)
+    assert len(blocks) > 5
+    body = "".join(f"start();\n{{\n{block}}}\n" for block in blocks)
+    Path("app.c").write_text(f"{C_START}int main(void) {{\n{body}}}\n")
+    assert compile_c("app.c", tmp_path / "app")().stderr == ""
+    assert Path("capital.session").exists()
+
+
+def test_the_manual_lists_the_table_of_options(library):
+    ask = "from ctypes import *; import sys; p = c_char_p(); CDLL(sys.argv[1]).dunnock_option_table(byref(p)); "
+    table = json.loads(output_of(sys.executable, "-c", ask + "print(p.value.decode())", library))
+    rows = re.findall(r"^\| \[?`(\w+)`\S* \| (.*) \|$", MANUAL.split("| Group | Options |")[1], re.MULTILINE)
+    listed = {(group, name) for group, names in rows for name in re.findall(r"\w+", names)}
+    assert listed == {(option["group"], option["name"]) for option in table}
