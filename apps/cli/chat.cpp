@@ -6,51 +6,29 @@
 #include <utility>
 #include <vector>
 
-#include "attachments.h"
 #include "base/fail.h"
 #include "base/json.h"
 #include "base/os/atomic_file.h"
-#include "base/os/home.h"
+#include "base/os/terminal.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "chat_common.h"
+#include "chat_files.h"
 #include "chat_input.h"
+#include "chat_settings.h"
 #include "commands.h"
 #include "inputs.h"
 #include "interrupt.h"
+#include "suggestions.h"
 #include "terminal.h"
+#include "typed_text.h"
 
 namespace dunnock::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view spaces = " \t\n";
 constexpr std::string_view ways_to_make_room = "make room with /undo or /clear, or start with --drop-old-turns";
-
-std::string_view trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
-  return text.substr(0, text.find_last_not_of(spaces) + 1);
-}
-
-/// No shell has seen what is typed here, so this does its work on quotes and `~`.
-fs::path typed_path(std::string_view text) {
-  if (text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0]) {
-    text = text.substr(1, text.size() - 2);
-  }
-  if (text.empty()) fail(ErrorKind::invalid_argument, "the name of a file is missing");
-  if (text.starts_with("~/") && !base::home_folder().empty()) return base::home_folder() / text.substr(2);
-  return text == "-" ? "./-" : text;
-}
-
-/// A terminal types the path of a file that is dragged onto it, with a backslash before each space or bracket.
-fs::path dropped_path(std::string_view text) {
-  fs::path typed = typed_path(text);
-  if (std::error_code error; fs::exists(typed, error)) return typed;
-  std::string plain;
-  for (std::size_t i = 0; i < text.size(); ++i) plain += text[text[i] == '\\' && i + 1 < text.size() ? ++i : i];
-  return typed_path(plain);
-}
 
 std::vector<Message> read_chat(const fs::path& path) {
   const std::string json = base::read_text_file(path);
@@ -73,8 +51,8 @@ bool is_saved_chat(const fs::path& path) {
 
 class Chat {
  public:
-  Chat(Conversation conversation, DecodeOptions options)
-      : conversation_(std::move(conversation)), options_(std::move(options)) {}
+  Chat(Conversation conversation, ChatSettings settings)
+      : conversation_(std::move(conversation)), settings_(std::move(settings)), files_(model()) {}
 
   bool ended() const { return ended_; }
 
@@ -84,22 +62,25 @@ class Chat {
     if (trim(text).empty()) return;
     if (entry.quoted || !text.starts_with('/') || text.starts_with("//")) {
       std::vector<Message> next = messages();
-      next.push_back(
-          {.content = std::string(text.substr(!entry.quoted && text.starts_with('/') ? 1 : 0)), .media = attached_});
+      next.push_back(files_.message(text.substr(!entry.quoted && text.starts_with('/') ? 1 : 0)));
       reply_to(std::move(next));
-      attached_.clear();
+      files_.clear();
       return;
     }
-    const std::string_view name = text.substr(0, text.find_first_of(spaces));
-    const std::string_view argument = trim(text.substr(name.size()));
+    std::string_view argument = text;
+    const std::string_view name = take_word(argument);
+    std::vector<std::string> names;
     for (const Command& command : commands()) {
-      if (command.name != name) continue;
+      if (names.emplace_back(command.name) != name) continue;
       if (command.argument.empty() && !argument.empty()) fail(ErrorKind::invalid_argument, "{} takes no text", name);
       (this->*command.run)(argument);
       return;
     }
-    fail(ErrorKind::invalid_argument, "there is no command {}: see /help, or write // to start a message with /",
-         base::printable(name, 40));
+    if (std::error_code ignored; fs::is_regular_file(dropped_path(trim(text)), ignored)) {
+      fail(ErrorKind::invalid_argument, "to send that file, write /file before its path");
+    }
+    fail(ErrorKind::invalid_argument, "there is no command {}{} (see /help, or write // to start a message with /)",
+         base::printable(name, 40), did_you_mean(name, names));
   }
 
  private:
@@ -107,26 +88,31 @@ class Chat {
     std::string_view name;
     std::string_view argument;
     void (Chat::*run)(std::string_view argument);
-    std::string_view help;
+    std::string_view help;  ///< Empty for a second name.
   };
 
   static std::span<const Command> commands() {
     static constexpr Command all[] = {
+        {"/file", "FILE", &Chat::attach_file, "Send a file's text with your next message"},
         {"/image", "FILE", &Chat::attach_image, "Send a picture with your next message"},
         {"/audio", "FILE", &Chat::attach_audio, "Send a sound with your next message"},
         {"/undo", "", &Chat::undo, "Take back your last message and its reply"},
         {"/retry", "", &Chat::retry, "Generate the last reply again"},
+        {"/set", "[NAME [VALUE]]", &Chat::set, "Show or change a setting, as in /set temperature 0.2"},
         {"/system", "[TEXT]", &Chat::system, "Show or set the system message; - removes it"},
         {"/tool", "TEXT", &Chat::answer_call, "Give the result of the next tool call that waits for one"},
         {"/save", "FILE", &Chat::save, "Write the messages as JSON"},
         {"/load", "FILE", &Chat::load, "Go on with saved messages, in place of these"},
         {"/clear", "", &Chat::clear, "Forget all but the system message"},
         {"/help", "", &Chat::help, "Show this"},
-        {"/exit", "", &Chat::exit, "Leave, as Ctrl-D does"},
+        {"/?", "", &Chat::help, ""},
+        {"/bye", "", &Chat::exit, "Leave, as /exit and Ctrl-D do"},
+        {"/exit", "", &Chat::exit, ""},
     };
     return all;
   }
 
+  const Model& model() const { return conversation_.session().model(); }
   std::vector<Message>& messages() { return conversation_.messages(); }
   bool has_system_message() { return !messages().empty() && messages()[0].role == "system"; }
 
@@ -136,9 +122,13 @@ class Chat {
     ProgressBar bar("Reading", ProgressBar::Unit::tokens);
     conversation_.options().progress = bar.callback();
     ReplyOutput output(1);
+    if (settings_.shows_markdown() && base::is_terminal(base::Stream::output) &&
+        base::is_terminal(base::Stream::error)) {
+      output.render_markdown();
+    }
     Reply reply;
     try {
-      reply = conversation_.reply(options_, [&](const ReplyPiece& piece) { output.stream(piece); });
+      reply = conversation_.reply(settings_.decode(), [&](const ReplyPiece& piece) { output.stream(piece); });
     } catch (const Error& error) {
       messages() = std::move(before);
       output.end_line();
@@ -148,23 +138,17 @@ class Chat {
     output.finish(reply);
     if (reply.dropped_messages > 0) note_line(fmt::format("Dropped the oldest {} messages.", reply.dropped_messages));
     if (reply.finish_reason() == FinishReason::context && !conversation_.options().drop_old_turns) {
-      note_line(fmt::format("The context is full: {}.", ways_to_make_room));
+      note_line(fmt::format("The context is full{}: {}.", model().context_advice(), ways_to_make_room));
     }
   }
 
-  void attach_image(std::string_view name) { attach(name, MediaKind::image); }
-  void attach_audio(std::string_view name) { attach(name, MediaKind::audio); }
-
-  void attach(std::string_view name, MediaKind kind) {
-    conversation_.session().model().require_media(kind);
-    attached_.emplace_back(read_media(dropped_path(name), kind));
-    note_line("It goes with your next message.");
-  }
+  void attach_file(std::string_view name) { note_line(files_.add(dropped_path(name))); }
+  void attach_image(std::string_view name) { note_line(files_.add(dropped_path(name), MediaKind::image)); }
+  void attach_audio(std::string_view name) { note_line(files_.add(dropped_path(name), MediaKind::audio)); }
 
   void undo(std::string_view /*argument*/) {
-    if (!attached_.empty()) {
-      note_line(attached_.back().media.kind() == MediaKind::image ? "Took back the picture." : "Took back the sound.");
-      attached_.pop_back();
+    if (const auto kind = files_.take_back()) {
+      note_line(fmt::format("Took back the {}.", *kind));
       return;
     }
     const auto last =
@@ -178,8 +162,17 @@ class Chat {
     std::vector<Message> next = messages();
     if (!next.empty() && next.back().role == "assistant") next.pop_back();
     if (next.empty() || next.back().role == "system") fail(ErrorKind::invalid_argument, "there is nothing to retry");
-    if (options_.seed) ++*options_.seed;  // The same seed would give the same reply.
+    if (auto& seed = settings_.decode().seed) ++*seed;  // The same seed would give the same reply.
     reply_to(std::move(next));
+  }
+
+  void set(std::string_view text) {
+    std::string_view name = take_word(text);
+    if (name == "parameter") name = take_word(text);  // As Ollama has it.
+    if (name == "system") return system(text);
+    if (!text.empty()) settings_.set(name, text);
+    conversation_.options().chat = settings_.chat();
+    for (const std::string& line : settings_.describe(model(), name)) note_line(line);
   }
 
   void system(std::string_view text) {
@@ -222,13 +215,14 @@ class Chat {
 
   void clear(std::string_view /*argument*/) {
     messages().resize(has_system_message() ? 1 : 0);
-    attached_.clear();
+    files_.clear();
     note_line("Cleared.");
   }
 
   void help(std::string_view /*argument*/) {
     for (const Command& command : commands()) {
-      note_line(fmt::format("{:<16}{}", fmt::format("{} {}", command.name, command.argument), command.help));
+      if (command.help.empty()) continue;
+      note_line(fmt::format("{:<21}{}", fmt::format("{} {}", command.name, command.argument), command.help));
     }
     note_line(R"(For several lines, paste them, press Alt-Enter, end a line with \, or put them between """.)");
     note_line("Ctrl-C ends a reply, or discards what you have typed.");
@@ -237,15 +231,15 @@ class Chat {
   void exit(std::string_view /*argument*/) { ended_ = true; }
 
   Conversation conversation_;
-  DecodeOptions options_;
-  std::vector<Attachment> attached_;  ///< For the next message.
+  ChatSettings settings_;
+  WaitingFiles files_;
   bool ended_ = false;
 };
 
 /// A person gets another try after an error, and keeps the chat after Ctrl-C.
 void talk_with_person(Chat& chat, ChatInput& input) {
   const Cancellable cancellable;
-  note_line("Type a message, /help for commands, or Ctrl-D to leave.");
+  note_line("Type a message, /help for commands, or /bye to leave.");
   while (!chat.ended() && !*cancel_flag()) {
     const auto entry = input.read();
     clear_interrupt();
@@ -273,24 +267,28 @@ void follow_script(Chat& chat, ChatInput& input) {
 
 }  // namespace
 
-void execute(const ChatCommand& command) {
-  ConversationOptions options = prepare_conversation(command.chat);
-  options.drop_old_turns = command.drop_old_turns;
-  std::vector<Message> messages = command.load ? read_chat(*command.load) : std::vector<Message>();
-  if (command.chat.system) set_system_message(messages, *command.chat.system);
-  Decoding decoding = prepare_decoding(command.generation, command.model);
+void hold_chat(const ModelFlags& loading, const GenerationFlags& generation, const TemplateFlags& templates,
+               const ChatFlags& flags) {
+  ConversationOptions options = prepare_conversation(templates);
+  options.drop_old_turns = flags.drop_old_turns;
+  std::vector<Message> messages = flags.load ? read_chat(*flags.load) : std::vector<Message>();
+  if (templates.system) set_system_message(messages, *templates.system);
+  Decoding decoding = prepare_decoding(generation, loading);
   decoding.options.logprobs = false;
 
-  const Model model = load_model(command.model);
+  const Model model = load_model(loading);
   if (!options.template_source && !has_chat_template(model)) {
-    fail(ErrorKind::unsupported, "{} has no chat template: give one with --template, or use 'dunnock run'",
+    fail(ErrorKind::unsupported,
+         "{} has no chat template: give one with --template, or have it continue a text with 'dunnock run MODEL TEXT'",
          model.name());
   }
   Conversation conversation(model, std::move(options));
   conversation.messages() = std::move(messages);
-  Chat chat(std::move(conversation), decoding.options);
+  Chat chat(std::move(conversation), ChatSettings(generation, templates, decoding.options));
   ChatInput input;
   (input.is_terminal() ? talk_with_person : follow_script)(chat, input);
 }
+
+void execute(const ChatCommand& command) { hold_chat(command.model, command.generation, command.chat, command.own); }
 
 }  // namespace dunnock::cli

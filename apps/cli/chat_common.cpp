@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/json_writer.h"
+#include "base/os/terminal.h"
 #include "inputs.h"
 #include "interrupt.h"
 #include "terminal.h"
@@ -35,6 +36,13 @@ void set_system_message(std::vector<Message>& messages, std::string_view text) {
   if (!text.empty()) messages.insert(messages.begin(), {.role = "system", .content = std::string(text)});
 }
 
+void ReplyOutput::render_markdown() {
+  // Some terminals start a new line as soon as the last column is written.
+  const std::size_t columns = base::terminal_width() - 1;
+  text_renderer_.emplace(columns, use_colour());
+  thinking_renderer_.emplace(columns, false);
+}
+
 void ReplyOutput::stream(const ReplyPiece& piece) {
   if (piece.raw.candidate == 0) write(0, piece);
 }
@@ -51,9 +59,7 @@ void ReplyOutput::finish(const Reply& reply) {
 }
 
 void ReplyOutput::end_line() {
-  if (line_ == Line::text) print_line();
-  if (line_ == Line::thinking) note_line("");
-  line_ = Line::closed;
+  if (line_ != Line::closed) write(line_, "\n");
 }
 
 void ReplyOutput::write(std::size_t candidate, const ReplyPiece& piece) {
@@ -72,7 +78,13 @@ void ReplyOutput::write(std::size_t candidate, const ReplyPiece& piece) {
 void ReplyOutput::write(Line kind, std::string_view text) {
   if (text.empty()) return;
   if (line_ != kind) end_line();
-  (kind == Line::text ? print : note)(text);
+  if (!text_renderer_) {
+    (kind == Line::text ? print : note)(text);
+  } else if (kind == Line::text) {
+    print_verbatim(text_renderer_->write(text));
+  } else {
+    note(thinking_renderer_->write(text));
+  }
   line_ = text.ends_with('\n') ? Line::closed : kind;
 }
 

@@ -3,11 +3,13 @@
 // What `run` and `chat` share.
 
 #include <cstddef>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "dunnock/conversation.h"
 #include "flags.h"
+#include "markdown.h"
 
 namespace dunnock::cli {
 
@@ -25,6 +27,9 @@ class ReplyOutput {
  public:
   explicit ReplyOutput(std::size_t candidates) : numbered_(candidates > 1) {}
 
+  /// For a terminal: wraps the reply at words, and shows its Markdown.
+  void render_markdown();
+
   void stream(const ReplyPiece& piece);
 
   /// Also prints the speed, the seed, and what cut the reply short.
@@ -39,6 +44,8 @@ class ReplyOutput {
   void write(Line kind, std::string_view text);
 
   bool numbered_;
+  std::optional<MarkdownRenderer> text_renderer_;
+  std::optional<MarkdownRenderer> thinking_renderer_;
   Line line_ = Line::closed;
   std::size_t next_heading_ = 0;
 };

@@ -27,12 +27,16 @@ struct RunCommand {
   bool json = false;
 };
 
+struct ChatFlags {
+  std::optional<std::string> load = {};  ///< A chat to go on with.
+  bool drop_old_turns = false;           ///< When the context fills.
+};
+
 struct ChatCommand {
   ModelFlags model = {};
   GenerationFlags generation = {};
   TemplateFlags chat = {};
-  std::optional<std::string> load = {};  ///< A chat to go on with.
-  bool drop_old_turns = false;           ///< When the context fills.
+  ChatFlags own = {};
 };
 
 struct ScoreCommand {
@@ -116,6 +120,11 @@ struct ListCommand {
   bool json = false;
 };
 
+struct RemoveCommand {
+  std::string model = {};
+  bool json = false;
+};
+
 struct InfoCommand {
   std::string model = {};
   bool json = false;
@@ -146,8 +155,13 @@ void execute(const TokenizeCommand& command);
 void execute(const BenchCommand& command);
 void execute(const PullCommand& command);
 void execute(const ListCommand& command);
+void execute(const RemoveCommand& command);
 void execute(const InfoCommand& command);
 void execute(const QuantizeCommand& command);
 void execute(const CompletionCommand& command);
+
+/// The work of `chat`, which `run` also does when a person gives it no prompt.
+void hold_chat(const ModelFlags& loading, const GenerationFlags& generation, const TemplateFlags& templates,
+               const ChatFlags& flags = {});
 
 }  // namespace dunnock::cli

@@ -1,6 +1,7 @@
 #include "completion.h"
 
 #include <algorithm>
+#include <map>
 #include <span>
 #include <string_view>
 
@@ -37,9 +38,9 @@ class Candidates {
   /// `before` is "--flag=" where the value shares a word with its flag.
   void add_values(const Flag& flag, const std::string& before = {}) {
     const std::string& kind = flag.value.empty() ? flag.names : flag.value;
-    files_ = kind == "MODEL" || kind == "FILE" || kind == "OUT";
+    files_ = flag.takes_path && (kind == "MODEL" || kind == "FILE" || kind == "OUT");
     if (kind == "MODEL") {
-      for (const CachedModel& model : list_models()) add(before + base::printable(model.name, model.name.size()));
+      add_models(before);
     } else if (kind.find('|') != std::string::npos) {
       for (const std::string& word : split(kind, '|')) add(before + word);
     }
@@ -48,6 +49,19 @@ class Candidates {
   std::string text() const { return (files_ ? "files\n" : "words\n") + lines_; }
 
  private:
+  /// A model is offered by its short name where its full one does not fit what is typed.
+  void add_models(const std::string& before) {
+    std::map<std::string, int> short_names;
+    for (const CachedModel& model : list_models()) {
+      const std::string name = base::printable(model.name, model.name.size());
+      add(before + name);
+      if (!(before + name).starts_with(typed_)) ++short_names[name.substr(name.find('/') + 1)];
+    }
+    for (const auto& [name, owners] : short_names) {
+      if (owners == 1) add(before + name);
+    }
+  }
+
   std::string typed_;
   std::string lines_;
   bool files_ = false;

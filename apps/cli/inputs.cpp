@@ -1,6 +1,9 @@
 #include "inputs.h"
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
+#include <filesystem>
 #include <string_view>
 
 #include "base/fail.h"
@@ -56,12 +59,24 @@ std::string read_question(const TextFlags& flags) {
   return piped.empty() ? question : piped + "\n\n" + question;
 }
 
+bool is_inline_document(const std::string& value) {
+  // YAML and curly quotes count, so that the error names them and not a missing file.
+  constexpr std::array signs = {"{", "::=", ": ", "\n", "\u201C", "\u2018"};
+  const auto has = [&](const char* sign) { return value.find(sign) != std::string::npos; };
+  std::error_code too_long;
+  return (value.starts_with('[') || std::ranges::any_of(signs, has)) && !std::filesystem::exists(value, too_long);
+}
+
+std::string read_document(const std::string& value) {
+  return is_inline_document(value) ? base::decode_text(value, "the argument") : base::read_text_file(value);
+}
+
 std::vector<Message> read_messages(const std::string& path) {
-  const std::string json = base::read_text_file(path);
+  const std::string json = read_document(path);
   try {
     return messages_from_json(json);
   } catch (const Error& error) {
-    fail(error.kind(), "{}: {}", path == "-" ? "standard input" : path, error.what());
+    fail(error.kind(), "{}: {}", path == "-" ? "standard input" : base::printable(path, 1000), error.what());
   }
 }
 
@@ -102,7 +117,7 @@ Decoding prepare_decoding(const GenerationFlags& flags, const ModelFlags& model)
 
 std::optional<std::string> read_template(const TemplateFlags& flags) {
   if (!flags.template_file) return std::nullopt;
-  return base::read_text_file(*flags.template_file);
+  return read_document(*flags.template_file);
 }
 
 }  // namespace dunnock::cli

@@ -23,6 +23,12 @@ std::string read_piped_text(const TextFlags& flags);
 /// Piped text and then the question, with one blank line between, or either alone.
 std::string read_question(const TextFlags& flags);
 
+/// Whether the value of a flag such as --json-schema is the document itself, and not the name of a file.
+bool is_inline_document(const std::string& value);
+
+/// That document, or the text of that file.
+std::string read_document(const std::string& value);
+
 /// A file of messages in OpenAI's shape.
 std::vector<Message> read_messages(const std::string& path);
 

@@ -15,6 +15,7 @@
 #include "base/json_writer.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
+#include "inputs.h"
 
 namespace dunnock::cli {
 namespace {
@@ -59,7 +60,7 @@ std::string on_off_json(const std::string& text) {
 
 /// Schemas and grammars are often downloaded, and the page that shows one is easily saved in its place.
 std::string file_json(const std::string& path) {
-  const std::string source = base::read_text_file(path);
+  const std::string source = read_document(path);
   base::reject_placeholder(source, path == "-" ? "standard input" : path);
   return base::json_quote(source);
 }
@@ -112,7 +113,8 @@ Flag option_flag(GivenOptions& reader, std::string_view name) {
       reader.values.emplace_back(option.name, json);
     } catch (const OptionError& error) {
       // A bad file is a failure, and no wrong usage.
-      if (spelling.value == "FILE") fail(error.kind(), "{}: {}", text, error.what());
+      if (spelling.value == "FILE")
+        fail(error.kind(), "{}: {}", is_inline_document(text) ? error.label() : text, error.what());
       throw;
     }
   };

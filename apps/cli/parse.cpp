@@ -11,6 +11,7 @@
 #include "option_flags.h"
 #include "serve.h"
 #include "setters.h"
+#include "suggestions.h"
 #include "terminal.h"
 
 namespace dunnock::cli {
@@ -46,7 +47,8 @@ Syntax describe(RunCommand& run) {
       "Options",
       {
           model_argument(run.model.source),
-          {"PROMPT", "", text(run.prompt.text), "A message to answer or, without a chat template, text to continue"},
+          {"PROMPT", "", text(run.prompt.text),
+           "A message to answer, or text to continue. Without it, a terminal gets a chat"},
           prompt_file_flag(run.prompt),
           no_stdin_flag(run.prompt),
           {"--raw", "", turn_on(run.raw), "Continue the text as it is, with no chat template"},
@@ -79,8 +81,8 @@ Syntax describe(ChatCommand& chat) {
       "Options",
       {
           model_argument(chat.model.source),
-          {"--load", "FILE", text(chat.load), "Go on with a chat that /save wrote"},
-          {"--drop-old-turns", "", turn_on(chat.drop_old_turns), "Forget the oldest turns when the context fills"},
+          {"--load", "FILE", text(chat.own.load), "Go on with a chat that /save wrote"},
+          {"--drop-old-turns", "", turn_on(chat.own.drop_old_turns), "Forget the oldest turns when the context fills"},
       }};
   return {
       "chat",
@@ -370,6 +372,16 @@ Syntax describe(ListCommand& list) {
   return {"list", "List the models that are downloaded", {{"Options", {json_flag(list.json)}}}, {"--json"}};
 }
 
+Syntax describe(RemoveCommand& remove) {
+  Flag model = model_argument(remove.model);
+  model.help = "A name that 'dunnock list' shows. Without :TYPE or @REVISION, all of them go";
+  model.takes_path = false;
+  return {"rm",
+          "Remove a downloaded model",
+          {{"Options", {model, json_flag(remove.json)}}},
+          {"SmolLM2-135M-Instruct", "unsloth/Qwen3-4B-GGUF:Q8_0"}};
+}
+
 Syntax describe(InfoCommand& info) {
   return {
       "info", "Describe a model", {{"Options", {model_argument(info.model), json_flag(info.json)}}}, {"model.gguf"}};
@@ -401,7 +413,8 @@ std::vector<Entry> all_commands() {
   return {entry<RunCommand>(),        entry<ChatCommand>(),     entry<ServeCommand>(),  entry<ScoreCommand>(),
           entry<DecideCommand>(),     entry<EmbedCommand>(),    entry<RerankCommand>(), entry<BatchCommand>(),
           entry<PerplexityCommand>(), entry<TokenizeCommand>(), entry<BenchCommand>(),  entry<QuantizeCommand>(),
-          entry<PullCommand>(),       entry<ListCommand>(),     entry<InfoCommand>(),   entry<CompletionCommand>()};
+          entry<PullCommand>(),       entry<ListCommand>(),     entry<RemoveCommand>(), entry<InfoCommand>(),
+          entry<CompletionCommand>()};
 }
 
 std::string overview(const std::vector<Entry>& commands) {
@@ -437,8 +450,8 @@ Action parse_command(const Entry& command, std::vector<std::string> arguments) {
 }  // namespace
 
 Action parse(std::vector<std::string> arguments) {
-  require(!arguments.empty(), "a command is required (see 'dunnock --help')");
   const std::vector<Entry> commands = all_commands();
+  if (arguments.empty()) return printing(overview(commands));
   if (arguments[0] == "--version") return printing("dunnock " DUNNOCK_VERSION "\n");
   if (arguments[0] == "__complete") {
     std::vector<Syntax> syntaxes(commands.size());
@@ -449,10 +462,13 @@ Action parse(std::vector<std::string> arguments) {
     if (arguments.size() == 1) return printing(overview(commands));
     arguments = {arguments[1], "--help"};
   }
+  std::vector<std::string> names = {"--help", "--version"};
   for (const Entry& command : commands) {
     if (command.syntax.command == arguments[0]) return parse_command(command, {arguments.begin() + 1, arguments.end()});
+    names.push_back(command.syntax.command);
   }
-  throw UsageError(fmt::format("unknown command '{}' (see 'dunnock --help')", arguments[0]));
+  throw UsageError(
+      fmt::format("unknown command '{}'{} (see 'dunnock --help')", arguments[0], did_you_mean(arguments[0], names)));
 }
 
 }  // namespace dunnock::cli

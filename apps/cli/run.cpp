@@ -3,6 +3,7 @@
 
 #include "base/fail.h"
 #include "base/os/atomic_file.h"
+#include "base/os/terminal.h"
 #include "chat_common.h"
 #include "commands.h"
 #include "generation_json.h"
@@ -14,6 +15,16 @@ namespace dunnock::cli {
 namespace {
 
 bool is_empty(const Message& prompt) { return prompt.content.empty() && prompt.media.empty(); }
+
+/// A person who gives nothing to answer, and no flag that `chat` lacks, wants to talk.
+bool wants_chat(const RunCommand& command) {
+  const bool has_input = command.prompt.text || command.prompt.file || command.prompt.no_stdin ||
+                         !command.media.images.empty() || !command.media.sounds.empty();
+  const bool needs_run = command.raw || command.json || command.load_session || command.save_session ||
+                         command.generation.options.has("n");
+  return !has_input && !needs_run && base::is_terminal(base::Stream::input) &&
+         base::is_terminal(base::Stream::output) && base::is_terminal(base::Stream::error);
+}
 
 Message read_prompt(const RunCommand& command) {
   const TextFlags& flags = command.prompt;
@@ -74,6 +85,7 @@ void answer_message(const RunCommand& command, const Model& model, const Message
 }  // namespace
 
 void execute(const RunCommand& command) {
+  if (wants_chat(command)) return hold_chat(command.model, command.generation, command.chat);
   if (command.save_session) base::check_writable(*command.save_session, base::session_file);
   ConversationOptions chat = prepare_conversation(command.chat);
   Decoding decoding = prepare_decoding(command.generation, command.model);

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/os/signals.h"
-#include "base/text_file.h"
 #include "dunnock/error.h"
 #include "dunnock/limits.h"
 #include "inputs.h"
@@ -72,7 +71,7 @@ void execute(const ServeCommand& command) {
   server::Options options = command.server;
   const char* key = std::getenv("DUNNOCK_API_KEY");
   if (options.api_keys.empty() && key != nullptr && *key != '\0') options.api_keys = {key};
-  if (command.template_file) options.template_source = base::read_text_file(*command.template_file);
+  if (command.template_file) options.template_source = read_document(*command.template_file);
   options.defaults = command.defaults.options.decode_options();
   if (!command.quiet) options.log = [](const std::string& line) { note_line(line); };
 

@@ -9,6 +9,8 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "suggestions.h"
+
 namespace dunnock::cli {
 namespace {
 
@@ -49,17 +51,32 @@ void add(CLI::App& app, const Flag& flag, const std::string& group) {
   if (!flag.is_argument()) option->group(group);
 }
 
-void reject_leftovers(const std::vector<std::string>& leftovers) {
-  for (const std::string& leftover : leftovers) {
-    if (leftover.starts_with('-') && leftover != "--") {
-      throw UsageError(fmt::format("unknown flag '{}'", leftover.substr(0, leftover.find('='))));
+[[noreturn]] void reject_flag(const Syntax& syntax, const std::string& typed) {
+  std::vector<std::string> flags = {"--help"};
+  std::vector<std::string> arguments;
+  for (const FlagGroup& group : syntax.groups) {
+    for (const Flag& flag : group.flags) {
+      (flag.is_argument() ? arguments : flags).push_back(flag.names.substr(flag.names.find(',') + 1));
     }
   }
+  const std::vector<std::string> argument = likely_names(typed, arguments);
+  const std::string advice = argument.empty() ? did_you_mean(typed, flags) : ": give " + argument[0] + " with no flag";
+  throw UsageError(fmt::format("unknown flag '{}'{}", typed, advice));
+}
+
+/// A command that was copied from a web page or a document may have them.
+bool starts_with_curly_quote(const std::string& argument) {
+  return argument.starts_with("\u201C") || argument.starts_with("\u2018");
+}
+
+void reject_leftovers(const Syntax& syntax, const std::vector<std::string>& leftovers, bool has_curly_quote) {
   for (const std::string& leftover : leftovers) {
-    if (leftover != "--") {
-      throw UsageError(
-          fmt::format("unexpected argument '{:.60}': put text with spaces in quotes", unprotect(leftover)));
-    }
+    if (leftover.starts_with('-') && leftover != "--") reject_flag(syntax, leftover.substr(0, leftover.find('=')));
+  }
+  for (const std::string& leftover : leftovers) {
+    if (leftover == "--") continue;
+    throw UsageError(fmt::format("unexpected argument '{:.60}': put text with spaces in {}", unprotect(leftover),
+                                 has_curly_quote ? "straight quotes, since a shell knows no curly ones" : "quotes"));
   }
 }
 
@@ -79,6 +96,7 @@ std::string read_flags(const Syntax& syntax, std::vector<std::string> arguments)
     for (const Flag& flag : group.flags) add(app, flag, group.title);
   }
 
+  const bool has_curly_quote = std::ranges::any_of(arguments, starts_with_curly_quote);
   // CLI11 takes arguments from the back.
   std::ranges::reverse(arguments);
   std::ranges::transform(arguments, arguments.begin(), protect);
@@ -87,10 +105,10 @@ std::string read_flags(const Syntax& syntax, std::vector<std::string> arguments)
   } catch (const CLI::CallForHelp&) {
     return app.help();
   } catch (const CLI::ParseError& error) {
-    reject_leftovers(app.remaining());
+    reject_leftovers(syntax, app.remaining(), has_curly_quote);
     throw UsageError(error.what());
   }
-  reject_leftovers(app.remaining());
+  reject_leftovers(syntax, app.remaining(), has_curly_quote);
   return {};
 }
 

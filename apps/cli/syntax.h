@@ -27,6 +27,7 @@ struct Flag {
   Setter set = {};
   std::string help = {};
   Arity arity = Arity::optional;
+  bool takes_path = true;  ///< False for a MODEL that can only be a download.
 
   bool is_argument() const { return !names.starts_with('-'); }
 };

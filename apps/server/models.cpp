@@ -62,11 +62,14 @@ const Models::Choice& Models::choice_of(std::string_view name) const {
   if (choices_.size() == 1) return choices_[0];
   if (const auto named = std::ranges::find(choices_, name, &Choice::name); named != choices_.end()) return *named;
   std::string names;
+  std::vector<const Choice*> by_short_name;
   for (const Choice& choice : choices_) {
     // Ollama's clients add the tag.
     if (!name.empty() && (name == choice.source || name == choice.name + ":latest")) return choice;
     names += fmt::format("{}'{}'", names.empty() ? "" : ", ", base::printable(choice.name));
+    if (choice.name.ends_with(fmt::format("/{}", name))) by_short_name.push_back(&choice);
   }
+  if (by_short_name.size() == 1) return *by_short_name[0];
   if (name.empty()) throw HttpError(400, "the field 'model' is required: the models here are " + names, {}, "model");
   throw HttpError(404, fmt::format("the models here are {}, not '{}'", names, base::printable(name)), "model_not_found",
                   "model");

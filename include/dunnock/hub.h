@@ -29,7 +29,8 @@ struct PullOptions {
 
 /// Returns the local GGUF file (the first, if it is split) or Hugging Face folder for `model`, and downloads what is
 /// missing. `model` is a path, `owner/name`, or `owner/name:Q4_K_M` for one file of a GGUF repository;
-/// `owner/name@revision` picks a branch, tag or commit.
+/// `owner/name@revision` picks a branch, tag or commit. A model that is in the cache may be named without `owner/`.
+/// One of a type that dunnock cannot run is refused before its weights are downloaded.
 ///
 /// The cache is that of huggingface_hub, and so are the variables HF_TOKEN, HF_ENDPOINT, HF_HOME, HF_HUB_CACHE and
 /// HF_HUB_OFFLINE.
@@ -46,5 +47,14 @@ struct CachedModel {
 
 /// The models that are whole in the cache, by name.
 std::vector<CachedModel> list_models();
+
+struct RemovedModel {
+  std::string name = {};  ///< With its owner.
+  std::uint64_t freed_bytes = 0;
+};
+
+/// Deletes a download: all of `owner/name`, one type of it with `:Q4_K_M`, or one revision with `@revision`. Files
+/// that other models in the cache share are kept. A path is refused.
+RemovedModel remove_model(std::string_view model);
 
 }  // namespace dunnock

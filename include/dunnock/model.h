@@ -80,7 +80,8 @@ struct ModelParts {
   std::optional<RerankSettings> reranking = {};      ///< Set for a model that reranks.
   AdapterLoader load_adapter = {};                   ///< Set for a model that takes adapters.
   std::shared_ptr<MediaEncoder> media_encoder = {};  ///< Set for a model that takes pictures or sound.
-  std::string why_no_media = {};  ///< For the error where it takes none, such as "its mmproj file is missing".
+  std::string why_no_media = {};    ///< For the error where it takes none, such as "its mmproj file is missing".
+  std::size_t longest_context = 0;  ///< The limit that loading the model anew could give it, if that is known.
 };
 
 /// A loaded model. Copies share it, and every method is safe from any thread.
@@ -88,7 +89,8 @@ struct ModelParts {
 /// Sessions that run at the same time on different threads are batched together, which never changes their results.
 class Model {
  public:
-  /// Loads a `.gguf` file, a Hugging Face model folder, `owner/name` on the Hub, or `owner/name:Q4_K_M`.
+  /// Loads a `.gguf` file, a Hugging Face model folder, `owner/name` on the Hub, or `owner/name:Q4_K_M`. A model that
+  /// is downloaded needs no `owner/`.
   static Model load(const std::string& source, const LoadOptions& options = {});
 
   /// Loads the tokenizer alone, also from a file with nothing but a vocabulary.
@@ -160,6 +162,8 @@ class Model {
   const GenerationDefaults& generation_defaults() const;
   const ChatSources& chat_sources() const;
   std::size_t context_limit() const;
+  /// For the end of a message about that limit: " (--context lifts it, up to 131072)", or empty if nothing would.
+  const std::string& context_advice() const;
   Capabilities capabilities() const;
 
   /// Unset if the model does not embed. Its `max_tokens` is never 0, and `info().hidden_size` is its width.

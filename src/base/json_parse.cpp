@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <deque>
 #include <limits>
@@ -221,8 +222,28 @@ class Builder {
   std::size_t problem_offset_ = 0;
 };
 
+constexpr std::array<std::string_view, 5> curly_quotes = {"\u201C", "\u201D", "\u201E", "\u2018", "\u2019"};
+
+/// Whether the first line that is no comment starts a YAML document, list or mapping.
+bool is_yaml(std::string_view text) {
+  const auto skip = [&](std::size_t count) { text.remove_prefix(std::min(count, text.size())); };
+  for (skip(text.find_first_not_of(" \r\n")); text.starts_with('#'); skip(text.find_first_not_of(" \r\n"))) {
+    skip(text.find('\n'));
+  }
+  if (text.starts_with("---\n") || text.starts_with("- ") || text.starts_with("%YAML")) return true;
+  const std::size_t key = text.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_$");
+  skip(key);
+  return key > 0 && (text.starts_with(": ") || text.starts_with(":\n"));
+}
+
 /// Names the habits of people who type or paste JSON, for which the parser has only "invalid literal" and the like.
-std::string_view plain_cause(std::string_view before, char culprit, std::string_view problem) {
+std::string_view plain_cause(std::string_view before, std::string_view rest, std::string_view problem) {
+  const char culprit = rest[0];
+  // A curly quote that should have ended a key leaves the parser inside the string, up to the next straight one.
+  const bool ends_key_curly = before.substr(before.rfind('\n') + 1).find("\u201D:") != std::string_view::npos;
+  const auto is_next = [&](std::string_view quote) { return rest.starts_with(quote); };
+  if (ends_key_curly || std::ranges::any_of(curly_quotes, is_next)) return R"(JSON has straight quotes ("), not curly)";
+  if (problem == "invalid literal" && culprit == '\'') return R"(JSON has double quotes ("), not single)";
   if (problem == "invalid literal" && (culprit == '/' || culprit == '#')) return "JSON has no comments";
   if (problem == "invalid literal" && culprit == '`') return "a Markdown fence is not part of JSON";
   const bool after_comma = before.substr(0, before.find_last_not_of(" \t\r\n") + 1).ends_with(',');
@@ -231,13 +252,14 @@ std::string_view plain_cause(std::string_view before, char culprit, std::string_
 
 [[noreturn]] void reject_syntax(std::string_view text, const Builder& builder, const JsonOptions& options) {
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) fail(options.error, "{} is empty", options.name);
+  if (is_yaml(text)) fail(options.error, "{} is not valid JSON: it looks like YAML, so convert it", options.name);
   if (builder.problem_offset() > text.size()) {
     fail(options.error, "{} is not valid JSON: it is cut short after {} bytes", options.name, text.size());
   }
   const std::string_view before = text.substr(0, builder.problem_offset() - 1);
   fail(options.error, "{} is not valid JSON: line {}, column {}: {}", options.name,
        1 + std::count(before.begin(), before.end(), '\n'), before.size() - before.rfind('\n'),
-       plain_cause(before, text[before.size()], builder.problem()));
+       plain_cause(before, text.substr(before.size()), builder.problem()));
 }
 
 JsonDocument build(std::string_view text, const JsonOptions& options) {

@@ -95,8 +95,9 @@ class Replying final : public ReplyStream::Source {
 ReplyStream conversation::reply_stream(ChatTurn turn, Session& session, const DecodeOptions& options,
                                        const Progress& progress, std::function<void(Reply&)> on_end) {
   if (turn.tokens().size() >= session.context_limit()) {
-    fail(ErrorKind::context_overflow, "the conversation has {} tokens, which leaves no room in a context of {}",
-         turn.tokens().size(), session.context_limit());
+    const bool is_models_limit = session.context_limit() == session.model().context_limit();
+    fail(ErrorKind::context_overflow, "the conversation has {} tokens, which leaves no room in a context of {}{}",
+         turn.tokens().size(), session.context_limit(), is_models_limit ? session.model().context_advice() : "");
   }
   return ReplyStream(std::make_unique<Replying>(std::move(turn), session, options, progress, std::move(on_end)));
 }

@@ -82,7 +82,7 @@ Tensor read_listing(GgufCursor& in, std::size_t alignment) {
 }
 
 std::vector<Tensor> read_tensors(const std::shared_ptr<const base::InputFile>& file, GgufCursor& in, std::size_t count,
-                                 std::size_t alignment) {
+                                 std::size_t alignment, bool has_data) {
   if (count == 0) return {};  // A vocabulary alone need not be padded.
   std::vector<Tensor> tensors;
   std::size_t data_size = 0;
@@ -91,7 +91,7 @@ std::vector<Tensor> read_tensors(const std::shared_ptr<const base::InputFile>& f
     data_size = std::max(data_size, tensor.offset + tensor.bytes);
   }
   const std::size_t start = base::round_up(in.offset(), alignment);
-  require_size(*file, start + data_size);
+  if (has_data) require_size(*file, start + data_size);
 
   for (Tensor& tensor : tensors) {
     tensor.file = file;
@@ -112,9 +112,9 @@ std::string as_stored(std::uint64_t number) { return {reinterpret_cast<const cha
 }  // namespace
 
 Gguf::Gguf(const std::filesystem::path& path, Parts parts) {
-  read_part(std::make_shared<const base::InputFile>(path));
+  read_part(std::make_shared<const base::InputFile>(path), parts != Parts::header);
   const auto count = get<std::uint16_t>("split.count", 1);
-  if (count <= 1) return;
+  if (count <= 1 || parts == Parts::header) return;
   const bool is_first = get<std::uint16_t>("split.no", 0) == 0;
   if (is_first && parts == Parts::first) return;
 
@@ -149,7 +149,7 @@ Gguf::Gguf(std::shared_ptr<const base::InputFile> file) {
   }
 }
 
-void Gguf::read_part(std::shared_ptr<const base::InputFile> file) {
+void Gguf::read_part(std::shared_ptr<const base::InputFile> file, bool has_data) {
   file_ = std::move(file);
   GgufCursor in(*file_);
   read_signature(*file_, in);
@@ -170,7 +170,7 @@ void Gguf::read_part(std::shared_ptr<const base::InputFile> file) {
     in.reject(fmt::format("general.alignment is {}", alignment));
   }
   tensors_ = Tensors(path().string());
-  tensors_.add(read_tensors(file_, in, tensor_count, alignment));
+  tensors_.add(read_tensors(file_, in, tensor_count, alignment, has_data));
 }
 
 const std::filesystem::path& Gguf::path() const { return file_->path(); }

@@ -75,7 +75,8 @@ class GgufValue {
 /// A GGUF model of version 2 or 3: its metadata, and its tensors if it has any.
 class Gguf {
  public:
-  enum class Parts : std::uint8_t { all, first };
+  /// With `header`, the tensors are only listed, so the file may be a download that has just begun.
+  enum class Parts : std::uint8_t { all, first, header };
 
   /// Any part of a split model stands for the whole. The first part alone has all the metadata.
   explicit Gguf(const std::filesystem::path& path, Parts parts = Parts::all);
@@ -111,7 +112,7 @@ class Gguf {
  private:
   Gguf() = default;
   void put(std::string_view key, GgufType type, std::string bytes);
-  void read_part(std::shared_ptr<const base::InputFile> file);
+  void read_part(std::shared_ptr<const base::InputFile> file, bool has_data = true);
 
   std::shared_ptr<const base::InputFile> file_;
   /// The keys and values that `metadata_` points into.

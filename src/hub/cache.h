@@ -28,6 +28,9 @@ class Cache {
   /// Those that have a folder in the cache.
   static std::vector<std::string> repositories();
 
+  const std::filesystem::path& folder() const { return folder_; }
+  std::filesystem::path locks() const { return folder_.parent_path() / ".locks" / folder_.filename(); }
+
   /// Empty if the cache doesn't know the branch or tag.
   std::string commit_of(const std::string& revision) const;
   /// Each branch and tag, and each commit that none of them names.

@@ -1,3 +1,5 @@
+#include "hub/pull.h"
+
 #include <algorithm>
 #include <set>
 
@@ -13,6 +15,7 @@
 #include "hub/remote.h"
 #include "hub/selection.h"
 #include "hub/settings.h"
+#include "hub/short_names.h"
 
 namespace dunnock {
 namespace hub {
@@ -33,23 +36,38 @@ bool is_readable(const fs::path& file, const fs::path& name) {
   }
 }
 
+/// Whether the check has passed. A file that it cannot read is left for loading to report.
+bool passes(const Vetting::Check& check, const fs::path& file, const std::string& source) {
+  try {
+    if (check) check(file, source);
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::unsupported) throw;
+    return false;
+  }
+}
+
 /// Brings one commit's files into the cache.
 class Puller {
  public:
   Puller(const Cache& cache, const ModelName& name, const PullOptions& options)
-      : cache_(&cache), progress_(options), remote_(name.repository, progress_) {}
+      : cache_(&cache), repository_(name.repository), progress_(options), remote_(name.repository, progress_) {}
 
   void list(const std::string& revision, bool patient) { listing_ = remote_.list(revision, patient); }
 
-  fs::path fetch_model(const ModelName& name, bool tokenizer_only) {
+  fs::path fetch_model(const ModelName& name, bool tokenizer_only, const Vetting& vetting) {
     std::vector<std::string> files;
     files.reserve(listing_.files.size());
     for (const auto& [file, listed] : listing_.files) files.push_back(file);
     const Selection selection = select(name, files, tokenizer_only);
     const fs::path snapshot = cache_->snapshot(listing_.commit);
 
-    for (const std::string& file : selection.settings) fetch(file);
-    for (const std::string& file : selection.weights) fetch(file);
+    for (const std::string& file : selection.settings) {
+      fetch(file);
+      if (file == "config.json") passes(vetting.config, snapshot / file, repository_);
+    }
+    const Vetting::Check check = selection.entry.empty() ? nullptr : vetting.gguf;
+    for (const std::string& file : selection.weights) fetch(file, check);
     for (const std::string& file : selection.weights_with_shards(snapshot)) fetch(file);
     for (const std::string& file : selection.towers) fetch(file);
     for (const std::string& file : selection.all_missed(snapshot)) {
@@ -97,7 +115,27 @@ class Puller {
     }
   }
 
-  void fetch(const std::string& name) {
+  /// A header's length is not known beforehand, so it is tried each time that the file has doubled.
+  void download(const RemoteFile& file, const Vetting::Check& check) {
+    const fs::path part = cache_->blob(file.etag + ".incomplete");
+    std::uint64_t next_try = 0;
+    bool is_vetting = false;
+    const auto vet = [&](std::uint64_t bytes) {
+      if (bytes < next_try) return;
+      is_vetting = true;
+      const bool passed = passes(check, part, repository_ + ':' + base::printable(file.name));
+      is_vetting = false;
+      next_try = passed ? UINT64_MAX : std::min(2 * bytes, file.size);
+    };
+    try {
+      remote_.download(file, cache_->blob(file.etag), vet);
+    } catch (const Error&) {
+      if (is_vetting) fs::remove(part);  // What is refused is not worth resuming.
+      throw;
+    }
+  }
+
+  void fetch(const std::string& name, const Vetting::Check& check = {}) {
     const fs::path pointer = pointer_to(name);
     if (!fetched_.insert(name).second || (fs::exists(pointer) && !is_damaged(pointer, name))) return;
     const RemoteFile file = remote_.describe(listing_, name);
@@ -109,7 +147,7 @@ class Puller {
     if (std::error_code absent; fs::is_symlink(pointer) && !fs::equivalent(pointer, blob, absent)) fs::remove(pointer);
     discard_if_damaged(pointer, name, file.etag);
     discard_if_damaged(blob, name, file.etag);
-    if (!fs::exists(pointer) && !fs::exists(blob)) remote_.download(file, blob);
+    if (!fs::exists(pointer) && !fs::exists(blob)) download(file, check);
     cache_->link(listing_.commit, name, file.etag);
     progress_.finish();
   }
@@ -123,13 +161,14 @@ class Puller {
   }
 
   const Cache* cache_;
+  std::string repository_;
   Progress progress_;
   Remote remote_;
   Listing listing_;
   std::set<std::string> fetched_;
 };
 
-fs::path from_hub(const ModelName& name, const PullOptions& options) {
+fs::path from_hub(const ModelName& name, const PullOptions& options, const Vetting& vetting) {
   const Cache cache(name.repository);
   const auto copy = find_cached(cache, name, options.tokenizer_only);
   const auto cached_path = [&] { return copy->selection.path_in(cache.snapshot(copy->commit)); };
@@ -147,7 +186,7 @@ fs::path from_hub(const ModelName& name, const PullOptions& options) {
     if (!copy || error.kind() == ErrorKind::cancelled || (options.update && error.kind() != ErrorKind::io)) throw;
     return cached_path();
   }
-  return puller.fetch_model(name, options.tokenizer_only);
+  return puller.fetch_model(name, options.tokenizer_only, vetting);
 }
 
 /// A folder with nothing but GGUF files stands for its model.
@@ -169,39 +208,44 @@ bool resembles_path(std::string_view model, const ModelName& name) {
          fs::is_directory(fs::path(model).parent_path());
 }
 
-fs::path resolve(std::string_view model, const PullOptions& options) {
+fs::path resolve(std::string_view model, const PullOptions& options, const Vetting& vetting) {
   if (model.empty()) fail(ErrorKind::invalid_argument, "the model's name is empty");
   // A converted adapter often lies in the folder that it was made from.
   if (options.adapter && fs::exists(fs::path(model) / formats::adapter_config_name)) return model;
   if (fs::exists(model)) return from_disk(model);
-  auto name = parse_model_name(model);
+  const std::optional<std::string> full = only_name(model, likely_full_names(model, options.tokenizer_only));
+  auto name = parse_model_name(full ? *full : model);
   const std::string shown = base::printable(model, 1000);
   if (!name) {
     const bool bare = model.find('/') == std::string_view::npos && !base::lower_case(model).ends_with(".gguf");
     fail(ErrorKind::not_found, "{}: no such file or folder{}", shown,
-         bare ? " (a model on the Hub is owner/name)" : "");
+         bare ? " (a model on the Hub is owner/name)" + suggest_cached(model) : "");
   }
   if (resembles_path(model, *name)) {
     fail(ErrorKind::not_found, "{0}: no such file or folder (a model of that name on the Hub is hf.co/{0})", shown);
   }
   name->adapter = options.adapter;
-  return from_hub(*name, options);
+  return from_hub(*name, options, vetting);
 }
 
 }  // namespace
-}  // namespace hub
 
-std::filesystem::path pull(std::string_view model, const PullOptions& options) {
+fs::path pull(std::string_view model, const PullOptions& options, const Vetting& vetting) {
   try {
-    return hub::resolve(model, options);
-  } catch (const std::filesystem::filesystem_error& error) {
+    return resolve(model, options, vetting);
+  } catch (const fs::filesystem_error& error) {
     fail(ErrorKind::io, "cannot use {}: {}", base::printable(error.path1().string(), 1000), error.code().message());
   }
 }
 
+}  // namespace hub
+
 std::string short_name(const std::string& model) {
   std::error_code ignored;
-  if (!std::filesystem::exists(model, ignored)) return model;
+  if (!std::filesystem::exists(model, ignored)) {
+    const std::vector<std::string> names = hub::likely_full_names(model, false);
+    return names.size() == 1 ? names[0] : model;
+  }
   const auto path = std::filesystem::absolute(model).lexically_normal();
   if (!path.has_filename()) return path.parent_path().filename().string();
   return (path.extension() == ".gguf" ? path.stem() : path.filename()).string();

@@ -71,7 +71,7 @@ void begin_body(const Response& response, std::string_view start, const RemoteFi
 }
 
 /// Gets the rest of the file, or as much as comes before the connection breaks.
-Response fetch_rest(Http& http, const RemoteFile& file, PartialFile& partial) {
+Response fetch_rest(Http& http, const RemoteFile& file, PartialFile& partial, const OnGrowth& on_growth) {
   if (partial.size() == file.size) return {.status = 200};
   bool begun = false;
   const auto on_body = [&](const Response& response, std::string_view bytes) {
@@ -81,6 +81,7 @@ Response fetch_rest(Http& http, const RemoteFile& file, PartialFile& partial) {
       fail(ErrorKind::io, "cannot download {}: the server sent more than its {} bytes", file.name, file.size);
     }
     partial.append(bytes);
+    on_growth(partial.size());
   };
   Response response = http.send({.url = file.url, .from = partial.size(), .on_body = on_body});
   if (response.status == 416) partial.clear();
@@ -182,14 +183,14 @@ RemoteFile Remote::describe(const Listing& listing, const std::string& name) {
   return file;
 }
 
-void Remote::download(const RemoteFile& file, const std::filesystem::path& target) {
+void Remote::download(const RemoteFile& file, const std::filesystem::path& target, const OnGrowth& on_growth) {
   const std::string subject = fmt::format("{} of {}", base::printable(file.name), repository_);
   PartialFile partial(target, file.size, *progress_);
   // What an earlier run left may be the damaged part, so a resumed download gets a second chance.
   for (int chances = partial.size() > 0 ? 2 : 1; chances > 0; --chances) {
     std::uint64_t furthest = partial.size();
     persist(subject, true, [&](bool& advanced) {
-      Response response = fetch_rest(http_, file, partial);
+      Response response = fetch_rest(http_, file, partial, on_growth);
       advanced = partial.size() > furthest;
       furthest = std::max(furthest, partial.size());
       return response;

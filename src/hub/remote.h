@@ -33,6 +33,9 @@ struct RemoteFile {
   std::uint64_t size = 0;
 };
 
+/// Told the size of a download's unfinished file, whenever it has grown.
+using OnGrowth = std::function<void(std::uint64_t bytes)>;
+
 /// A repository on the Hub. Makes the requests of huggingface_hub's `snapshot_download`.
 class Remote {
  public:
@@ -42,7 +45,7 @@ class Remote {
   Listing list(const std::string& revision, bool patient);
   RemoteFile describe(const Listing& listing, const std::string& name);
   /// Goes on from what an earlier attempt left beside `target`, which appears only when it is whole and checked.
-  void download(const RemoteFile& file, const std::filesystem::path& target);
+  void download(const RemoteFile& file, const std::filesystem::path& target, const OnGrowth& on_growth);
 
  private:
   struct Page {

@@ -103,6 +103,7 @@ Model load_source(const loading::ModelSource& model, const LoadOptions& options,
   parts.generation = std::move(summary.generation);
   parts.chat = std::move(summary.chat);
   parts.context = options.context;
+  parts.longest_context = model.reading.longest_context;
   parts.prefill_chunk = options.prefill_chunk;
   const auto make_executor = options.device == Device::cpu ? cpu::make_executor : cuda::make_executor;
   const backends::Options backend = {

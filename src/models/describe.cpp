@@ -13,6 +13,7 @@
 #include "base/utf8.h"
 #include "models/experts.h"
 #include "models/layer_reader.h"
+#include "models/supported.h"
 
 namespace dunnock::models {
 
@@ -34,15 +35,15 @@ constexpr Architecture architectures[] = {
 #undef ARCHITECTURE
 };
 
-const Architecture& find_architecture(const Checkpoint& checkpoint, std::string_view name) {
+const Architecture& find_architecture(std::string_view name, bool is_gguf, std::string_view source) {
   std::set<std::string_view> names;
   for (const Architecture& architecture : architectures) {
-    const std::string_view own = checkpoint.gguf() != nullptr ? architecture.gguf_name : architecture.model_type;
+    const std::string_view own = is_gguf ? architecture.gguf_name : architecture.model_type;
     if (own == name) return architecture;
     names.insert(own);
   }
-  fail(ErrorKind::unsupported, "{}: the model type \"{}\" is not supported (known: {})", checkpoint.path().string(),
-       base::printable(name), fmt::join(names, ", "));
+  fail(ErrorKind::unsupported, "{}: the model type \"{}\" is not supported (known: {})", source, base::printable(name),
+       fmt::join(names, ", "));
 }
 
 void require_runnable(const formats::Gguf& file) {
@@ -141,6 +142,30 @@ void require_proportion(const Checkpoint& checkpoint, const Reading& reading) {
 
 }  // namespace
 
+void require_supported(const base::Json& config, std::string_view source) {
+  const Architecture& architecture = find_architecture(config.at("model_type").as_string(), false, source);
+  const auto quantization = config.get("quantization_config");
+  const std::string_view method = quantization ? quantization->get("quant_method", "") : "";
+  if (method.empty() || (method == "mxfp4" && architecture.gguf_name == "gpt-oss")) return;
+  fail(ErrorKind::unsupported, "{}: weights quantized by \"{}\" are not supported: use the original model, or a GGUF",
+       source, base::printable(method));
+}
+
+void require_supported(const formats::Gguf& header, std::string_view source) {
+  // Only the first part of a split model has it.
+  if (const auto* name = header.find("general.architecture")) find_architecture(name->as_string(), true, source);
+  for (formats::Tensor tensor : header.tensors().all()) {
+    // Others may belong to a tower, which the model can do without.
+    if (tensor.type || !(tensor.name.starts_with("blk.") || tensor.name == "token_embd.weight")) continue;
+    try {
+      tensor.file = nullptr;  // Or else the message would name the unfinished file.
+      tensor.matrix();
+    } catch (const Error& error) {
+      fail(error.kind(), "{}: {}", source, error.what());
+    }
+  }
+}
+
 Reading describe(const Checkpoint& checkpoint, std::size_t context) {
   const formats::Gguf* gguf = checkpoint.gguf();
   if (gguf != nullptr) require_runnable(*gguf);
@@ -150,7 +175,7 @@ Reading describe(const Checkpoint& checkpoint, std::size_t context) {
     fail(ErrorKind::bad_file, "{} holds no weights{}", checkpoint.path().string(),
          gguf != nullptr && gguf->contains("tokenizer.ggml.tokens") ? ", only a vocabulary" : "");
   }
-  const Architecture& architecture = find_architecture(checkpoint, name);
+  const Architecture& architecture = find_architecture(name, gguf != nullptr, checkpoint.path().string());
 
   Reader reader(checkpoint, std::string(architecture.gguf_name), context);
   refuse_unimplemented(reader);

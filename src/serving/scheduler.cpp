@@ -140,8 +140,8 @@ void Scheduler::check(std::span<const Token> prompt, std::span<const MediaSpan> 
   const tasks::Runtime& runtime = state_->batcher.runtime();
   if (prompt.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
   if (prompt.size() >= runtime.context_limit) {
-    fail(ErrorKind::context_overflow, "the prompt has {} tokens, which leaves no room in the context limit of {}",
-         prompt.size(), runtime.context_limit);
+    fail(ErrorKind::context_overflow, "the prompt has {} tokens, which leaves no room in the context limit of {}{}",
+         prompt.size(), runtime.context_limit, runtime.context_advice);
   }
   runtime.check_tokens(prompt, "the prompt");
   tasks::PlacedMedia().append(runtime, prompt, media);

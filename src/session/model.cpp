@@ -35,6 +35,9 @@ Model::State::State(ModelParts model_parts) : parts(std::move(model_parts)) {
              .why_no_media = parts.why_no_media,
              .exclusively = [&queue = queue](const std::function<void()>& work) { queue.run_exclusively(work); }};
 
+  if (parts.longest_context > runtime.context_limit) {
+    runtime.context_advice = fmt::format(" (--context lifts it, up to {})", parts.longest_context);
+  }
   settle_purpose();
 
   const auto add_end_tokens = [&](std::span<const Token> tokens) {
@@ -110,6 +113,7 @@ const ExecutorInfo& Model::info() const { return state_->queue.info(); }
 const GenerationDefaults& Model::generation_defaults() const { return state_->parts.generation; }
 const ChatSources& Model::chat_sources() const { return state_->parts.chat; }
 std::size_t Model::context_limit() const { return state_->runtime.context_limit; }
+const std::string& Model::context_advice() const { return state_->runtime.context_advice; }
 const std::shared_ptr<const Tokenizer>& Model::tokenizer() const { return state_->parts.tokenizer; }
 const MediaEncoder* Model::media_encoder() const { return state_->parts.media_encoder.get(); }
 const std::vector<Token>& Model::end_tokens() const { return state_->runtime.end_tokens; }

@@ -12,7 +12,9 @@ namespace dunnock {
 
 Session::State::State(Model owner, const SessionOptions& options)
     : model(std::move(owner)), runtime(model.state_->runtime), context{{}, runtime.new_sequence()} {
-  if (options.context != 0) runtime.context_limit = std::min(runtime.context_limit, options.context);
+  if (options.context == 0 || options.context >= runtime.context_limit) return;
+  runtime.context_limit = options.context;
+  runtime.context_advice.clear();
 }
 
 Session::State::~State() {
@@ -54,8 +56,8 @@ std::unique_ptr<tasks::Prefill> Session::State::start_prefill(const MediaPrompt&
   if (tokens.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
   if (context.size() + tokens.size() >= runtime.context_limit) {
     fail(ErrorKind::context_overflow,
-         "the prompt's {} tokens and the {} already in the session leave no room in the context limit of {}",
-         tokens.size(), context.size(), runtime.context_limit);
+         "the prompt's {} tokens and the {} already in the session leave no room in the context limit of {}{}",
+         tokens.size(), context.size(), runtime.context_limit, runtime.context_advice);
   }
   runtime.check_tokens(tokens, "the prompt");
 

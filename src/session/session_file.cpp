@@ -192,8 +192,8 @@ tasks::Context read_session(const std::filesystem::path& path, const ModelParts&
     in.fail_damaged("it holds a token that is not in the vocabulary");
   }
   if (context.size() > runtime.context_limit) {
-    fail(ErrorKind::context_overflow, "the session {} has {} tokens, which pass the context limit of {}", path.string(),
-         context.size(), runtime.context_limit);
+    fail(ErrorKind::context_overflow, "the session {} has {} tokens, which pass the context limit of {}{}",
+         path.string(), context.size(), runtime.context_limit, runtime.context_advice);
   }
   const bool same_rows = read_media(in, path, runtime, context);
 

@@ -91,8 +91,8 @@ void check(const Runtime& runtime, const BenchmarkOptions& options) {
   }
   const std::size_t tokens = std::max(options.prefill, options.decode);
   if (options.depth > runtime.context_limit || tokens > runtime.context_limit - options.depth) {
-    fail(ErrorKind::context_overflow, "{} tokens at a depth of {} pass the context limit of {}", tokens, options.depth,
-         runtime.context_limit);
+    fail(ErrorKind::context_overflow, "{} tokens at a depth of {} pass the context limit of {}{}", tokens,
+         options.depth, runtime.context_limit, runtime.context_advice);
   }
 }
 

@@ -90,8 +90,8 @@ void Runtime::refuse_if_far_too_long(std::string_view text, std::string_view wha
     text.remove_prefix(size);
   }
   if (tokens > context_limit) {
-    fail(ErrorKind::context_overflow, "{} has at least {} tokens, which {}pass the context limit of {}", what, tokens,
-         position == 0 ? "" : fmt::format("after the {} before it ", position), context_limit);
+    fail(ErrorKind::context_overflow, "{} has at least {} tokens, which {}pass the context limit of {}{}", what, tokens,
+         position == 0 ? "" : fmt::format("after the {} before it ", position), context_limit, context_advice);
   }
 }
 

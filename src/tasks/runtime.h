@@ -26,6 +26,7 @@ struct Runtime {
   std::vector<Token> end_tokens = {};
   GenerationDefaults defaults = {};
   std::size_t context_limit = 0;
+  std::string context_advice = {};                   ///< See `Model`.
   std::size_t chunk = 0;                             ///< The most tokens of one sequence to run at once.
   std::shared_ptr<const Adapter> adapter = {};       ///< May be null.
   std::shared_ptr<MediaEncoder> media_encoder = {};  ///< May be null.

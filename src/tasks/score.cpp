@@ -35,8 +35,9 @@ std::vector<Token> target_tokens(const Runtime& runtime, const Input& target, st
       text ? runtime.require_tokenizer().encode(*text, {.control_tokens = options.control_tokens, .at_start = false})
            : std::get<std::vector<Token>>(target);
   if (position + tokens.size() > runtime.context_limit) {
-    fail(ErrorKind::context_overflow, "{}{} has {} tokens, which after the {} before it pass the context limit of {}",
-         name, text ? " (\"" + base::printable(*text, 40) + "\")" : "", tokens.size(), position, runtime.context_limit);
+    fail(ErrorKind::context_overflow, "{}{} has {} tokens, which after the {} before it pass the context limit of {}{}",
+         name, text ? " (\"" + base::printable(*text, 40) + "\")" : "", tokens.size(), position, runtime.context_limit,
+         runtime.context_advice);
   }
   runtime.check_tokens(tokens, name);
   return tokens;

@@ -80,6 +80,11 @@ TEST(Json, RefusesBadText) {
   EXPECT_ERROR(Json::parse("{\n  \"a\": 1,\n}"), bad_file, "line 3, column 1: JSON has no comma after the last");
   EXPECT_ERROR(Json::parse("[1, // One.\n2]"), bad_file, "line 1, column 5: JSON has no comments");
   EXPECT_ERROR(Json::parse("```json\n{}\n```"), bad_file, "Markdown fence");
+  EXPECT_ERROR(Json::parse("# A bird\n$schema: x\ntype: object\n"), bad_file, "looks like YAML");
+  EXPECT_ERROR(Json::parse("- type: function\n"), bad_file, "looks like YAML");
+  EXPECT_ERROR(Json::parse("{“a”: 1}"), bad_file, "column 2: JSON has straight quotes");
+  EXPECT_ERROR(Json::parse(R"({"a”: "b"})"), bad_file, "JSON has straight quotes");
+  EXPECT_ERROR(Json::parse("{'a': 1}"), bad_file, "column 2: JSON has double quotes");
   EXPECT_ERROR(Json::parse(R"({"a": [1, 2)"), bad_file, "cut short");
   EXPECT_ERROR(Json::parse(" \n"), bad_file, "is empty");
   EXPECT_ERROR(Json::parse("1 2"), bad_file, "not valid JSON");

@@ -1,2 +1,2 @@
 add_executable(hub_driver driver/main.cpp)
-target_link_libraries(hub_driver PRIVATE dunnock_hub)
+target_link_libraries(hub_driver PRIVATE dunnock_loading)

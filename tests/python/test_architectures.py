@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from conftest import ROOT
 from safetensors.numpy import load_file, save_file
+from served_models import serve
 from tiny_models import END_ID, VOCABULARY, edit_json, rewrite_gguf, write_json, write_tokenizer
 
 BOUND = 0.02
@@ -852,7 +853,13 @@ def test_decoding_token_by_token(dunnock, bench, case):
 
 def test_longrope_context_defaults_to_short_form(dunnock, bench):
     folder = bench.folder(next(case for case in CASES if case.name == "phi4-short"))
-    assert "64" in dunnock.error("run", folder, TEXT, "--raw")
+    advice = "64 (--context lifts it, up to 256)"
+    assert advice in dunnock.error("run", folder, TEXT, "--raw")
+    assert advice in dunnock.error("run", folder, TEXT, "--template", "{{ messages[0].content }}")
+    assert advice in dunnock.error("score", folder, TEXT)
+    with serve(dunnock, folder) as server:
+        assert advice in server.request("/v1/completions", {"prompt": TEXT})[1].decode()
+    assert "--context" not in dunnock.error("run", folder, TEXT * 4, "--raw", "--context", 256)
     assert "64 tokens, or up to 256" in dunnock("info", folder).stdout
 
 

@@ -7,6 +7,9 @@ import re
 import jsonschema
 import pexpect
 import pytest
+import soundfile
+from PIL import Image
+from served_models import write_babbler, write_reciter
 
 UP, LEFT, HOME = "\x1b[A", "\x1b[D", "\x01"
 SPEED = r"(\d+) prompt tokens at [\d.]+/s, (\d+) tokens at [\d.]+/s, seed (\d+)([^\r\n]*)"
@@ -35,11 +38,17 @@ def tools(tmp_path):
 
 
 class Terminal:
-    def __init__(self, program, arguments, folder):
+    def __init__(self, program, arguments, folder, columns, variables):
         self.folder = folder
         environment = os.environ | {"TERM": "xterm", "NO_COLOR": "1", "LC_ALL": "C", "HOME": str(folder)}
         self.child = pexpect.spawn(
-            str(program), ["chat", *map(str, arguments)], cwd=folder, env=environment, encoding="utf-8", timeout=300
+            str(program),
+            list(map(str, arguments)),
+            cwd=folder,
+            env=environment | variables,
+            encoding="utf-8",
+            timeout=300,
+            dimensions=(24, columns),
         )
         self.child.delaybeforesend = None
         self.wait()
@@ -72,8 +81,8 @@ class Terminal:
 def terminal(dunnock, model, tmp_path):
     opened = []
 
-    def start(*arguments):
-        opened.append(Terminal(dunnock.path, [model, *QUICK, *arguments], tmp_path))
+    def start(*arguments, command="chat", model=model, columns=80, **variables):
+        opened.append(Terminal(dunnock.path, [command, model, *QUICK, *arguments], tmp_path, columns, variables))
         return opened[-1]
 
     yield start
@@ -251,3 +260,172 @@ def test_run_feeds_the_ids_that_transformers_does(dunnock, smollm, model):
     templated, raw = dunnock.json("run", model, "Hé", *flags), dunnock.json("run", model, text, "--raw", *flags)
     assert templated["prompt_tokens"] == len(tokenizer.encode(text))
     assert templated["candidates"] == raw["candidates"]
+
+
+REPLY = """## A wren
+
+The **wren** is a *very* small bird, of `9 cm`. It has 2 * 3 eggs, **kwargs and a_b_c.
+
+* It nests in hedges and in the holes of old walls
+10. It sings at https://example.com/birds/wren/song.mp3 aloud
+> Small is the wren, and loud is its song
+---
+```py
+x = a*b*c  # **not bold**, and not wrapped at all
+```
+鹪鹩是一种很小的鸟它住在树篱里，歌声很响。\x1b[2J\x9b"""
+SHOWN = """<1>A</> <1>wren</>
+
+The <1>wren</> is a <3>very</> small bird,
+of <36>9</> <36>cm</>. It has 2 * 3 eggs,
+**kwargs and a_b_c.
+
+• It nests in hedges and in
+  the holes of old walls
+10. It sings at
+    https://example.com/birds/wren/song.mp3
+    aloud
+<2>│ </>Small is the wren, and loud
+<2>│ </>is its song
+<2>──────────────────────────────</>
+<2>```py</>
+<36>x = a*b*c  # **not bold**, and not wrapped at all</>
+<2>```</>
+鹪鹩是一种很小的鸟它住在树篱
+里，歌声很响。\\u001b[2J\\u009b
+"""
+
+
+@pytest.fixture(scope="module")
+def reciter(tmp_path_factory):
+    """Its tokens end in the middle of words and of marks."""
+    pieces = [REPLY[start : start + 14] for start in range(0, len(REPLY), 14)]
+    return write_reciter(tmp_path_factory.mktemp("chat") / "reciter", [["assistant:", *pieces]])
+
+
+def reply_on(terminal):
+    """What follows the question up to the line of speeds, with <1> for the escape of bold and </> for its end."""
+    shown = terminal.enter("Hi").replace("\r", "").split("\x1b[?2004l")[1]
+    shown = re.sub(r"\x1b\[0;(\d+)m", r"<\1>", shown).replace("\x1b[0m", "</>")
+    while (joined := re.sub(r"(<\d+>)([^<]*)</>\1", r"\1\2", shown)) != shown:
+        shown = joined
+    return shown[: shown.rindex("\n", 0, re.search(SPEED, shown).start()) + 1]
+
+
+def test_a_terminal_gets_wrapped_markdown_and_the_chat_keeps_the_text(terminal, reciter):
+    chat = terminal(model=reciter, columns=31, NO_COLOR="")
+    assert reply_on(chat) == SHOWN
+    assert chat.messages("assistant") == [REPLY]
+    chat.child.setwinsize(24, 200)
+    assert "• It nests in hedges and in the holes of old walls\n" in reply_on(chat)
+    chat.enter("/set markdown off")
+    assert reply_on(chat) == REPLY.replace("\x1b", "\\u001b").replace("\x9b", "\\u009b") + "\n"
+    chat.leave("/bye\r")
+
+
+def test_without_styles_the_marks_stay_and_a_pipe_gets_the_text_as_it_is(dunnock, terminal, reciter):
+    shown = reply_on(terminal(model=reciter, columns=31))
+    assert shown.startswith("## A wren\n\nThe **wren** is a *very* small\nbird, of `9 cm`.")
+    assert not re.search("[<\x1b•]", shown)
+    assert dunnock("chat", reciter, *QUICK, stdin="Hi").stdout == REPLY + "\n"
+
+
+def test_thinking_is_wrapped_and_a_cut_reply_loses_nothing(terminal, tmp_path):
+    script = ["assistant:", "<think>", "A wren is **small** I think", "</think>", "It is **very", " small**"]
+    model = write_reciter(tmp_path / "thinker", [script])
+    chat = terminal("--thinking", "on", "--max-tokens", 4, model=model, columns=20, NO_COLOR="")
+    shown = reply_on(chat).replace("\x1b[2m", "").replace("</>", "")
+    assert shown == "A wren is **small**\nI think\nIt is **very\n"
+
+
+def test_an_answer_under_a_constraint_is_shown_as_it_is(terminal, reciter):
+    assert reply_on(terminal("--choice", "# a **b**", model=reciter, NO_COLOR="")) == "# a **b**\n"
+
+
+def test_run_with_no_prompt_is_a_chat_on_a_terminal(dunnock, terminal, model):
+    chat = terminal("--max-tokens", 16, "--system", "Be brief.", command="run")
+    assert "Paris" in chat.enter("What is the capital of France?")
+    assert chat.messages("system") == ["Be brief."]
+    chat.leave("/bye\r")
+    shown, status = pexpect.run(f"{dunnock.path} run {model} --json", withexitstatus=True)
+    assert (status, b"PROMPT or --prompt-file is required" in shown) == (2, True)
+
+
+def test_set_does_what_the_flags_do(dunnock, tmp_path):
+    model = write_babbler(tmp_path / "model")
+    (tmp_path / "schema.json").write_text('{"enum": [1, 2]}')
+    settings = [("temperature", 1.5), ("top_k", 40), ("--seed", 7), ("max-tokens", 30), ("stop", "b"), ("stop", "c")]
+    flags = [word for name, value in settings for word in ("--" + name.strip("-").replace("_", "-"), value)]
+    script = "".join(f"/set {name} {value}\n" for name, value in settings) + "/set min-p default\nHi"
+    expected = dunnock("chat", model, *flags, stdin="Hi").stdout
+    assert dunnock("chat", model, "--min-p", 0.9, "--temperature", 0.1, stdin=script).stdout == expected
+
+    lines = ['/set choice "a\\nb"', "Hi", "/set choice default", '/set json-schema {"const": [3]}', "Hi"]
+    lines += ["/set max-whitespace 0", f"/set json_schema '{tmp_path}/schema.json'", "Hi"]
+    assert re.fullmatch(r"a\nb\n\s*\[\s*3\s*]\s*\n[12]\n", dunnock("chat", model, stdin="\n".join(lines)).stdout)
+
+
+def test_set_shows_the_settings_and_a_mistake_changes_none(terminal, reciter, tools):
+    chat = terminal("--seed", 5, "--regex", "a", model=reciter)
+    assert "top-p 0.5" in chat.enter("/set parameter top_p 0.5")
+    assert "System message: Be kind." in chat.enter("/set system Be kind.")
+    assert "max-tokens default" in chat.enter("/set max-tokens")
+    before = chat.enter("/set")
+    assert {"temperature 0", "top-p 0.5", "seed 5", 'regex "a"', "markdown on"} <= set(before.splitlines())
+    for line, cause in [
+        ("/set temperature hot", "temperature must be a number"),
+        ("/set temp 1", "did you mean temperature?"),
+        ("/set num_predict 1", "did you mean max-tokens?"),
+        ("/set num_ctx 9", "start again with --context"),
+        ("/set thinking maybe", "thinking expects on|off"),
+        ("/set ignore-stops on", "cannot be combined"),
+        ("/set regex (", "error"),
+        ("/set tools absent.json", "cannot open absent.json"),
+        ("/quit", "did you mean /bye?"),
+        (str(tools), "write /file"),
+    ]:
+        assert cause in chat.enter(line)
+    assert chat.enter("/set") == before
+    chat.enter("/set regex default")
+    chat.enter(f"/set tools {tools}")
+    chat.enter("/set tool-choice weather")
+    assert "tools" in chat.enter("/set tools default").split("error")[1]
+
+
+def test_a_file_goes_with_the_next_message(terminal, reciter, tmp_path):
+    (tmp_path / "my notes.md").write_text("Café\r\n```\r\nx\r\n```", encoding="utf-16")
+    (tmp_path / "b.txt").write_text("b\n")
+    (tmp_path / "long.txt").write_text("z" * 900)
+    (tmp_path / "paper.pdf").write_text("%PDF-1.7")
+    (tmp_path / "program").write_bytes(b"\x7fELF\0")
+    (tmp_path / "empty").touch()
+    chat = terminal("--max-tokens", 1, "--context", 800, model=reciter)
+    assert "Its 13 tokens" in chat.enter(f"/file {tmp_path}/my\\ notes.md")
+    chat.enter("/file b.txt")
+    assert "Took back the file" in chat.enter("/undo")
+    for name, cause in [
+        ("long.txt", "900 tokens.* 800.*--context"),
+        ("paper.pdf", "a PDF"),
+        ("program", "not UTF-8 text"),
+        ("empty", "is empty"),
+        ("absent", "cannot open absent"),
+        ("", "missing"),
+    ]:
+        assert re.search(f"error: .*{cause}", chat.enter(f"/file {name}"))
+    chat.enter("/file ~/b.txt")
+    chat.enter("Sum up")
+    chat.enter("Thanks")
+    first = "my notes.md:\n````\nCafé\n```\nx\n```\n````\n\nb.txt:\n```\nb\n```\n\nSum up"
+    assert chat.messages("user") == [first, "Thanks"]
+
+
+def test_pictures_and_sounds_are_attached_on_a_terminal(terminal, multimodal, tmp_path):
+    Image.new("RGB", (48, 48), "brown").save(tmp_path / "bird.png")
+    soundfile.write(tmp_path / "song.wav", [0.1, -0.1] * 4000, 16000)
+    chat = terminal("--max-tokens", 1, model=multimodal)
+    for line in "/image bird.png", "/audio song.wav", "/file bird.png":
+        assert "goes with your next message" in chat.enter(line)
+    assert "a sound, not a picture" in chat.enter("/image song.wav")
+    assert re.search(SPEED, chat.enter("Which bird?"))
+    [parts] = chat.messages("user")
+    assert [part["type"] for part in parts] == ["image_url", "input_audio", "image_url", "text"]

@@ -11,7 +11,7 @@ from conftest import ROOT, capped
 from served_models import write_babbler, write_reciter
 
 COMMANDS = ["run", "chat", "serve", "score", "decide", "embed", "rerank", "batch", "perplexity", "tokenize"]
-COMMANDS += ["bench", "quantize", "pull", "list", "info", "completion"]
+COMMANDS += ["bench", "quantize", "pull", "list", "rm", "info", "completion"]
 
 
 def test_version(dunnock):
@@ -34,13 +34,24 @@ def test_help_of_a_command_has_an_example_and_every_flag_is_in_the_manual(dunnoc
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ([], "a command is required"),
-        (["generate"], "unknown command 'generate'"),
+        (["generate"], "unknown command 'generate': did you mean run?"),
+        (["remove", "m"], "did you mean rm?"),
+        (["caht", "m"], "did you mean chat?"),
+        (["sing"], "unknown command 'sing' (see"),
+        (["rm"], "MODEL is required"),
         (["run"], "MODEL is required"),
         (["run", "m"], "PROMPT or --prompt-file is required"),
         (["run", "m", "Why", "not"], "unexpected argument 'not'"),
         (["run", "m", "p", "--prompt-file", "f"], "not both"),
-        (["run", "m", "p", "--temprature", "1"], "unknown flag '--temprature'"),
+        (["run", "m", "p", "--temprature", "1"], "unknown flag '--temprature': did you mean --temperature?"),
+        (["run", "m", "--temp", "1", "p"], "unknown flag '--temp': did you mean --temperature?"),
+        (["chat", "m", "--top_p=0.5"], "did you mean --top-p?"),
+        (["chat", "m", "--penalty", "1"], "did you mean --repetition-penalty or --presence-penalty or"),
+        (["serve", "m", "--ctx-size", "9"], "did you mean --context?"),
+        (["run", "--model", "m", "p"], "give MODEL with no flag"),
+        (["run", "m", "-p", "p"], "give PROMPT with no flag"),
+        (["list", "--temp"], "unknown flag '--temp' (see"),
+        (["run", "m", "“Why", "not?”"], "straight quotes"),
         (["run", "m", "p", "--seed"], "--seed"),
         (["run", "m", "p", "--seed", "1.5"], "--seed must be a whole number"),
         (["run", "m", "p", "--seed", 2**64], "--seed must be a whole number"),
@@ -169,3 +180,41 @@ def test_a_long_script_for_chat_is_read_in_linear_time(dunnock, tmp_path):
     with (tmp_path / "script").open() as script:
         done = subprocess.run(command, stdin=script, capture_output=True, preexec_fn=capped(5, 1000))
     assert (done.returncode, done.stderr) == (0, b"Cleared.\n")
+
+
+def test_with_no_command_the_help_is_shown(dunnock):
+    assert dunnock().stdout == dunnock("--help").stdout
+
+
+def test_a_document_may_stand_in_place_of_its_file(dunnock, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = write_babbler(tmp_path / "model")
+    run = ["run", model, "Hi", "--seed", 1, "--max-tokens", 200, "--max-whitespace", 0, "--json-schema"]
+    assert dunnock(*run, '{"type": "object", "additionalProperties": false}').stdout == "{}\n"
+    assert dunnock(*run, '{"type": "object"}').stdout.startswith("{")
+    assert dunnock(*run, '{"const": 1, "description": "' + "long " * 2000 + '"}').stdout == "1\n"
+    (tmp_path / "{a}").write_text('{"const": 2}')
+    assert dunnock(*run, "{a}").stdout == "2\n"
+
+    assert dunnock("run", model, "Hi", "--grammar", 'root ::= "wren"').stdout == "wren\n"
+    tools = '[{"name": "sing", "parameters": {"type": "object", "additionalProperties": false}}]'
+    assert '"name":"sing"' in dunnock("run", model, "Hi", "--tools", tools, "--tool-choice", "sing").stdout
+    template = ["--template", "{{ messages[0].content }}!", "--max-tokens", 1]
+    assert dunnock.json("run", model, "Hi", *template)["prompt_tokens"] == len("Hi!")
+    assert dunnock.json("score", model, "a", "--messages", '[{"role": "user", "content": "Hi"}]')["targets"]
+
+
+@pytest.mark.parametrize("place", ["argument", "file"])
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        ("type: object", "looks like YAML"),
+        ("# A bird\n---\ntype: object\nproperties:\n  name: {type: string}\n", "looks like YAML"),
+        ("{“type”: “object”}", "straight quotes"),
+        ("‘{}’", "straight quotes"),
+        ("{'type': 'object'}", "double quotes"),
+    ],
+)
+def test_a_schema_that_is_no_json_is_told_what_it_is(dunnock, tmp_path, place, schema, cause):
+    (tmp_path / "schema").write_text(schema)
+    assert cause in dunnock.error("run", "m", "Hi", "--json-schema", tmp_path / "schema" if place == "file" else schema)

@@ -5,15 +5,20 @@ import os
 import random
 import re
 import resource
+import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
 
+import gguf
 import huggingface_hub
+import numpy as np
 import pytest
 from conftest import capped
 from huggingface_hub.utils import WeakFileLock
+from huggingface_hub.utils._shared_blobs import publish_blob_to_shared_store
+from served_models import serve, write_babbler
 from stand_in_hub import LOGIN_PAGE, Hub, etag
 
 NAME = "owner/model"
@@ -662,3 +667,231 @@ def test_the_files_of_sentence_transformers_come_too(hub, load):
     for name in modules:
         (folder / name).unlink()
     assert content(load()) == NEEDED | modules
+
+
+def test_a_cached_model_answers_to_its_short_name(hub, pull, load, library):
+    assert "model: no such file or folder (a model on the Hub is owner/name)" in library.error("load", "model")
+    hub.publish("owner/Tiny-GGUF", GGUFS)
+    hub.publish(NAME, NEEDED, branch="v2")
+    paths = pull(), pull(NAME + "@v2"), pull("owner/Tiny-GGUF:Q8_0")
+    hub.requests.clear()
+    assert (load("MODEL"), load("model@v2"), load("tiny-gguf:q8_0")) == paths
+    for typed, meant in ("tiny", "owner/Tiny-GGUF:Q8_0"), ("modle", NAME), ("tiny:1b", "owner/Tiny-GGUF:Q8_0"):
+        assert f"did you mean {meant}" in library.error("load", typed)
+    assert "did you mean" not in library.error("load", "sparrow")
+    assert hub.requests == []
+    assert pull("Tiny-GGUF:F16").read_bytes() == b"Tiny-1B.F16.gguf"
+
+
+def test_a_short_name_that_two_owners_have_lists_them(hub, dunnock, pull, load, library, tmp_path, monkeypatch):
+    hub.publish("other/Model", NEEDED)
+    snapshot = pull()
+    load("other/Model", mode="tokenizer")
+    assert load("model") == snapshot
+    assert dunnock.error("rm", "model").endswith("other/Model, owner/model")
+    pull("other/Model")
+    assert library.error("load", "model").endswith("other/Model, owner/model")
+    assert dunnock("__complete", "run", "mod").stdout.split() == ["files", "model"]
+    assert dunnock("__complete", "rm", "o").stdout.split() == ["words", "other/Model", NAME]
+
+    monkeypatch.chdir(tmp_path)
+    Path("model").mkdir()
+    assert load("model") == Path("model")
+
+
+def test_the_server_knows_short_names(hub, dunnock, pull, tmp_path):
+    files = content(write_babbler(tmp_path / "model"))
+    for name in "owner/wren", "owner/robin", "other/robin":
+        hub.publish(name, files)
+    pull("owner/wren")
+    with serve(dunnock, "WREN", "owner/robin", "other/robin") as server:
+        assert server.json("/v1/completions", {"model": "wren", "prompt": "a"})["model"] == "owner/wren"
+        status, body = server.request("/v1/completions", {"model": "robin", "prompt": "a"})
+        assert (status, b"'owner/robin', 'other/robin'" in body) == (404, True)
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ({"model_type": "mamba"}, 'the model type "mamba" is not supported (known: bert, '),
+        ({"model_type": "llama", "quantization_config": {"quant_method": "awq"}}, 'weights quantized by "awq"'),
+    ],
+)
+def test_a_model_that_cannot_run_is_refused_before_its_weights(hub, dunnock, refusal, load, config, cause):
+    hub.publish(NAME, NEEDED | {"config.json": json.dumps(config).encode()})
+    assert f"{NAME}: {cause}" in refusal()
+    assert cause in dunnock("run", NAME, "Hi", status=1).stderr
+    assert "tokenizer.json" in content(load(mode="tokenizer"))
+    assert hub.large_downloads() == []
+
+
+def gguf_bytes(folder, architecture, kind):
+    """A header of a few hundred kB, which arrives in several pieces, and 2 MB of weights."""
+    writer = gguf.GGUFWriter(folder / "made.gguf", architecture)
+    writer.add_token_list([f"token {i}" for i in range(10_000)])
+    writer.add_tensor("blk.0.ffn_up.weight", np.zeros((2000, 4 * gguf.GGML_QUANT_SIZES[kind][1]), "B"), raw_dtype=kind)
+    writer.add_tensor("output.weight", np.zeros((1000, 512), "f"))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return (folder / "made.gguf").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("architecture", "kind", "cause"),
+    [("mamba", "Q8_0", 'the model type "mamba" is not supported'), ("llama", "NVFP4", "the unsupported type NVFP4")],
+)
+def test_a_gguf_that_cannot_run_is_refused_by_its_header(hub, dunnock, cache, tmp_path, architecture, kind, cause):
+    file = f"tiny-{kind}.gguf"
+    hub.publish(NAME, {file: gguf_bytes(tmp_path, architecture, gguf.GGMLQuantizationType[kind])})
+    hub.faults[file] = ["paused", "damaged"]  # The second half never comes.
+    message = dunnock("pull", f"{NAME}:{kind}", status=1).stderr.splitlines()[-1]
+    assert f"error: {NAME}:{file}: " in message
+    assert cause in message
+    assert hub.large_downloads() == [0]
+    assert content(cache / "models--owner--model") == {}
+
+
+def test_a_gguf_under_ollamas_name_for_its_type_is_not_refused(hub, pull, tmp_path):
+    data = gguf_bytes(tmp_path, "gptoss", gguf.GGMLQuantizationType.MXFP4)
+    hub.publish(NAME, {"tiny.gguf": data})
+    assert pull().read_bytes() == data
+
+
+def scanned(cache):
+    """The cache as huggingface_hub sees it: its size, and the files of each repository's branches."""
+    scan = huggingface_hub.scan_cache_dir(cache)
+    assert scan.warnings == []
+    revisions = [(repo.repo_id, revision) for repo in scan.repos for revision in repo.revisions]
+    files = {f"{name}@{ref}": {file.file_name for file in one.files} for name, one in revisions for ref in one.refs}
+    return scan.size_on_disk, files
+
+
+def share(cache, blob):
+    """Has huggingface_hub move a blob to its store, as it does after a download through Xet. Gives the content."""
+    size = blob.stat().st_size
+    assert publish_blob_to_shared_store(blob_path=str(blob), xet_hash="ab" * 32, cache_dir=cache, expected_size=size)
+    return blob.resolve()
+
+
+def test_rm_removes_what_either_program_downloaded_and_nothing_else(hub, dunnock, pull, load, cache):
+    hub.publish("owner/model-2", NEEDED)
+    kept = pull("owner/model-2")
+    before = scanned(cache)
+    huggingface_hub.snapshot_download(NAME, cache_dir=cache, endpoint=hub.url, token=False)
+    hub.publish(NAME, NEEDED | {WEIGHTS: b"newer"})
+    pull()
+    used = scanned(cache)[0] - before[0]
+    hub.requests.clear()
+
+    removed = dunnock.json("rm", "MODEL")
+
+    assert removed["name"] == NAME
+    assert used <= removed["freed_bytes"] < used + 2000  # huggingface_hub does not count its refs and lists.
+    assert (scanned(cache), content(kept), hub.requests) == (before, NEEDED, [])
+    assert not (cache / "models--owner--model").exists()
+    assert re.search(f"{NAME} is not in the cache.*did you mean owner/model-2", dunnock.error("rm", NAME))
+    assert content(load())[WEIGHTS] == b"newer"
+
+
+@pytest.mark.parametrize("other", ["models--other--copy", "datasets--other--copy"])
+@pytest.mark.parametrize("listed", [True, False])
+def test_rm_frees_a_shared_blob_with_its_last_user(hub, dunnock, pull, cache, other, listed):
+    hub.publish("other/copy", NEEDED)
+    stored = share(cache, (pull() / WEIGHTS).resolve())
+    pull("other/copy")
+    (cache / "models--other--copy").rename(cache / other)
+    blob = cache / other / "blobs" / etag(WEIGHTS, NEEDED[WEIGHTS])
+    assert share(cache, blob) == stored
+    if not listed:
+        stored.with_suffix(".refs").write_text("")
+
+    assert dunnock.json("rm", NAME)["freed_bytes"] < 1000
+    assert blob.read_bytes() == NEEDED[WEIGHTS]
+    assert list(scanned(cache)[1]) == ["other/copy@main"]
+
+    (cache / other).rename(cache / "models--other--copy")
+    assert dunnock("rm", "copy").stdout == "Removed other/copy, which freed 400 kB\n"
+    assert scanned(cache) == (0, {})
+    assert not stored.with_suffix(".refs").exists()
+
+
+@pytest.mark.parametrize("layout", ["links", "plain files"])
+def test_rm_of_one_type_keeps_the_others_and_their_mmproj(hub, dunnock, pull, cache, layout):
+    files = GGUFS | {"Tiny-1B.Q4_K.gguf": GGUFS["Tiny-1B.Q8_0.gguf"]}  # These two have one blob.
+    hub.publish(NAME, files)
+    for tag in "Q8_0", "Q4_K", "Q6_K":
+        pull(f"{NAME}:{tag}")
+    hub.publish(NAME, files | {"README.md": b"new"})
+    kept = pull(NAME + ":Q4_K")
+    if layout == "links":
+        share(cache, kept.resolve())
+    else:
+        for file, data in content(cache / "models--owner--model/snapshots").items():
+            (cache / "models--owner--model/snapshots" / file).unlink()
+            (cache / "models--owner--model/snapshots" / file).write_bytes(data)
+        shutil.rmtree(cache / "models--owner--model/blobs")
+
+    assert "not in the cache" in dunnock.error("rm", NAME + ":F16")
+    assert "Tiny-1B.Q4_K.gguf, Tiny-1B.Q8_0.gguf" in dunnock.error("rm", NAME + ":1B")
+    freed = [dunnock.json("rm", f"model:{tag}")["freed_bytes"] for tag in ("q8_0", "Q6_K")]
+    assert freed == ([0, 68] if layout == "links" else [2 * 17, 2 * 68])
+    assert scanned(cache)[1] == {NAME + "@main": {"Tiny-1B.Q4_K.gguf", "mmproj-F16.gguf"}}
+    assert kept.read_bytes() == files["Tiny-1B.Q4_K.gguf"]
+
+    dunnock("rm", NAME + ":Q4_K")
+    assert scanned(cache) == (0, {})
+
+
+def test_rm_of_one_revision_keeps_the_others(hub, dunnock, pull, cache):
+    main = pull()
+    before = scanned(cache)
+    hub.branches[NAME]["same"] = main.name
+    hub.publish(NAME, NEEDED | {WEIGHTS: b"newer"}, branch="refs/pr/1")
+    commit = hub.publish(NAME, NEEDED | {WEIGHTS: b"newest"}, branch="v3")
+    for revision in "same", "refs/pr/1", "v3":
+        pull(f"{NAME}@{revision}")
+    for revision in "same", "refs/pr/1", commit:
+        dunnock("rm", f"model@{revision}")
+    assert (scanned(cache), content(main)) == (before, NEEDED)
+    assert len(content(cache / "models--owner--model/blobs")) == len(NEEDED)
+    assert "not in the cache" in dunnock.error("rm", NAME + "@v3")
+
+
+def test_rm_clears_an_unfinished_download_but_not_a_running_one(hub, dunnock, start_pull, cache):
+    hub.faults[WEIGHTS] = ["paused"]
+    process = start_pull()
+    wait_until(lambda: has_half(cache))
+    assert "is downloading" in dunnock.error("rm", NAME)
+    process.kill()
+    process.wait()
+    assert dunnock.json("rm", "model")["freed_bytes"] >= SIZE // 2
+    assert scanned(cache) == (0, {})
+
+
+def test_rm_deletes_no_path_and_follows_no_link(hub, dunnock, pull, cache, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hub.publish("owner/gguf", GGUFS)
+    snapshot, gguf_file = pull(), pull("owner/gguf:Q8_0")
+    Path("mine").mkdir()
+    Path(NAME).mkdir(parents=True)
+    for name in "mine/a.gguf", "mine/b", f"mine/{'cd' * 32}":
+        Path(name).write_text("mine")
+    gguf_file.parent.rename("mine/moved")
+    gguf_file.parent.symlink_to(tmp_path / "mine/moved")
+    (snapshot / "folder").symlink_to(tmp_path / "mine")
+    (snapshot / "file").symlink_to(tmp_path / "mine/b")
+    (snapshot.parents[1] / "blobs/odd").symlink_to(tmp_path / "mine" / ("cd" * 32))
+    mine, cached = sorted(Path("mine").rglob("*")), content(cache)
+
+    for name in "mine", "mine/a.gguf", NAME, ".", snapshot:
+        assert "only downloads are removed" in dunnock.error("rm", name)
+    for name in "", "owner/..", "hf.co/owner", "model@../..", "model:", "*":
+        assert "not in the cache" in dunnock.error("rm", name)
+    assert "behind a link" in dunnock.error("rm", "gguf:Q8_0")
+    assert content(cache) == cached
+
+    dunnock("rm", "hf.co/" + NAME)
+    dunnock("rm", "gguf")
+    assert (sorted(Path("mine").rglob("*")), Path(NAME).is_dir(), scanned(cache)) == (mine, True, (0, {}))

@@ -122,6 +122,7 @@ def test_the_shell_and_python_examples_run(page, folder):
 
 def test_the_examples_of_the_help_run(dunnock, folder):
     commands = re.findall(r"^  (\w+)  +[A-Z]", dunnock("--help").stdout, re.MULTILINE)
+    commands.remove("rm")  # It would delete the downloads of whoever runs the tests.
     text = "".join(dunnock(command, "--help").stdout for command in commands)
     examples = re.findall(r"^  (dunnock .*)", text, re.MULTILINE)
     assert len(examples) > len(commands) > 0

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/spelling.h"
 #include "base/utf8.h"
 #include "constraint/schema/keyword_table.h"
 
@@ -87,19 +88,6 @@ bool is_note(std::string_view key, const Json& value) {
          (key == "id" && value.is_string());
 }
 
-/// Whether `edits` insertions, deletions, replacements or swaps turn one name into the other.
-bool is_near(std::string_view a, std::string_view b, std::size_t edits) {
-  while (!a.empty() && !b.empty() && a[0] == b[0]) {
-    a.remove_prefix(1);
-    b.remove_prefix(1);
-  }
-  if (a.empty() || b.empty()) return a.size() + b.size() <= edits;
-  if (edits == 0) return false;
-  const bool swapped = a.size() > 1 && b.size() > 1 && a[0] == b[1] && a[1] == b[0];
-  return is_near(a.substr(1), b, edits - 1) || is_near(a, b.substr(1), edits - 1) ||
-         is_near(a.substr(1), b.substr(1), edits - 1) || (swapped && is_near(a.substr(2), b.substr(2), edits - 1));
-}
-
 /// Short keywords are close to many ordinary words, and any value would do for `const`.
 std::size_t likely_typos(const Keyword& keyword) {
   if (keyword.name == "type" || keyword.name == "enum") return 1;
@@ -155,7 +143,7 @@ const Keyword* meant_by(const Json& schema, std::string_view key, const Json& va
   const std::string name = folded(key);
   for (std::size_t edits = 0; edits <= 2 && find_keyword(key) == nullptr; ++edits) {
     for (const Keyword& keyword : all_keywords()) {
-      if (edits > likely_typos(keyword) || !is_near(name, folded(keyword.name), edits)) continue;
+      if (edits > likely_typos(keyword) || !base::is_near(name, folded(keyword.name), edits)) continue;
       if (is_missing(keyword)) return &keyword;
     }
   }

@@ -1,0 +1,30 @@
+#include "hub/pull.h"
+
+#include "base/json.h"
+#include "dunnock/hub.h"
+#include "formats/gguf.h"
+#include "formats/ollama.h"
+#include "models/supported.h"
+
+namespace dunnock {
+namespace {
+
+void vet_config(const std::filesystem::path& file, const std::string& source) {
+  models::require_supported(base::Json::load(file), source);
+}
+
+void vet_gguf(const std::filesystem::path& file, const std::string& source) {
+  formats::Gguf header(file, formats::Gguf::Parts::header);
+  formats::translate_ollama(header);
+  models::require_supported(header, source);
+}
+
+}  // namespace
+
+std::filesystem::path pull(std::string_view model, const PullOptions& options) {
+  // A tokenizer serves whatever its model is, and an adapter is judged against the model that takes it.
+  const bool is_model = !options.tokenizer_only && !options.adapter;
+  return hub::pull(model, options, is_model ? hub::Vetting{vet_config, vet_gguf} : hub::Vetting{});
+}
+
+}  // namespace dunnock
