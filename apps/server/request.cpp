@@ -15,6 +15,7 @@
 
 #include "dunnock/conversation.h"
 #include "fields.h"
+#include "reply_start.h"
 
 namespace dunnock::server {
 namespace {
@@ -77,6 +78,7 @@ class GenerateTask final : public Task {
       for (std::size_t i = 0; i < decode.candidates; ++i) parsers_.push_back(turn.parser(decode, i));
       decode = turn.constrain(decode);
     }
+    if (!request_.reply_start.empty()) start_.emplace(served, request_);
     limit_logprobs(request_, served.model.context_limit());
     // The draft model has to read the whole prompt, which one token cannot repay.
     if (served.options.draft && decode.max_tokens > 1) decode.draft = &*served.options.draft;
@@ -115,6 +117,7 @@ class GenerateTask final : public Task {
       one.media = request_.prompts[next_prompt_].media;
       one.on_prompt = [this, index = next_prompt_](std::span<const PromptScore> scores) {
         responder_->on_prompt(index, request_.prompts[index], scores);
+        if (start_) send(index, start_->piece());
       };
       exchange->record([&](Record& record) { record.usage.prompt_tokens += one.prompt.size(); });
       running_.push_back({next_prompt_, served_.scheduler.submit(std::move(one))});
@@ -132,15 +135,20 @@ class GenerateTask final : public Task {
         return true;
       }
       note(run, *piece);
-      responder_->on_piece(
-          run.prompt * request_.decode.candidates + piece->candidate,
-          parsers_.empty() ? ReplyPiece{.text = piece->text, .raw = *piece} : parsers_[piece->candidate].push(*piece));
+      send(run.prompt, *piece);
       if (!piece->finish_reason && responder_->has_enough()) {
         count(run, {request_.prompts[run.prompt].tokens.size(), 0, run.generated});
         return true;
       }
     }
     return false;
+  }
+
+  void send(std::size_t prompt, const Piece& piece) {
+    ReplyPiece reply =
+        parsers_.empty() ? ReplyPiece{.text = piece.text, .raw = piece} : parsers_[piece.candidate].push(piece);
+    if (start_) start_->hide_tokens(reply.raw);
+    responder_->on_piece(prompt * request_.decode.candidates + piece.candidate, reply);
   }
 
   void note(Running& run, const Piece& piece) {
@@ -172,6 +180,7 @@ class GenerateTask final : public Task {
   std::unique_ptr<Responder> responder_;
   CacheScope cache_;
   std::vector<ReplyParser> parsers_;  ///< In a chat, one for each candidate.
+  std::optional<ReplyStart> start_;
   std::list<Running> running_;
   std::size_t next_prompt_ = 0;
   Usage usage_;

@@ -12,23 +12,7 @@
 namespace dunnock::server {
 namespace {
 
-#include "page_files.inc"
-
 constexpr std::string_view model_prefix = "/v1/models/";
-
-void answer_page(Service& /*service*/, Exchange& exchange) {
-  const std::string& path = exchange.request.path;
-  exchange.add_header("Content-Security-Policy",
-                      "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
-                      "base-uri 'none'; form-action 'none'; frame-ancestors 'none'");
-  if (path == "/page.css") {
-    exchange.send("text/css; charset=utf-8", std::string(page_css));
-  } else if (path == "/page.js") {
-    exchange.send("text/javascript; charset=utf-8", std::string(page_js));
-  } else {
-    exchange.send("text/html; charset=utf-8", std::string(page_html));
-  }
-}
 
 void answer_health(Service& /*service*/, Exchange& exchange) { exchange.send_json(R"({"status":"ok"})"); }
 
@@ -97,8 +81,8 @@ constexpr std::array routes = {
     Route{"GET", "/metrics", Access::keyed, answer_metrics},
     Route{"GET", "/health", Access::open, answer_health},
     Route{"GET", "/", Access::open, answer_page},
-    Route{"GET", "/page.css", Access::open, answer_page},
-    Route{"GET", "/page.js", Access::open, answer_page},
+    Route{"GET", page_prefix, Access::open, answer_page},
+    Route{"POST", "/page/markdown", Access::keyed, answer_markdown},
 };
 
 }  // namespace

@@ -23,6 +23,7 @@ std::string anthropic_error(const HttpError& error, bool in_stream);
 std::string ollama_error(const HttpError& error, bool in_stream);
 
 inline constexpr std::string_view responses_prefix = "/v1/responses/";
+inline constexpr std::string_view page_prefix = "/page/";
 
 struct Route {
   std::string_view method;
@@ -54,6 +55,9 @@ void answer_rerank(Service& service, Exchange& exchange);
 void answer_tokenize(Service& service, Exchange& exchange);
 void answer_detokenize(Service& service, Exchange& exchange);
 void answer_tokenizer_info(Service& service, Exchange& exchange);
+
+void answer_page(Service& service, Exchange& exchange);
+void answer_markdown(Service& service, Exchange& exchange);
 
 void answer_response(Service& service, Exchange& exchange);
 void answer_input_tokens(Service& service, Exchange& exchange);

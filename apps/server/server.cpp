@@ -84,7 +84,8 @@ class Router final : public HttpHandler {
     const Route* route = find_route(exchange.request);
     const std::string_view name = route != nullptr ? route->path : "other";
     service_.metrics.count_request(name, exchange.status());
-    service_.log.write_request(name, exchange);
+    // The page has many files, and asks for its Markdown several times a second.
+    if (!name.starts_with(page_prefix) || exchange.status() != 200) service_.log.write_request(name, exchange);
   }
 
  private:

@@ -74,8 +74,8 @@ void check_format_keys(const Json& object, std::initializer_list<std::string_vie
 
 /// Leaves the object open.
 base::JsonWriter& begin_token(base::JsonWriter& out, const Tokenizer& tokenizer, const TokenLogprob& entry) {
-  out.begin_object().field("token", token_label(tokenizer, entry.token)).field("logprob", entry.logprob);
-  out.key("bytes").begin_array();
+  out.begin_object().field("id", entry.token).field("token", token_label(tokenizer, entry.token));
+  out.field("logprob", entry.logprob).key("bytes").begin_array();
   for (const char byte : tokenizer.bytes(entry.token)) out.value(static_cast<unsigned char>(byte));
   return out.end_array();
 }

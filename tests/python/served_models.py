@@ -78,9 +78,9 @@ def logged(server, route):
         return [line for line in server.log().splitlines() if f"Z {path} " in line]
 
     # A line comes after its answer, so those of earlier requests may be on their way.
-    marks = len(lines("/page.css"))
-    server.request("/page.css")
-    wait_until(lambda: len(lines("/page.css")) > marks)
+    marks = len(lines("/"))
+    server.request("/")
+    wait_until(lambda: len(lines("/")) > marks)
     before, line = len(lines(route)), SimpleNamespace()
     yield line
     wait_until(lambda: len(lines(route)) > before)

@@ -181,6 +181,7 @@ void answer_chat(Service& service, Exchange& exchange) {
   fields.read("reasoning_effort", [&](const Json& word) { set_effort(fields, "reasoning_effort", word.as_string()); });
 
   Request request = fields.request();
+  read_reply_start(fields, request);
   request.verbosity = fields.get<std::string>("verbosity").value_or("");
   if (request.decode.top_logprobs > 0 && !request.decode.logprobs) refuse("top_logprobs", "needs logprobs to be true");
   auto responder = std::make_unique<ChatResponder>(served, exchange, fields, request, old_functions);

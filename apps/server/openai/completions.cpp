@@ -27,13 +27,23 @@ class CompletionResponder final : public Envelope {
  public:
   CompletionResponder(const ServedModel& served, Exchange& exchange, Fields& fields, const Request& request, bool echo)
       : Envelope(served, exchange, fields, completion_kind, request),
+        model_(served.model),
         tokenizer_(*served.model.tokenizer()),
         candidates_(request.decode.candidates),
         with_logprobs_(request.decode.logprobs),
-        echo_(echo) {}
+        as_in_chat_(fields.get<bool>("chat_logprobs").value_or(false)),
+        echo_(echo) {
+    if (echo && as_in_chat_) refuse("chat_logprobs", "cannot be combined with echo");
+    if (echo && !request.reply_start.empty()) refuse("reply_start", "cannot be combined with echo");
+    for (const Token token : request.reply_start) {
+      const bool is_text =
+          token >= 0 && static_cast<std::size_t>(token) < tokenizer_.size() && !tokenizer_.is_control(token);
+      if (is_text) start_characters_ += characters(tokenizer_.bytes(token));
+    }
+  }
 
   void on_prompt(std::size_t index, const Prompt& prompt, std::span<const PromptScore> scores) override {
-    Choice choice = {.text = echo_ ? prompt.text : "", .offset = characters(prompt.text)};
+    Choice choice = {.text = echo_ ? prompt.text : "", .offset = characters(prompt.text) + start_characters_};
     // Tokens that healing has cut have no score. Those that spell them again are listed in their place.
     if (echo_ && with_logprobs_) choice.entries.resize(scores.size() + 1);
     // Counted back from the end, since a beginning token or a space that the tokenizer put first is not in the text.
@@ -51,7 +61,8 @@ class CompletionResponder final : public Envelope {
     Choice& choice = unsent_.at(index);
     choice.text += piece.text;
     choice.offset -= std::min(choice.offset, healed_characters(piece));
-    for (std::size_t i = 0; with_logprobs_ && i < piece.tokens.size(); ++i) {
+    if (with_logprobs_ && as_in_chat_) openai::append_logprobs(model_, piece, choice.chat_entries);
+    for (std::size_t i = 0; with_logprobs_ && !as_in_chat_ && i < piece.tokens.size(); ++i) {
       const Token token = piece.tokens[i];
       PromptScore score = {piece.logprobs[i]};
       if (!piece.top_logprobs.empty()) score.top = piece.top_logprobs[i];
@@ -62,7 +73,7 @@ class CompletionResponder final : public Envelope {
 
     base::JsonWriter out;
     out.begin_object().field("index", index).field("text", std::exchange(choice.text, {}));
-    out.key("logprobs").raw(with_logprobs_ ? logprobs_json(std::exchange(choice.entries, {})) : "null");
+    out.key("logprobs").raw(with_logprobs_ ? take_logprobs(choice) : "null");
     add(index, out.key("finish_reason").raw(finish_reason_json(piece.finish_reason)).end_object().text());
   }
 
@@ -77,8 +88,14 @@ class CompletionResponder final : public Envelope {
   struct Choice {
     std::string text = {};
     std::vector<Entry> entries = {};
-    std::size_t offset = 0;  ///< Of the next generated token.
+    std::string chat_entries = {};  ///< In their place under `chat_logprobs`: JSON objects with commas between.
+    std::size_t offset = 0;         ///< Of the next generated token.
   };
+
+  std::string take_logprobs(Choice& choice) const {
+    if (as_in_chat_) return R"({"content":[)" + std::exchange(choice.chat_entries, {}) + "]}";
+    return logprobs_json(std::exchange(choice.entries, {}));
+  }
 
   std::size_t healed_characters(const Piece& piece) const {
     std::string bytes;
@@ -116,10 +133,13 @@ class CompletionResponder final : public Envelope {
     return out.end_array().end_object().text();
   }
 
+  const Model& model_;
   const Tokenizer& tokenizer_;
   std::size_t candidates_;
   bool with_logprobs_;
+  bool as_in_chat_;
   bool echo_;
+  std::size_t start_characters_ = 0;
   std::map<std::size_t, Choice> unsent_;
 };
 
@@ -167,6 +187,7 @@ void answer_completion(Service& service, Exchange& exchange) {
   fields.set_option("max_tokens", "max_tokens", std::to_string(openai::default_completion_tokens));
   read_common_options(fields);
   Request request = fields.request();
+  read_reply_start(fields, request);
   request.decode.token_healing = fields.get<bool>("token_healing").value_or(false);
   const bool echo = fields.get<bool>("echo").value_or(false);
   const std::optional<std::size_t> top = fields.count("logprobs", 0, most_top_logprobs);

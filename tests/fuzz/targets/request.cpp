@@ -317,8 +317,15 @@ std::vector<std::string> own_and_openai_seeds() {
       "/metrics",
       "/health",
       "/",
-      "/page.js",
-      "/page.css?x",
+      "/page/main.js",
+      "/page/page.css?x",
+      "/page/markdown\n" +
+          std::string(R"({"text":"# a\n3. *b* **c** ~~d~~ `e` &amp; [f](g) ![h][i] http://j.k\n- [x] l\n\n)"
+                      R"(> m\n\n```n\no\n```\n|p|q|\n|-:|-|\n|r|\n\n[i]: s\n---\n<t>\u0000"})"),
+      chat + R"({"seed":1,"max_tokens":9,"logprobs":true,"top_logprobs":2,"reply_start":[97,232,170],)"
+             R"("tools":[{"name":"f"}],"messages":[{"role":"user","content":"Hi"}]})",
+      "/v1/completions\n" +
+          std::string(R"({"prompt":"a","seed":1,"logprobs":1,"chat_logprobs":true,"reply_start":[98]})"),
       post + "Expect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\nf\r\n{\"prompt\":\"ab\"}\r\n0\r\n\r\n" +
           "HEAD /health HTTP/1.1\r\nHost: [::1]\r\nConnection: close\r\n\r\n",
       "OPTIONS /v1/score HTTP/1.0\r\nHost: 127.0.0.1\r\nOrigin: https://app.test\r\n"
