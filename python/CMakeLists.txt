@@ -8,7 +8,12 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(dunnock_python NB_SUPPRESS_WARNINGS src/embedding.cpp src/many.cpp src/module.cpp
+# For the stable ABI of Python 3.11, nanobind's own core must stay outside, in the package nanobind-backend.
+set(stable_abi "")
+if(SKBUILD_SABI_VERSION)
+  set(stable_abi BACKEND_MODULE nanobind_backend)
+endif()
+nanobind_add_module(dunnock_python ${stable_abi} NB_SUPPRESS_WARNINGS src/embedding.cpp src/many.cpp src/module.cpp
   src/options.cpp src/results.cpp)
 dunnock_unity(dunnock_python)
 target_link_libraries(dunnock_python PRIVATE dunnock)
@@ -35,8 +40,8 @@ if(NOT SKBUILD)
   return()
 endif()
 
-install(TARGETS dunnock_python LIBRARY DESTINATION dunnock COMPONENT python)
-install(TARGETS dunnock_cli RUNTIME DESTINATION dunnock/bin COMPONENT python)
+install(TARGETS dunnock_python LIBRARY DESTINATION dunnock COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS dunnock_cli RUNTIME DESTINATION dunnock/bin COMPONENT python EXCLUDE_FROM_ALL)
 
 # Fetched libraries go along. A wheel holds no links, so each goes under the name that the loader asks for.
 if(EXISTS ${DUNNOCK_FETCHED})
