@@ -1,5 +1,7 @@
 #include "chat_editor.h"
 
+#include <histedit.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <new>
@@ -45,22 +47,42 @@ unsigned char insert_line_break(EditLine* editor, wint_t /*key*/) {
 
 }  // namespace
 
-LineEditor::LineEditor() : history_(history_winit(), history_wend), editor_(open_editor(), el_end) {
-  if (!history_ || !editor_) throw std::bad_alloc();
-  HistEventW event;
-  history_w(history_.get(), &event, H_SETSIZE, history_size);
-  history_w(history_.get(), &event, H_SETUNIQUE, 1);
+struct LineEditor::State {
+  static State& of(EditLine* editor) {
+    void* self = nullptr;
+    el_get(editor, EL_CLIENTDATA, &self);
+    return *static_cast<State*>(self);
+  }
 
-  EditLine* const editor = editor_.get();
-  el_set(editor, EL_CLIENTDATA, this);
+  static char* give_prompt(EditLine* editor) { return of(editor).prompt.data(); }
+
+  static unsigned char discard(EditLine* editor, wint_t /*key*/) {
+    of(editor).discarded = true;
+    return CC_EOF;
+  }
+
+  std::unique_ptr<HistoryW, void (*)(HistoryW*)> history{history_winit(), history_wend};
+  std::unique_ptr<EditLine, void (*)(EditLine*)> editor{open_editor(), el_end};
+  std::string prompt;
+  bool discarded = false;
+};
+
+LineEditor::LineEditor() : state_(std::make_unique<State>()) {
+  if (!state_->history || !state_->editor) throw std::bad_alloc();
+  HistEventW event;
+  history_w(state_->history.get(), &event, H_SETSIZE, history_size);
+  history_w(state_->history.get(), &event, H_SETUNIQUE, 1);
+
+  EditLine* const editor = state_->editor.get();
+  el_set(editor, EL_CLIENTDATA, state_.get());
   el_set(editor, EL_EDITOR, "emacs");
   el_set(editor, EL_SIGNAL, 1);
-  el_set(editor, EL_PROMPT, give_prompt);
-  el_wset(editor, EL_HIST, history_w, history_.get());
+  el_set(editor, EL_PROMPT, State::give_prompt);
+  el_wset(editor, EL_HIST, history_w, state_->history.get());
   el_source(editor, nullptr);
   // While a line is edited Ctrl-C is a key and no signal, and a pasted CRLF must not become two line breaks.
   el_set(editor, EL_SETTY, "-d", "-intr", "-icrnl", "-inlcr", nullptr);
-  el_wset(editor, EL_ADDFN, L"discard", L"Discard the message", discard);
+  el_wset(editor, EL_ADDFN, L"discard", L"Discard the message", State::discard);
   el_wset(editor, EL_ADDFN, L"paste", L"Insert a paste", insert_paste);
   el_wset(editor, EL_ADDFN, L"line-break", L"Insert a line break", insert_line_break);
   for (const auto& [keys, action] : {std::pair{"^C", "discard"},
@@ -73,16 +95,18 @@ LineEditor::LineEditor() : history_(history_winit(), history_wend), editor_(open
   }
 }
 
+LineEditor::~LineEditor() = default;
+
 std::optional<std::string> LineEditor::read(const char* prompt) {
-  prompt_ = prompt;
-  discarded_ = false;
+  state_->prompt = prompt;
+  state_->discarded = false;
   int count = 0;
   mark_pastes(true);
-  const wchar_t* const line = el_wgets(editor_.get(), &count);
+  const wchar_t* const line = el_wgets(state_->editor.get(), &count);
   mark_pastes(false);
-  if (discarded_ || line == nullptr) {
-    std::fputs(discarded_ ? "^C\n" : "\n", stderr);
-    return discarded_ ? std::optional<std::string>("") : std::nullopt;
+  if (state_->discarded || line == nullptr) {
+    std::fputs(state_->discarded ? "^C\n" : "\n", stderr);
+    return state_->discarded ? std::optional<std::string>("") : std::nullopt;
   }
   std::string text;
   for (const wchar_t character : std::wstring_view(line)) base::append_utf8(text, static_cast<char32_t>(character));
@@ -98,20 +122,9 @@ void LineEditor::remember(std::string_view text) {
     text.remove_prefix(character.length);
   }
   HistEventW event;
-  if (!wide.empty()) history_w(history_.get(), &event, H_ENTER, wide.c_str());
+  if (!wide.empty()) history_w(state_->history.get(), &event, H_ENTER, wide.c_str());
 }
 
-LineEditor& LineEditor::of(EditLine* editor) {
-  void* self = nullptr;
-  el_get(editor, EL_CLIENTDATA, &self);
-  return *static_cast<LineEditor*>(self);
-}
-
-char* LineEditor::give_prompt(EditLine* editor) { return of(editor).prompt_.data(); }
-
-unsigned char LineEditor::discard(EditLine* editor, wint_t /*key*/) {
-  of(editor).discarded_ = true;
-  return CC_EOF;
-}
+bool LineEditor::discarded() const { return state_->discarded; }
 
 }  // namespace dunnock::cli

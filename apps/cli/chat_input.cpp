@@ -66,14 +66,14 @@ std::optional<std::string> ChatInput::read_redirected_line() {
   }
   // A program at the other end of a pipe may wait for each reply, so this must not wait for more than a line.
   std::string line;
-  int byte = getchar_unlocked();
+  int byte = base::read_input_byte();
   if (byte == EOF) return {};
-  for (; byte != EOF && byte != '\n'; byte = getchar_unlocked()) {
+  for (; byte != EOF && byte != '\n'; byte = base::read_input_byte()) {
     if (line.size() == base::max_text_file_bytes) reject_size("a line of standard input");
     line += static_cast<char>(byte);
   }
   if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")) {  // UTF-16 cannot be cut at a byte.
-    for (; byte != EOF; byte = getchar_unlocked()) {
+    for (; byte != EOF; byte = base::read_input_byte()) {
       if (line.size() == base::max_text_file_bytes) reject_size("standard input");
       line += static_cast<char>(byte);
     }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/json_writer.h"
+#include "base/math.h"
 #include "chat_common.h"
 #include "commands.h"
 #include "inputs.h"
@@ -33,7 +34,9 @@ void print_ranking(const std::vector<std::string>& targets, const std::vector<Sc
   std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) { return scores[a].logprob > scores[b].logprob; });
 
   const double best = scores[order.front()].logprob;
-  const auto weight = [best](const Score& score) { return score.logprob == best ? 1 : std::exp(score.logprob - best); };
+  const auto weight = [best](const Score& score) {
+    return score.logprob == best ? 1 : base::exp(score.logprob - best);
+  };
   double total = 0;
   for (const Score& score : scores) total += weight(score);
 

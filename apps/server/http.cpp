@@ -270,6 +270,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool keep_alive_ = false;
 };
 
+// It lets a server restart at once. Windows allows that anyway, and would take it as leave to share a port in use.
+#ifdef _WIN32
+constexpr bool reuse_address = false;
+#else
+constexpr bool reuse_address = true;
+#endif
+
 awaitable<void> accept_clients(tcp::acceptor& acceptor, Site& site) {
   asio::steady_timer pause(acceptor.get_executor());
   while (acceptor.is_open()) {
@@ -312,7 +319,7 @@ HttpServer::HttpServer(const std::string& host, std::uint16_t port) : state_(std
   tcp::resolver resolver(state_->io);
   for (const auto& choice : resolver.resolve(host, std::to_string(port), tcp::resolver::numeric_service, cause)) {
     try {
-      state_->acceptor = tcp::acceptor(state_->io, choice.endpoint());
+      state_->acceptor = tcp::acceptor(state_->io, choice.endpoint(), reuse_address);
       state_->bound = state_->acceptor.local_endpoint();
       return;
     } catch (const boost::system::system_error& error) {

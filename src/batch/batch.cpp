@@ -12,6 +12,7 @@
 #include "base/checksum.h"
 #include "base/fail.h"
 #include "base/json_writer.h"
+#include "base/os/calendar.h"
 #include "base/os/file.h"
 #include "batch/job.h"
 #include "batch/layout.h"
@@ -102,9 +103,7 @@ bool needs_date(const Model& model, const BatchOptions& options) {
 }
 
 std::string today() {
-  const std::time_t now = std::time(nullptr);
-  std::tm local = {};
-  localtime_r(&now, &local);
+  const std::tm local = base::local_time();
   return fmt::format("{}-{:02}-{:02}", local.tm_year + 1900, local.tm_mon + 1, local.tm_mday);
 }
 

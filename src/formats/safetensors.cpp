@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/json.h"
+#include "base/os/file_calls.h"
 #include "base/os/input_file.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
@@ -144,9 +145,12 @@ bool stays_in_folder(std::string_view name) {
   if (std::any_of(name.begin(), name.end(), [](unsigned char byte) { return byte < 0x20 || byte == '\\'; })) {
     return false;
   }
-  const std::string steps = fmt::format("/{}/", name);
-  const auto has = [&](std::string_view step) { return steps.find(step) != std::string::npos; };
-  return !has("//") && !has("/./") && !has("/../");
+  for (std::size_t start = 0; start <= name.size();) {
+    const std::string_view step = name.substr(start, name.find('/', start) - start);
+    if (!base::is_ordinary_name(step)) return false;
+    start += step.size() + 1;
+  }
+  return true;
 }
 
 }  // namespace dunnock::formats

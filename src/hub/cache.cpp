@@ -24,6 +24,13 @@ std::string folder_name(std::string repository) {
   return std::string(folder_prefix) + repository.replace(repository.find('/'), 1, "--");
 }
 
+/// Whether a link below `snapshots` leads to the blob.
+bool is_linked(const fs::path& blob, const fs::path& snapshots) {
+  std::error_code ignored;
+  return std::ranges::any_of(files_in(snapshots, true),
+                             [&](const std::string& name) { return fs::equivalent(snapshots / name, blob, ignored); });
+}
+
 }  // namespace
 
 std::vector<std::string> files_in(const fs::path& folder, bool recursive) {
@@ -114,6 +121,8 @@ void Cache::link(const std::string& commit, const std::string& file, const std::
   const bool has_no_links = error == std::errc::operation_not_permitted || error == std::errc::not_supported ||
                             error == std::errc::function_not_supported || error == std::errc::permission_denied;
   if (!has_no_links) fail(ErrorKind::io, "cannot write {}: {}", pointer.string(), error.message());
+  // On Windows, another program may have had the right to make links.
+  if (is_linked(blob(etag), folder_ / "snapshots")) return fs::create_hard_link(blob(etag), pointer);
   fs::rename(blob(etag), pointer);
 }
 

@@ -6,6 +6,8 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/os/environment.h"
+#include "base/os/file_calls.h"
 #include "base/os/home.h"
 #include "base/text_file.h"
 
@@ -17,8 +19,7 @@ namespace fs = std::filesystem;
 /// The first of the variables that is set and not empty.
 std::string variable(std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the library never sets one
-    if (value != nullptr && *value != '\0') return value;
+    if (std::string value = base::environment_variable(name); !value.empty()) return value;
   }
   return {};
 }
@@ -69,7 +70,7 @@ std::string token() {
   if (text.empty()) {
     const std::string named = variable({"HF_TOKEN_PATH"});
     const fs::path file = named.empty() ? hugging_face_home() / "token" : expanded(named);
-    if (access(file.c_str(), R_OK) == 0) text = base::read_text_file(file, 1 << 16);
+    if (base::may_read(file)) text = base::read_text_file(file, 1 << 16);
   }
   std::erase_if(text, [](unsigned char byte) { return byte <= ' '; });
   return text;

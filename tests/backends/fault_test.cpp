@@ -247,6 +247,10 @@ TEST_P(ChangedFile, NewPermissionsLinksAndNamesAreHarmless) {
   fs::permissions(path_, fs::perms::owner_read);
   fs::create_hard_link(path_, folder_ / "link");
   EXPECT_TRUE(fresh(*executor, tokens_) == expected);
+#ifdef _WIN32  // It removes no file that is read-only, and replaces none that is open.
+  fs::permissions(path_, fs::perms::owner_all);
+  fs::rename(path_, folder_ / "old");
+#endif
   fs::remove(folder_ / "link");
   fs::rename(folder_.write("new", "other weights"), path_);
   EXPECT_TRUE(fresh(*executor, tokens_) == expected);

@@ -1,1 +1,8 @@
 dunnock_test(base USES dunnock_base)
+
+if(WIN32)
+  file(GLOB own CONFIGURE_DEPENDS windows/*.cpp)
+else()
+  file(GLOB own CONFIGURE_DEPENDS posix/*.cpp)
+endif()
+target_sources(base_test PRIVATE ${own})

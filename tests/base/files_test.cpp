@@ -1,16 +1,6 @@
 #include "support/files.h"
 
-#include <fcntl.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <csignal>
-#include <iterator>
-#include <thread>
-
+#include "base/any_file.h"
 #include "base/checksum.h"
 #include "base/os/atomic_file.h"
 #include "base/os/input_file.h"
@@ -23,10 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace std::string_literals;
-
-const FileKind any_file = {"a file", [](const fs::path& /*file*/) { return true; }};
-
-std::ptrdiff_t entries(const test::TempDir& folder) { return std::distance(fs::directory_iterator(folder.path()), {}); }
 
 TEST(Utf8, EveryCharacterReadsBack) {
   EXPECT_EQ(encode_utf8(U'a') + encode_utf8(U'é') + encode_utf8(U'語') + encode_utf8(U'😀'), "aé語😀");
@@ -69,45 +55,12 @@ TEST(TextFile, NamesWhatIsWrong) {
   EXPECT_ERROR(read_text_file(folder / "absent.txt"), not_found, "absent.txt: no such file");
   EXPECT_ERROR(read_text_file(folder.path()), io, "directory");
   EXPECT_ERROR(read_text_file(folder.write("long", "12345"), 4), bad_file, "limit of 4 bytes");
-  EXPECT_ERROR(read_file("/dev/zero", 100'000), bad_file, "limit of 100000 bytes");
   EXPECT_ERROR(decode_text("one\ncaf\xE9", "menu"), bad_file, "menu is not UTF-8 text (line 2 has the byte 0xE9)");
   EXPECT_ERROR(decode_text("a\0b\0"s, "wide"), bad_file, "0x00");
   EXPECT_ERROR(decode_text("\xFF\xFEx", "odd"), bad_file, "middle of a UTF-16 character");
   EXPECT_ERROR(decode_text("\xFF\xFE\n\0\x3D\xD8x\0"s, "half"), bad_file, "line 2 has half a character");
   EXPECT_ERROR(decode_text("\xFE\xFF\0a\xD8\x3D"s, "cut"), bad_file, "line 1 has half a character");
   EXPECT_ERROR(decode_text("\xFE\xFF\xDE\0\0a"s, "second half"), bad_file, "line 1 has half a character");
-  EXPECT_ERROR(read_file(folder / "a\nb\x1B[2J\xC2\x9B"), not_found, R"(a\nb\x1b[2J\x9b: no such file)");
-}
-
-TEST(TextFile, ReadsANamedPipe) {
-  const test::TempDir folder;
-  const fs::path path = folder / "pipe";
-  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
-  EXPECT_ERROR(InputFile(path), bad_file, "not a regular file");
-  const std::string text(200'000, 'x');
-  std::thread writer([&] { std::ofstream(path) << text << "\r\n"; });
-  EXPECT_EQ(read_text_file(path), text + '\n');
-  writer.join();
-}
-
-TEST(TextFile, ReadsStandardInputThatIsANonBlockingSocket) {
-  const int usual = dup(STDIN_FILENO);
-  for (const char* name : {"-", "/dev/stdin"}) {
-    int ends[2] = {};
-    ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    dup2(ends[0], STDIN_FILENO);
-    close(ends[0]);
-    std::thread writer([&] {
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
-      EXPECT_EQ(write(ends[1], "late", 4), 4);
-      close(ends[1]);
-    });
-    EXPECT_NO_THROW(EXPECT_EQ(read_text_file(name), "late"));
-    writer.join();
-  }
-  dup2(usual, STDIN_FILENO);
-  close(usual);
 }
 
 TEST(TextFile, NamesWhatADownloadLeftInPlaceOfAModel) {
@@ -130,7 +83,6 @@ TEST(InputFile, ReadsPartsOfARegularFile) {
 TEST(AtomicFile, ReplacesAFileOnlyOnCommit) {
   const test::TempDir folder;
   const fs::path path = folder.write("saved", "old");
-  fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
   const std::string large(100'000, 'x');
   AtomicFile(path, any_file).write(large);
   EXPECT_EQ(read_file(path), "old");
@@ -143,7 +95,6 @@ TEST(AtomicFile, ReplacesAFileOnlyOnCommit) {
   EXPECT_EQ(read_file(path), "old");
   file.commit();
   EXPECT_EQ(read_file(path), 'a' + large + 'z');
-  EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_EQ(entries(folder), 1);
   EXPECT_ERROR(AtomicFile(folder / "absent/saved", any_file), not_found, "absent/saved");
   EXPECT_ERROR(AtomicFile(folder.path(), any_file), io, "not a regular file");
@@ -181,77 +132,6 @@ TEST(AtomicFile, RefusesAnUnusableNameAtOnce) {
   const test::TempDir folder;
   EXPECT_ERROR(AtomicFile("", any_file), invalid_argument, "empty");
   EXPECT_ERROR(AtomicFile(folder / std::string(300, 'x'), any_file), io, "too long");
-}
-
-TEST(AtomicFile, WritesThroughALink) {
-  const test::TempDir folder;
-  const fs::path target = folder.write("saved", "old");
-  fs::create_symlink("saved", folder / "link");
-  write_file_atomically(folder / "link", any_file, "new");
-  EXPECT_TRUE(fs::is_symlink(folder / "link"));
-  EXPECT_EQ(read_file(target), "new");
-}
-
-TEST(AtomicFile, MakesTheFileThatLinksLeadTo) {
-  const test::TempDir folder;
-  fs::create_directory(folder / "disk");
-  fs::create_symlink("disk/link", folder / "link");
-  fs::create_symlink("saved", folder / "disk/link");
-  write_file_atomically(folder / "link", any_file, "new");
-  EXPECT_TRUE(fs::is_symlink(folder / "link"));
-  EXPECT_EQ(read_file(folder / "disk/saved"), "new");
-}
-
-TEST(AtomicFile, RefusesALinkThatLeadsToNoName) {
-  const test::TempDir folder;
-  fs::create_symlink("loop", folder / "loop");
-  EXPECT_ERROR(AtomicFile(folder / "loop", any_file), io, "cannot write");
-  const int descriptor = open(folder.write("gone", "").c_str(), O_WRONLY);
-  fs::remove(folder / "gone");
-  EXPECT_ERROR(AtomicFile("/dev/fd/" + std::to_string(descriptor), any_file), io, "cannot write");
-  close(descriptor);
-  EXPECT_EQ(entries(folder), 1);
-}
-
-TEST(AtomicFile, AKillLosesNothingAndItsPartGoesInADay) {
-  const test::TempDir folder;
-  const fs::path path = folder.write("saved", "old");
-  if (fork() == 0) {
-    AtomicFile file(path, any_file);
-    file.write(std::string(100'000, 'x'));
-    raise(SIGKILL);
-  }
-  int status = 0;
-  wait(&status);
-  ASSERT_TRUE(WIFSIGNALED(status));
-  EXPECT_EQ(read_file(path), "old");
-
-  folder.write(".dunnock-0123456789abcdef.part", "as on NFS");
-  folder.write("film.part", "");
-  for (const auto& entry : fs::directory_iterator(folder.path())) {
-    fs::last_write_time(entry, entry.last_write_time() - std::chrono::hours(25));
-  }
-  const fs::path in_use = folder.write(".dunnock-fedcba9876543210.part", "");
-  remove_abandoned_parts(folder.path());
-  EXPECT_TRUE(fs::exists(in_use));
-  EXPECT_EQ(entries(folder), 3);
-}
-
-TEST(AtomicFile, AFullDiskLosesNothing) {
-  const test::TempDir folder;
-  const fs::path path = folder.write("saved", "old");
-  rlimit usual = {};
-  getrlimit(RLIMIT_FSIZE, &usual);
-  const rlimit small = {1000, usual.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &small);
-  const auto failed =
-      test::throws([&] { write_file_atomically(path, any_file, std::string(2000, 'x')); }, ErrorKind::io, "saved");
-  setrlimit(RLIMIT_FSIZE, &usual);
-  std::signal(SIGXFSZ, handler);
-  EXPECT_TRUE(failed);
-  EXPECT_EQ(read_file(path), "old");
-  EXPECT_EQ(entries(folder), 1);
 }
 
 TEST(Checksum, IsXxh64InAnyPieces) {

@@ -135,7 +135,11 @@ TEST_F(BatchTest, RefusesAnOutputThatIsNotItsOwnAndLeavesIt) {
       EXPECT_EQ(base::read_file(given.output), content);
     }
   }
+#ifdef _WIN32
+  std::filesystem::create_hard_link(folder / "in.csv", folder / "link");
+#else
   std::filesystem::create_symlink(folder / "in.csv", folder / "link");
+#endif
   EXPECT_ERROR(run(options("in.csv", table, "link")), invalid_argument, "is the input");
   const base::AppendFile other_run(folder / "busy");
   EXPECT_ERROR(run(options("in.csv", table, "busy")), io, "another run");

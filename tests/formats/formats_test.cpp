@@ -311,6 +311,7 @@ TEST_F(Files, AWriterThatGivesUpLeavesTheOldFile) {
   EXPECT_EQ(base::read_file(folder / "small.gguf"), old);
 }
 
+#ifndef _WIN32  // It has no fork.
 TEST_F(Files, AWriterThatIsKilledLeavesTheOldFile) {
   const std::string old = small_gguf();
   GgufWriter writer;
@@ -319,6 +320,7 @@ TEST_F(Files, AWriterThatIsKilledLeavesTheOldFile) {
   EXPECT_EXIT(writer.write(folder / "small.gguf", die), testing::KilledBySignal(SIGKILL), "");
   EXPECT_EQ(base::read_file(folder / "small.gguf"), old);
 }
+#endif
 
 TEST(Gguf, OpensAVocabularyAlone) {
   const auto path = test::shared_data("vocabularies/ggml-vocab-gpt-2.gguf");

@@ -1,11 +1,5 @@
 #pragma once
 
-#include <arpa/inet.h>
-#include <netinet/in.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -18,6 +12,7 @@
 #include <vector>
 
 #include "server.h"
+#include "sockets.h"
 
 namespace dunnock::test {
 
@@ -62,22 +57,22 @@ class Client {
     address.sin_port = htons(server.port());
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     if (::connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-      ::close(socket_);
+      close_socket(socket_);
       throw std::runtime_error("cannot connect");
     }
-    ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    send_bytes(socket_, bytes);
   }
 
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
-  ~Client() { ::close(socket_); }
+  ~Client() { close_socket(socket_); }
 
-  void stop_sending() const { ::shutdown(socket_, SHUT_WR); }
+  void stop_sending() const { end_sending(socket_); }
 
   /// Whether anything has come, or comes within that time. It takes nothing.
   bool has_input(int milliseconds = -1) const {
     pollfd entry = {socket_, POLLIN, 0};
-    return ::poll(&entry, 1, milliseconds) > 0;
+    return poll_socket(entry, milliseconds) > 0;
   }
 
   /// All that comes until the server closes. `meanwhile` is called every few milliseconds.
@@ -86,14 +81,14 @@ class Client {
     std::array<char, 1 << 14> buffer = {};
     for (;; meanwhile()) {
       if (!has_input(5)) continue;
-      const ssize_t count = ::recv(socket_, buffer.data(), buffer.size(), 0);
+      const auto count = ::recv(socket_, buffer.data(), buffer.size(), 0);
       if (count <= 0) return received;
       received.append(buffer.data(), static_cast<std::size_t>(count));
     }
   }
 
  private:
-  int socket_;
+  Socket socket_;
 };
 
 /// A GET, or with a body a POST, after which the server closes.

@@ -142,13 +142,21 @@ TEST(Math, GivesTheSameBitsOnEveryPlatform) {
   EXPECT_EQ(digest, 14858023812038889496U);
 }
 
+void set_isa_variable(const std::string& value) {
+#ifdef _WIN32
+  _putenv_s("DUNNOCK_ISA", value.c_str());
+#else
+  setenv("DUNNOCK_ISA", value.c_str(), 1);
+#endif
+}
+
 Isa selected_with(const std::string& setting) {
   struct Restore {
     const char* current = std::getenv("DUNNOCK_ISA");
     std::string before = current == nullptr ? "" : current;
-    ~Restore() { setenv("DUNNOCK_ISA", before.c_str(), 1); }
+    ~Restore() { set_isa_variable(before); }
   } const restore;
-  setenv("DUNNOCK_ISA", setting.c_str(), 1);
+  set_isa_variable(setting);
   return base::selected_isa();
 }
 

@@ -1,4 +1,6 @@
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 #include <csignal>
 #include <filesystem>
@@ -137,6 +139,7 @@ TEST_F(SessionFile, IsReplacedWholeOrNotAtAll) {
   EXPECT_EQ(wren.load_session(path).tokens(), (Tokens{'x', 'y'}));
 }
 
+#ifndef _WIN32  // It has no fork, and no limit on a file's size.
 TEST_F(SessionFile, OutlastsAKillDuringTheNextSave) {
   const std::string before = content_of(path);
   const auto die_midway = [](const Sequence::Writer& write) {
@@ -175,6 +178,7 @@ TEST_F(SessionFile, OutlastsAFullDiskAndSoDoesTheSession) {
   session.save(path);
   EXPECT_TRUE(acts_as_fresh(session.model().load_session(path), tokens));
 }
+#endif
 
 // Never write this file again: users have others like it. If the KV in it no longer fits, the executor must give its
 // arithmetic a new name.

@@ -6,13 +6,6 @@
 #include <limits>
 #include <set>
 #include <string>
-#include <thread>
-
-#if defined(__linux__)
-#include <sched.h>
-#elif defined(__APPLE__)
-#include <sys/sysctl.h>
-#endif
 
 #include "base/os/cgroup.h"
 
@@ -83,26 +76,6 @@ std::size_t usable_cores(const std::vector<int>& processors, const fs::path& roo
   std::size_t cores = fast_physical_cores(processors, root);
   for (const fs::path& group : control_groups(root)) cores = std::min(cores, quota_of(group));
   return cores;
-}
-
-std::size_t usable_cores() {
-#if defined(__linux__)
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    std::vector<int> processors;
-    for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
-      if (CPU_ISSET(processor, &allowed)) processors.push_back(processor);
-    }
-    return usable_cores(processors, "/");
-  }
-#elif defined(__APPLE__)
-  for (const char* name : {"hw.perflevel0.physicalcpu", "hw.physicalcpu"}) {
-    int cores = 0;
-    std::size_t size = sizeof cores;
-    if (sysctlbyname(name, &cores, &size, nullptr, 0) == 0 && cores > 0) return static_cast<std::size_t>(cores);
-  }
-#endif
-  return std::max(1U, std::thread::hardware_concurrency());
 }
 
 }  // namespace dunnock::base

@@ -1,32 +1,15 @@
 #include "base/os/input_file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <utility>
 
 #include "base/checksum.h"
 #include "base/fail.h"
+#include "base/os/file_calls.h"
 
 namespace dunnock::base {
-namespace {
 
-std::int64_t nanoseconds(const timespec& time) {
-  // Unsigned, since a date after 2262 wraps around.
-  return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 +
-                                   static_cast<std::uint64_t>(time.tv_nsec));
-}
-
-}  // namespace
-
-// Without O_NONBLOCK, opening a pipe would wait for its writer.
-InputFile::InputFile(const std::filesystem::path& path)
-    : InputFile(std::make_unique<File>(path, O_RDONLY | O_NONBLOCK), 0, 0) {
-  has_path_ = true;
-}
+InputFile::InputFile(const std::filesystem::path& path) : InputFile(open_at_once(path), 0, 0) { has_path_ = true; }
 
 InputFile::InputFile(std::unique_ptr<File> file, std::uint64_t start, std::uint64_t size)
     : file_(std::move(file)), path_(file_->path()), opened_(status()), last_harmless_change_(opened_.changed) {
@@ -52,15 +35,9 @@ std::int64_t InputFile::stamp() const {
 }
 
 InputFile::Status InputFile::status() const {
-  struct stat status = {};
-  if (fstat(file_->descriptor(), &status) != 0) fail_system("examine", path());
-  if (!S_ISREG(status.st_mode)) fail(ErrorKind::bad_file, "{} is not a regular file", path().string());
-  const auto size = static_cast<std::size_t>(status.st_size);
-#if defined(__APPLE__)
-  return {size, nanoseconds(status.st_mtimespec), nanoseconds(status.st_ctimespec)};
-#else
-  return {size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
-#endif
+  const FileStatus status = status_of(*file_);
+  if (!status.regular) fail(ErrorKind::bad_file, "{} is not a regular file", path().string());
+  return {status.size, status.written, status.changed};
 }
 
 void InputFile::read(std::size_t offset, std::span<std::byte> bytes) const {
@@ -87,18 +64,11 @@ std::string InputFile::text(std::size_t offset, std::size_t count) const {
 }
 
 void InputFile::fill(std::size_t offset, std::span<std::byte> bytes) const {
-  constexpr std::size_t largest_read = std::size_t{1} << 30;  // macOS refuses more than 2 GiB.
-  offset += start_;
   while (!bytes.empty()) {
-    const ssize_t count =
-        pread(file_->descriptor(), bytes.data(), std::min(bytes.size(), largest_read), static_cast<off_t>(offset));
+    const std::size_t count = read_at(*file_, start_ + offset, bytes);
     if (count == 0) fail_changed();
-    if (count > 0) {
-      bytes = bytes.subspan(static_cast<std::size_t>(count));
-      offset += static_cast<std::size_t>(count);
-    } else if (errno != EINTR) {
-      fail_system("read", path());
-    }
+    bytes = bytes.subspan(count);
+    offset += count;
   }
 }
 

@@ -8,6 +8,7 @@
 #include <sstream>
 #include <string>
 
+#include "base/os/calendar.h"
 #include "base/utf8.h"
 #include "chat/jinja/operators.h"
 #include "chat/jinja/print.h"
@@ -114,16 +115,11 @@ std::tm start_of_day(const Value& date) {
 
 /// `self` is the date to tell, or undefined for the present.
 Value strftime_now(const Value& self, const Arguments& arguments) {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
-  if (!self.is(Kind::undefined)) local = start_of_day(self);
+  const std::tm local = self.is(Kind::undefined) ? base::local_time() : start_of_day(self);
   // Python's time has no zone here.
   const Text pattern = replace(replace(arguments[0].text(), "%z", Text()), "%Z", Text());
   Sandbox::spend(pattern.size());
-  std::array<char, 1024> buffer{};
-  const std::size_t size = std::strftime(buffer.data(), buffer.size(), std::string(pattern.view()).c_str(), &local);
-  return Text(base::repair_utf8({buffer.data(), size}), !pattern.plain_ranges().empty());
+  return Text(base::repair_utf8(base::format_time(pattern.view(), local)), !pattern.plain_ranges().empty());
 }
 
 Value raise_exception(const Value& /*self*/, const Arguments& arguments) {

@@ -31,14 +31,25 @@ std::string upper_case(char32_t code, bool title) {
   return base::encode_utf8(static_cast<char32_t>(convert(static_cast<utf8proc_int32_t>(code))));
 }
 
+/// The search of Knuth, Morris and Pratt. Unlike string_view::find, it takes linear time.
 std::vector<std::size_t> find_from_left(std::string_view text, std::string_view needle, std::size_t limit) {
   std::vector<std::size_t> found;
-  for (std::size_t at = 0; found.size() < limit && at < text.size(); at = found.back() + needle.size()) {
-    // Unlike string_view::find, memmem takes linear time.
-    const void* match = memmem(text.data() + at, text.size() - at, needle.data(), needle.size());
-    if (match == nullptr) break;
+  if (needle.size() > text.size()) return found;
+  std::vector<std::size_t> borders(needle.size());  // Of each prefix: the longest shorter one that it ends with.
+  const auto extend = [&](std::size_t matched, char next) {
+    while (matched > 0 && needle[matched] != next) matched = borders[matched - 1];
+    return needle[matched] == next ? matched + 1 : 0;
+  };
+  for (std::size_t i = 1; i < needle.size(); ++i) borders[i] = extend(borders[i - 1], needle[i]);
+
+  for (std::size_t at = 0, matched = 0; found.size() < limit && at < text.size(); ++at) {
+    if (matched == 0 && text[at] != needle[0]) at = text.find(needle[0], at);
+    if (at == std::string_view::npos) break;
+    matched = extend(matched, text[at]);
+    if (matched < needle.size()) continue;
     Sandbox::spend();
-    found.push_back(static_cast<std::size_t>(static_cast<const char*>(match) - text.data()));
+    found.push_back(at + 1 - needle.size());
+    matched = 0;
   }
   return found;
 }

@@ -15,7 +15,9 @@ int main(int count, char** arguments) try {
   const auto on_progress = [&](const dunnock::PullProgress& progress) {
     return mode != "cancel" || progress.bytes == 0 || progress.bytes + 1 >= progress.total;
   };
-  std::puts(dunnock::pull(arguments[2], {.tokenizer_only = mode == "tokenizer", .on_progress = on_progress}).c_str());
+  std::puts(dunnock::pull(arguments[2], {.tokenizer_only = mode == "tokenizer", .on_progress = on_progress})
+                .string()
+                .c_str());
 } catch (const dunnock::Error& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <clocale>
+#include <cstdio>
 
 #include "base/os/file.h"
 
@@ -30,6 +31,8 @@ void reserve_standard_streams() {
 bool is_terminal(Stream stream) { return isatty(static_cast<int>(stream)) != 0; }
 bool input_is_file() { return S_ISREG(input_mode()); }
 bool input_is_pipe() { return S_ISFIFO(input_mode()) || S_ISSOCK(input_mode()); }
+
+int read_input_byte() { return getchar_unlocked(); }
 
 std::size_t terminal_width() {
   winsize size = {};

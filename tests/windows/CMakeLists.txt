@@ -1,0 +1,5 @@
+if(WIN32)
+  enable_language(C)
+  add_executable(c_example ${PROJECT_SOURCE_DIR}/examples/c/stream_and_score.c)
+  target_link_libraries(c_example PRIVATE dunnock::c)
+endif()
