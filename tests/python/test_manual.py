@@ -18,7 +18,7 @@ from tower_models import RATE, draw_picture, make_sound
 
 from benchmarks.serving.launch import launch
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCED = re.compile(r"(?:^<!-- not run: ([^\n]+) -->\n)?^( *)```(\w*)\n(.*?)^\2```$", re.MULTILINE | re.DOTALL)
 SERVE = re.compile(r"^(?:\./)?dunnock serve (?:.*\\\n)*.*$", re.MULTILINE)
 USUAL_ADDRESS = "127.0.0.1:8080"
