@@ -46,4 +46,4 @@ endforeach()
 # The command line is no library.
 set(cli ${PROJECT_SOURCE_DIR}/apps/cli)
 target_sources(markdown_fuzz PRIVATE ${cli}/defuse.cpp ${cli}/markdown.cpp ${cli}/word_wrap.cpp)
-target_include_directories(markdown_fuzz PRIVATE ${cli})
+target_include_directories(markdown_fuzz BEFORE PRIVATE ${cli})
