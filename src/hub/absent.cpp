@@ -18,7 +18,9 @@ Remote::Remote(std::string repository, Progress& progress)
 
 Listing Remote::list(const std::string& /*revision*/, bool /*patient*/) { refuse_download(repository_); }
 RemoteFile Remote::describe(const Listing& /*listing*/, const std::string& name) { refuse_download(name); }
-void Remote::download(const RemoteFile& file, const std::filesystem::path& /*target*/) { refuse_download(file.name); }
+void Remote::download(const RemoteFile& file, const std::filesystem::path& /*target*/, const OnGrowth& /*on_growth*/) {
+  refuse_download(file.name);
+}
 
 std::string sha256_of(const std::filesystem::path& file, Progress& /*progress*/) { refuse_download(file.string()); }
 std::string git_id_of(const std::filesystem::path& file) { refuse_download(file.string()); }
