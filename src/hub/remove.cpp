@@ -62,6 +62,7 @@ class Remover {
     }
     commits.erase("");
     for (const std::string& commit : commits) choose_gguf_of(commit, tag);
+    if (revision && !is_commit(*revision) && has_chosen()) require_only_name(*revision, tag);
   }
 
   /// Returns the bytes that were freed.
@@ -87,6 +88,17 @@ class Remover {
     std::vector<std::string> refs = files_in(folder_ / "refs", true);
     std::erase_if(refs, [&](const std::string& ref) { return cache_.commit_of(ref) != commit; });
     return refs;
+  }
+
+  /// The names of one commit share its snapshot, so a file cannot go from just one of them.
+  void require_only_name(const std::string& revision, const std::string& tag) const {
+    const std::string commit = cache_.commit_of(revision);
+    for (const std::string& ref : refs_to(commit)) {
+      if (ref == revision) continue;
+      fail(ErrorKind::invalid_argument,
+           "@{} is the same commit as @{}, so nothing was removed: give @{}:{} to remove that type from both",
+           base::printable(revision), base::printable(ref), commit, base::printable(tag));
+    }
   }
 
   void choose(const fs::path& path) {

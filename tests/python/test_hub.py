@@ -859,6 +859,17 @@ def test_rm_of_one_revision_keeps_the_others(hub, dunnock, pull, cache):
     assert "not in the cache" in dunnock.error("rm", NAME + "@v3")
 
 
+def test_rm_of_one_revisions_type_spares_another_name_of_its_commit(hub, dunnock, pull):
+    commit = hub.branches[NAME]["v2"] = hub.publish(NAME, GGUFS)
+    file = pull(NAME + ":Q8_0")
+    pull(NAME + "@v2:Q8_0")
+    message = dunnock.error("rm", "model@v2:Q8_0")
+    assert re.search(f"@v2 is the same commit as @main.* @{commit}:Q8_0", message)
+    assert file.exists()
+    dunnock("rm", f"model@{commit}:Q8_0")
+    assert not file.exists()
+
+
 def test_rm_clears_an_unfinished_download_but_not_a_running_one(hub, dunnock, start_pull, cache):
     hub.faults[WEIGHTS] = ["paused"]
     process = start_pull()
