@@ -31,6 +31,10 @@ std::vector<fs::path> leaves_of(const fs::path& path) {
   return leaves;
 }
 
+bool is_at_or_below(const fs::path& path, const fs::path& top) {
+  return std::mismatch(top.begin(), top.end(), path.begin(), path.end()).first == top.end();
+}
+
 /// Chooses what to delete of one repository, and deletes nothing until all is chosen and checked.
 class Remover {
  public:
@@ -69,9 +73,11 @@ class Remover {
   std::uint64_t remove_chosen() {
     require_no_download();
     if (chosen_[0] != folder_) choose_unused_blobs();
+    const std::set<fs::path> going = chosen_leaves();
+    require_no_other_user(going);
     std::uint64_t freed = 0;
     std::set<fs::path> shared;
-    for (const fs::path& leaf : chosen_leaves()) {
+    for (const fs::path& leaf : going) {
       if (fs::is_regular_file(fs::symlink_status(leaf))) freed += fs::file_size(leaf);
       if (const auto content = shared_content(leaf)) shared.insert(*content);
     }
@@ -149,6 +155,21 @@ class Remover {
       if (const std::optional<fs::path> blob = link_target(file); blob && !going.contains(file)) blobs.erase(*blob);
     }
     for (const fs::path& blob : blobs) choose(blob);
+  }
+
+  /// People link repositories to each other, after a change of name or to save room.
+  void require_no_other_user(const std::set<fs::path>& going) const {
+    const auto options = fs::directory_options::skip_permission_denied;
+    for (const auto& entry : fs::recursive_directory_iterator(folder_.parent_path(), options)) {
+      if (std::error_code ignored; going.contains(entry.path()) || !fs::exists(entry.path(), ignored)) continue;
+      const std::optional<fs::path> target = link_target(entry.path());
+      if (!target) continue;
+      for (const fs::path& path : chosen_) {
+        if (!is_at_or_below(*target, path)) continue;
+        fail(ErrorKind::io, "{} still links to {}: nothing was removed", base::printable(entry.path().string(), 1000),
+             base::printable(target->string(), 1000));
+      }
+    }
   }
 
   void require_no_download() const {

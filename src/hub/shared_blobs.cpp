@@ -22,16 +22,22 @@ bool is_known_store(const fs::path& store) {
          base::read_text_file(marker) == "1\n";
 }
 
+bool holds_link_to(const fs::path& folder, const fs::path& content) {
+  if (!fs::is_directory(folder)) return false;
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    const std::optional<fs::path> target = link_target(entry.path());
+    if (target && target->filename() == content.filename()) return true;
+  }
+  return false;
+}
+
 /// Looks at the links themselves, since their list is only a hint. What cannot be read may hold one.
 bool may_be_in_use(const fs::path& content) {
   try {
     for (const auto& repository : fs::directory_iterator(cache_folder())) {
-      const bool is_repository = repository.path().filename().string().find("--") != std::string::npos;
-      if (!is_repository || !fs::is_directory(repository.path() / "blobs")) continue;
-      for (const auto& blob : fs::directory_iterator(repository.path() / "blobs")) {
-        const std::optional<fs::path> target = link_target(blob.path());
-        if (target && target->filename() == content.filename()) return true;
-      }
+      if (repository.path().filename().string().find("--") == std::string::npos) continue;
+      if (holds_link_to(repository.path() / "blobs", content)) return true;
+      if (holds_link_to(repository.path() / "snapshots", content)) return true;
     }
   } catch (const fs::filesystem_error&) {
     return true;

@@ -870,6 +870,26 @@ def test_rm_of_one_revisions_type_spares_another_name_of_its_commit(hub, dunnock
     assert not file.exists()
 
 
+def test_rm_spares_what_another_repository_links_to(hub, dunnock, pull, cache):
+    hub.publish("other/copy", NEEDED)
+    own, copy = pull() / WEIGHTS, pull("other/copy") / WEIGHTS
+    renamed = cache / "models--owner--renamed"
+    renamed.symlink_to("models--owner--model")
+    assert "models--owner--renamed still links to" in dunnock.error("rm", NAME)
+    dunnock("rm", "renamed")
+
+    copy.unlink()
+    copy.symlink_to(own.resolve())
+    for name in NAME, NAME + "@main":
+        assert re.search("models--other--copy.* still links to", dunnock.error("rm", name))
+    assert content(own.parent) == NEEDED
+
+    copy.unlink()
+    copy.symlink_to(share(cache, own.resolve()))
+    dunnock("rm", NAME)
+    assert content(copy.parent) == NEEDED
+
+
 def test_rm_clears_an_unfinished_download_but_not_a_running_one(hub, dunnock, start_pull, cache):
     hub.faults[WEIGHTS] = ["paused"]
     process = start_pull()
