@@ -49,7 +49,10 @@ std::optional<MarkedSpan> find_span(std::string_view text, char previous, bool e
   const bool is_code = mark == "`";
   if (marks < text.size()) {
     const bool starts_word = is_one_of(previous, " \t([{\"'-") || static_cast<unsigned char>(previous) >= 0x80;
-    const bool opens = is_code ? previous != '\\' : marks <= 3 && starts_word && !is_one_of(text[marks], " \t./");
+    // As in COUNT(*), f(*, key) and "*".
+    const bool stands_alone =
+        is_one_of(text[marks], " \t./,;)]}") || (is_one_of(previous, "\"'") && text[marks] == previous);
+    const bool opens = is_code ? previous != '\\' : marks <= 3 && starts_word && !stands_alone;
     if (!opens) return MarkedSpan{marks};
   }
   for (std::size_t at = text.find(mark, marks); at != std::string_view::npos;) {

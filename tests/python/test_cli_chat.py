@@ -338,6 +338,12 @@ def test_thinking_is_wrapped_and_a_cut_reply_loses_nothing(terminal, tmp_path):
     assert shown == "A wren is **small**\nI think\nIt is **very\n"
 
 
+def test_a_star_in_brackets_or_quotes_is_no_mark(terminal, tmp_path):
+    lines = ["COUNT(*) or COUNT(*)\n", 'Use "*" or "*"\n', "f(*, a) and x[*]\n"]
+    model = write_reciter(tmp_path / "stars", [["assistant:", *lines, '("*so*")']])
+    assert reply_on(terminal(model=model, NO_COLOR="")) == "".join(lines) + '("<3>so</>")\n'
+
+
 def test_an_answer_under_a_constraint_is_shown_as_it_is(terminal, reciter):
     assert reply_on(terminal("--choice", "# a **b**", model=reciter, NO_COLOR="")) == "# a **b**\n"
 
