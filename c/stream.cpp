@@ -54,6 +54,7 @@ struct dunnock_stream {
       if (message.role != "assistant") model.refuse_if_far_too_long(message.content, "a message");
     }
     turn_.emplace(model, options.template_for(model), messages, options.chat());
+    if (turn_->prompt().continued) continued_ = messages.back();
     replies_.emplace(turn_->stream(session_->session, decode_options(options), watch_.progress()));
   }
 
@@ -93,7 +94,7 @@ struct dunnock_stream {
       fail(invalid, "there is no candidate {}: the stream has {}", candidate, candidates.size());
     }
     dunnock::Message whole = turn_->whole_message(candidates[candidate]);
-    if (turn_->prompt().continued && !messages.empty() && messages.back().role == "assistant") messages.pop_back();
+    if (continued_ && !messages.empty() && messages.back() == *continued_) messages.pop_back();
     messages.push_back(std::move(whole));
   }
 
@@ -112,6 +113,7 @@ struct dunnock_stream {
   std::optional<dunnock::ChatTurn> turn_;
   std::optional<dunnock::ReplyStream> replies_;
 
+  std::optional<dunnock::Message> continued_;  ///< As the history has it, which may differ from the prompt's.
   mutable Lease::Holder holder_ = nullptr;
   std::optional<PieceView> piece_;
   std::optional<ResultView> result_;

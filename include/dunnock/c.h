@@ -193,7 +193,7 @@ DUNNOCK_API dunnock_error* dunnock_messages_add_tool_result(dunnock_messages* me
                                                             const char* text);
 
 /* Adds a candidate of a chat's stream that has ended, with its thinking and calls. A message that the reply went on
- * with is extended. */
+ * with is extended, if it is still the last and has not changed. */
 DUNNOCK_API dunnock_error* dunnock_messages_add_reply(dunnock_messages* messages, const dunnock_stream* stream,
                                                       size_t candidate);
 

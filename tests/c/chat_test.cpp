@@ -45,6 +45,19 @@ TEST(Chat, ExtendsAMessageThatItGoesOnWith) {
   EXPECT_EQ(history_of(messages)[1].content, "Well" + rest);
 }
 
+TEST(Chat, AReplyThatGoesOnWithOneMessageReplacesNoOther) {
+  const auto messages = asking("Hi");
+  ok(dunnock_messages_add(messages, "assistant", "Well"));
+  const auto stream = chatting(session_of(handle_of(babbler())), messages, brief);
+  const std::string rest = answer(stream);
+  ok(dunnock_messages_add(messages, "assistant", "Keep me"));
+  ok(dunnock_messages_add_reply(messages, stream, 0));
+  const std::vector<Message> history = history_of(messages);
+  ASSERT_EQ(history.size(), 4U);
+  EXPECT_EQ(history[2].content, "Keep me");
+  EXPECT_EQ(history[3].content, "Well" + rest);
+}
+
 TEST(Chat, TakesAnotherTemplate) {
   const auto model = handle_of(babbler());
   const auto session = session_of(model);
