@@ -54,8 +54,12 @@ std::vector<std::string> likely_names(std::string_view typed, const std::vector<
   std::vector<std::string> alike;
   for (const std::string& name : names) {
     if (is_called(base::bare_letters(name), letters)) return {name};
-    if (alike.size() < most && base::resembles(letters, base::bare_letters(name))) alike.push_back(name);
+    if (base::resembles(letters, base::bare_letters(name))) alike.push_back(name);
   }
+  // --top is the start of --top-k, and no slip for --stop.
+  const auto starts_otherwise = [&](const std::string& name) { return !base::bare_letters(name).starts_with(letters); };
+  if (!std::ranges::all_of(alike, starts_otherwise)) std::erase_if(alike, starts_otherwise);
+  if (alike.size() > most) alike.resize(most);
   return alike;
 }
 

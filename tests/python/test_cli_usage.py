@@ -47,6 +47,7 @@ def test_help_of_a_command_has_an_example_and_every_flag_is_in_the_manual(dunnoc
         (["run", "m", "--temp", "1", "p"], "unknown flag '--temp': did you mean --temperature?"),
         (["chat", "m", "--top_p=0.5"], "did you mean --top-p?"),
         (["chat", "m", "--penalty", "1"], "did you mean --repetition-penalty or --presence-penalty or"),
+        (["chat", "m", "--top", "1"], "did you mean --top-k or --top-p?"),
         (["serve", "m", "--ctx-size", "9"], "did you mean --context?"),
         (["run", "--model", "m", "p"], "give MODEL with no flag"),
         (["run", "m", "-p", "p"], "give PROMPT with no flag"),
