@@ -173,15 +173,17 @@ fs::path from_hub(const ModelName& name, const PullOptions& options, const Vetti
   const auto copy = find_cached(cache, name, options.tokenizer_only);
   const auto cached_path = [&] { return copy->selection.path_in(cache.snapshot(copy->commit)); };
   if (copy && (is_offline() || (copy->complete && !options.update))) return cached_path();
+  const auto advice = [&] { return cache.revisions().empty() ? suggest_cached(name.repository) : std::string(); };
   if (is_offline()) {
-    fail(ErrorKind::not_found, "{}{}{} is not in the cache at {}, and HF_HUB_OFFLINE is set", name.repository,
-         name.tag.empty() ? "" : ":", base::printable(name.tag), cache_folder().string());
+    fail(ErrorKind::not_found, "{}{}{} is not in the cache at {}, and HF_HUB_OFFLINE is set{}", name.repository,
+         name.tag.empty() ? "" : ":", base::printable(name.tag), cache_folder().string(), advice());
   }
 
   Puller puller(cache, name, options);
   try {
     puller.list(copy && !options.update ? copy->commit : name.revision, !copy);
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::not_found && !copy) fail(error.kind(), "{}{}", error.what(), advice());
     // A cached model needs no network. Only someone who asks for an update hears that the Hub refuses.
     if (!copy || error.kind() == ErrorKind::cancelled || (options.update && error.kind() != ErrorKind::io)) throw;
     return cached_path();

@@ -683,6 +683,13 @@ def test_a_cached_model_answers_to_its_short_name(hub, pull, load, library):
     assert pull("Tiny-GGUF:F16").read_bytes() == b"Tiny-1B.F16.gguf"
 
 
+def test_a_slip_in_a_full_name_is_told_the_cached_one(pull, refusal):
+    pull()
+    assert refusal("owner/modle").endswith(f"; did you mean {NAME}?")
+    assert refusal("onwer/model", HF_HUB_OFFLINE=1).endswith(f"; did you mean {NAME}?")
+    assert "did you mean" not in refusal(NAME + "@absent")
+
+
 def test_a_short_name_that_two_owners_have_lists_them(hub, dunnock, pull, load, library, tmp_path, monkeypatch):
     hub.publish("other/Model", NEEDED)
     snapshot = pull()
