@@ -1,9 +1,11 @@
 #include "chat_files.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "attachments.h"
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
@@ -20,6 +22,15 @@ std::string fence_around(std::string_view text) {
     longest = std::max(longest, run);
   }
   return std::string(longest + 1, '`');
+}
+
+/// Then the error should say what is wrong with it as a picture or a sound, and not that it is no text.
+bool is_named_as_media(const std::filesystem::path& path) {
+  constexpr auto extensions =
+      std::to_array<std::string_view>({".aac", ".avif", ".bmp", ".flac", ".gif", ".heic", ".jpeg", ".jpg", ".m4a",
+                                       ".mp3", ".ogg", ".opus", ".png", ".tif", ".tiff", ".wav", ".webp"});
+  const std::string extension = base::lower_case(path.extension().string());
+  return std::ranges::count(extensions, std::string_view(extension)) != 0;
 }
 
 std::optional<Media> as_media(const std::string& bytes) {
@@ -46,6 +57,7 @@ std::string WaitingFiles::add(const std::filesystem::path& path, std::optional<M
   try {
     text = base::decode_text(bytes, path.string());
   } catch (const Error&) {
+    if (is_named_as_media(path)) return add_media(Media::from_bytes(bytes, path.string()));
     if (std::optional<Media> media = as_media(bytes)) return add_media(std::move(*media));
     throw;
   }

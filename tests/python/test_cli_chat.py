@@ -405,6 +405,7 @@ def test_a_file_goes_with_the_next_message(terminal, reciter, tmp_path):
     (tmp_path / "paper.pdf").write_text("%PDF-1.7")
     (tmp_path / "program").write_bytes(b"\x7fELF\0")
     (tmp_path / "empty").touch()
+    Image.new("RGB", (8, 8)).save(tmp_path / "bird.gif")
     chat = terminal("--max-tokens", 1, "--context", 800, model=reciter)
     assert "Its 13 tokens" in chat.enter(f"/file {tmp_path}/my\\ notes.md")
     chat.enter("/file b.txt")
@@ -413,6 +414,7 @@ def test_a_file_goes_with_the_next_message(terminal, reciter, tmp_path):
         ("long.txt", "900 tokens.* 800.*--context"),
         ("paper.pdf", "a PDF"),
         ("program", "not UTF-8 text"),
+        ("bird.gif", "a GIF picture"),
         ("empty", "is empty"),
         ("absent", "cannot open absent"),
         ("", "missing"),
