@@ -1,6 +1,7 @@
 #include "chat_input.h"
 
 #include <cstdio>
+#include <initializer_list>
 #include <string_view>
 
 #include "base/fail.h"
@@ -15,6 +16,14 @@ constexpr std::string_view quotes = R"(""")";
 
 [[noreturn]] void reject_size(std::string_view what) {
   fail(ErrorKind::invalid_argument, "{} is larger than the limit of {} bytes", what, base::max_text_file_bytes);
+}
+
+/// Quotes may open a message, or the text of a command that sets the system message.
+std::optional<std::size_t> opening_quotes(std::string_view line) {
+  for (const std::string_view before : {"", "/system ", "/set system "}) {
+    if (line.starts_with(before) && line.substr(before.size()).starts_with(quotes)) return before.size();
+  }
+  return std::nullopt;
 }
 
 /// The text between the quotes, less the line breaks next to them.
@@ -41,8 +50,10 @@ ChatInput::~ChatInput() = default;
 std::optional<ChatInput::Entry> ChatInput::read() {
   std::optional<std::string> text = read_line("> ");
   if (!text) return {};
-  const bool quoted = text->starts_with(quotes);
-  while (quoted ? !std::string_view(*text).substr(quotes.size()).ends_with(quotes) : text->ends_with('\\')) {
+  const std::optional<std::size_t> opening = opening_quotes(*text);
+  const bool quoted = opening.has_value();
+  const std::size_t start = opening.value_or(0);
+  while (quoted ? !std::string_view(*text).substr(start + quotes.size()).ends_with(quotes) : text->ends_with('\\')) {
     const std::optional<std::string> more = read_line(". ");
     if (editor_ && editor_->discarded()) return Entry{};
     if (!more) break;
@@ -50,7 +61,8 @@ std::optional<ChatInput::Entry> ChatInput::read() {
     text->append("\n").append(*more);
   }
   if (editor_) editor_->remember(*text);
-  return Entry{quoted ? unquote(*text) : *text, quoted};
+  if (!quoted) return Entry{*text, false};
+  return Entry{text->substr(0, start) + unquote(std::string_view(*text).substr(start)), start == 0};
 }
 
 std::optional<std::string> ChatInput::read_line(const char* prompt) {

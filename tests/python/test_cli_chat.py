@@ -120,6 +120,15 @@ def test_a_message_may_have_several_lines(terminal):
     chat.leave()
 
 
+def test_a_system_message_may_have_several_lines(terminal):
+    chat = terminal("--max-tokens", 1)
+    for line in '/set system """', "Be brief.", 'Be kind."""':
+        chat.enter(line)
+    assert chat.messages() == ["Be brief.\nBe kind."]
+    chat.enter('/system """Be loud."""')
+    assert chat.messages() == ["Be loud."]
+
+
 def test_ctrl_c_ends_the_reply_and_keeps_the_chat(terminal):
     chat = terminal("--ignore-stops")
     for turn in (1, 2):
