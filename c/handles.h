@@ -47,6 +47,7 @@ struct SharedSession {
   Session session;
   std::optional<Model> draft;
   Lease::Holder holder = nullptr;
+  std::atomic<std::uint32_t> cancel_count = 0;
 };
 
 /// A call or a stream shares this with its monitor's handle.

@@ -163,5 +163,7 @@ dunnock_error* dunnock_session_set_draft(dunnock_session* session, const dunnock
 }
 
 void dunnock_session_cancel(dunnock_session* session) {
-  if (session != nullptr) session->shared->session.cancel();
+  if (session == nullptr) return;
+  ++session->shared->cancel_count;  // First, so that a stream which is starting sees this or the next.
+  session->shared->session.cancel();
 }

@@ -41,11 +41,13 @@ struct dunnock_stream {
  public:
   dunnock_stream(dunnock_session* session, const dunnock_monitor* monitor)
       : session_(required(session, "session").shared),
+        earlier_cancels_(session_->cancel_count.load()),
         lease_(session_->holder, "the session is busy: it has an open stream, so finish or free that first"),
         watch_(monitor) {}
 
   void start_decode(const TableOptions& options) {
     replies_.emplace(std::make_unique<PlainReply>(session_->session.stream(decode_options(options))));
+    catch_up_on_cancels();
   }
 
   void start_chat(const std::vector<dunnock::Message>& messages, const TableOptions& options) {
@@ -56,6 +58,7 @@ struct dunnock_stream {
     turn_.emplace(model, options.template_for(model), messages, options.chat());
     if (turn_->prompt().continued) continued_ = messages.back();
     replies_.emplace(turn_->stream(session_->session, decode_options(options), watch_.progress()));
+    catch_up_on_cancels();
   }
 
   Lease use() const { return {holder_, "the stream is busy: another thread is in a call on it"}; }
@@ -99,6 +102,11 @@ struct dunnock_stream {
   }
 
  private:
+  /// The session knows of no call while a template is rendered or a constraint is compiled, which may take long.
+  void catch_up_on_cancels() {
+    if (session_->cancel_count.load() != earlier_cancels_) cancel();
+  }
+
   dunnock::DecodeOptions decode_options(const TableOptions& options) const {
     dunnock::DecodeOptions decode = options.decode();
     decode.cancel = watch_.cancel();
@@ -108,6 +116,7 @@ struct dunnock_stream {
 
   // In this order, since `replies_` uses those before it until it is destroyed.
   std::shared_ptr<SharedSession> session_;
+  std::uint32_t earlier_cancels_;
   Lease lease_;
   Watch watch_;
   std::optional<dunnock::ChatTurn> turn_;

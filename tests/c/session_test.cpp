@@ -1,4 +1,5 @@
 #include <array>
+#include <chrono>
 #include <future>
 #include <map>
 
@@ -173,6 +174,22 @@ TEST(Cancelling, AStreamKeepsWhatItHasAndFreeingItDoesNot) {
     EXPECT_GT(whole.token_count, 0U);
     EXPECT_EQ(tokens_of(session).size(), before + whole.token_count);
   }
+}
+
+TEST(Cancelling, ReachesAChatThatIsStillRenderingItsPrompt) {
+  const auto session = session_of(handle_of(babbler()));
+  const auto messages = asking("Hi");
+  const char* slow = R"({"max_tokens": 2,
+      "chat_template": "{% for i in range(100000) %}{% endfor %}{{ messages[0].content }}"})";
+  auto starting = std::async(std::launch::async, [&] { return chatting(session, messages, slow).release(); });
+  while (session->shared->holder.load() == nullptr) {
+    if (starting.wait_for(std::chrono::microseconds(50)) == std::future_status::ready) break;
+  }
+  dunnock_session_cancel(session);
+  const Owned<dunnock_stream> stream(starting.get());
+  const dunnock_result* result = nullptr;
+  EXPECT_FAILS(dunnock_stream_finish(stream, &result), CANCELLED, "");
+  EXPECT_EQ(answer(chatting(session, messages, seeded)).size(), 12U);
 }
 
 TEST(Cancelling, AMonitorReportsAndEndsAPrefill) {
