@@ -11,6 +11,7 @@
  * Threads. Any function may be called from any thread, but no handle may be freed during a call on it. A session or a
  * stream serves one call at a time, and refuses a second with DUNNOCK_ERROR_BUSY. Their `cancel` is never refused.
  * Sessions that run at the same time share batches, which changes no result. The library never calls back.
+ * The child of a `fork` must neither use nor free the handles that it inherits.
  *
  * Strings end with a NUL and are UTF-8, also paths on Windows. `options` is a JSON object, or NULL for the defaults.
  * An unknown option is an error. `monitor` may be NULL.
@@ -107,7 +108,7 @@ DUNNOCK_API dunnock_error* dunnock_asset_from_fd(intptr_t fd, uint64_t offset, u
                                                  dunnock_asset** asset);
 
 /* The bytes are not copied. They must stay as they are until the asset, its models, and their sessions and streams are
- * all freed. */
+ * all freed. A session that has had such a model as its draft counts too, and so do its forks. */
 DUNNOCK_API dunnock_error* dunnock_asset_from_memory(const void* bytes, size_t size, const char* name,
                                                      dunnock_asset** asset);
 DUNNOCK_API void dunnock_asset_free(dunnock_asset* asset);
@@ -267,7 +268,8 @@ DUNNOCK_API dunnock_error* dunnock_session_rewind(dunnock_session* session, size
 /* Goes on from another candidate of the last stream. */
 DUNNOCK_API dunnock_error* dunnock_session_choose(dunnock_session* session, size_t candidate);
 
-/* A smaller model with the same vocabulary that guesses ahead, or NULL for none. It changes only the speed. */
+/* A smaller model with the same vocabulary that guesses ahead, or NULL for none. It changes only the speed. The
+ * session and its forks may keep a draft that they have used until they are freed. */
 DUNNOCK_API dunnock_error* dunnock_session_set_draft(dunnock_session* session, const dunnock_model* draft);
 
 /* Ends the call or stream in progress. Later ones are not affected. */
@@ -318,7 +320,7 @@ typedef struct dunnock_piece {
 
 typedef struct dunnock_result {
   const dunnock_piece* const* candidates;
-  const double* scores; /* For each candidate, the mean of its logprobs. */
+  const double* scores; /* For each candidate, the mean of its logprobs, or -infinity if it has none. */
   size_t candidate_count;
   uint64_t seed;
   size_t prompt_tokens;
