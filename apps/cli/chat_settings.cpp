@@ -31,6 +31,10 @@ const OptionInfo* find_setting(std::string_view typed) {
     if (option.group == OptionGroup::results) continue;
     if (is_typed(names.emplace_back(setting_name(option.name)))) return &option;
   }
+  for (const std::string_view fixed : {"draft", "template"}) {
+    if (!is_typed(fixed)) continue;
+    fail(ErrorKind::invalid_argument, "that is set when the chat starts: start again with --{}", fixed);
+  }
   LoadOptions unused;
   for (const Flag& flag : loading_flags(unused).flags) {
     if (likely_names(typed, {flag.names}).empty() || !likely_names(typed, names).empty()) continue;

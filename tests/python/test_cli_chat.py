@@ -392,6 +392,7 @@ def test_set_shows_the_settings_and_a_mistake_changes_none(terminal, reciter, to
         ("/set temp 1", "did you mean temperature?"),
         ("/set num_predict 1", "did you mean max-tokens?"),
         ("/set num_ctx 9", "start again with --context"),
+        ("/set template a.jinja", "start again with --template"),
         ("/set thinking maybe", "thinking expects on|off"),
         ("/set ignore-stops on", "cannot be combined"),
         ("/set regex (", "error"),
