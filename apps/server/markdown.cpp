@@ -7,7 +7,10 @@
 #include <array>
 #include <cstddef>
 #include <exception>
+#include <functional>
 #include <new>
+#include <numeric>
+#include <utility>
 #include <vector>
 
 #include "base/json_writer.h"
@@ -35,8 +38,21 @@ std::string_view kind_of(MD_SPANTYPE type) {
   return kinds.at(type);
 }
 
+/// The last `columns` of the indentation at the end of `before`, as they were written. A tab that is cut gives spaces.
+std::string indentation(std::string_view before, std::size_t columns) {
+  const std::string_view line = before.substr(before.find_last_of("\r\n") + 1);
+  const auto after = [](std::size_t column, char byte) { return byte == '\t' ? column / 4 * 4 + 4 : column + 1; };
+  const std::size_t width = std::accumulate(line.begin(), line.end(), std::size_t{0}, after);
+  std::size_t column = 0;
+  std::size_t skipped = 0;
+  while (column + columns < width) column = after(column, line[skipped++]);
+  return std::string(column + columns - width, ' ').append(line.substr(skipped));
+}
+
 class TreeWriter {
  public:
+  explicit TreeWriter(std::string_view source) : source_(source) {}
+
   void open(MD_BLOCKTYPE type, const void* detail) {
     begin(kind_of(type));
     if (type == MD_BLOCK_OL) out_.field("start", static_cast<const MD_BLOCK_OL_DETAIL*>(detail)->start);
@@ -69,6 +85,18 @@ class TreeWriter {
   }
 
   void write(MD_TEXTTYPE type, std::string_view text) {
+    // md4c indents a line of code with spaces of its own, but a Makefile needs its tabs.
+    const bool is_quoted =
+        std::less_equal()(source_.data(), text.data()) && std::less()(text.data(), source_.data() + source_.size());
+    if (!is_quoted && text.starts_with(' ') && open_.back() == "pre") {
+      indent_ += text.size();
+      return;
+    }
+    if (const std::size_t columns = std::exchange(indent_, 0); columns > 0) {
+      const std::size_t offset = is_quoted ? static_cast<std::size_t>(text.data() - source_.data()) : 0;
+      out_.value(indentation(source_.substr(0, offset), columns));
+    }
+
     if (type == MD_TEXT_BR || type == MD_TEXT_SOFTBR) {
       out_.raw(R"(["br",{}])");
     } else if (type == MD_TEXT_ENTITY) {
@@ -110,6 +138,8 @@ class TreeWriter {
     if (item.is_task != 0) out_.field("done", item.task_mark != ' ');
   }
 
+  std::string_view source_;
+  std::size_t indent_ = 0;  ///< Columns before the next text of a block of code.
   base::JsonWriter out_;
   std::vector<std::string_view> open_;
   std::exception_ptr error_;
@@ -141,7 +171,7 @@ std::string markdown_tree(std::string_view text) {
   parser.enter_span = enter_node<MD_SPANTYPE>;
   parser.leave_span = leave_node<MD_SPANTYPE>;
   parser.text = add_node_text;
-  TreeWriter writer;
+  TreeWriter writer(text);
   return writer.finish(md_parse(text.data(), static_cast<MD_SIZE>(text.size()), &parser, &writer));
 }
 

@@ -103,6 +103,24 @@ def test_markdown_is_a_tree_without_html(server):
 
 
 @pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("```\na:\n\tb\n \t c\n  \n" + "\t" * 9 + "d\n```", "a:\n\tb\n \t c\n  \n" + "\t" * 9 + "d\n"),
+        ("1. ```\r\n   \ta\r\n   ```", "\ta\n"),
+        ("> ```\n> \t\ta", "\t\ta\n"),
+        ("- ```\n\t\ta", "  \ta\n"),
+        ("\t\ta", "\ta\n"),
+    ],
+    ids=["fenced", "listed", "quoted", "cut", "indented"],
+)
+def test_code_keeps_its_tabs(server, text, code):
+    node = server.json(MARKDOWN, {"text": text})
+    while node[0] != "pre":
+        node = node[2]
+    assert "".join(node[2:]) == code
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("a" * 262145, "262144 bytes"),
