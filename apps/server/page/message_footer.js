@@ -20,13 +20,13 @@ const ENDINGS = new Map([
  * @param {boolean} inspecting
  */
 function factsOf({ recipe, tokens, speed, cached }, inspecting) {
-  const facts = [
-    inspecting ? `seed ${recipe.options.seed}` : recipe.model,
+  const counts = [
     `${tokens.length} ${tokens.length === 1 ? "token" : "tokens"}`,
     speed > 0 && `${speed.toFixed(speed < 10 ? 1 : 0)} tokens/s`,
     inspecting && cached > 0 && `${cached} from the cache`,
   ];
-  return facts.filter(Boolean).join(" · ");
+  const unbroken = counts.flatMap((count) => (count ? count.replaceAll(" ", "\xa0") : []));
+  return [inspecting ? `seed ${recipe.options.seed}` : recipe.model, ...unbroken].join(" · ");
 }
 
 /**

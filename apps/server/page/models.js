@@ -11,11 +11,17 @@ export const modelChoice = byId("model", HTMLSelectElement);
 /** @type {Model[]} */
 let models = [];
 
+/** @param {string} id A phone has room for little more than the owner's name, so that is left out where it can be. */
+function labelOf(id) {
+  const short = (/** @type {string} */ name) => name.replace(/^[\w.-]+\/(?=.)/, "");
+  return models.some((other) => other.id !== id && short(other.id) === short(id)) ? id : short(id);
+}
+
 /** Asks the server what it has now, and sends "change" from `modelChoice`. */
 export async function loadModels() {
   const wanted = modelChoice.value || recall(modelChoice);
   models = (await (await call("v1/models")).json()).data;
-  modelChoice.replaceChildren(...models.map(({ id }) => element("option", { value: id }, id)));
+  modelChoice.replaceChildren(...models.map(({ id }) => element("option", { value: id }, labelOf(id))));
   modelChoice.value = (models.find(({ id }) => id === wanted) ?? models.find(({ chat }) => chat) ?? models[0]).id;
   modelChoice.dispatchEvent(new Event("change"));
 }
