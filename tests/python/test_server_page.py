@@ -9,7 +9,6 @@ import pytest
 from page_driver import REMOTE, Page, chromium
 from scripted_agent import FUNCTION
 from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.select import Select
 from served_models import logged, serve, wait_until, write_babbler, write_reciter
 from tiny_models import END_ID, edit_json, write_llama
 from tower_models import draw_picture
@@ -258,13 +257,13 @@ def test_thinking_is_folded_and_calls_take_results(visit, reciter):
 
     page.set(tools=json.dumps([FUNCTION]))
     assert page.say("call") == "Wait."
-    assert page.texts(".call > *") == ["weather", '{"city": "Oslo"}']
+    assert page.texts(".call > *") == ["weather", '{"city":"Oslo"}']
     page.fill(".results textarea", MARKUP, Keys.ENTER)
     page.expect(".tool pre", MARKUP)
     assert page.reply() == "It rains there."
     _, thought, _, call, result = page.requests()[-1]["messages"]
     assert thought["reasoning_content"] == MARKUP + " Hm."
-    assert call["tool_calls"][0]["function"] == {"name": "weather", "arguments": '{"city": "Oslo"}'}
+    assert call["tool_calls"][0]["function"] == {"name": "weather", "arguments": '{"city":"Oslo"}'}
     assert result == {"role": "tool", "tool_call_id": call["tool_calls"][0]["id"], "content": MARKUP}
 
     page.click("Edit", within=".tool")
@@ -429,6 +428,17 @@ def test_full_storage_is_told_and_nothing_is_lost(visit, dunnock, tmp_path):
         page.click("Try again")
         page["body:has(#unsaved[hidden])"]
         assert stored(page) == chat["messages"]
+
+
+def test_it_chats_where_the_browser_blocks_all_storage(visit, reciter):
+    page = visit(reciter)
+    source = """for (const name of ["localStorage", "sessionStorage", "indexedDB"])
+        Object.defineProperty(window, name, { get() { throw new DOMException("denied", "SecurityError") } })"""
+    page.devtools("Page.addScriptToEvaluateOnNewDocument", source=source)
+    page.browser.refresh()
+    assert page.error() == "Denied"
+    assert page.say("Hello") == "Good day, you."
+    assert "storage failed" in page["#unsaved"].text
 
 
 def test_chats_are_renamed_found_exported_deleted_and_imported(visit, reciter, browser, tmp_path):
@@ -607,6 +617,8 @@ def test_several_models_behind_a_key(visit, dunnock, tmp_path):
         assert "needs an API key" in page.error()
         page.fill("#key", "wrong", Keys.ENTER)
         assert "is wrong" in page.error()
+        page.fill("#key", "“secret”", Keys.ENTER)
+        assert "not ASCII" in page.error()
         page.fill("#key", "secret", Keys.ENTER)
         page.expect("#model :checked", "chat")
         page["#model"].send_keys(Keys.UP)
@@ -621,7 +633,7 @@ def test_several_models_behind_a_key(visit, dunnock, tmp_path):
 
         # A model without a template continues the text.
         assert page.say("Once") == completion(6)
-        Select(page["#model"]).select_by_value("chat")
+        page["#model"].send_keys(Keys.DOWN)
         page.click("Continue")
         page.expect(".branches", "2/2")
         assert page.reply() == completion(12)
@@ -640,6 +652,12 @@ def test_several_models_behind_a_key(visit, dunnock, tmp_path):
         page.click("Get a reply")
         assert "does not answer" in page.error()
         assert all("net::ERR_" in complaint for complaint in page.complaints())
+
+
+def test_a_model_shows_its_owner_only_where_names_clash(visit, dunnock, tmp_path):
+    models = [write_llama(tmp_path / name) for name in "abc"]
+    with serve(dunnock, *models, "--name", "a/wren", "--name", "b/wren", "--name", "a/robin") as server:
+        visit(server).expect("#model option", "a/wren", "b/wren", "robin")
 
 
 def test_files_go_with_one_message(visit, dunnock, multimodal, reciter, tmp_path):

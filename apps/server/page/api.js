@@ -1,11 +1,16 @@
 // Calls to the server.
 
 import { byId } from "./dom.js";
+import { forThisTab } from "./storage.js";
 
 const KEY = "dunnock.key";
 
 /** @param {string} key It lasts as long as the tab. */
-export const useKey = (key) => sessionStorage.setItem(KEY, key);
+export function useKey(key) {
+  // No request could be made with such a key, so the server could not ask for another.
+  if (/[^ -~]/.test(key)) throw new Error("the API key has a character that is not ASCII");
+  forThisTab.setItem(KEY, key);
+}
 
 /**
  * A GET, or with a body a POST. Throws the server's own message.
@@ -14,7 +19,7 @@ export const useKey = (key) => sessionStorage.setItem(KEY, key);
  * @param {AbortSignal} [signal]
  */
 export async function call(path, body, signal) {
-  const key = sessionStorage.getItem(KEY);
+  const key = forThisTab.getItem(KEY);
   const headers = new Headers({ "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) });
   const request = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal };
   const response = await fetch(path, request).catch(() => {

@@ -16,6 +16,16 @@ const dataUrlOf = (file) =>
     reader.readAsDataURL(file);
   });
 
+/** @param {ArrayBuffer} bytes */
+function textOf(bytes) {
+  try {
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    return text.includes("\0") ? undefined : text;
+  } catch {
+    return undefined;
+  }
+}
+
 /** @type {(file: File) => Attachment["kind"]} */
 function kindOf({ type }) {
   if (PICTURES.includes(type)) return "image";
@@ -36,8 +46,8 @@ export async function readAttachment(file, model) {
   if (kind === "image") (await createImageBitmap(file).catch(() => refuse("the picture is damaged"))).close();
   if (kind !== "text") return { name: file.name, kind, data: await dataUrlOf(file) };
 
-  const data = await file.text();
-  if (/[\0\uFFFD]/.test(data)) return refuse("it is not text in UTF-8, a JPEG, PNG or WebP picture, or sound");
+  const data = textOf(await file.arrayBuffer());
+  if (data === undefined) return refuse("it is not text in UTF-8, a JPEG, PNG or WebP picture, or sound");
   return { name: file.name, kind, data: data.replaceAll("\r\n", "\n") };
 }
 

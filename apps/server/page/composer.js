@@ -5,6 +5,7 @@ import { readAttachment, showRemovable } from "./attachments.js";
 import { byId, submitOnEnter } from "./dom.js";
 import { chosenModel, requireModel } from "./models.js";
 import { reporting } from "./notice.js";
+import { forThisTab } from "./storage.js";
 import { scrollToEnd } from "./thread.js";
 import { branchOf, newMessage } from "./tree.js";
 
@@ -56,8 +57,8 @@ async function submit(chat) {
     area.value = "";
     files.length = 0;
     showRemovable(list, files);
-    sessionStorage.removeItem(DRAFT);
-    if (location.hash !== `#${chat.id}`) history.replaceState(null, "", `#${chat.id}`);
+    forThisTab.removeItem(DRAFT);
+    if (location.hash !== `#${chat.id}`) location.replace(`#${chat.id}`);
     scrollToEnd();
   });
 }
@@ -75,8 +76,8 @@ export function showComposer(chat) {
 }
 
 submitOnEnter(area);
-area.value = sessionStorage.getItem(DRAFT) ?? "";
-area.oninput = () => sessionStorage.setItem(DRAFT, area.value);
+area.value = forThisTab.getItem(DRAFT) ?? "";
+area.oninput = () => forThisTab.setItem(DRAFT, area.value);
 byId("attach", HTMLElement).onclick = () => picker.click();
 picker.addEventListener("change", (event) => {
   take(picker.files, event);

@@ -1,6 +1,7 @@
 // Controls whose values survive a reload. Each has a key of its own, so two tabs never undo each other's changes.
 
 import { showError } from "./notice.js";
+import { lasting } from "./storage.js";
 
 /** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Control */
 
@@ -10,12 +11,12 @@ const keyOf = (/** @type {Control} */ control) => `dunnock.${control.id}`;
 const isSwitch = (control) => control.type === "checkbox";
 
 /** @param {Control} control */
-export const recall = (control) => localStorage.getItem(keyOf(control));
+export const recall = (control) => lasting.getItem(keyOf(control));
 
 /** @param {Control} control */
 export function remember(control) {
   try {
-    localStorage.setItem(keyOf(control), isSwitch(control) ? String(control.checked) : control.value);
+    lasting.setItem(keyOf(control), isSwitch(control) ? String(control.checked) : control.value);
   } catch {
     showError("the browser has no room to keep this setting. It holds until you close the page");
   }
