@@ -75,8 +75,9 @@ void reject_leftovers(const Syntax& syntax, const std::vector<std::string>& left
   }
   for (const std::string& leftover : leftovers) {
     if (leftover == "--") continue;
-    throw UsageError(fmt::format("unexpected argument '{:.60}': put text with spaces in {}", unprotect(leftover),
-                                 has_curly_quote ? "straight quotes, since a shell knows no curly ones" : "quotes"));
+    const char* quotes = has_curly_quote ? "straight quotes, since a shell knows no curly ones" : "quotes";
+    throw UsageError(fmt::format("unexpected argument '{:.60}': remove it, or put text with spaces in {}",
+                                 unprotect(leftover), quotes));
   }
 }
 

@@ -132,7 +132,7 @@ std::string response_body(const Model& model, const Shape& shape, const Reply& r
 
 class OpenAiJob final : public Job {
  public:
-  explicit OpenAiJob(const JobSettings& settings) : settings_(settings) {}
+  explicit OpenAiJob(JobSettings settings) : settings_(std::move(settings)) {}
 
   std::vector<std::string> columns() const override { return {}; }
 

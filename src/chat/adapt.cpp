@@ -101,7 +101,7 @@ class Adapter {
     if (takes_calls) adapt_calls();
     adapt_system();
     adapt_turns(takes_calls);
-    const Outcome outcome = try_out(messages_, render_);
+    Outcome outcome = try_out(messages_, render_);
     if (outcome.left_out.empty()) return outcome;
 
     // What is left depends on a message's place: some templates show a result only right after a call.

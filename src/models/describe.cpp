@@ -145,8 +145,10 @@ void require_proportion(const Checkpoint& checkpoint, const Reading& reading) {
 void require_supported(const base::Json& config, std::string_view source) {
   const Architecture& architecture = find_architecture(config.at("model_type").as_string(), false, source);
   const auto quantization = config.get("quantization_config");
-  const std::string_view method = quantization ? quantization->get("quant_method", "") : "";
-  if (method.empty() || (method == "mxfp4" && architecture.gguf_name == "gpt-oss")) return;
+  if (!quantization || !quantization->is_object() || quantization->size() == 0) return;
+  // MLX names no method.
+  const std::string_view method = quantization->get("quant_method", "quantization_config");
+  if (method == "mxfp4" && architecture.gguf_name == "gpt-oss") return;
   fail(ErrorKind::unsupported, "{}: weights quantized by \"{}\" are not supported: use the original model, or a GGUF",
        source, base::printable(method));
 }

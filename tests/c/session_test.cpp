@@ -65,7 +65,7 @@ TEST(Decode, FollowsConstraints) {
   const auto session = session_of(handle_of(babbler()), "Hi");
   EXPECT_EQ(answer(decoding(session, R"({"regex": "42!"})")), "42!");
   EXPECT_EQ(answer(decoding(session, R"({"choices": ["WREN"]})")), "WREN");
-  EXPECT_EQ(base::Json::parse(answer(decoding(session, R"({"json_schema": {"const": [1]}})"))).dump(), "[1]");
+  EXPECT_EQ(base::Json::parse(answer(decoding(session, R"({"json_schema": {"const": [true]}})"))).dump(), "[true]");
   EXPECT_EQ(answer(decoding(session, R"({"max_tokens": 2, "logit_bias": {"97": -Infinity, "33": 90}})")), "!!");
 }
 

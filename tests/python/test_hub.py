@@ -722,6 +722,7 @@ def test_the_server_knows_short_names(hub, dunnock, pull, tmp_path):
     [
         ({"model_type": "mamba"}, 'the model type "mamba" is not supported (known: bert, '),
         ({"model_type": "llama", "quantization_config": {"quant_method": "awq"}}, 'weights quantized by "awq"'),
+        ({"model_type": "llama", "quantization_config": {"bits": 4}}, 'weights quantized by "quantization_config"'),
     ],
 )
 def test_a_model_that_cannot_run_is_refused_before_its_weights(hub, dunnock, refusal, load, config, cause):

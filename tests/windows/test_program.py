@@ -230,7 +230,8 @@ class Console:
             if match := re.search(pattern, shown):
                 self.unread = shown[match.end() :].encode()
                 return match
-            assert time.monotonic() < deadline and self.process.poll() is None, shown
+            assert time.monotonic() < deadline, shown
+            assert self.process.poll() is None, shown
             self.read(0.1)
 
     def prompt(self):

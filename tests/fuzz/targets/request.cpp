@@ -78,7 +78,7 @@ std::string_view take_counted(std::string_view& text, std::string_view digits, i
 /// An error is a string at Ollama, and an object with a message in the other protocols.
 void check_json(std::string_view text, bool must_be_error) {
   const Json answer = Json::parse(text);
-  if (!must_be_error && !answer.get("error")) return;
+  if (!must_be_error && (answer.is_array() || !answer.get("error"))) return;
   const Json error = answer.at("error");
   const std::string_view message = (error.is_string() ? error : error.at("message")).as_string();
   require(!message.empty() && message.find('\n') == std::string_view::npos, "an error is not one line of text");

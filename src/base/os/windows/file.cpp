@@ -90,7 +90,9 @@ std::unique_ptr<File> File::duplicate(std::intptr_t descriptor, std::filesystem:
   if (descriptor <= 0 || GetFileType(handle) == FILE_TYPE_UNKNOWN) {
     fail(ErrorKind::invalid_argument, "{} is not the handle of an open file", descriptor);
   }
-  const int copy = copy_of(handle, name);
+  // A mere copy of the handle would share the caller's position, which every read moves.
+  HANDLE reopened = ReOpenFile(handle, GENERIC_READ, share_everything, 0);
+  const int copy = reopened == INVALID_HANDLE_VALUE ? copy_of(handle, name) : descriptor_for(reopened, 0, name);
   return std::make_unique<File>(copy, std::move(name));
 }
 
