@@ -155,8 +155,8 @@ void require_utf8(std::string_view text, std::string_view what) {
   if (valid < text.size()) fail(ErrorKind::invalid_argument, "{} is not valid UTF-8 at byte {}", what, valid);
 }
 
-LengthLimit::LengthLimit(const Runtime& runtime, std::size_t max_tokens, bool truncate)
-    : runtime_(runtime), truncate_(truncate) {
+LengthLimit::LengthLimit(Runtime runtime, std::size_t max_tokens, bool truncate)
+    : runtime_(std::move(runtime)), truncate_(truncate) {
   runtime_.context_limit = max_tokens;
 }
 

@@ -39,7 +39,7 @@ void require_utf8(std::string_view text, std::string_view what);
 /// Makes a text fit a model's length, or says by how much it does not.
 class LengthLimit {
  public:
-  LengthLimit(const Runtime& runtime, std::size_t max_tokens, bool truncate);
+  LengthLimit(Runtime runtime, std::size_t max_tokens, bool truncate);
 
   /// The part of `text` that is worth tokenizing: all, unless it is far too long. That throws, unless it is to be cut.
   std::string_view useful_part(std::string_view text, std::string_view what) const;

@@ -63,6 +63,7 @@ TokenKind guessed_kind(std::string_view piece, Spelling spelling) {
 std::vector<std::string> unmarked(const Gguf& file, std::span<const std::string_view> pieces,
                                   std::span<const TokenKind> kinds) {
   std::vector<std::string> result;
+  result.reserve(pieces.size());
   for (std::size_t id = 0; id < pieces.size(); ++id) {
     result.push_back(kinds[id] == TokenKind::control ? std::string(pieces[id]) : from_marked(pieces[id]));
   }

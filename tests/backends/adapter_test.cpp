@@ -67,8 +67,8 @@ INSTANTIATE_TEST_SUITE_P(, Adapters, testing::Values(std::nullopt, TensorType::q
 
 TEST_P(Adapters, AnyMixInABatchGivesTheBitsOfEachAloneOnEveryKernelSet) {
   const Loaded definition = load(1, base::Isa::scalar);
-  std::vector<std::vector<Bits>> alone;
-  for (std::size_t i = 0; i < 3; ++i) alone.push_back(feed(*definition.executor, *definition.sequence(i), tokens_, 1));
+  std::vector<std::vector<Bits>> alone(3);
+  for (std::size_t i = 0; i < 3; ++i) alone[i] = feed(*definition.executor, *definition.sequence(i), tokens_, 1);
   EXPECT_TRUE(alone[0] != alone[1] && alone[0] != alone[2] && alone[1] != alone[2]);
 
   // Only the last tokens are queried, so the last layer has other rows than the first.

@@ -144,8 +144,8 @@ TEST(MediaRuns, SameBitsForEverySetThreadCountAndChunk) {
   const std::vector<Token> tokens = random_tokens(420);
   const std::vector<float> deep = random_rows(2 * 30);
   const std::vector<float> wide = random_rows(300, 2);  // More than a pass, and than a segment of attention.
-  std::vector<RopePosition> grid;
-  for (std::uint32_t i = 0; i < 30; ++i) grid.push_back({0, i / 5, i % 5});
+  std::vector<RopePosition> grid(30);
+  for (std::uint32_t i = 0; i < 30; ++i) grid[i] = {0, i / 5, i % 5};
   const Blocks blocks = {
       {5, 30, deep, causal, grid}, {40, 300, wide, bidirectional}, {350, 30, deep, bidirectional_in_windows, grid}};
   test::RandomModel shape = small;

@@ -92,8 +92,8 @@ TEST(Decide, RefusesWhatItCannotDecide) {
 }
 
 std::vector<Chat> sharing_a_start(std::size_t count, std::size_t shared) {
-  std::vector<Chat> chats;
-  for (std::size_t i = 0; i < count; ++i) chats.push_back({{.content = std::string(shared, 'x') + std::to_string(i)}});
+  std::vector<Chat> chats(count);
+  for (std::size_t i = 0; i < count; ++i) chats[i] = {{.content = std::string(shared, 'x') + std::to_string(i)}};
   return chats;
 }
 
@@ -103,6 +103,7 @@ TEST(Many, GivesTheResultsOfSingleCalls) {
   const DecodeOptions options = {.max_tokens = 9, .candidates = 2, .seed = 5};
   const Decider decider(model, chat_template(model), {"a", "ab", "b"});
   std::vector<Input> prompts;
+  prompts.reserve(chats.size());
   for (const Chat& chat : chats) prompts.emplace_back(chat[0].content);
 
   const auto generations = generate_many(model, prompts, options, {.parallel = 5});

@@ -84,7 +84,8 @@ TEST(UniqueItems, ACloneOrARefusedTokenLeavesNoTrace) {
   Walker walker(json_schema_constraint(set_of(R"({"type": "integer"})")));
   ASSERT_TRUE(walker.take("[1,"));
   const auto clone = walker->clone();
-  for (const Token token : {'2', ','}) clone->advance(token);
+  clone->advance('2');
+  clone->advance(',');
   ASSERT_TRUE(walker.take("1"));
   EXPECT_ERROR(walker->advance(','), invalid_argument, "does not allow");
   EXPECT_TRUE(walker.take("0,2]") && walker->complete());
