@@ -1,11 +1,10 @@
 #include "translate.h"
 
 #include <fmt/format.h>
-#include <openssl/rand.h>
 
 #include <algorithm>
-#include <array>
 #include <optional>
+#include <random>
 
 #include "base/data_url.h"
 #include "base/utf8.h"
@@ -110,9 +109,8 @@ void check_callers(const Json& tool) {
 }
 
 std::string random_id() {
-  std::array<unsigned char, 16> bytes = {};
-  if (RAND_bytes(bytes.data(), bytes.size()) != 1) throw HttpError(500, "the system has no random numbers");
-  return fmt::format("{:02x}", fmt::join(bytes, ""));
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
 }
 
 base::JsonWriter typed(std::string_view type) {

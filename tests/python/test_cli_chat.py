@@ -386,7 +386,8 @@ def test_set_shows_the_settings_and_a_mistake_changes_none(terminal, reciter, to
     assert "System message: Be kind." in chat.enter("/set system Be kind.")
     assert "max-tokens default" in chat.enter("/set max-tokens")
     before = chat.enter("/set")
-    assert {"temperature 0", "top-p 0.5", "seed 5", 'regex "a"', "markdown on"} <= set(before.splitlines())
+    settings = before.split("\x1b[?2004l")[1].splitlines()
+    assert {"temperature 0", "top-p 0.5", "seed 5", 'regex "a"', "markdown on"} <= set(settings)
     for line, cause in [
         ("/set temperature hot", "temperature must be a number"),
         ("/set temp 1", "did you mean temperature?"),
@@ -417,7 +418,7 @@ def test_a_file_goes_with_the_next_message(terminal, reciter, tmp_path):
     (tmp_path / "empty").touch()
     Image.new("RGB", (8, 8)).save(tmp_path / "bird.gif")
     chat = terminal("--max-tokens", 1, "--context", 800, model=reciter)
-    assert "Its 13 tokens" in chat.enter(f"/file {tmp_path}/my\\ notes.md")
+    assert "Its 14 tokens" in chat.enter(f"/file {tmp_path}/my\\ notes.md")
     chat.enter("/file b.txt")
     assert "Took back the file" in chat.enter("/undo")
     for name, cause in [

@@ -924,9 +924,9 @@ def test_rm_deletes_no_path_and_follows_no_link(hub, dunnock, pull, cache, tmp_p
     (snapshot.parents[1] / "blobs/odd").symlink_to(tmp_path / "mine" / ("cd" * 32))
     mine, cached = sorted(Path("mine").rglob("*")), content(cache)
 
-    for name in "mine", "mine/a.gguf", NAME, ".", snapshot:
+    for name in "mine", "mine/a.gguf", NAME, ".", "owner/..", snapshot:
         assert "only downloads are removed" in dunnock.error("rm", name)
-    for name in "", "owner/..", "hf.co/owner", "model@../..", "model:", "*":
+    for name in "", "other/..", "hf.co/owner", "model@../..", "model:", "*":
         assert "not in the cache" in dunnock.error("rm", name)
     assert "behind a link" in dunnock.error("rm", "gguf:Q8_0")
     assert content(cache) == cached

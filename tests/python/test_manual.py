@@ -154,7 +154,8 @@ def test_the_cpp_examples_run_against_an_installed_copy(installed, folder):
 def test_every_block_is_run_or_has_a_reason():
     for block in blocks(*PAGES):
         place = f"{block.page.name}:{block.line}"
-        assert block.language in ("sh", "python", "cpp", "cmake", "json", "text", ""), place
+        assert block.language in ("sh", "python", "c", "cpp", "cmake", "json", "text", ""), place
+        assert block.language != "c" or block.page.name == "c.md", place  # test_c_interface.py runs that page's.
         if block.not_run:
             assert block.language == "sh", place
             subprocess.run(["bash", "-n", "-c", block.code], check=True)

@@ -17,6 +17,7 @@ PROJECT = """cmake_minimum_required(VERSION 3.22)
 project(stand_in CXX)
 add_executable(dunnock_cli apps/main.cpp)
 set_target_properties(dunnock_cli PROPERTIES OUTPUT_NAME dunnock)
+add_custom_target(dunnock_c)
 install(TARGETS dunnock_cli)
 """
 MAIN = """#include <stdio.h>

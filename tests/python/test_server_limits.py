@@ -114,7 +114,7 @@ def test_an_api_key_guards_all_but_the_page_and_health(dunnock, model, monkeypat
         (POST + b"Content-Length: 100\r\n\r\n" + b"[" * 100, 400, "64"),
         (POST + b"Content-Length: 2\r\n\r\n[]", 400, "JSON object"),
         (POST.replace(b"POST", b"GET") + b"\r\n", 405, "takes POST"),
-        (POST.replace(b"tokenize", b"v1/embeddings") + b"\r\n", 404, "/v1/embeddings"),
+        (POST.replace(b"tokenize", b"v1/moderations") + b"\r\n", 404, "/v1/moderations"),
     ],
     ids=range(10),
 )
@@ -228,7 +228,7 @@ def test_text_far_past_the_context_is_refused_without_tokenizing_it_all(dunnock,
             status, answer = capped.request(path, body)
             error = json.loads(answer)["error"]
             assert (status, error["code"], [error["param"]]) == (400, "context_length_exceeded", list(body))
-            assert re.search(r"at least \d{5} tokens.* 1000$", error["message"])
+            assert re.search(r"at least \d{5} tokens.* limit of 1000 \(--context", error["message"])
 
 
 def test_long_tokens_fit_the_context_but_ids_cannot_spell_without_end(dunnock, tmp_path):
