@@ -1,6 +1,7 @@
 #include "backends/reference.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "base/half.h"
 
@@ -116,7 +117,7 @@ Vector feed_forward(const models::FeedForward& network, const Vector& x, Roundin
     const double v = hidden[i];
     hidden[i] = network.activation == models::Activation::silu
                     ? v / (1 + std::exp(-v))
-                    : v / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (v + 0.044715 * v * v * v)));
+                    : v / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (v + 0.044715 * v * v * v)));
     if (network.gate) hidden[i] *= up[i];
   }
   return linear_of(network.down, hidden, rounding);

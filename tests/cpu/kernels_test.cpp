@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <numbers>
 #include <string>
 
 #include "backends/cpu/pack.h"
@@ -192,7 +193,8 @@ TEST(Rows, ActivationFunctionsHoldOverTheirWholeRange) {
       const double v = x[i];
       const double bound = 1e-6 * std::max(1.0, std::abs(v));
       ASSERT_NEAR(silu[i], v / (1 + std::exp(-v)), bound) << v;
-      ASSERT_NEAR(gelu[i], v / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (v + 0.044715 * v * v * v))), bound) << v;
+      ASSERT_NEAR(gelu[i], v / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (v + 0.044715 * v * v * v))), bound)
+          << v;
     }
   }
 }

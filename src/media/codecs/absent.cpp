@@ -6,18 +6,18 @@
 namespace dunnock::media {
 namespace {
 
-[[noreturn]] void refuse(const Source& source) {
+[[noreturn]] void refuse_without_codecs(const Source& source) {
   fail(ErrorKind::unsupported, "cannot decode {}: this dunnock was built with -DDUNNOCK_CODECS=OFF", source.name);
 }
 
 }  // namespace
 
-PictureFile read_jpeg(const Source& source, Read /*read*/) { refuse(source); }
-PictureFile read_png(const Source& source, Read /*read*/) { refuse(source); }
-PictureFile read_webp(const Source& source, Read /*read*/) { refuse(source); }
-SoundFile read_wav(const Source& source, Read /*read*/) { refuse(source); }
-SoundFile read_flac(const Source& source, Read /*read*/) { refuse(source); }
-SoundFile read_ogg(const Source& source, Read /*read*/) { refuse(source); }
-SoundFile read_mp3(const Source& source, Read /*read*/) { refuse(source); }
+PictureFile read_jpeg(const Source& source, Read /*read*/) { refuse_without_codecs(source); }
+PictureFile read_png(const Source& source, Read /*read*/) { refuse_without_codecs(source); }
+PictureFile read_webp(const Source& source, Read /*read*/) { refuse_without_codecs(source); }
+SoundFile read_wav(const Source& source, Read /*read*/) { refuse_without_codecs(source); }
+SoundFile read_flac(const Source& source, Read /*read*/) { refuse_without_codecs(source); }
+SoundFile read_ogg(const Source& source, Read /*read*/) { refuse_without_codecs(source); }
+SoundFile read_mp3(const Source& source, Read /*read*/) { refuse_without_codecs(source); }
 
 }  // namespace dunnock::media
