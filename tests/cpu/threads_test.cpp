@@ -1,9 +1,14 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <bit>
 #include <ctime>
 #include <fstream>
 #include <string>
+
+#ifdef _WIN32
+#include <windows.h>
+#endif
 
 #include "base/os/cores.h"
 #include "base/thread_pool.h"
@@ -32,12 +37,22 @@ TEST(ThreadPool, PassesOnAnExceptionAndKeepsWorking) {
   EXPECT_ERROR(ThreadPool(5000), invalid_argument, "from 1 to 1024");
 }
 
+double processor_seconds() {
+#ifdef _WIN32  // Its clock() tells the time on the wall.
+  FILETIME created, exited, kernel, user;
+  GetProcessTimes(GetCurrentProcess(), &created, &exited, &kernel, &user);
+  return (std::bit_cast<std::uint64_t>(kernel) + std::bit_cast<std::uint64_t>(user)) * 1e-7;
+#else
+  return static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
+#endif
+}
+
 TEST(ThreadPool, SleepsWhenIdleAndWakesForWork) {
   ThreadPool pool(2);
   std::this_thread::sleep_for(std::chrono::milliseconds(100));
-  const std::clock_t before = std::clock();
+  const double before = processor_seconds();
   std::this_thread::sleep_for(std::chrono::milliseconds(200));
-  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 50);
+  EXPECT_LT(processor_seconds() - before, 0.02);
   // Each task waits for the other, so this ends only if the sleeping thread takes one.
   std::atomic<int> begun = 0;
   pool.run(2, [&](std::size_t /*task*/, std::size_t /*thread*/) {

@@ -121,8 +121,8 @@ std::size_t File::read(std::span<char> buffer) const {
   if (is_console(handle)) return read_console(handle, buffer, path_);
   const auto wanted = static_cast<DWORD>(std::min(buffer.size(), largest_transfer));
   for (DWORD count = 0; ReadFile(handle, buffer.data(), wanted, &count, nullptr) != 0;) {
-    // A pipe passes on a write of no bytes, which is not its end.
-    if (count > 0 || wanted == 0 || GetFileType(handle) != FILE_TYPE_PIPE) return count;
+    // A pipe passes on a write of no bytes, which is not its end. Only one that has more to give can be peeked at.
+    if (count > 0 || wanted == 0 || PeekNamedPipe(handle, nullptr, 0, nullptr, nullptr, nullptr) == 0) return count;
   }
   const DWORD code = GetLastError();
   if (code == ERROR_BROKEN_PIPE) return 0;
