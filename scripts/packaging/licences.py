@@ -19,7 +19,7 @@ PREFACE = """\
 This package holds the libraries below. The folder of each name has its licence.
 
 Those under the LGPL are files of their own, which you may replace. Their sources are at the addresses given, and the
-recipes that built them are conda-forge's. libcsv is Debian's build.
+recipes that built them are conda-forge's. libcsv and md4c are Debian's builds.
 
 """
 
@@ -49,6 +49,8 @@ def other_libraries(kit: Path) -> Iterator[Library]:
     texts = [docs / "libcsv-dev/copyright", Path("/usr/share/common-licenses/LGPL-2.1")]
     files = [kit / "libraries/lib/libcsv.so.3"]
     yield Library("libcsv", "3", "LGPL-2.1-or-later", "https://sourceforge.net/projects/libcsv", texts, files)
+    files = [kit / "libraries/lib/libmd4c.so.0"]
+    yield Library("md4c", "", "MIT", "https://github.com/mity/md4c", [docs / "libmd4c-dev/copyright"], files)
     yield Library("utfcpp", "", "BSL-1.0", "https://github.com/nemtrif/utfcpp", [docs / "libutfcpp-dev/copyright"], [])
     texts = [kit / "tools/share/licenses/gcc/RUNTIME.LIBRARY.EXCEPTION"]
     yield Library("libstdc++", "12", "GPL-3.0 WITH GCC-exception-3.1", "https://gcc.gnu.org", texts, [])
