@@ -368,16 +368,17 @@ def test_run_with_no_prompt_is_a_chat_on_a_terminal(dunnock, terminal, model):
 
 def test_set_does_what_the_flags_do(dunnock, tmp_path):
     model = write_babbler(tmp_path / "model")
-    (tmp_path / "schema.json").write_text('{"enum": [1, 2]}')
+    (tmp_path / "schema.json").write_text('{"type": "integer", "enum": [1, 2]}')
     settings = [("temperature", 1.5), ("top_k", 40), ("--seed", 7), ("max-tokens", 30), ("stop", "b"), ("stop", "c")]
     flags = [word for name, value in settings for word in ("--" + name.strip("-").replace("_", "-"), value)]
     script = "".join(f"/set {name} {value}\n" for name, value in settings) + "/set min-p default\nHi"
     expected = dunnock("chat", model, *flags, stdin="Hi").stdout
     assert dunnock("chat", model, "--min-p", 0.9, "--temperature", 0.1, stdin=script).stdout == expected
 
-    lines = ['/set choice "a\\nb"', "Hi", "/set choice default", '/set json-schema {"const": [3]}', "Hi"]
+    lines = ['/set choice "a\\nb"', "Hi", "/set choice default", '/set json-schema {"const": [true]}', "Hi"]
     lines += ["/set max-whitespace 0", f"/set json_schema '{tmp_path}/schema.json'", "Hi"]
-    assert re.fullmatch(r"a\nb\n\s*\[\s*3\s*]\s*\n[12]\n", dunnock("chat", model, stdin="\n".join(lines)).stdout)
+    replies = dunnock("chat", model, "--seed", 1, stdin="\n".join(lines)).stdout
+    assert re.fullmatch(r"a\nb\n\[\s*true\s*]\n[12]\n", replies)
 
 
 def test_set_shows_the_settings_and_a_mistake_changes_none(terminal, reciter, tools):

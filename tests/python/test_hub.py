@@ -919,6 +919,8 @@ def test_rm_deletes_no_path_and_follows_no_link(hub, dunnock, pull, cache, tmp_p
         Path(name).write_text("mine")
     gguf_file.parent.rename("mine/moved")
     gguf_file.parent.symlink_to(tmp_path / "mine/moved")
+    gguf_file.unlink()  # The move broke this relative link.
+    gguf_file.write_text("mine")
     (snapshot / "folder").symlink_to(tmp_path / "mine")
     (snapshot / "file").symlink_to(tmp_path / "mine/b")
     (snapshot.parents[1] / "blobs/odd").symlink_to(tmp_path / "mine" / ("cd" * 32))
