@@ -8,3 +8,6 @@ else()
   list(FILTER sources EXCLUDE REGEX "/base/os/windows/")
 endif()
 set_target_properties(dunnock_base PROPERTIES SOURCES "${sources}")
+
+# The tests of emulated kernel sets link their own processor in its place.
+set_source_files_properties(os/processor.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -3,7 +3,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CXX_FLAGS_DEBUG MATCHES "-fsan
 endif()
 
 # emulated_SET_test runs the suites that use kernels on an x86 set whose intrinsics are emulated with AVX2.
-# scripts/check-kernel-sets builds it. Its own kernels and list of sets are linked first, and so replace the libraries'.
+# scripts/check-kernel-sets builds it. Its own kernels and processor are linked first, and so replace the libraries'.
 if(NOT avx512 IN_LIST DUNNOCK_KERNEL_SETS)
   return()
 endif()
@@ -22,7 +22,7 @@ foreach(set avx2_vnni avx512)
   list(REMOVE_ITEM suites ${set})
   list(TRANSFORM suites PREPEND simd_test_ REGEX "^(scalar|avx)")
   list(TRANSFORM suites REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>")
-  add_executable(${name}_test EXCLUDE_FROM_ALL supported_isas.cpp $<TARGET_OBJECTS:${name}> ${suites})
+  add_executable(${name}_test EXCLUDE_FROM_ALL processor.cpp $<TARGET_OBJECTS:${name}> ${suites})
   target_compile_definitions(${name}_test PRIVATE DUNNOCK_SET=${set})
   target_link_libraries(${name}_test PRIVATE dunnock_cpu dunnock_cuda GTest::gtest_main)
 endforeach()
