@@ -175,8 +175,8 @@ def test_the_server_answers_keeps_its_port_and_stops_at_ctrl_c(dunnock, windows,
 
 def test_ctrl_c_ends_an_answer_and_saves_it(dunnock, windows, model, folder):
     saved = folder / "interrupted.session"
-    run = ["run", model, "--raw", "January, February, March,", "--temperature", 0, "--ignore-stops", "--save-session", saved]
-    with console(windows, *run) as program:
+    run = ["run", model, "--raw", "January, February, March,", "--temperature", 0, "--ignore-stops"]
+    with console(windows, *run, "--save-session", saved) as program:
         program.expect("April")
         program.type("\x03")
         assert program.status() == 130
