@@ -213,12 +213,17 @@ class BlockCodes<Packed> {
     const I32 high = load(packed.words[first_high / 32]) >> static_cast<int>(first_high % 32);
     DUNNOCK_UNROLLED (entry, entries) {
       const int at = static_cast<int>(entry) * high_bits;
-      I32 index = (load(fields[entry / 4]) >> static_cast<int>(entry % 4 * 8)) & splat(255);
+      I32& index = digits_[entry];
+      index = (load(fields[entry / 4]) >> static_cast<int>(entry % 4 * 8)) & splat(255);
       if constexpr (high_bits > 0) index = index | (shift_left(high, 8 - at) & splat(last_index & ~255));
+    }
+    gather(Packed::Stored::codebook.entries, digits_);
+    DUNNOCK_UNROLLED (entry, entries) {
+      const int at = static_cast<int>(entry) * high_bits;
       const int quad = static_cast<int>(entry * quads_each);
       const I32 signs = Packed::has_signs ? shift_left(load(fields[Packed::block_words - 1]), quad / 2 - quad % 2 * 4)
                                           : (high << (32 - at - high_bits)) >> 31;
-      digits_[entry] = gather(Packed::Stored::codebook.entries, index) | (signs & splat(sign_bits));
+      digits_[entry] = digits_[entry] | (signs & splat(sign_bits));
     }
   }
 

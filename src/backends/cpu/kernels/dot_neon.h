@@ -16,7 +16,8 @@ inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
   return DUNNOCK_PARTS(vreinterpretq_s32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_s32(indices.part[i]))));
 }
 
-inline I32 gather(const std::uint32_t* table, const I32& indices) {
+template <std::size_t count>
+DUNNOCK_INLINE void gather(const std::uint32_t* table, I32 (&indices)[count]) {
   const auto four = [&](int32x4_t part) {
     // Two indices at a time, since moves out of vector registers are slow.
     const uint64x2_t pairs = vreinterpretq_u64_s32(part);
@@ -24,7 +25,7 @@ inline I32 gather(const std::uint32_t* table, const I32& indices) {
                                 table[pairs[1] >> 32]};
     return vreinterpretq_s32_u32(entries);
   };
-  return DUNNOCK_PARTS(four(indices.part[i]));
+  DUNNOCK_UNROLLED (entry, count) indices[entry] = DUNNOCK_PARTS(four(indices[entry].part[i]));
 }
 
 inline I32 multiply_add_halves(const I32& a, const I32& b, const I32& c) {

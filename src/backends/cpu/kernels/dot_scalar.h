@@ -43,9 +43,10 @@ inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
   });
 }
 
-/// Each lane's entry of `table`.
-inline I32 gather(const std::uint32_t* table, const I32& indices) {
-  return simd::each<std::int32_t>([&](auto row) { return table[indices.lane[row]]; });
+/// Replaces each index by its entry of `table`.
+template <std::size_t count>
+inline void gather(const std::uint32_t* table, I32 (&indices)[count]) {
+  for (I32& some : indices) some = simd::each<std::int32_t>([&](auto row) { return table[some.lane[row]]; });
 }
 
 /// a * b + c in each 16-bit half of a lane, wrapping around.

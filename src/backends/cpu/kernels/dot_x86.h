@@ -16,8 +16,9 @@ inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
   return {_mm512_shuffle_epi8(_mm512_broadcast_i32x4(simd::load_128(table)), indices.all)};
 }
 
-inline I32 gather(const std::uint32_t* table, const I32& indices) {
-  return {_mm512_i32gather_epi32(indices.all, table, 4)};
+template <std::size_t count>
+DUNNOCK_INLINE void gather(const std::uint32_t* table, I32 (&indices)[count]) {
+  DUNNOCK_UNROLLED (i, count) indices[i] = {_mm512_i32gather_epi32(indices[i].all, table, 4)};
 }
 
 inline I32 multiply_add_halves(const I32& a, const I32& b, const I32& c) {
@@ -43,11 +44,6 @@ inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
   return {_mm256_shuffle_epi8(entries, indices.low), _mm256_shuffle_epi8(entries, indices.high)};
 }
 
-inline I32 gather(const std::uint32_t* table, const I32& indices) {
-  const auto* entries = reinterpret_cast<const int*>(table);
-  return {_mm256_i32gather_epi32(entries, indices.low, 4), _mm256_i32gather_epi32(entries, indices.high, 4)};
-}
-
 inline I32 multiply_add_halves(const I32& a, const I32& b, const I32& c) {
   return {_mm256_add_epi16(_mm256_mullo_epi16(a.low, b.low), c.low),
           _mm256_add_epi16(_mm256_mullo_epi16(a.high, b.high), c.high)};
@@ -63,6 +59,33 @@ inline I32 load_bytes(const std::uint8_t* bytes) {
 inline I32 add_products(const I32& sum, const I32& codes, const I32& activations) {
   return {_mm256_dpbusd_avx_epi32(sum.low, codes.low, activations.low),
           _mm256_dpbusd_avx_epi32(sum.high, codes.high, activations.high)};
+}
+
+template <std::size_t count>
+DUNNOCK_INLINE void gather(const std::uint32_t* table, I32 (&indices)[count]) {
+  const auto* entries = reinterpret_cast<const int*>(table);
+  DUNNOCK_UNROLLED (i, count) {
+    indices[i] = {_mm256_i32gather_epi32(entries, indices[i].low, 4),
+                  _mm256_i32gather_epi32(entries, indices[i].high, 4)};
+  }
+}
+#endif
+
+#if defined(DUNNOCK_SET_AVX2)
+inline __m256i load_eight(const std::uint32_t* table, const std::int32_t* indices) {
+  const auto one = [&](int lane) { return _mm256_set1_epi32(static_cast<int>(table[indices[lane]])); };
+  const auto two = [&](int lane) { return _mm256_blend_epi32(one(lane), one(lane + 1), 0b10101010); };
+  const auto four = [&](int lane) { return _mm256_blend_epi32(two(lane), two(lane + 2), 0b11001100); };
+  return _mm256_blend_epi32(four(0), four(4), 0b11110000);
+}
+
+/// Plain loads beat the gather instruction of these processors, if all indices are stored before the first is read.
+template <std::size_t count>
+DUNNOCK_INLINE void gather(const std::uint32_t* table, I32 (&indices)[count]) {
+  alignas(32) std::int32_t stored[count][lanes];
+  DUNNOCK_UNROLLED (i, count) store(stored[i], indices[i]);
+  asm volatile("" : "+m"(stored));  // Or the compiler takes each lane from its register.
+  DUNNOCK_UNROLLED (i, count) indices[i] = {load_eight(table, stored[i]), load_eight(table, stored[i] + 8)};
 }
 #endif
 
