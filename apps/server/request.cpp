@@ -1,18 +1,16 @@
 #include "request.h"
 
 #include <fmt/core.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstdint>
 #include <limits>
 #include <list>
-#include <new>
 #include <optional>
 #include <utility>
 
+#include "base/sha256.h"
 #include "dunnock/conversation.h"
 #include "fields.h"
 #include "reply_start.h"
@@ -194,9 +192,7 @@ CacheScope cache_scope(const HttpRequest& request, const CacheLabels& labels) {
   std::string text = fmt::format("{}:{}", request.api_key.size(), request.api_key);
   for (const auto& [name, label] : labels) text += fmt::format("{}:{}:{}", name, label.size(), label);
   // Every prompt and cache entry holds its partition, and a label may be megabytes long.
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest = {};
-  if (SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data()) == nullptr)
-    throw std::bad_alloc();
+  const auto digest = base::sha256(text);
   return {{digest.begin(), digest.end()}, ++groups};
 }
 

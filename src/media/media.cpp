@@ -1,10 +1,7 @@
 #include "dunnock/media.h"
 
-// The newer calls bring all of OpenSSL into a library that links it statically.
-#define OPENSSL_SUPPRESS_DEPRECATED
-#include <openssl/sha.h>
-
 #include "base/fail.h"
+#include "base/sha256.h"
 #include "base/text_file.h"
 #include "media/files.h"
 #include "media/format.h"
@@ -26,11 +23,7 @@ Media Media::from_bytes(std::string bytes, std::string_view name) {
     format.read_sound(source, media::Read::header);
     file.kind = MediaKind::audio;
   }
-  SHA256_CTX hash;
-  if (SHA256_Init(&hash) != 1 || SHA256_Update(&hash, bytes.data(), bytes.size()) != 1 ||
-      SHA256_Final(file.hash.data(), &hash) != 1) {
-    fail(ErrorKind::unsupported, "OpenSSL cannot compute the checksum of {}", source.name);
-  }
+  file.hash = base::sha256(bytes);
   file.bytes = std::move(bytes);
   return Media(std::make_shared<const File>(std::move(file)));
 }

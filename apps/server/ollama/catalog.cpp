@@ -1,11 +1,8 @@
 // The routes of Ollama's API that describe the server and its models.
 
 #include <fmt/format.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
-#include <array>
-#include <new>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,6 +10,7 @@
 
 #include "base/ascii.h"
 #include "base/json_writer.h"
+#include "base/sha256.h"
 #include "fields.h"
 #include "ollama/output.h"
 #include "routes.h"
@@ -40,11 +38,7 @@ void write_details(JsonWriter& out, const Facts& facts) {
 
 /// Clients tell models apart by it. One of the weights would mean reading them all.
 std::string digest_of(const std::string& name) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest = {};
-  if (SHA256(reinterpret_cast<const unsigned char*>(name.data()), name.size(), digest.data()) == nullptr) {
-    throw std::bad_alloc();
-  }
-  return fmt::format("{:02x}", fmt::join(digest, ""));
+  return fmt::format("{:02x}", fmt::join(base::sha256(name), ""));
 }
 
 void send_models(Service& service, Exchange& exchange, bool only_loaded) {
