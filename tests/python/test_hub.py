@@ -761,6 +761,11 @@ def test_a_gguf_that_cannot_run_is_refused_by_its_header(hub, dunnock, cache, tm
     assert content(cache / "models--owner--model") == {}
 
 
+def test_a_gguf_of_another_version_is_refused_under_its_own_name(hub, dunnock):
+    hub.publish(NAME, {"old.gguf": b"GGUF\1" + bytes(1000)})
+    assert f"error: {NAME}:old.gguf has GGUF version 1" in dunnock("pull", NAME, status=1).stderr
+
+
 def test_a_gguf_under_ollamas_name_for_its_type_is_not_refused(hub, pull, tmp_path):
     data = gguf_bytes(tmp_path, "gptoss", gguf.GGMLQuantizationType.MXFP4)
     hub.publish(NAME, {"tiny.gguf": data})

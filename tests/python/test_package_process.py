@@ -92,7 +92,7 @@ def test_ctrl_c_does_not_wait_for_the_weights(run):
 
 def test_ctrl_c_ends_a_download_that_has_stalled(run, monkeypatch, tmp_path):
     with contextlib.closing(Hub()) as hub:
-        hub.publish("owner/name", {"model.gguf": b"GGUF" + bytes(400_000)})
+        hub.publish("owner/name", {"model.gguf": b"GGUF\3" + bytes(400_000)})  # A bad header would end it too.
         hub.faults["model.gguf"] = ["paused"]
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
