@@ -4,12 +4,24 @@
 #include <curl/curl.h>
 
 #include <array>
+#include <cstdlib>
 #include <filesystem>
+#include <string>
 
 namespace {
 
-/// Null if there are none, so that SSL_CERT_DIR alone can serve.
-const char* system_certificates() {
+/// libcurl insists on a file, even beside a folder. So where SSL_CERT_DIR alone is to serve, this picks one from there.
+std::string one_of_the_folder() {
+  const char* folder = std::getenv("SSL_CERT_DIR");
+  if (folder == nullptr) return {};
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (entry.path().extension() == ".0") return entry.path();
+  }
+  return {};
+}
+
+std::string system_certificates() {
   constexpr std::array files = {
       "/etc/ssl/certs/ca-certificates.crt",                 // Debian, Ubuntu, Arch, Gentoo
       "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Red Hat, Fedora
@@ -21,7 +33,7 @@ const char* system_certificates() {
     std::error_code ignored;
     if (std::filesystem::is_regular_file(file, ignored)) return file;
   }
-  return nullptr;
+  return one_of_the_folder();
 }
 
 }  // namespace
@@ -31,7 +43,8 @@ extern "C" CURL* __real_curl_easy_init();
 
 extern "C" [[gnu::visibility("hidden")]] CURL* __wrap_curl_easy_init() {
   CURL* transfer = __real_curl_easy_init();
-  if (transfer != nullptr) curl_easy_setopt(transfer, CURLOPT_CAINFO, system_certificates());
+  const std::string file = system_certificates();
+  if (transfer != nullptr && !file.empty()) curl_easy_setopt(transfer, CURLOPT_CAINFO, file.c_str());
   return transfer;
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

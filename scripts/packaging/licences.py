@@ -74,7 +74,7 @@ def libraries_in(kit: Path, bundled: Path) -> list[Library]:
     """Those that are compiled in, and those in the folder `bundled`, all of which must come from the kit."""
     unknown = {file.name for file in bundled.iterdir()}
     found = []
-    for library in [*conda_libraries(kit / "libraries"), *other_libraries(kit)]:
+    for library in [*conda_libraries(kit / "libraries"), *conda_libraries(kit / "terminal"), *other_libraries(kit)]:
         own = unknown & {bundled_name(file) for file in library.files if ".so" in file.suffixes and file.is_file()}
         unknown -= own
         if own or library.name in COMPILED_IN:

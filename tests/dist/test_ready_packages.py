@@ -135,8 +135,8 @@ def test_both_run_on_the_oldest_glibc_and_cpp_runtime(bare, python, model, answe
     loader = Program(glibc / "ld-2.28.so")
     zlib = KIT / "libraries/lib"
     old = ["--inhibit-cache", "--library-path", f"{glibc}:{KIT / 'runtime/lib'}:{zlib}"]
-    old += ["--inhibit-rpath", ""]  # The kit's Python would lead to a new C++ runtime.
     assert json.loads(loader(*old, bare.prefix / "bin/dunnock", "run", model, *QUESTION).stdout)["candidates"] == answer
+    old += ["--inhibit-rpath", ""]  # The kit's Python would lead to a new C++ runtime.
     maps = "print(open('/proc/self/maps').read(), file=sys.stderr)"
     packages = {"PYTHONPATH": only(python.path, "venv/lib/*/site-packages")}
     done = loader(*old, KIT / "tools/bin/python3.11", "-c", IN_PYTHON + maps, model, env=packages)
