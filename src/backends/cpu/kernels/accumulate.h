@@ -1,8 +1,7 @@
 #pragma once
 
 // The arithmetic of a matrix product: how a few groups of packed rows add to the sums of a few tokens. Every path
-// through the kernels comes here, and so agrees with the others. The inner functions are inlined by force,
-// since clang's `flatten` goes only one call deep.
+// through the kernels comes here, and so agrees with the others.
 
 #include "backends/cpu/kernels/dot.h"
 
@@ -39,8 +38,8 @@ inline F32 values_of(const PackedColumn<std::int16_t>& column) { return to_float
 
 /// Group g's column is `packed[g * spacing + column]`, and token t's value is `input[t * stride + column]`.
 template <class Value, std::size_t groups, std::size_t tokens>
-DUNNOCK_INLINE void accumulate(const PackedColumn<Value>* packed, std::size_t spacing, std::size_t column,
-                               const float* input, std::size_t stride, F32 (&sums)[groups][tokens]) {
+DUNNOCK_FLATTENED void accumulate(const PackedColumn<Value>* packed, std::size_t spacing, std::size_t column,
+                                  const float* input, std::size_t stride, F32 (&sums)[groups][tokens]) {
   F32 weights[groups];
   DUNNOCK_UNROLLED (group, groups) weights[group] = values_of(packed[group * spacing + column]);
   DUNNOCK_UNROLLED (token, tokens) {
@@ -152,7 +151,7 @@ concept HasCodebook = Quantized<Packed> && requires { Packed::entries; };
 template <class Packed>
 class BlockCodes {
  public:
-  DUNNOCK_INLINE void open(const Packed& packed, std::size_t block) {
+  DUNNOCK_FLATTENED void open(const Packed& packed, std::size_t block) {
     words_ = packed.codes[block];
     if constexpr (scaled) {
       DUNNOCK_UNROLLED (half, 2) {
@@ -162,7 +161,7 @@ class BlockCodes {
     }
   }
 
-  DUNNOCK_INLINE I32 operator[](std::size_t quad) const {
+  DUNNOCK_FLATTENED I32 operator[](std::size_t quad) const {
     I32 bits = splat(0);
     DUNNOCK_UNROLLED (word, Codes::bits) {
       const QuadPart part = quad_part(Codes::bits, static_cast<int>(quad), static_cast<int>(word));
@@ -192,10 +191,10 @@ class BlockCodes {
 template <int bits, std::size_t spans, int zero>
 class BlockCodes<UnpackedBlock<bits, spans, zero>> {
  public:
-  DUNNOCK_INLINE void open(const UnpackedBlock<bits, spans, zero>& unpacked, std::size_t /*block*/) {
+  DUNNOCK_FLATTENED void open(const UnpackedBlock<bits, spans, zero>& unpacked, std::size_t /*block*/) {
     quads_ = unpacked.quads;
   }
-  DUNNOCK_INLINE I32 operator[](std::size_t quad) const { return quads_[quad]; }
+  DUNNOCK_FLATTENED I32 operator[](std::size_t quad) const { return quads_[quad]; }
 
  private:
   const I32* quads_;
@@ -204,7 +203,7 @@ class BlockCodes<UnpackedBlock<bits, spans, zero>> {
 template <HasCodebook Packed>
 class BlockCodes<Packed> {
  public:
-  DUNNOCK_INLINE void open(const Packed& packed, std::size_t block) {
+  DUNNOCK_FLATTENED void open(const Packed& packed, std::size_t block) {
     constexpr int high_bits = Packed::high_bits;
     constexpr auto last_index = static_cast<std::int32_t>(sizeof(Packed::Stored::codebook.entries) / 4 - 1);
     constexpr auto sign_bits = static_cast<std::int32_t>(quads_each == 1 ? 0x08080808U : 0x88888888U);
@@ -227,7 +226,7 @@ class BlockCodes<Packed> {
     }
   }
 
-  DUNNOCK_INLINE I32 operator[](std::size_t quad) const {
+  DUNNOCK_FLATTENED I32 operator[](std::size_t quad) const {
     const I32& digits = digits_[quad / quads_each];
     return look_up(Packed::Codes::table.entries,
                    quads_each == 1 ? digits : (digits >> static_cast<int>(quad % 2 * 4)) & splat(0x0F0F0F0F));
@@ -259,8 +258,8 @@ inline F32 first_half_sum(const InputBlock& x) {
 }
 
 template <Quantized Packed, std::size_t groups, std::size_t tokens>
-DUNNOCK_INLINE void accumulate(const Packed* packed, std::size_t spacing, std::size_t step, const InputBlock* input,
-                               std::size_t stride, F32 (&sums)[groups][tokens]) {
+DUNNOCK_FLATTENED void accumulate(const Packed* packed, std::size_t spacing, std::size_t step, const InputBlock* input,
+                                  std::size_t stride, F32 (&sums)[groups][tokens]) {
   using Scales = typename Packed::Scales;
   // Halves with a minimum differ in nothing else, so their products are summed together.
   constexpr bool two_minimums = Scales::zero == 0 && Scales::spans == 2;

@@ -17,7 +17,7 @@ inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
 }
 
 template <std::size_t count>
-DUNNOCK_INLINE void gather(const std::uint32_t* table, I32 (&indices)[count]) {
+DUNNOCK_FLATTENED void gather(const std::uint32_t* table, I32 (&indices)[count]) {
   const auto four = [&](int32x4_t part) {
     // Two indices at a time, since moves out of vector registers are slow.
     const uint64x2_t pairs = vreinterpretq_u64_s32(part);
@@ -64,8 +64,8 @@ inline void add_quad(const I32& codes, const int8x16_t (&activations)[tokens], I
 }
 
 template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes, class Start>
-DUNNOCK_INLINE void dot(const Codes& codes, std::size_t first, const Start& start, const InputBlock* input,
-                        std::size_t stride, I32 (&sums)[groups][tokens]) {
+DUNNOCK_FLATTENED void dot(const Codes& codes, std::size_t first, const Start& start, const InputBlock* input,
+                           std::size_t stride, I32 (&sums)[groups][tokens]) {
   // Codes that are too wide are lowered by 128, and the start is raised by 128 times the sum of the activations.
   constexpr bool lowered = bits > widest_code_bits;
   static_assert(quads % 4 == 0 && (!lowered || quads == block_quads));

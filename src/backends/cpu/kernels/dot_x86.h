@@ -17,7 +17,7 @@ inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
 }
 
 template <std::size_t count>
-DUNNOCK_INLINE void gather(const std::uint32_t* table, I32 (&indices)[count]) {
+DUNNOCK_FLATTENED void gather(const std::uint32_t* table, I32 (&indices)[count]) {
   DUNNOCK_UNROLLED (i, count) indices[i] = {_mm512_i32gather_epi32(indices[i].all, table, 4)};
 }
 
@@ -62,7 +62,7 @@ inline I32 add_products(const I32& sum, const I32& codes, const I32& activations
 }
 
 template <std::size_t count>
-DUNNOCK_INLINE void gather(const std::uint32_t* table, I32 (&indices)[count]) {
+DUNNOCK_FLATTENED void gather(const std::uint32_t* table, I32 (&indices)[count]) {
   const auto* entries = reinterpret_cast<const int*>(table);
   DUNNOCK_UNROLLED (i, count) {
     indices[i] = {_mm256_i32gather_epi32(entries, indices[i].low, 4),
@@ -81,7 +81,7 @@ inline __m256i load_eight(const std::uint32_t* table, const std::int32_t* indice
 
 /// Plain loads beat the gather instruction of these processors, if all indices are stored before the first is read.
 template <std::size_t count>
-DUNNOCK_INLINE void gather(const std::uint32_t* table, I32 (&indices)[count]) {
+DUNNOCK_FLATTENED void gather(const std::uint32_t* table, I32 (&indices)[count]) {
   alignas(32) std::int32_t stored[count][lanes];
   DUNNOCK_UNROLLED (i, count) store(stored[i], indices[i]);
   asm volatile("" : "+m"(stored));  // Or the compiler takes each lane from its register.
@@ -97,8 +97,8 @@ inline I32 spread(const InputBlock& block, std::size_t quad) {
 }
 
 template <int bits, std::size_t quads, std::size_t groups, std::size_t tokens, class Codes, class Start>
-DUNNOCK_INLINE void dot(const Codes& codes, std::size_t first, const Start& start, const InputBlock* input,
-                        std::size_t stride, I32 (&sums)[groups][tokens]) {
+DUNNOCK_FLATTENED void dot(const Codes& codes, std::size_t first, const Start& start, const InputBlock* input,
+                           std::size_t stride, I32 (&sums)[groups][tokens]) {
   const auto start_of = [&](std::size_t token) { return start(input[token * stride]); };
 #if defined(DUNNOCK_SET_AVX2)
   // Each quad adds a pair of products, at most 128 times the largest code, to each 16-bit half of a lane. Narrow codes
