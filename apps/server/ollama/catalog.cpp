@@ -37,9 +37,7 @@ void write_details(JsonWriter& out, const Facts& facts) {
 }
 
 /// Clients tell models apart by it. One of the weights would mean reading them all.
-std::string digest_of(const std::string& name) {
-  return fmt::format("{:02x}", fmt::join(base::sha256(name), ""));
-}
+std::string digest_of(const std::string& name) { return fmt::format("{:02x}", fmt::join(base::sha256(name), "")); }
 
 void send_models(Service& service, Exchange& exchange, bool only_loaded) {
   JsonWriter out;
