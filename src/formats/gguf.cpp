@@ -112,9 +112,9 @@ std::string as_stored(std::uint64_t number) { return {reinterpret_cast<const cha
 }  // namespace
 
 Gguf::Gguf(const std::filesystem::path& path, Parts parts) {
-  read_part(std::make_shared<const base::InputFile>(path), parts != Parts::header);
+  read_part(std::make_shared<const base::InputFile>(path));
   const auto count = get<std::uint16_t>("split.count", 1);
-  if (count <= 1 || parts == Parts::header) return;
+  if (count <= 1) return;
   const bool is_first = get<std::uint16_t>("split.no", 0) == 0;
   if (is_first && parts == Parts::first) return;
 
@@ -147,6 +147,12 @@ Gguf::Gguf(std::shared_ptr<const base::InputFile> file) {
     fail(ErrorKind::unsupported, "{} is one of {} parts, and a split model loads only from its path", path().string(),
          count);
   }
+}
+
+Gguf Gguf::header(std::shared_ptr<const base::InputFile> file) {
+  Gguf header;
+  header.read_part(std::move(file), /*has_data=*/false);
+  return header;
 }
 
 void Gguf::read_part(std::shared_ptr<const base::InputFile> file, bool has_data) {

@@ -75,13 +75,14 @@ class GgufValue {
 /// A GGUF model of version 2 or 3: its metadata, and its tensors if it has any.
 class Gguf {
  public:
-  /// With `header`, the tensors are only listed, so the file may be a download that has just begun.
-  enum class Parts : std::uint8_t { all, first, header };
+  enum class Parts : std::uint8_t { all, first };
 
   /// Any part of a split model stands for the whole. The first part alone has all the metadata.
   explicit Gguf(const std::filesystem::path& path, Parts parts = Parts::all);
   /// A file that has no others beside it, and so cannot be a part.
   explicit Gguf(std::shared_ptr<const base::InputFile> file);
+  /// The tensors are only listed, so the file may be a download that has just begun.
+  static Gguf header(std::shared_ptr<const base::InputFile> file);
 
   const std::filesystem::path& path() const;
   const Tensors& tensors() const { return tensors_; }

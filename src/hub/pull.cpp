@@ -42,11 +42,8 @@ bool passes(const Vetting::Check& check, const fs::path& file, const std::string
     if (check) check(file, source);
     return true;
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::unsupported) return false;
-    // The name of a file in the cache means nothing to a person.
-    std::string message = error.what();
-    if (message.starts_with(file.string())) message.replace(0, file.string().size(), source);
-    throw Error(error.kind(), message);
+    if (error.kind() == ErrorKind::unsupported) throw;
+    return false;
   }
 }
 

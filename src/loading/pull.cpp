@@ -14,9 +14,9 @@ void vet_config(const std::filesystem::path& file, const std::string& source) {
 }
 
 void vet_gguf(const std::filesystem::path& file, const std::string& source) {
-  formats::Gguf header(file, formats::Gguf::Parts::header);
+  auto header = formats::Gguf::header(std::make_shared<const base::InputFile>(file, source));
   formats::translate_ollama(header);
-  models::require_supported(header, source);
+  models::require_supported(header);
 }
 
 }  // namespace

@@ -153,18 +153,15 @@ void require_supported(const base::Json& config, std::string_view source) {
        source, base::printable(method));
 }
 
-void require_supported(const formats::Gguf& header, std::string_view source) {
+void require_supported(const formats::Gguf& header) {
   // Only the first part of a split model has it.
-  if (const auto* name = header.find("general.architecture")) find_architecture(name->as_string(), true, source);
-  for (formats::Tensor tensor : header.tensors().all()) {
+  if (const auto* name = header.find("general.architecture")) {
+    find_architecture(name->as_string(), true, header.path().string());
+  }
+  for (const formats::Tensor& tensor : header.tensors().all()) {
     // Others may belong to a tower, which the model can do without.
-    if (tensor.type || !(tensor.name.starts_with("blk.") || tensor.name == "token_embd.weight")) continue;
-    try {
-      tensor.file = nullptr;  // Or else the message would name the unfinished file.
-      tensor.matrix();
-    } catch (const Error& error) {
-      fail(error.kind(), "{}: {}", source, error.what());
-    }
+    const bool is_needed = tensor.name.starts_with("blk.") || tensor.name == "token_embd.weight";
+    if (is_needed && !tensor.type) tensor.matrix();  // Throws, and names the type.
   }
 }
 

@@ -11,6 +11,11 @@ namespace dunnock::base {
 
 InputFile::InputFile(const std::filesystem::path& path) : InputFile(open_at_once(path), 0, 0) { has_path_ = true; }
 
+InputFile::InputFile(const std::filesystem::path& path, std::filesystem::path name)
+    : InputFile(open_at_once(path), 0, 0) {
+  path_ = std::move(name);
+}
+
 InputFile::InputFile(std::unique_ptr<File> file, std::uint64_t start, std::uint64_t size)
     : file_(std::move(file)), path_(file_->path()), opened_(status()), last_harmless_change_(opened_.changed) {
   if (start > opened_.size || size > opened_.size - start) {

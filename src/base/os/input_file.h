@@ -18,12 +18,14 @@ namespace dunnock::base {
 class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path);
+  /// A file that errors call `name`.
+  InputFile(const std::filesystem::path& path, std::filesystem::path name);
   /// A part of an open file. A size of 0 is all that follows `start`.
   InputFile(std::unique_ptr<File> file, std::uint64_t start, std::uint64_t size);
   /// Bytes that outlive it and never change.
   InputFile(std::span<const std::byte> memory, std::filesystem::path name);
 
-  /// Of a part or of memory, only a name for errors.
+  /// Only a name for errors, unless it was opened by its path alone.
   const std::filesystem::path& path() const { return path_; }
   std::size_t size() const { return size_; }
 
