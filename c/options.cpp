@@ -76,18 +76,26 @@ std::vector<Lora> read_adapters(const Json& options) {
 }  // namespace
 
 LoadOptions load_options(const char* json) {
-  const Json options = parse_options(
-      json, {"threads", "context", "prefill_chunk", "quantize", "device", "kv_budget", "tokenizer", "lora", "mmproj"});
+  const Json options = parse_options(json, {"threads", "context", "prefill_chunk", "quantize", "device", "kv_budget",
+                                            "tokenizer", "lora", "mmproj", "kv_type", "importance"});
   return {.threads = options.get<std::size_t>("threads", 0),
           .context = options.get<std::size_t>("context", 0),
           .prefill_chunk = options.get<std::size_t>("prefill_chunk", 0),
-          .quantize = word_value<Quantize>(
-              options, "quantize", {{"none", Quantize::none}, {"q8_0", Quantize::q8_0}, {"q4_0", Quantize::q4_0}}),
+          .quantize = word_value<Quantize>(options, "quantize",
+                                           {{"none", Quantize::none},
+                                            {"q8_0", Quantize::q8_0},
+                                            {"q4_0", Quantize::q4_0},
+                                            {"q4_k_m", Quantize::q4_k_m},
+                                            {"q5_k_m", Quantize::q5_k_m},
+                                            {"q6_k", Quantize::q6_k},
+                                            {"iq4_xs", Quantize::iq4_xs}}),
           .device = word_value<Device>(options, "device", {{"cpu", Device::cpu}, {"cuda", Device::cuda}}),
           .kv_budget = options.get<std::size_t>("kv_budget", 0),
           .tokenizer = options.get("tokenizer", true),
           .lora = read_adapters(options),
-          .mmproj = to_path(options.get("mmproj", ""))};
+          .mmproj = to_path(options.get("mmproj", "")),
+          .kv_type = word_value<KvType>(options, "kv_type", {{"f16", KvType::f16}, {"q8_0", KvType::q8_0}}),
+          .importance = std::string(options.get("importance", ""))};
 }
 
 std::vector<Lora> lora_options(const char* json) { return read_adapters(parse_options(json, {"lora"})); }

@@ -4,7 +4,7 @@ option(DUNNOCK_BASIC_KERNELS "Build only the scalar kernels and those for AVX2 o
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   set(DUNNOCK_KERNEL_SETS scalar avx2 avx2_vnni avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  set(DUNNOCK_KERNEL_SETS scalar neon neon_i8mm)
+  set(DUNNOCK_KERNEL_SETS scalar neon neon_i8mm neon_base)
 else()
   set(DUNNOCK_KERNEL_SETS scalar)
 endif()
@@ -18,6 +18,7 @@ set(DUNNOCK_FLAGS_avx2_vnni ${DUNNOCK_FLAGS_avx2} -mavxvnni)
 set(DUNNOCK_FLAGS_avx512 ${DUNNOCK_FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 # On Arm, g++ reorders instructions before it assigns registers, which makes the tiles spill.
 set(keep_order $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+set(DUNNOCK_FLAGS_neon_base -march=armv8-a ${keep_order})
 set(DUNNOCK_FLAGS_neon -march=armv8.2-a+dotprod ${keep_order})
 set(DUNNOCK_FLAGS_neon_i8mm -march=armv8.2-a+dotprod+i8mm ${keep_order})
 

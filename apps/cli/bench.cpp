@@ -19,10 +19,12 @@ void print_limits(const BenchCommand& command) {
   if (command.json) {
     base::JsonWriter out;
     out.begin_object().field("read_bytes_per_s", limits.read_bytes_per_s);
-    print_line(out.field("int8_ops_per_s", limits.int8_ops_per_s).end_object().text());
+    out.field("int8_ops_per_s", limits.int8_ops_per_s);
+    print_line(out.field("int4_ops_per_s", limits.int4_ops_per_s).end_object().text());
   } else {
     print_table("<<", {{"memory read", fmt::format("{:.1f} GB/s", limits.read_bytes_per_s / 1e9)},
-                       {"int8 peak", fmt::format("{:.0f} GOP/s", limits.int8_ops_per_s / 1e9)}});
+                       {"int8 peak", fmt::format("{:.0f} GOP/s", limits.int8_ops_per_s / 1e9)},
+                       {"4-bit peak", fmt::format("{:.0f} GOP/s", limits.int4_ops_per_s / 1e9)}});
   }
 }
 

@@ -94,6 +94,7 @@ struct PerplexityCommand {
   ModelFlags model = {};
   std::string file = {};
   std::optional<std::size_t> max_tokens = {};
+  std::optional<std::string> against = {};  ///< A model to compare with.
   bool json = false;
 };
 
@@ -133,7 +134,7 @@ struct InfoCommand {
 struct QuantizeCommand {
   std::string model = {};
   std::string output = {};
-  WeightType type = WeightType::q8_0;
+  ConvertOptions options = {};
   bool json = false;
 };
 

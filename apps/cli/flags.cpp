@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "base/text_file.h"
 #include "option_flags.h"
 #include "setters.h"
 
@@ -29,16 +30,37 @@ Setter add_adapter(std::vector<Lora>& adapters) {
 
 }  // namespace
 
+Flag threads_flag(std::size_t& threads) {
+  return {"--threads", "N", count(threads, 1, most_threads), "Default: one for each fast core"};
+}
+
+Flag importance_flag(std::string& text) {
+  const Setter read = [&text](const std::string& path) {
+    text = base::read_text_file(path);
+    if (text.empty()) throw UsageError("expects a file with text in it, and '" + path + "' is empty");
+  };
+  return {"--importance", "FILE", read, "A sample text, which guides quantizing below 8 bits"};
+}
+
 FlagGroup loading_flags(LoadOptions& load) {
   return {
       "Loading",
       {
-          {"--threads", "N", count(load.threads, 1, most_threads), "Default: one for each fast core"},
+          threads_flag(load.threads),
           {"--context", "N", count(load.context, 1), "The most tokens in a session. Default: the model's"},
           {"--prefill-chunk", "N", count(load.prefill_chunk, 1), "The most prompt tokens to run at once"},
           one_of("--quantize", load.quantize,
-                 {{"none", Quantize::none}, {"q8_0", Quantize::q8_0}, {"q4_0", Quantize::q4_0}},
+                 {{"none", Quantize::none},
+                  {"q8_0", Quantize::q8_0},
+                  {"q6_k", Quantize::q6_k},
+                  {"q5_k_m", Quantize::q5_k_m},
+                  {"q4_k_m", Quantize::q4_k_m},
+                  {"iq4_xs", Quantize::iq4_xs},
+                  {"q4_0", Quantize::q4_0}},
                  "Quantize while loading. Default: weights as stored"),
+          importance_flag(load.importance),
+          one_of("--kv-type", load.kv_type, {{"f16", KvType::f16}, {"q8_0", KvType::q8_0}},
+                 "q8_0 halves the KV cache, and speeds up long contexts. Default: f16"),
           {"--lora", "PATH[:SCALE]", add_adapter(load.lora), "A LoRA adapter: folder, .gguf or owner/name. Repeatable"},
           {"--mmproj", "FILE", text(load.mmproj), "A GGUF's towers for pictures and sound. Default: one beside it"},
           one_of("--device", load.device, {{"cpu", Device::cpu}, {"cuda", Device::cuda}}, "Default: cpu"),

@@ -36,6 +36,10 @@ struct TextFlags {
   bool no_stdin = false;  ///< Text that is piped in is left for another program.
 };
 
+Flag threads_flag(std::size_t& threads);
+/// Reads the file into `text`.
+Flag importance_flag(std::string& text);
+
 FlagGroup loading_flags(LoadOptions& load);
 FlagGroup generating_flags(GenerationFlags& flags);
 FlagGroup sampling_flags(GenerationFlags& flags);

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <string_view>
 
 #include "base/fail.h"
+#include "base/isa.h"
 #include "base/os/terminal.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
@@ -86,8 +88,14 @@ DownloadProgress show_downloads() {
   };
 }
 
-void note_unfit_weights(const Model& model) {
+void note_if_slow(const Model& model) {
   const ExecutorInfo& info = model.info();
+  static std::atomic<bool> told = false;
+  if (info.isa == "scalar" && base::supported_isas().size() == 1 && !told.exchange(true)) {
+    note_line(
+        "This processor has neither AVX2 nor 64-bit NEON, so the scalar kernels run, which are about 50 times slower. "
+        "In a virtual machine, pass the host's processor through.");
+  }
   if (info.unfit_bytes == 0) return;
   note_line("The memory has room for " + format_bytes(info.all_weight_bytes - info.unfit_bytes) + " of the weights' " +
             format_bytes(info.all_weight_bytes) +
@@ -98,7 +106,7 @@ Model load_model(const ModelFlags& flags) {
   LoadOptions options = flags.load;
   options.progress = show_downloads();
   Model model = Model::load(flags.source, options);
-  note_unfit_weights(model);
+  note_if_slow(model);
   return model;
 }
 

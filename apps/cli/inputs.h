@@ -35,8 +35,8 @@ std::vector<Message> read_messages(const std::string& path);
 /// Shows each download: as a bar on a terminal, and elsewhere as one line.
 DownloadProgress show_downloads();
 
-/// Says so if the model is too large for the memory.
-void note_unfit_weights(const Model& model);
+/// Says so if the model is too large for the memory, or the processor too old for any vector kernels.
+void note_if_slow(const Model& model);
 
 /// Downloads the model if need be, with progress, and loads it.
 Model load_model(const ModelFlags& flags);

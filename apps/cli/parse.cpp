@@ -290,17 +290,20 @@ void check(const BatchCommand& batch) {
 }
 
 Syntax describe(PerplexityCommand& perplexity) {
-  const FlagGroup own{"Options",
-                      {
-                          model_argument(perplexity.model.source),
-                          {"FILE", "", text(perplexity.file), "The text; - is standard input", Arity::required},
-                          {"--max-tokens", "N", count(perplexity.max_tokens, 2), "Use only the first N tokens"},
-                          json_flag(perplexity.json),
-                      }};
+  const FlagGroup own{
+      "Options",
+      {
+          model_argument(perplexity.model.source),
+          {"FILE", "", text(perplexity.file), "The text; - is standard input", Arity::required},
+          {"--max-tokens", "N", count(perplexity.max_tokens, 2), "Use only the first N tokens"},
+          {"--against", "MODEL", text(perplexity.against), "Also measure how far it is from this model, as stored"},
+          json_flag(perplexity.json),
+      }};
   return {"perplexity",
           "Measure perplexity on a text, in windows of --context tokens",
           {own, loading_flags(perplexity.model.load)},
-          {"model.gguf wiki.test.raw --context 512 --max-tokens 20000"}};
+          {"model.gguf wiki.test.raw --context 512 --max-tokens 20000",
+           "small.gguf wiki.test.raw --against model.gguf --context 512 --max-tokens 4000"}};
 }
 
 Syntax describe(TokenizeCommand& tokenize) {
@@ -346,19 +349,28 @@ void check(const BenchCommand& bench) {
 }
 
 Syntax describe(QuantizeCommand& quantize) {
-  const FlagGroup own{
-      "Options",
-      {
-          model_argument(quantize.model),
-          {"OUT", "", text(quantize.output), "The .gguf file to write", Arity::required},
-          one_of("--type", quantize.type,
-                 {{"f16", WeightType::f16}, {"q8_0", WeightType::q8_0}, {"q4_0", WeightType::q4_0}}, "Default: q8_0"),
-          json_flag(quantize.json),
-      }};
+  const FlagGroup own{"Options",
+                      {
+                          model_argument(quantize.model),
+                          {"OUT", "", text(quantize.output), "The .gguf file to write", Arity::required},
+                          one_of("--type", quantize.options.type,
+                                 {{"f16", WeightType::f16},
+                                  {"q8_0", WeightType::q8_0},
+                                  {"q6_k", WeightType::q6_k},
+                                  {"q5_k_m", WeightType::q5_k_m},
+                                  {"q4_k_m", WeightType::q4_k_m},
+                                  {"iq4_xs", WeightType::iq4_xs},
+                                  {"q4_0", WeightType::q4_0}},
+                                 "Default: q8_0"),
+                          importance_flag(quantize.options.importance),
+                          threads_flag(quantize.options.threads),
+                          json_flag(quantize.json),
+                      }};
   return {"quantize",
           "Write a model as one GGUF file",
           {own},
-          {"HuggingFaceTB/SmolLM2-135M-Instruct smol.gguf --type q4_0"}};
+          {"HuggingFaceTB/SmolLM2-135M-Instruct smol.gguf --type q4_k_m",
+           "model.gguf small.gguf --type iq4_xs --importance sample.txt"}};
 }
 
 Syntax describe(PullCommand& pull) {

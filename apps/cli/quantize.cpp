@@ -31,7 +31,14 @@ void execute(const QuantizeCommand& command) {
     stop_if_interrupted();
     bar.update(done, total);
   };
-  const ConvertOptions options{.type = command.type, .download = on_download, .progress = on_write};
+  ProgressBar measuring("Measuring importance", ProgressBar::Unit::tokens);
+  ConvertOptions options = command.options;
+  options.download = on_download;
+  options.progress = on_write;
+  options.importance_progress = [&](std::size_t done, std::size_t total) {
+    stop_if_interrupted();
+    measuring.update(done, total);
+  };
   print_summary(convert_model(command.model, command.output, options), command.json);
 }
 

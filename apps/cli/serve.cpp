@@ -37,7 +37,7 @@ std::vector<server::ModelOffer> prepare_models(const ServeCommand& command, serv
     offers.push_back(server::offer_model(command.models[i], load));
     offers[i].load = [quietly = offers[i].load](std::size_t kv_budget) {
       Model model = quietly(kv_budget);
-      note_unfit_weights(model);
+      note_if_slow(model);
       return model;
     };
     if (!command.names.empty()) offers[i].name = command.names[i];

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t context_where_none_is_stated = 4096;
 
-/// A block of 32 weights takes 34 bytes in the widest quantized type.
+/// The mixtures count as their widest type, Q8_0, in which 32 weights take 34 bytes.
 std::size_t bytes_in_memory(const ModelSummary& model, Quantize quantize) {
   if (quantize == Quantize::none) return model.bytes;
   const std::uint64_t block_bytes = quantize == Quantize::q4_0 ? 18 : 34;

@@ -70,13 +70,18 @@ struct ModelSummary {
 /// Checks and describes a model without reading its weights.
 ModelSummary summarize_model(const std::string& source, const DownloadProgress& download = {});
 
-enum class WeightType { f16, q8_0, q4_0 };
+enum class WeightType { f16, q8_0, q4_0, q4_k_m, q5_k_m, q6_k, iq4_xs };
 
 struct ConvertOptions {
   WeightType type = WeightType::q8_0;
   DownloadProgress download = {};
   /// Told how many bytes of weights are written. It may throw to give up.
   std::function<void(std::uint64_t done, std::uint64_t total)> progress = {};
+  /// A text like those that the model will see, for a type below 8 bits. It is run through the model, and the weights
+  /// that meet the largest inputs are then rounded with the most care. A thousand tokens are enough.
+  std::string importance = {};
+  Progress importance_progress = {};  ///< Told how many of its tokens have run. It may throw to give up.
+  std::size_t threads = 0;            ///< As in `LoadOptions`. They do not change the file.
 };
 
 /// Writes a model with its tokenizer, chat template and generation settings as one GGUF, which appears whole or not at

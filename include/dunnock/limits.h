@@ -10,6 +10,7 @@ namespace dunnock {
 struct Limits {
   double read_bytes_per_s = 0;  ///< Reading memory, in the fastest of several patterns. This bounds decode.
   double int8_ops_per_s = 0;    ///< Products and sums of full bytes, in the cache. This bounds prefill in Q8_0.
+  double int4_ops_per_s = 0;    ///< The same with codes of four bits, which some processors sum faster.
 };
 
 /// Takes about two seconds and 512 MB. 0 threads is as many as a model would use.

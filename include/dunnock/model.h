@@ -29,7 +29,8 @@ namespace dunnock {
 
 struct ChatPrompt;
 
-enum class Quantize { none, q8_0, q4_0 };
+enum class Quantize { none, q8_0, q4_0, q4_k_m, q5_k_m, q6_k, iq4_xs };
+enum class KvType { f16, q8_0 };
 enum class Device { cpu, cuda };
 
 /// Told how many bytes of a file have arrived. `total` is 0 while unknown. It may throw to stop the download.
@@ -47,6 +48,8 @@ struct LoadOptions {
   std::vector<Lora> lora = {};  ///< See `Model::with_lora`.
   /// The GGUF with the model's towers for pictures and sound. If empty, one beside the model's GGUF is used.
   std::filesystem::path mmproj = {};
+  KvType kv_type = KvType::f16;  ///< `q8_0` halves the KV cache, and is faster in a long context. Only for the CPU.
+  std::string importance = {};   ///< See `ConvertOptions`.
 };
 
 /// The model's own generation settings.
@@ -151,6 +154,10 @@ class Model {
   /// Scores `tokens` in windows that do not overlap. A window starts with the beginning-of-text token if the model asks
   /// for one. Its first token is only context.
   Perplexity perplexity(std::span<const Token> tokens, const PerplexityOptions& options = {}) const;
+
+  /// The same, and how far this model's predictions are from those of `reference`, which has the same vocabulary.
+  Comparison perplexity_against(const Model& reference, std::span<const Token> tokens,
+                                const PerplexityOptions& options = {}) const;
 
   /// Times prefill and greedy decode on arbitrary ids, without speculation. Needs no tokenizer.
   BenchmarkResult benchmark(const BenchmarkOptions& options = {}) const;

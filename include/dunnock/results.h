@@ -104,6 +104,13 @@ struct Perplexity {
   std::size_t tokens = 0;  ///< How many were scored.
 };
 
+/// A model beside a reference, over the same tokens.
+struct Comparison : Perplexity {
+  double reference_perplexity = 0;
+  double kl_divergence = 0;   ///< The mean of KL(reference || model), in nats.
+  double same_top_token = 0;  ///< The share of positions at which both have the same first choice.
+};
+
 /// Medians over the repeats. A part that was skipped is 0.
 struct BenchmarkResult {
   double prefill_tokens_per_s = 0;

@@ -35,6 +35,7 @@ from .options import ChatOptions, DecodeOptions
 from .results import (
     Candidate,
     Choice,
+    Comparison,
     Decision,
     Generation,
     Perplexity,
@@ -52,11 +53,11 @@ from .tools import declare_tool, run_tools
 
 __all__ = [
     "AsyncStream", "BadFileError", "BadOutputError", "BusyError", "CancelledError", "Candidate", "ChatOptions",
-    "Choice", "ClosedError", "Constraint", "ConstraintState", "ContextOverflowError", "Conversation", "Decision",
-    "DecodeOptions", "Error", "ForkError", "Generation", "InvalidArgumentError", "Media", "Model", "NotFoundError",
-    "OutOfMemoryError", "Perplexity", "Piece", "Relevance", "Reply", "ReplyPiece", "Score", "Session", "Stream",
-    "Timing", "Tokenizer", "TransferError", "UnsupportedError", "__version__", "constraints", "declare_tool", "load",
-    "run_tools", "sampling",
+    "Choice", "ClosedError", "Comparison", "Constraint", "ConstraintState", "ContextOverflowError", "Conversation",
+    "Decision", "DecodeOptions", "Error", "ForkError", "Generation", "InvalidArgumentError", "Media", "Model",
+    "NotFoundError", "OutOfMemoryError", "Perplexity", "Piece", "Relevance", "Reply", "ReplyPiece", "Score", "Session",
+    "Stream", "Timing", "Tokenizer", "TransferError", "UnsupportedError", "__version__", "constraints", "declare_tool",
+    "load", "run_tools", "sampling",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -44,7 +44,7 @@ class DunnockLM(TemplateLM):  # type: ignore[misc]
     """Scores all choices of a question on one prefix, and reuses what a question shares with the one before.
 
     Args:
-        pretrained: What `dunnock.load` takes, as are `quantize` and `threads`.
+        pretrained: What `dunnock.load` takes, as are `quantize`, `threads` and `kv_type`.
         max_length: Longer inputs lose their start, as with the harness's `hf` type.
         add_bos_token: By default, a beginning-of-text token is added where the model asks for one.
         batch_size: How many answers are generated together. Scoring does not depend on it.
@@ -62,11 +62,14 @@ class DunnockLM(TemplateLM):  # type: ignore[misc]
         batch_size: int | str = 1,
         max_batch_size: int | None = None,
         device: str = "cpu",
+        kv_type: Any = "f16",
     ) -> None:
         super().__init__()
         # The harness's length leaves out the last token of a continuation, which is scored but never run.
         context = None if max_length is None else max_length + 1
-        self.model = load(pretrained, quantize, threads, "cuda" if device == "cuda" else "cpu", context=context)
+        self.model = load(
+            pretrained, quantize, threads, "cuda" if device == "cuda" else "cpu", context=context, kv_type=kv_type
+        )
         self.max_length = self.model.context_limit - 1
         automatic = str(batch_size).startswith("auto")
         self.batch_size = (max_batch_size or _AUTOMATIC_BATCH) if automatic else int(batch_size)

@@ -31,13 +31,15 @@ from .stream import AsyncStream, Pieces, Stream, finish
 
 def load(
     name: str | os.PathLike[str],
-    quantize: Literal["none", "q8_0", "q4_0"] | None = None,
+    quantize: Literal["none", "q8_0", "q6_k", "q5_k_m", "q4_k_m", "iq4_xs", "q4_0"] | None = None,
     threads: int | None = None,
     device: Literal["cpu", "cuda"] = "cpu",
     *,
     context: int | None = None,
     prefill_chunk: int | None = None,
     kv_budget: int | None = None,
+    kv_type: Literal["f16", "q8_0"] = "f16",
+    importance: str | None = None,
     lora: Adapters = None,
     mmproj: str | os.PathLike[str] | None = None,
     tokenizer: bool = True,
@@ -51,6 +53,8 @@ def load(
         context: The most tokens in a session. By default, the model's trained length.
         prefill_chunk: The most tokens that a prefill runs at once, which bounds the time that cancelling takes.
         kv_budget: The most bytes of KV cache for all sessions together.
+        kv_type: "q8_0" halves the KV cache, and is faster in a long context.
+        importance: A sample text, not a file's name, which guides quantizing below 8 bits. A thousand tokens do.
         lora: See `Model.with_lora`.
         mmproj: The GGUF with the towers for pictures and sound. By default, one beside the model.
         tokenizer: False loads a model that takes and gives only ids.
@@ -64,6 +68,8 @@ def load(
         "context": context or 0,
         "prefill_chunk": prefill_chunk or 0,
         "kv_budget": kv_budget or 0,
+        "kv_type": kv_type.lower() if isinstance(kv_type, str) else kv_type or "f16",
+        "importance": importance or "",
         "tokenizer": tokenizer,
         "mmproj": os.path.abspath(native_path(mmproj)) if mmproj else b"",
     }

@@ -11,7 +11,7 @@ from ._closing import Closable
 from ._inputs import Ids, Input, Progress, native_ids, native_text
 from ._threads import check_process
 from .errors import ForkError, UnsupportedError
-from .results import Perplexity
+from .results import Comparison, Perplexity
 from .tokenizer import Tokenizer
 
 _models: "weakref.WeakSet[ModelBase]" = weakref.WeakSet()
@@ -88,6 +88,15 @@ class ModelBase(Closable[_core.Model]):
         """Scores text or ids in windows that do not overlap. By default a window is as long as the context limit."""
         ids = native_ids(self.tokenize(text) if isinstance(text, str) else text)
         return Perplexity(*self._runnable().perplexity(ids, window or 0, progress))
+
+    def perplexity_against(
+        self, reference: "ModelBase", text: Input, *, window: int | None = None, progress: Progress | None = None
+    ) -> Comparison:
+        """The same, and how far the predictions are from those of a model with the same vocabulary."""
+        if not isinstance(reference, ModelBase):
+            raise TypeError(f"the reference must be a loaded model, not {type(reference).__name__}")
+        ids = native_ids(self.tokenize(text) if isinstance(text, str) else text)
+        return Comparison(*self._runnable().perplexity_against(reference._runnable(), ids, window or 0, progress))
 
     def _runnable(self) -> _core.Model:
         check_process()

@@ -163,6 +163,15 @@ class Perplexity(_Record):
 
 
 @dataclass(frozen=True)
+class Comparison(Perplexity):
+    """A model beside a reference. The KL divergence is a mean in nats, and `same_top_token` a share of the positions."""
+
+    reference_perplexity: float
+    kl_divergence: float
+    same_top_token: float
+
+
+@dataclass(frozen=True)
 class Timing(_Record):
     """One turn: the prefills since the last decode, and a decode."""
 

@@ -148,6 +148,15 @@ nb::tuple perplexity(const Model& model, nb::handle ids, nb::handle window, nb::
   return nb::make_tuple(result.perplexity, result.tokens);
 }
 
+nb::tuple perplexity_against(const Model& model, const Model& reference, nb::handle ids, nb::handle window,
+                             nb::handle progress) {
+  const std::vector<Token> tokens = tokens_of(ids);
+  const PerplexityOptions options{convert<std::size_t>(window, "window"), progress_callback(progress)};
+  const Comparison result = unlocked([&] { return model.perplexity_against(reference, tokens, options); });
+  return nb::make_tuple(result.perplexity, result.tokens, result.reference_perplexity, result.kl_divergence,
+                        result.same_top_token);
+}
+
 nb::str render_chat(const Model& model, const std::string& messages, const Options& options,
                     const std::optional<std::string>& source, bool open_reply) {
   const ChatOptions& chat = options.chat;
@@ -174,6 +183,7 @@ void bind_model(nb::module_& module) {
       .def("tokenize", &tokenize)
       .def("detokenize", [](const Model& self, nb::handle ids) { return to_python(self.detokenize(tokens_of(ids))); })
       .def("perplexity", &perplexity, "ids"_a, "window"_a, "progress"_a.none())
+      .def("perplexity_against", &perplexity_against, "reference"_a, "ids"_a, "window"_a, "progress"_a.none())
       .def("render_chat", &render_chat, "messages"_a, "options"_a, "template"_a.none(), "open_reply"_a)
       .def("session", [](const Model& self, nb::handle context) { return self.session(session_options(context)); })
       .def("load_session",

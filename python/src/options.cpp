@@ -122,12 +122,15 @@ LoadOptions load_options(const nb::dict& options) {
   return {.threads = count("threads"),
           .context = count("context"),
           .prefill_chunk = count("prefill_chunk"),
-          .quantize = convert_word<Quantize>(options["quantize"], "quantize", {"none", "q8_0", "q4_0"}),
+          .quantize = convert_word<Quantize>(options["quantize"], "quantize",
+                                             {"none", "q8_0", "q4_0", "q4_k_m", "q5_k_m", "q6_k", "iq4_xs"}),
           .device = convert_word<Device>(options["device"], "device", {"cpu", "cuda"}),
           .kv_budget = count("kv_budget"),
           .tokenizer = convert<bool>(options["tokenizer"], "tokenizer"),
           .lora = adapters_of(options["lora"]),
-          .mmproj = string_of(nb::cast<nb::bytes>(options["mmproj"]))};
+          .mmproj = string_of(nb::cast<nb::bytes>(options["mmproj"])),
+          .kv_type = convert_word<KvType>(options["kv_type"], "kv_type", {"f16", "q8_0"}),
+          .importance = convert<std::string>(options["importance"], "importance")};
 }
 
 Options::Options(const nb::dict& values, nb::handle sampler, nb::handle constraint, nb::handle draft)

@@ -9,7 +9,7 @@
 namespace dunnock::base {
 
 std::string_view isa_name(Isa isa) {
-  constexpr std::string_view names[] = {"scalar", "avx2", "avx2_vnni", "avx512", "neon", "neon_i8mm"};
+  constexpr std::string_view names[] = {"scalar", "avx2", "avx2_vnni", "avx512", "neon_base", "neon", "neon_i8mm"};
   return names[static_cast<int>(isa)];
 }
 

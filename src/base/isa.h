@@ -6,9 +6,9 @@
 namespace dunnock::base {
 
 /// A kernel set. Every set gives the same bits as `scalar`.
-enum class Isa { scalar, avx2, avx2_vnni, avx512, neon, neon_i8mm };
+enum class Isa { scalar, avx2, avx2_vnni, avx512, neon_base, neon, neon_i8mm };
 
-/// Whether this build leaves out all but the first vector set of its processor family.
+/// Whether this build leaves out every vector set but `avx2` or `neon`.
 #if defined(DUNNOCK_BASIC_KERNELS)
 inline constexpr bool basic_kernels = true;
 #else
@@ -39,6 +39,7 @@ const Table& kernels([[maybe_unused]] Isa isa) {
 #elif defined(__aarch64__)
   if (isa == Isa::neon) return kernels_of<Table, Isa::neon>();
   if constexpr (!basic_kernels) {
+    if (isa == Isa::neon_base) return kernels_of<Table, Isa::neon_base>();
     if (isa == Isa::neon_i8mm) return kernels_of<Table, Isa::neon_i8mm>();
   }
 #endif

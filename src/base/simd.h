@@ -23,7 +23,7 @@ constexpr std::size_t lanes = 16;
 #include "base/simd/avx2.h"
 #elif defined(DUNNOCK_SET_AVX512)
 #include "base/simd/avx512.h"
-#elif defined(DUNNOCK_SET_NEON) || defined(DUNNOCK_SET_NEON_I8MM)
+#elif defined(DUNNOCK_SET_NEON_BASE) || defined(DUNNOCK_SET_NEON) || defined(DUNNOCK_SET_NEON_I8MM)
 #include "base/simd/neon.h"
 #else
 #include "base/simd/scalar.h"

@@ -39,40 +39,50 @@ bool spin_until(const Condition& ready, Clock::duration patience) {
   }
 }
 
+std::size_t checked(std::size_t threads) {
+  if (threads > 0 && threads <= ThreadPool::max_threads) return threads;
+  fail(ErrorKind::invalid_argument, "the number of threads must be from 1 to {}, not {}", ThreadPool::max_threads,
+       threads);
+}
+
 }  // namespace
 
-ThreadPool::ThreadPool(std::size_t threads) {
-  if (threads == 0 || threads > max_threads) {
-    fail(ErrorKind::invalid_argument, "the number of threads must be from 1 to {}, not {}", max_threads, threads);
-  }
-  workers_.reserve(threads - 1);
+ThreadPool::ThreadPool(std::size_t threads, std::size_t reserves)
+    : ranges_(checked(threads) + reserves), regulars_(threads), size_(threads) {
+  workers_.reserve(threads + reserves - 1);
   try {
-    for (std::size_t thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+    for (std::size_t thread = 1; thread < threads + reserves; ++thread) {
+      workers_.emplace_back([this, thread] { serve(thread); });
+    }
   } catch (const std::system_error& error) {
     stop();
-    fail(ErrorKind::out_of_memory, "cannot start {} threads: {}", threads, error.what());
+    fail(ErrorKind::out_of_memory, "cannot start {} threads: {}", threads + reserves, error.what());
   }
 }
 
 ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_all();
+  stopping_ = true;
+  raise(for_regulars_);
+  raise(for_reserves_);
   for (std::thread& worker : workers_) worker.join();
 }
 
+void ThreadPool::raise(Signal& signal) {
+  ++signal.jobs;
+  if (signal.sleepers == 0) return;
+  const std::lock_guard lock(mutex_);
+  signal.wake.notify_all();
+}
+
 void ThreadPool::share(const Job& job) {
+  if (runner_) return runner_(job);
   job_ = job;
-  unfinished_.store(job.count, std::memory_order_relaxed);
-  unclaimed_ = job.count;
-  if (sleepers_ > 0) {
-    const std::lock_guard lock(mutex_);
-    wake_.notify_all();
-  }
+  unfinished_.store(job.deal.count, std::memory_order_relaxed);
+  ranges_.fill(job.deal);
+  raise(for_regulars_);
+  if (job.deal.threads > regulars_) raise(for_reserves_);
   take_tasks(0);
   spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; }, Clock::duration::max());
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
@@ -80,29 +90,35 @@ void ThreadPool::share(const Job& job) {
 
 void ThreadPool::take_tasks(std::size_t thread) {
   std::size_t done = 0;
-  for (std::size_t left = unclaimed_.load(std::memory_order_relaxed); left > 0;) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) continue;
-    try {
-      job_.call(job_.work, job_.count - left, thread);
-    } catch (...) {
-      const std::lock_guard lock(mutex_);
-      if (!error_) error_ = std::current_exception();
-    }
-    ++done;
-    left = unclaimed_.load(std::memory_order_relaxed);
+  for (; const auto claim = ranges_.take(thread); ++done) do_task(*claim, thread);
+  // Told before the search for more, which the end of the job need not wait for.
+  if (done > 0 && unfinished_.fetch_sub(done, std::memory_order_release) == done) return;
+  while (const auto claim = ranges_.steal(thread)) {
+    do_task(*claim, thread);
+    if (unfinished_.fetch_sub(1, std::memory_order_release) == 1) return;
   }
-  if (done > 0) unfinished_.fetch_sub(done, std::memory_order_release);
+}
+
+void ThreadPool::do_task(TaskRanges::Claim claim, std::size_t thread) {
+  try {
+    job_.call(job_.work, job_.deal.task(claim.owner, claim.index), thread);
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    if (!error_) error_ = std::current_exception();
+  }
 }
 
 void ThreadPool::serve(std::size_t thread) {
-  const auto called = [&] { return unclaimed_ > 0 || stopping_; };
-  while (!stopping_) {
+  Signal& signal = thread < regulars_ ? for_regulars_ : for_reserves_;
+  for (std::size_t seen = 0; !stopping_;) {
+    const auto called = [&] { return signal.jobs != seen; };
     if (!spin_until(called, time_before_sleep)) {
       std::unique_lock lock(mutex_);
-      ++sleepers_;
-      wake_.wait(lock, called);
-      --sleepers_;
+      ++signal.sleepers;
+      signal.wake.wait(lock, called);
+      --signal.sleepers;
     }
+    seen = signal.jobs;
     take_tasks(thread);
   }
 }

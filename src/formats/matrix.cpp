@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/os/input_file.h"
+#include "formats/scale_search.h"
 
 namespace dunnock::formats {
 namespace {
@@ -45,6 +46,17 @@ void Matrix::read_stored(std::size_t position, std::span<std::byte> bytes) const
   file->read(position, bytes);
 }
 
+Matrix::Place Matrix::place() const {
+  const auto number = [](const void* address) { return reinterpret_cast<std::uintptr_t>(address); };
+  return {number(file.get()), number(assemble.get()), offset + number(data)};
+}
+
+std::optional<std::size_t> Matrix::first_row_in(const Matrix& whole) const {
+  if (file != whole.file || assemble != whole.assemble || place() < whole.place()) return {};
+  const std::size_t row = (place().back() - whole.place().back()) / row_offset(whole, 1);
+  return row + rows <= whole.rows ? std::optional(row) : std::nullopt;
+}
+
 Matrix Matrix::slice(std::size_t first, std::size_t count) const {
   require_rows(*this, first, count);
   Matrix part = *this;
@@ -82,13 +94,14 @@ void Matrix::encode(TensorType target, std::byte* stored) const {
       std::copy_n(own.data + row * stride, row_bytes, stored + row * row_bytes);
     return;
   }
-  // Few rows at a time, so that their floats stay in the cache.
-  const std::size_t step = transposed ? 32 : 1;
+  // Few rows at a time, so that their floats stay in the cache, but enough to fill the lanes of a search.
+  const std::size_t step = transposed ? 32 : has_scale_search(target) ? BlockSearch::blocks : 1;
   std::vector<float> values(step * columns);
   for (std::size_t row = 0; row < rows; row += step) {
     const std::size_t count = std::min(step, rows - row);
     own.read_rows(row, count, values.data());
-    quantize(target, values.data(), count * columns, stored + row * row_bytes);
+    quantize(target, values.data(), count * columns, stored + row * row_bytes,
+             importance ? *importance : std::span<const float>());
   }
 }
 
@@ -98,7 +111,7 @@ Matrix Matrix::in_memory() const {
   const std::size_t size = (lines - 1) * stride + stored_bytes(type, transposed ? rows : columns);
   const std::shared_ptr<std::byte[]> bytes(new std::byte[size]);  // Not zeroed.
   read_stored(offset, {bytes.get(), size});
-  return {type, rows, columns, bytes.get(), stride, transposed, bytes};
+  return {type, rows, columns, bytes.get(), stride, transposed, bytes, nullptr, 0, nullptr, importance};
 }
 
 }  // namespace dunnock::formats

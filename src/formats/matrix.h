@@ -1,8 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,6 +20,7 @@ namespace dunnock::formats {
 /// A checked view of stored weights, with one row for each output.
 struct Matrix {
   using Assemble = std::function<void(std::size_t offset, std::span<std::byte> bytes)>;
+  using Place = std::array<std::uintptr_t, 3>;
 
   TensorType type = TensorType::f32;
   std::size_t rows = 0;
@@ -29,6 +33,14 @@ struct Matrix {
   std::size_t offset = 0;  ///< In `file`.
   /// If set, the weights lie in `file` in another arrangement, and this stands in for reading it.
   std::shared_ptr<const Assemble> assemble = nullptr;
+  /// If set, how much each column's error counts when `encode` quantizes.
+  std::shared_ptr<const std::vector<float>> importance = nullptr;
+
+  /// Where its first row is stored. A matrix's slices sort after it, and before any matrix that is stored later.
+  Place place() const;
+
+  /// Where it starts among the rows of `whole`, if it is a slice of that.
+  std::optional<std::size_t> first_row_in(const Matrix& whole) const;
 
   /// Fills `bytes` with what is stored from `position` on, which counts as `offset` does. For a matrix in a file.
   void read_stored(std::size_t position, std::span<std::byte> bytes) const;

@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "base/half.h"
 #include "formats/blocks.h"
+#include "formats/scale_search.h"
 
 namespace dunnock::formats {
 namespace {
@@ -247,7 +248,8 @@ bool all_finite(TensorType type, const std::byte* stored, std::size_t count) {
   return faults == 0;
 }
 
-void quantize(TensorType type, const float* values, std::size_t count, std::byte* stored) {
+void quantize(TensorType type, const float* values, std::size_t count, std::byte* stored,
+              std::span<const float> importance) {
   require_whole_blocks(type, count);
   switch (type) {
     case TensorType::f32:
@@ -260,10 +262,10 @@ void quantize(TensorType type, const float* values, std::size_t count, std::byte
     case TensorType::q8_0:
       return encode_blocks<BlockQ8_0>(values, count, stored);
     case TensorType::q4_0:
-      return encode_blocks<BlockQ4_0>(values, count, stored);
+      if (importance.empty()) return encode_blocks<BlockQ4_0>(values, count, stored);
+      [[fallthrough]];
     default:
-      fail(ErrorKind::unsupported, "cannot quantize to {}: only to F32, F16, BF16, Q8_0 and Q4_0",
-           type_info(type).name);
+      return quantize_by_search(type, {values, count}, importance, stored);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <optional>
+#include <span>
 #include <string_view>
 
 namespace dunnock::formats {
@@ -66,8 +67,10 @@ void dequantize(TensorType type, const std::byte* stored, std::size_t count, flo
 /// Whether none of `count` stored values is a NaN or an infinity.
 bool all_finite(TensorType type, const std::byte* stored, std::size_t count);
 
-/// Encodes `count` values, a whole number of blocks, as F32, F16, BF16, Q8_0 or Q4_0. A value that the type cannot hold
-/// leaves a result that is not `all_finite`.
-void quantize(TensorType type, const float* values, std::size_t count, std::byte* stored);
+/// Encodes `count` values, a whole number of blocks, as floats, Q8_0 or a type that `has_scale_search`. A value that
+/// the type cannot hold leaves a result that is not `all_finite`. `importance`, if any, weighs the error of each column
+/// in that search. Without it, Q4_0 is simply rounded.
+void quantize(TensorType type, const float* values, std::size_t count, std::byte* stored,
+              std::span<const float> importance = {});
 
 }  // namespace dunnock::formats

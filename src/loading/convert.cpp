@@ -4,8 +4,11 @@
 #include <cctype>
 
 #include "base/fail.h"
+#include "base/memory.h"
+#include "base/thread_pool.h"
 #include "base/utf8.h"
 #include "formats/gguf_writer.h"
+#include "loading/importance.h"
 #include "loading/model_source.h"
 #include "text/load.h"
 
@@ -14,19 +17,8 @@ namespace {
 
 using formats::GgufWriter;
 using formats::TensorType;
+using loading::Recipe;
 using models::GgufPlan;
-
-struct FileType {
-  TensorType body;
-  TensorType head;       ///< Errors in the head reach the logits undamped, so it keeps at least 8 bits.
-  std::uint32_t number;  ///< `general.file_type`
-};
-
-FileType file_type(WeightType type) {
-  if (type == WeightType::f16) return {TensorType::f16, TensorType::f16, 1};
-  if (type == WeightType::q4_0) return {TensorType::q4_0, TensorType::q8_0, 2};
-  return {TensorType::q8_0, TensorType::q8_0, 7};
-}
 
 void write_settings(const GgufPlan& plan, GgufWriter& writer) {
   struct Setter {
@@ -109,47 +101,60 @@ void require_finite(const std::string& name, TensorType type, const std::byte* s
        formats::type_info(type).name);
 }
 
-void encode_reordered(const GgufPlan::Weights& weights, std::size_t first, std::size_t count, TensorType type,
-                      std::byte* stored) {
-  std::vector<float> row(weights.matrix.columns);
-  for (std::size_t i = 0; i < count; ++i) {
-    weights.matrix.read_rows(weights.row_order.empty() ? first + i : weights.row_order[first + i], 1, row.data());
-    if (!weights.column_order.empty()) row = models::reordered(row, weights.column_order);
-    formats::quantize(type, row.data(), row.size(), stored + i * formats::stored_bytes(type, row.size()));
-  }
-}
-
-void add_weights(const std::string& name, const GgufPlan::Weights& weights, TensorType type, GgufWriter& writer) {
+/// `count` rows from `first` on, in the GGUF's order of rows and columns.
+formats::Matrix in_gguf_order(const GgufPlan::Weights& weights, std::size_t first, std::size_t count) {
   const formats::Matrix& matrix = weights.matrix;
-  if (matrix.columns % formats::type_info(type).block_values != 0) type = TensorType::f16;
-  if (weights.exact) type = TensorType::f32;
-  const auto rows = [name, weights, type](std::size_t first, std::size_t count, std::byte* stored) {
-    if (weights.row_order.empty() && weights.column_order.empty()) {
-      weights.matrix.slice(first, count).encode(type, stored);
-    } else {
-      encode_reordered(weights, first, count, type, stored);
-    }
-    require_finite(name, type, stored, count * weights.matrix.columns);
-  };
-  writer.add_tensor(name, type, {matrix.rows, matrix.columns}, rows);
+  if (weights.row_order.empty() && weights.column_order.empty()) return matrix.slice(first, count);
+  const auto values = std::make_shared<std::vector<float>>();
+  std::vector<float> row(matrix.columns);
+  for (std::size_t i = first; i < first + count; ++i) {
+    matrix.read_rows(weights.row_order.empty() ? i : weights.row_order[i], 1, row.data());
+    if (!weights.column_order.empty()) row = models::reordered(row, weights.column_order);
+    values->insert(values->end(), row.begin(), row.end());
+  }
+  const auto* bytes = reinterpret_cast<const std::byte*>(values->data());
+  return {TensorType::f32, count, matrix.columns, bytes, matrix.columns * sizeof(float), false, values};
 }
 
-void add_stack(const std::string& name, const std::vector<formats::Matrix>& matrices, TensorType type,
-               GgufWriter& writer) {
+/// Encodes rows of a tensor on all threads.
+void encode(const std::string& name, formats::Matrix rows, const backends::Encoding& encoding, base::ThreadPool& pool,
+            std::byte* stored) {
+  constexpr std::size_t task_rows = 32;
+  rows = rows.in_memory();
+  rows.importance = encoding.importance;
+  const std::size_t row_bytes = formats::stored_bytes(encoding.type, rows.columns);
+  pool.run(base::divide_up(rows.rows, task_rows), [&](std::size_t task, std::size_t /*thread*/) {
+    const std::size_t first = task * task_rows;
+    rows.slice(first, std::min(task_rows, rows.rows - first)).encode(encoding.type, stored + first * row_bytes);
+  });
+  require_finite(name, encoding.type, stored, rows.rows * rows.columns);
+}
+
+void add_weights(const std::string& name, const GgufPlan::Weights& weights, const Recipe& recipe,
+                 base::ThreadPool& pool, GgufWriter& writer) {
+  backends::Encoding encoding = recipe(weights.matrix);
+  if (encoding.importance && !weights.column_order.empty()) {
+    encoding.importance =
+        std::make_shared<const std::vector<float>>(models::reordered(*encoding.importance, weights.column_order));
+  }
+  const auto rows = [&, encoding](std::size_t first, std::size_t count, std::byte* stored) {
+    encode(name, in_gguf_order(weights, first, count), encoding, pool, stored);
+  };
+  writer.add_tensor(name, encoding.type, {weights.matrix.rows, weights.matrix.columns}, rows);
+}
+
+void add_stack(const std::string& name, const std::vector<formats::Matrix>& matrices, const Recipe& recipe,
+               base::ThreadPool& pool, GgufWriter& writer) {
   const std::size_t rows = matrices[0].rows;
   const std::size_t columns = matrices[0].columns;
-  if (columns % formats::type_info(type).block_values != 0) type = TensorType::f16;
-  // Such experts were trained in their four bits, so any other blocks would be larger or worse.
-  const auto is_mxfp4 = [](const formats::Matrix& matrix) { return matrix.type == TensorType::mxfp4; };
-  if (type != TensorType::f16 && std::ranges::all_of(matrices, is_mxfp4)) type = TensorType::mxfp4;
-  const auto source = [=](std::size_t first, std::size_t count, std::byte* stored) {
+  const TensorType type = recipe(matrices[0]).type;
+  const auto source = [&, rows, columns, type](std::size_t first, std::size_t count, std::byte* stored) {
     for (std::size_t done = 0; done < count;) {
       const std::size_t row = (first + done) % rows;
       const formats::Matrix part = matrices[(first + done) / rows].slice(row, std::min(count - done, rows - row));
-      part.encode(type, stored + done * formats::stored_bytes(type, columns));
+      encode(name, part, recipe(part), pool, stored + done * formats::stored_bytes(type, columns));
       done += part.rows;
     }
-    require_finite(name, type, stored, count * columns);
   };
   writer.add_tensor(name, type, {matrices.size(), rows, columns}, source);
 }
@@ -162,15 +167,15 @@ void add_floats(const std::string& name, const std::vector<float>& values, std::
   writer.add_matrix(name, {TensorType::f32, rows, columns, bytes, columns * sizeof(float)}, TensorType::f32);
 }
 
-void add_tensors(const models::Reading& reading, const FileType& types, GgufWriter& writer) {
-  const std::string_view head = reading.description.head ? "output.weight" : "token_embd.weight";
+/// All but the writer must last until it has written.
+void add_tensors(const models::Reading& reading, const Recipe& recipe, base::ThreadPool& pool, GgufWriter& writer) {
   for (const auto& [name, values, rows] : reading.plan.tensors) {
     if (const auto* vector = std::get_if<std::vector<float>>(&values)) {
       add_floats(name, *vector, rows, writer);
     } else if (const auto* stack = std::get_if<GgufPlan::Stack>(&values)) {
-      add_stack(name, stack->matrices, types.body, writer);
+      add_stack(name, stack->matrices, recipe, pool, writer);
     } else {
-      add_weights(name, std::get<GgufPlan::Weights>(values), name == head ? types.head : types.body, writer);
+      add_weights(name, std::get<GgufPlan::Weights>(values), recipe, pool, writer);
     }
   }
 }
@@ -179,17 +184,20 @@ void add_tensors(const models::Reading& reading, const FileType& types, GgufWrit
 
 ModelSummary convert_model(const std::string& source, const std::filesystem::path& output,
                            const ConvertOptions& options) {
+  loading::check_importance(options.type, options.importance);
   const loading::ModelSource model(source, options.download);
   if (model.checkpoint.includes(output)) {
     fail(ErrorKind::invalid_argument, "{} is the model itself, or a part of it: name another file to write",
          output.string());
   }
-  const FileType types = file_type(options.type);
   GgufWriter writer;
   write_metadata(model, writer);
-  writer.set_u32("general.file_type", types.number);
+  const Recipe recipe =
+      loading::weighed_recipe(model, options.type, options.importance, options.threads, options.importance_progress);
+  base::ThreadPool pool(backends::Options{.threads = options.threads}.thread_count());
+  writer.set_u32("general.file_type", recipe.file_type());
   writer.set_u32("general.quantization_version", 2);
-  add_tensors(model.reading, types, writer);
+  add_tensors(model.reading, recipe, pool, writer);
   writer.write(output, options.progress);
   return summarize_model(std::filesystem::absolute(output).string());
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <future>
 #include <iterator>
 #include <optional>
@@ -7,12 +8,14 @@
 
 #include "backends/cpu/cpu.h"
 #include "backends/cuda/cuda.h"
+#include "base/checksum.h"
 #include "base/fail.h"
 #include "base/os/input_file.h"
 #include "dunnock/asset.h"
 #include "dunnock/hub.h"
 #include "dunnock/model.h"
 #include "formats/ollama.h"
+#include "loading/importance.h"
 #include "loading/model_source.h"
 #include "loading/towers.h"
 #include "models/adapter.h"
@@ -28,14 +31,26 @@ std::function<bool(const PullProgress&)> reporting_to(const DownloadProgress& do
   };
 }
 
-std::optional<formats::TensorType> packed_type(Quantize quantize) {
-  if (quantize == Quantize::none) return {};
-  return quantize == Quantize::q8_0 ? formats::TensorType::q8_0 : formats::TensorType::q4_0;
+/// F16 stands for the weights as they are stored.
+WeightType weight_type(Quantize quantize) {
+  using enum WeightType;
+  return std::array{f16, q8_0, q4_0, q4_k_m, q5_k_m, q6_k, iq4_xs}.at(static_cast<std::size_t>(quantize));
 }
 
-std::shared_ptr<const Tokenizer> tokenizer_of(const models::Checkpoint& checkpoint) {
-  return checkpoint.gguf() != nullptr ? text::load_tokenizer(*checkpoint.gguf())
-                                      : text::load_tokenizer(checkpoint.path());
+backends::Options backend_options(const loading::ModelSource& model, const LoadOptions& options) {
+  backends::Options backend = {
+      .threads = options.threads, .state_budget = options.kv_budget, .quantize_kv = options.kv_type == KvType::q8_0};
+  if (options.quantize == Quantize::q8_0) {
+    backend.quantize = formats::TensorType::q8_0;
+  } else if (options.quantize == Quantize::q4_0 && options.importance.empty()) {
+    backend.quantize = formats::TensorType::q4_0;
+  } else if (options.quantize != Quantize::none) {
+    loading::Recipe recipe =
+        loading::weighed_recipe(model, weight_type(options.quantize), options.importance, options.threads);
+    backend.quantize = recipe.main_type();
+    backend.recipe = std::move(recipe);
+  }
+  return backend;
 }
 
 std::shared_ptr<const Tokenizer> tokenizer_of_gguf(const std::filesystem::path& path) {
@@ -79,6 +94,10 @@ AdapterLoader adapter_loader(const loading::ModelSource& model, const std::share
 
 /// What can fail before the model is downloaded.
 void prepare_to_load(const LoadOptions& options) {
+  loading::check_importance(weight_type(options.quantize), options.importance);
+  if (options.device == Device::cuda && options.kv_type != KvType::f16) {
+    fail(ErrorKind::unsupported, "the CUDA executor keeps its KV cache in F16: use that type, or the CPU");
+  }
   if (options.device == Device::cuda && !options.lora.empty()) refuse_adapters_on_cuda();
   if (options.device == Device::cuda) cuda::require_device();
   for (const Lora& lora : options.lora)
@@ -89,7 +108,7 @@ Model load_source(const loading::ModelSource& model, const LoadOptions& options,
                   std::optional<models::Checkpoint> mmproj = {}) {
   // Building a tokenizer can take as long as packing a small model's weights.
   std::future<std::shared_ptr<const Tokenizer>> tokenizer;
-  if (options.tokenizer) tokenizer = std::async(std::launch::async, tokenizer_of, std::cref(model.checkpoint));
+  if (options.tokenizer) tokenizer = std::async(std::launch::async, loading::tokenizer_of, std::cref(model.checkpoint));
 
   ModelSummary summary = loading::summarize(model);
   if (!mmproj && !options.mmproj.empty()) mmproj.emplace(options.mmproj);
@@ -99,6 +118,11 @@ Model load_source(const loading::ModelSource& model, const LoadOptions& options,
   parts.name = model.name;
   parts.fingerprint = loading::fingerprint(model);
   parts.revision = loading::revision(model.reading);
+  if (!options.importance.empty()) {
+    base::Hash64 hash;
+    hash.update(options.importance);
+    parts.revision += fmt::format(" {:016x}", hash.digest());
+  }
   parts.facts = summary.facts();
   parts.generation = std::move(summary.generation);
   parts.chat = std::move(summary.chat);
@@ -106,8 +130,7 @@ Model load_source(const loading::ModelSource& model, const LoadOptions& options,
   parts.longest_context = model.reading.longest_context;
   parts.prefill_chunk = options.prefill_chunk;
   const auto make_executor = options.device == Device::cpu ? cpu::make_executor : cuda::make_executor;
-  const backends::Options backend = {
-      .threads = options.threads, .quantize = packed_type(options.quantize), .state_budget = options.kv_budget};
+  const backends::Options backend = backend_options(model, options);
   parts.executor = make_executor(model.reading.description, backend);
   if (tokenizer.valid()) parts.tokenizer = tokenizer.get();
   towers.add_to(parts, backend);
@@ -130,6 +153,11 @@ loading::ModelSource::ModelSource(formats::Gguf file, std::size_t context)
       reading(models::describe(checkpoint, context)),
       name(checkpoint.path().string()),
       has_folder(false) {}
+
+std::shared_ptr<const Tokenizer> loading::tokenizer_of(const models::Checkpoint& checkpoint) {
+  return checkpoint.gguf() != nullptr ? text::load_tokenizer(*checkpoint.gguf())
+                                      : text::load_tokenizer(checkpoint.path());
+}
 
 Model Model::load(const std::string& source, const LoadOptions& options) {
   prepare_to_load(options);

@@ -27,6 +27,9 @@ struct ModelSource {
 
 ModelSummary summarize(const ModelSource& source);
 
+/// Null if the checkpoint has none.
+std::shared_ptr<const Tokenizer> tokenizer_of(const models::Checkpoint& checkpoint);
+
 GenerationDefaults read_generation_defaults(const models::Checkpoint& checkpoint, std::size_t vocabulary);
 ChatSources read_chat_sources(const models::Checkpoint& checkpoint);
 

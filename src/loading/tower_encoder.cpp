@@ -42,6 +42,8 @@ class TowerEncoder final : public MediaEncoder {
         executor_(std::move(executor)) {
     // A tower's time goes into arithmetic and not into reading weights, so four bits would only cost accuracy.
     if (options_.quantize) options_.quantize = formats::TensorType::q8_0;
+    options_.recipe = {};
+    options_.quantize_kv = false;
     base::Hash64 hash;
     hash.update(models::tower_settings_text(files_));
     const base::InputFile* last = nullptr;

@@ -6,7 +6,8 @@
 #include "base/fail.h"
 #include "session/session_file.h"
 #include "session/state.h"
-#include "tasks/measure.h"
+#include "tasks/benchmark.h"
+#include "tasks/perplexity.h"
 
 namespace dunnock {
 namespace {
@@ -99,6 +100,13 @@ void Model::refuse_if_far_too_long(std::string_view text, std::string_view what)
 Perplexity Model::perplexity(std::span<const Token> tokens, const PerplexityOptions& options) const {
   state_->require_generation();
   return tasks::perplexity(state_->runtime, tokens, options);
+}
+
+Comparison Model::perplexity_against(const Model& reference, std::span<const Token> tokens,
+                                     const PerplexityOptions& options) const {
+  state_->require_generation();
+  reference.state_->require_generation();
+  return tasks::perplexity_against(state_->runtime, reference.state_->runtime, tokens, options);
 }
 
 BenchmarkResult Model::benchmark(const BenchmarkOptions& options) const {

@@ -10,31 +10,10 @@
 #include "tasks/stopwatch.h"
 
 namespace dunnock::tasks {
-namespace {
-
-void check_same_vocabulary(const Runtime& draft, const Runtime& target) {
-  // Models of one family pad their logits differently, so the tokenizers decide where there are any.
-  const bool have_text = draft.tokenizer && target.tokenizer;
-  const std::size_t draft_size = have_text ? draft.tokenizer->size() : draft.vocabulary_size();
-  const std::size_t target_size = have_text ? target.tokenizer->size() : target.vocabulary_size();
-  if (draft_size != target_size) {
-    fail(ErrorKind::invalid_argument, "the draft model's vocabulary has {} tokens, but the model's has {}", draft_size,
-         target_size);
-  }
-  for (Token token = 0; have_text && std::cmp_less(token, target_size); ++token) {
-    if (draft.tokenizer->bytes(token) != target.tokenizer->bytes(token)) {
-      fail(ErrorKind::invalid_argument,
-           R"(the draft model's vocabulary has "{}" as token {}, but the model's has "{}")",
-           base::printable(draft.tokenizer->bytes(token)), token, base::printable(target.tokenizer->bytes(token)));
-    }
-  }
-}
-
-}  // namespace
 
 DraftModel::DraftModel(Runtime draft, const Runtime& target)
     : runtime_(std::move(draft)), context_{{}, runtime_.new_sequence()} {
-  check_same_vocabulary(runtime_, target);
+  target.require_same_vocabulary(runtime_, "draft model");
 }
 
 DraftModel::DraftModel(const DraftModel& other)

@@ -31,6 +31,23 @@ void Runtime::check_tokens(std::span<const Token> tokens, std::string_view what)
   }
 }
 
+void Runtime::require_same_vocabulary(const Runtime& other, std::string_view role) const {
+  // Models of one family pad their logits differently, so the tokenizers decide where there are any.
+  const bool have_text = other.tokenizer && tokenizer;
+  const std::size_t other_size = have_text ? other.tokenizer->size() : other.vocabulary_size();
+  const std::size_t size = have_text ? tokenizer->size() : vocabulary_size();
+  if (other_size != size) {
+    fail(ErrorKind::invalid_argument, "the {}'s vocabulary has {} tokens, but the model's has {}", role, other_size,
+         size);
+  }
+  for (Token token = 0; have_text && std::cmp_less(token, size); ++token) {
+    if (other.tokenizer->bytes(token) != tokenizer->bytes(token)) {
+      fail(ErrorKind::invalid_argument, R"(the {}'s vocabulary has "{}" as token {}, but the model's has "{}")", role,
+           base::printable(other.tokenizer->bytes(token)), token, base::printable(tokenizer->bytes(token)));
+    }
+  }
+}
+
 const Tokenizer& Runtime::require_tokenizer() const {
   if (!tokenizer) fail(ErrorKind::unsupported, "the model has no tokenizer, so it takes token ids but no text");
   return *tokenizer;

@@ -19,6 +19,10 @@ namespace dunnock::tasks {
 /// Asked between steps whether the caller has given up. Prefill and score take an empty one too.
 using Cancelled = std::function<bool()>;
 
+inline Cancelled when_set(CancelFlag flag) {
+  return [flag] { return flag != nullptr && flag->load(); };
+}
+
 /// All that the tasks know of a model.
 struct Runtime {
   Executor* executor = nullptr;
@@ -44,6 +48,9 @@ struct Runtime {
 
   /// Throws unless every token is in the vocabulary. `what` names them in the message.
   void check_tokens(std::span<const Token> tokens, std::string_view what) const;
+
+  /// Throws unless ids mean the same to `other`, which `role` names in the message.
+  void require_same_vocabulary(const Runtime& other, std::string_view role) const;
 
   /// Throws if there is no tokenizer.
   const Tokenizer& require_tokenizer() const;

@@ -118,6 +118,66 @@ TEST(CpuExecutor, SameBitsForEverySetThreadCountAndChunk) {
   }
 }
 
+TEST(CpuExecutor, KvOfEightBitsIsCloseAndTheSameForEverySetThreadCountAndChunk) {
+  const std::vector<Token> tokens = random_tokens(300);
+  for (const models::Description& model :
+       {odd_model(),
+        random_model(
+            {.vocabulary = 50, .width = 64, .hidden = 32, .layers = 1, .heads = 2, .kv_heads = 1, .head_width = 64})}) {
+    const auto expected =
+        fresh(*cpu::make_executor(model, {.threads = 1, .isa = base::Isa::scalar, .quantize_kv = true}), tokens);
+    EXPECT_LT(worst_error(expected, test::reference_logits(model, tokens)), 0.25);
+    for (const base::Isa isa : base::supported_isas()) {
+      const auto executor = cpu::make_executor(model, {.threads = 3, .isa = isa, .quantize_kv = true});
+      for (const std::size_t chunk : {1, 130}) {
+        if (isa == base::Isa::scalar) continue;
+        EXPECT_TRUE(fresh(*executor, tokens, chunk) == expected) << base::isa_name(isa) << ", chunks of " << chunk;
+      }
+    }
+  }
+}
+
+TEST(CpuExecutor, KvOfEightBitsIsSmallerAndSavesTheSameBytesAfterARewind) {
+  const models::Description model = random_model(
+      {.vocabulary = 50, .width = 32, .hidden = 32, .layers = 1, .heads = 1, .kv_heads = 1, .head_width = 64});
+  const auto halves = cpu::make_executor(model, {});
+  const auto executor = cpu::make_executor(model, {.quantize_kv = true});
+  EXPECT_EQ(executor->info().fork_bytes * 32, halves->info().fork_bytes * 17);
+  EXPECT_NE(executor->info().arithmetic, halves->info().arithmetic);
+
+  const std::vector<Token> tokens = random_tokens(100);
+  const auto saved_after = [&](std::size_t count) {
+    const auto sequence = executor->new_sequence();
+    feed(*executor, *sequence, std::span(tokens).first(count));
+    sequence->truncate(70);
+    std::vector<std::byte> bytes;
+    sequence->save([&](std::span<const std::byte> some) { bytes.insert(bytes.end(), some.begin(), some.end()); });
+    return bytes;
+  };
+  const std::vector<std::byte> saved = saved_after(70);
+  EXPECT_TRUE(saved_after(100) == saved);
+  const auto loaded = executor->new_sequence();
+  auto next = saved.begin();
+  loaded->load(70, [&](std::span<std::byte> some) { std::ranges::generate(some, [&] { return *next++; }); });
+  EXPECT_TRUE(feed(*executor, *loaded, std::span(tokens).subspan(70)).back() == fresh(*executor, tokens).back());
+}
+
+// As in GPT-2, where such a channel adds nearly the same to every logit.
+TEST(CpuExecutor, AnOutlierInTheHeadsInputCostsTheOtherChannelsNothing) {
+  models::Description model = random_model(small);
+  std::vector<float> head = model.embedding.values();
+  for (std::size_t row = 0; row < small.vocabulary; ++row) head[row * small.width + 7] = 0;
+  std::vector<std::byte> stored(formats::stored_bytes(TensorType::q8_0, head.size()));
+  formats::quantize(TensorType::q8_0, head.data(), head.size(), stored.data());
+  model.head = test::matrix_of(TensorType::q8_0, small.vocabulary, small.width, stored);
+  model.final_norm.weight[7] = 300;
+  const std::vector<Token> tokens = random_tokens(50);
+  const auto executor = cpu::make_executor(model, {.threads = 3});
+  const std::vector<Bits> logits = fresh(*executor, tokens);
+  EXPECT_LT(worst_error(logits, test::reference_logits(model, tokens)), 0.15);
+  EXPECT_TRUE(fresh(*executor, tokens, 1) == logits);
+}
+
 TEST_P(Executors, SameBitsForEveryChunk) {
   const std::vector<Token> tokens = random_tokens(540);
   const auto odd = make_executor(odd_model(), {});

@@ -125,7 +125,7 @@ TEST_P(Products, EverySetAndTokenCountEqualsScalar) {
       for (const std::size_t tokens : {1, 2, 3, 4, 5, 6, 7, 8, 11, 13, 19, 41}) {
         if (isa == Isa::scalar && tokens > 3) break;
         const std::vector<float> wanted(expected.begin(), expected.begin() + static_cast<long>(tokens * packed.rows));
-        for (const Streaming streaming : {many_streams, few_streams}) {
+        for (const Streaming streaming : {usual_streaming, Streaming{2, 1024, 1}, Streaming{1, 4096, 1}}) {
           machine.streaming = streaming;
           EXPECT_TRUE(same_bits(multiply(machine, x, tokens), wanted))
               << base::isa_name(isa) << ", " << rows << " x " << packed.columns << ", " << tokens << " tokens, "
@@ -136,8 +136,29 @@ TEST_P(Products, EverySetAndTokenCountEqualsScalar) {
   }
 }
 
+TEST_P(Products, TasksCutByTokensTooGiveTheSameBits) {
+  make(70, whole(64));
+  const std::vector<float> x = activations(149);
+  Machine one(1, base::supported_isas().back());
+  Machine many(5, base::supported_isas().back());
+  EXPECT_TRUE(same_bits(multiply(many, x, 149), multiply(one, x, 149)));
+}
+
 INSTANTIATE_TEST_SUITE_P(Types, Products, testing::ValuesIn(formats::tensor_types),
                          [](const auto& test) { return std::string(formats::type_info(test.param).name); });
+
+TEST(StreamingTuner, SettlesOnTheFastestChoiceDespiteInterruptions) {
+  StreamingTuner tuner;
+  for (int trial = 0; trial < 1000 && !tuner.settled(); ++trial) {
+    const auto [runs, look_ahead, task_bytes] = tuner.current();
+    const double interruption = trial % 7 == 0 ? 50 : 0;
+    tuner.record(interruption + (runs == 2 ? 1 : 1.1) * (look_ahead == 4096 ? 1 : 1.1));
+  }
+  ASSERT_TRUE(tuner.settled());
+  EXPECT_EQ(tuner.current().runs, 2U);
+  EXPECT_EQ(tuner.current().look_ahead, 4096U);
+  EXPECT_EQ(tuner.current().task_bytes, usual_streaming.task_bytes);
+}
 
 TEST(Packing, Mxfp4KeepsTheSmallestScalesAndBlocksOfZeros) {
   std::vector<formats::BlockMXFP4> blocks(group_rows);
@@ -216,7 +237,7 @@ TEST(Attention, KeysInFixedPointAreCloseOverTheWholeRangeOfF16) {
       for (const Isa isa : base::supported_isas()) {
         const auto& kernels = base::kernels<AttentionKernels>(isa);
         std::vector<Half> page(backends::head_page_values(padded(width)));
-        ASSERT_TRUE(kernels.write_kv(key.data(), value.data(), width, position, KeyFormat::fixed_point, page.data()));
+        ASSERT_TRUE(kernels.write_kv(key.data(), value.data(), width, position, KvFormat::fixed_point, page.data()));
         std::vector<float> parts(width * stride);
         kernels.attend({{page.data()},
                         {},
@@ -226,7 +247,7 @@ TEST(Attention, KeysInFixedPointAreCloseOverTheWholeRangeOfF16) {
                         queries.data(),
                         visible.data(),
                         parts.data(),
-                        KeyFormat::fixed_point});
+                        KvFormat::fixed_point});
         for (std::size_t i = 0; i < width; ++i) {
           // The first five channels give up a bit, and the largest may have to be clamped.
           const float steps = key[i] == largest ? 3 : i < 5 ? 1 : 0.5F;

@@ -21,10 +21,52 @@ namespace {
 TEST(ThreadPool, RunsEveryTaskOnceWithMoreThreadsThanCores) {
   ThreadPool pool(9);
   for (std::size_t count = 0; count < 300; ++count) {
-    std::vector<int> runs(count);
-    pool.run(count, [&](std::size_t task, std::size_t thread) { runs[task] += thread < pool.size() ? 1 : 100; });
-    ASSERT_EQ(std::count(runs.begin(), runs.end(), 1), static_cast<long>(count));
+    for (const Deal::Order order : {Deal::Order::stretches, Deal::Order::in_turns}) {
+      std::vector<int> runs(count);
+      pool.run(
+          count, [&](std::size_t task, std::size_t thread) { runs[task] += thread < pool.size() ? 1 : 100; }, order);
+      ASSERT_EQ(std::count(runs.begin(), runs.end(), 1), static_cast<long>(count));
+    }
   }
+}
+
+TEST(ThreadPool, OthersStealTheTasksOfAThreadThatIsHeldUp) {
+  ThreadPool pool(2);
+  std::atomic<int> ended = 0;
+  pool.run(10, [&](std::size_t task, std::size_t /*thread*/) {
+    while (task == 0 && ended < 9) std::this_thread::yield();
+    ++ended;
+  });
+  EXPECT_EQ(ended, 10);
+}
+
+TEST(ThreadPool, ReservesWorkOnlyOnceTheyAreCalledUp) {
+  ThreadPool pool(2, 2);
+  std::atomic<int> by_reserves = 0;
+  for (int job = 0; job < 100; ++job) {
+    pool.run(8, [&](std::size_t /*task*/, std::size_t thread) { by_reserves += thread >= 2 ? 1 : 0; });
+  }
+  EXPECT_EQ(by_reserves, 0);
+  pool.use_reserves(true);
+  std::atomic<int> begun = 0;
+  pool.run(4, [&](std::size_t /*task*/, std::size_t thread) {
+    by_reserves += thread >= 2 ? 1 : 0;
+    for (++begun; begun < 4;) std::this_thread::yield();
+  });
+  EXPECT_EQ(by_reserves, 2);
+}
+
+TEST(TaskRanges, OwnersTakeFromTheFrontAndThievesFromTheBack) {
+  const Deal deal = {.count = 7, .threads = 2};
+  TaskRanges ranges(3);
+  ranges.fill(deal);
+  const auto task = [&](std::optional<TaskRanges::Claim> claim) {
+    return claim ? static_cast<int>(deal.task(claim->owner, claim->index)) : -1;
+  };
+  const std::vector<int> tasks = {task(ranges.take(1)), task(ranges.take(2)),  task(ranges.steal(1)),
+                                  task(ranges.take(0)), task(ranges.steal(0)), task(ranges.steal(0)),
+                                  task(ranges.take(1)), task(ranges.steal(0))};
+  EXPECT_EQ(tasks, (std::vector{4, -1, 3, 0, 6, 5, -1, 2}));
 }
 
 TEST(ThreadPool, PassesOnAnExceptionAndKeepsWorking) {
@@ -88,6 +130,17 @@ TEST_F(Cores, LeaveOutIntelEfficiencyCoresUnlessThereAreNoOthers) {
   write("sys/devices/cpu_atom/cpus", "1,3-5");
   EXPECT_EQ(count(), 2U);
   EXPECT_EQ(count({3, 4, 5}), 3U);
+}
+
+TEST_F(Cores, KeepIntelEfficiencyCoresInReserveWhereThereAreMany) {
+  EXPECT_EQ(reserve_cores({0, 1, 2, 3}, root.path()), 0U);
+  write("sys/devices/cpu_atom/cpus", "2-5");
+  EXPECT_EQ(reserve_cores({0, 1, 2, 3, 4, 5}, root.path()), 4U);
+  EXPECT_EQ(reserve_cores({0, 1, 2}, root.path()), 0U);
+  EXPECT_EQ(reserve_cores({2, 3}, root.path()), 0U);
+  write("proc/self/cgroup", "0::/pod");
+  write("sys/fs/cgroup/pod/cpu.max", "500000 100000");
+  EXPECT_EQ(reserve_cores({0, 1, 2, 3, 4, 5}, root.path()), 3U);
 }
 
 TEST_F(Cores, LeaveOutLittleArmCores) {

@@ -94,7 +94,7 @@ TEST(Quantize, ValuesThatAreNotFiniteSpoilOnlyTheirBlock) {
     EXPECT_EQ(values[100], -127);
   }
   EXPECT_ERROR(stored_bytes(TensorType::q4_k, 32), invalid_argument, "Q4_K needs a multiple of 256 values, got 32");
-  EXPECT_ERROR(quantize(TensorType::q6_k, nullptr, 0, nullptr), unsupported, "Q6_K");
+  EXPECT_ERROR(quantize(TensorType::q3_k, nullptr, 0, nullptr), unsupported, "Q3_K");
 }
 
 TEST_F(Files, MatricesAreSlicedAndTransposed) {

@@ -164,7 +164,8 @@ TEST(Isa, TheFastestSetIsTheDefaultAndAnySupportedOneCanBeForced) {
   const std::vector<Isa> sets = base::supported_isas();
   EXPECT_EQ(selected_with(""), sets.back());
   EXPECT_EQ(selected_with("Scalar"), Isa::scalar);
-  for (const Isa isa : {Isa::scalar, Isa::avx2, Isa::avx2_vnni, Isa::avx512, Isa::neon, Isa::neon_i8mm}) {
+  for (const Isa isa :
+       {Isa::scalar, Isa::avx2, Isa::avx2_vnni, Isa::avx512, Isa::neon_base, Isa::neon, Isa::neon_i8mm}) {
     const std::string name(base::isa_name(isa));
     if (std::find(sets.begin(), sets.end(), isa) != sets.end()) {
       EXPECT_EQ(selected_with(name), isa);

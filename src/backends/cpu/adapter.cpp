@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
 #include <deque>
 #include <utility>
 
@@ -13,17 +12,6 @@ namespace {
 
 using formats::TensorType;
 using models::LowRank;
-
-/// Where `part` starts among the rows of `whole`, if it is a slice of it.
-std::optional<std::size_t> first_row(const formats::Matrix& part, const formats::Matrix& whole) {
-  const auto start = [](const formats::Matrix& matrix) {
-    return matrix.offset + reinterpret_cast<std::uintptr_t>(matrix.data);
-  };
-  if (part.file != whole.file || part.assemble != whole.assemble || start(part) < start(whole)) return {};
-  const std::size_t row_bytes = whole.transposed ? formats::type_info(whole.type).block_bytes : whole.stride;
-  const std::size_t row = (start(part) - start(whole)) / row_bytes;
-  return row + part.rows <= whole.rows ? std::optional(row) : std::nullopt;
-}
 
 /// Appends `count` values, `stride` apart, divided by the power of two that brings them to at most 1, and returns its
 /// exponent. F16 then holds an adapter's weights equally well whatever their size.
@@ -96,7 +84,7 @@ std::vector<Joined> join(const backends::Program& program, std::span<const LowRa
     for (const std::size_t i : adaptable) {
       const backends::Weight& weight = program.weights[i];
       if ((weight.part == backends::head_part) != (term.place == LowRank::Place::head)) continue;
-      const std::optional<std::size_t> first = first_row(weight.linear.weight, term.target);
+      const std::optional<std::size_t> first = weight.linear.weight.first_row_in(term.target);
       if (!first) continue;
       all[i].outputs = weight.linear.weight.rows;
       all[i].add(term, *first);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
-#include <variant>
 
+#include "backends/cpu/kv_format.h"
 #include "backends/cpu/projection.h"
 #include "backends/shared/fault.h"
 #include "base/math.h"
@@ -31,70 +31,70 @@ Span visible_from(const AttentionLayer& layer, const Slot& slot) {
           slot.visible_end(layer.settings.window != 0)};
 }
 
-}  // namespace
-
-// The rounding of keys to F16 is enough to tip a router's near ties. But a bias, or a norm's weights, can make one
-// channel hundreds of times the rest, and fixed point would then be the coarser for those.
-KeyFormat key_format_of(const models::Description& model) {
-  bool routes = false;
-  for (const models::Layer& layer : model.layers) {
-    const auto* mixer = std::get_if<models::Attention>(&layer.mixer);
-    if (mixer != nullptr && (mixer->key_norm || !mixer->key.bias.empty())) return KeyFormat::f16;
-    routes |= layer.experts.has_value();
-  }
-  return routes ? KeyFormat::fixed_point : KeyFormat::f16;
-}
-
-void write_kv(Machine& machine, const AttentionLayer& layer) {
+/// Uses the thread's scratch.
+void write_head(Machine& machine, std::size_t thread, const AttentionLayer& layer, std::size_t index,
+                std::size_t head) {
   const models::Attention& settings = layer.settings;
   const std::size_t width = settings.head_width;
-  machine.each_token(layer.slots.size(), [&](std::size_t index, std::size_t /*thread*/) {
-    const Slot& slot = layer.slots[index];
-    float* keys = layer.projected[index] + padded(settings.heads * query_stride(settings));
-    float* values = keys + padded(settings.kv_heads * width);
-    for (std::size_t head = 0; head < settings.kv_heads; ++head) {
-      layer.norm_and_rope(machine.rows, settings.key_norm, index, keys + head * width);
-      if (settings.value_norm)
-        normalize(machine.rows, *settings.value_norm, values + head * width, values + head * width);
-      Half* page = slot.sequence->head_page(layer.index, head, slot.position / page_tokens);
-      if (!machine.attention.write_kv(keys + head * width, values + head * width, width, slot.position % page_tokens,
-                                      layer.key_format, page)) {
-        backends::report({backends::Fault::Kind::outside_f16, static_cast<backends::Part>(layer.index)});
-      }
-    }
+  const Slot& slot = layer.slots[index];
+  float* key = layer.projected[index] + padded(settings.heads * query_stride(settings)) + head * width;
+  float* value = key + padded(settings.kv_heads * width);
+  layer.norm_and_rope(machine.rows, settings.key_norm, index, key);
+  if (settings.value_norm) normalize(machine.rows, *settings.value_norm, value, value);
+  Half* page = slot.sequence->head_page(layer.index, head, slot.position / page_tokens);
+  bool finite = false;
+  if (layer.format == KvFormat::bytes) {
+    const std::size_t room = padded_head_width(layer.format, width);
+    float* both = machine.scratch(thread, 2 * room);
+    std::fill(std::copy_n(key, width, both), both + room, 0.0F);
+    std::fill(std::copy_n(value, width, both + room), both + 2 * room, 0.0F);
+    finite = machine.byte_attention.write_kv(both, both + room, room, slot.position % page_tokens, page);
+  } else {
+    finite = machine.attention.write_kv(key, value, width, slot.position % page_tokens, layer.format, page);
+  }
+  if (!finite) backends::report({backends::Fault::Kind::outside_f16, static_cast<backends::Part>(layer.index)});
+}
+
+}  // namespace
+
+void write_kv(Machine& machine, const AttentionLayer& layer) {
+  machine.each_token(layer.slots.size(), [&](std::size_t index, std::size_t thread) {
+    for (std::size_t head = 0; head < layer.settings.kv_heads; ++head) write_head(machine, thread, layer, index, head);
   });
 }
 
 /// One thread's work on one block.
 class PagedAttention::Work {
  public:
-  Work(Machine& machine, std::size_t thread, const AttentionLayer& layer, std::span<const std::size_t> wanted,
-       const Block& block)
+  Work(Machine& machine, std::size_t thread, const AttentionLayer& layer, const Request& request, const Block& block)
       : machine_(machine),
         layer_(layer),
-        slots_(wanted.subspan(block.first, block.tokens)),
+        request_(request),
+        slots_(request.wanted.subspan(block.first, block.tokens)),
         block_(block),
         gqa_ratio_(layer.settings.heads / layer.settings.kv_heads),
         width_(layer.settings.head_width),
+        padded_(padded_head_width(layer.format, width_)),
         rows_(block.tokens * gqa_ratio_),
         size_(part_size(layer, block)),
         sums_(machine.scratch(thread, 3 * size_)),
         queries_(sums_ + 2 * size_),
-        visible_(reinterpret_cast<Span*>(queries_ + rows_ * padded(width_))) {}
+        visible_(reinterpret_cast<Span*>(queries_ + rows_ * padded_)) {}
 
   /// The floats in a block's result for one segment.
   static std::size_t part_size(const AttentionLayer& layer, const Block& block) {
     return block.tokens * layer.settings.heads / layer.settings.kv_heads *
-           (padded(layer.settings.head_width) + softmax_floats);
+           (padded_head_width(layer.format, layer.settings.head_width) + softmax_floats);
   }
 
   void prepare_queries() {
     for (std::size_t row = 0; row < rows_; ++row) {
       const std::size_t slot = slots_[row / gqa_ratio_];
-      float* query = queries_ + row * padded(width_);
-      std::fill(std::copy_n(projected_query(row), width_, query), query + padded(width_), 0.0F);
+      float* query = queries_ + row * padded_;
+      std::fill(std::copy_n(projected_query(row), width_, query), query + padded_, 0.0F);
       layer_.norm_and_rope(machine_.rows, layer_.settings.query_norm, slot, query);
       machine_.rows.scale(query, query_scale(layer_.settings, layer_.slots[slot].position), width_);
+      if (in_bytes()) machine_.byte_attention.round_query(query, padded_);
       new (visible_ + row) Span(visible_from(layer_, layer_.slots[slot]));
     }
   }
@@ -102,37 +102,43 @@ class PagedAttention::Work {
   /// `end` is the segment after the last that this thread will attend to.
   void attend(std::size_t segment, std::size_t end, float* part) const {
     const backends::PagedSequence& sequence = *layer_.slots[slots_[0]].sequence;
-    Segment work = {{},       {},   segment * segment_tokens, padded(width_), rows_, queries_,
-                    visible_, part, layer_.key_format};
+    Segment work = {{}, {}, segment * segment_tokens, padded_, rows_, queries_, visible_, part, layer_.format};
     for (std::size_t page = 0; page < segment_pages; ++page) {
       work.pages[page] = sequence.head_page(layer_.index, block_.kv_head, segment * segment_pages + page);
       if (segment + 1 == end) continue;
       work.next_pages[page] = sequence.head_page(layer_.index, block_.kv_head, (segment + 1) * segment_pages + page);
     }
-    machine_.attention.attend(work);
+    (in_bytes() ? machine_.byte_attention.attend : machine_.attention.attend)(work);
   }
 
   /// Merges the segments in order, each given by `part_of(segment, space)`, and writes the block's output.
   template <class PartOf>
-  void combine(const Rows<float>& output, const PartOf& part_of) const {
+  void combine(const PartOf& part_of) const {
     std::fill_n(sums_, size_, 0.0F);
     // A sink is a position before all others, whose value is 0.
     for (std::size_t row = 0; row < rows_ && !layer_.settings.sinks.empty(); ++row) {
       const float score = layer_.settings.sinks[head_of(row)];
       const Softmax sink = {.largest = score, .total = 1 + score * 0};  // So that no infinity passes.
-      std::memcpy(sums_ + row * (size_ / rows_) + padded(width_), &sink, sizeof sink);
+      std::memcpy(sums_ + row * (size_ / rows_) + padded_, &sink, sizeof sink);
     }
     for (std::size_t segment = block_.segments.begin; segment < block_.segments.end; ++segment) {
-      machine_.attention.merge(sums_, part_of(segment, sums_ + size_), rows_, padded(width_));
+      machine_.attention.merge(sums_, part_of(segment, sums_ + size_), rows_, padded_);
     }
     for (std::size_t row = 0; row < rows_; ++row) {
-      float* result = output[slots_[row / gqa_ratio_]] + head_of(row) * width_;
-      machine_.attention.finish(sums_ + row * (size_ / rows_), width_, result);
+      const std::size_t column = head_of(row) * width_;
+      float* sums = sums_ + row * (size_ / rows_);
+      float* result = request_.output[slots_[row / gqa_ratio_]] + column;
+      if (in_bytes()) machine_.byte_attention.rotate(sums, padded_);
+      machine_.attention.finish(sums, padded_, width_, result);
       if (layer_.settings.gated) machine_.rows.gate(result, projected_query(row) + width_, width_);
+      if (request_.rounded != nullptr)
+        request_.rounded->set(machine_.rows, block_.first + row / gqa_ratio_, column, width_, result);
     }
   }
 
  private:
+  bool in_bytes() const { return layer_.format == KvFormat::bytes; }
+
   std::size_t head_of(std::size_t row) const { return block_.kv_head * gqa_ratio_ + row % gqa_ratio_; }
 
   const float* projected_query(std::size_t row) const {
@@ -141,10 +147,12 @@ class PagedAttention::Work {
 
   Machine& machine_;
   const AttentionLayer& layer_;
+  const Request& request_;
   std::span<const std::size_t> slots_;
   const Block& block_;
   std::size_t gqa_ratio_;
   std::size_t width_;
+  std::size_t padded_;
   std::size_t rows_;
   std::size_t size_;
   float* sums_;
@@ -152,10 +160,10 @@ class PagedAttention::Work {
   Span* visible_;
 };
 
-void PagedAttention::attend(Machine& machine, const AttentionLayer& layer, std::span<const std::size_t> wanted,
-                            Rows<float>& output) {
+void PagedAttention::attend(Machine& machine, const AttentionLayer& layer, const Request& request) {
   const models::Attention& settings = layer.settings;
-  output.reset(layer.slots.size(), settings.heads * settings.head_width);
+  const std::span<const std::size_t> wanted = request.wanted;
+  request.output.reset(layer.slots.size(), settings.heads * settings.head_width);
   const auto slot = [&](std::size_t i) -> const Slot& { return layer.slots[wanted[i]]; };
   const std::size_t block_tokens = base::divide_up(block_rows, settings.heads / settings.kv_heads);
 
@@ -173,19 +181,25 @@ void PagedAttention::attend(Machine& machine, const AttentionLayer& layer, std::
   }
 
   const std::size_t enough_tasks = 4 * machine.pool.size();
-  if (machine.pool.size() == 1 || blocks_.size() >= enough_tasks || segments == blocks_.size()) {
-    machine.pool.run(blocks_.size(), [&](std::size_t block, std::size_t thread) {
-      Work work(machine, thread, layer, wanted, blocks_[block]);
-      work.prepare_queries();
-      work.combine(output, [&](std::size_t segment, float* space) {
-        work.attend(segment, blocks_[block].segments.end, space);
-        return space;
-      });
-    });
-    return;
+  if (machine.pool.size() > 1 && blocks_.size() < enough_tasks && segments > blocks_.size()) {
+    return attend_in_pieces(machine, layer, request);
   }
+  const auto attend_block = [&](std::size_t index, std::size_t thread) {
+    const Block& block = blocks_[index];
+    if (request.writes_kv) write_head(machine, thread, layer, block.first, block.kv_head);
+    Work work(machine, thread, layer, request, block);
+    work.prepare_queries();
+    work.combine([&](std::size_t segment, float* space) {
+      work.attend(segment, block.segments.end, space);
+      return space;
+    });
+  };
+  machine.pool.run(blocks_.size(), attend_block);
+}
 
-  // Too few blocks to keep the threads busy: share out their segments, and merge afterwards.
+// For too few blocks to keep the threads busy. Their segments are shared out, and whoever ends a block merges them.
+void PagedAttention::attend_in_pieces(Machine& machine, const AttentionLayer& layer, const Request& request) {
+  while (unfinished_.size() < blocks_.size()) unfinished_.emplace_back();
   tasks_.clear();
   std::size_t floats = 0;
   for (std::size_t i = 0; i < blocks_.size(); ++i) {
@@ -194,6 +208,7 @@ void PagedAttention::attend(Machine& machine, const AttentionLayer& layer, std::
     for (std::size_t piece = 0; piece < pieces; ++piece) {
       tasks_.push_back({i, {begin + piece * (end - begin) / pieces, begin + (piece + 1) * (end - begin) / pieces}});
     }
+    unfinished_[i] = pieces;
     blocks_[i].parts = floats;
     floats += (end - begin) * Work::part_size(layer, blocks_[i]);
   }
@@ -203,17 +218,16 @@ void PagedAttention::attend(Machine& machine, const AttentionLayer& layer, std::
   };
   machine.pool.run(tasks_.size(), [&](std::size_t index, std::size_t thread) {
     const Task& task = tasks_[index];
-    Work work(machine, thread, layer, wanted, blocks_[task.block]);
+    const Block& block = blocks_[task.block];
+    if (request.writes_kv && task.segments.end == block.segments.end)
+      write_head(machine, thread, layer, block.first, block.kv_head);
+    Work work(machine, thread, layer, request, block);
     work.prepare_queries();
     for (std::size_t segment = task.segments.begin; segment < task.segments.end; ++segment) {
-      work.attend(segment, task.segments.end, part_of(blocks_[task.block], segment));
+      work.attend(segment, task.segments.end, part_of(block, segment));
     }
-  });
-  machine.pool.run(blocks_.size(), [&](std::size_t index, std::size_t thread) {
-    const Block& block = blocks_[index];
-    Work(machine, thread, layer, wanted, block).combine(output, [&](std::size_t segment, float* /*space*/) {
-      return part_of(block, segment);
-    });
+    if (--unfinished_[task.block] > 0) return;
+    work.combine([&](std::size_t segment, float* /*space*/) { return part_of(block, segment); });
   });
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <deque>
 #include <optional>
 #include <span>
 #include <vector>
@@ -19,7 +21,7 @@ struct AttentionLayer {
   std::span<const Slot> slots;
   /// Queries, keys and values as `project` lays them out: of every slot for `write_kv`, and of the wanted for `attend`.
   const Rows<float>& projected;
-  KeyFormat key_format = KeyFormat::f16;
+  KvFormat format = KvFormat::f16;
 
   /// Prepares one head's query or key.
   void norm_and_rope(const RowKernels& kernels, const std::optional<models::Norm>& norm, std::size_t slot,
@@ -29,16 +31,20 @@ struct AttentionLayer {
   }
 };
 
-/// The form in which the model's keys are kept.
-KeyFormat key_format_of(const models::Description& model);
-
 /// Writes every slot's keys and values into its sequence's pages.
 void write_kv(Machine& machine, const AttentionLayer& layer);
 
 class PagedAttention {
  public:
-  /// Writes each wanted slot's attention to that slot's row of `output`. They are in ascending order.
-  void attend(Machine& machine, const AttentionLayer& layer, std::span<const std::size_t> wanted, Rows<float>& output);
+  /// One job does all of this, which saves small models two serial stretches in each layer.
+  struct Request {
+    std::span<const std::size_t> wanted;  ///< Slots, in ascending order.
+    bool writes_kv;        ///< In place of `write_kv`, where all are wanted and each has its own sequence.
+    Rows<float>& output;   ///< Gets a row for each slot.
+    Activations* rounded;  ///< If set, it gets the results too: a row for each that is wanted.
+  };
+
+  void attend(Machine& machine, const AttentionLayer& layer, const Request& request);
 
  private:
   /// Neighbouring tokens of one sequence, with all the query heads that share one head's keys and values.
@@ -57,8 +63,11 @@ class PagedAttention {
 
   class Work;
 
+  void attend_in_pieces(Machine& machine, const AttentionLayer& layer, const Request& request);
+
   std::vector<Block> blocks_;
   std::vector<Task> tasks_;
+  std::deque<std::atomic<std::size_t>> unfinished_;  ///< How many of each block's tasks.
   base::Scratch<float> parts_;
 };
 

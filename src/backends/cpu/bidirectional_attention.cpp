@@ -113,7 +113,7 @@ class HeadWork {
                               std::size_t input_stride, float* result, std::size_t result_stride) {
       machine_.products.multiply({formats::TensorType::f32, reinterpret_cast<const std::byte*>(matrix),
                                   padded(rows) / group_rows, columns, queries, input, input_stride, result,
-                                  result_stride, many_streams});
+                                  result_stride, usual_streaming});
     };
     const Rows<float>& projected = layer_.projected;
     multiply(keys_, count_, width_, projected[first] + head_ * width_, projected.stride(), scores_, scores_stride_);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -7,12 +6,12 @@
 
 #include "backends/cpu/adapter.h"
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/kv_format.h"
 #include "backends/cpu/pass.h"
-#include "backends/cpu/projection.h"
-#include "backends/cpu/recurrent.h"
 #include "backends/cpu/text_batch.h"
 #include "backends/shared/paged_executor.h"
 #include "base/memory.h"
+#include "base/os/cores.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -20,30 +19,8 @@ namespace {
 // Change this with any change to the bits of the KV cache or to its layout: saved sessions then compute theirs again.
 constexpr std::string_view arithmetic_version = "cpu-1";
 
-/// Pages in the layout that the attention kernels read.
-class HostPages final : public backends::PageMemory {
- public:
-  // Huge pages are quicker to take and to read through.
-  std::shared_ptr<std::byte> allocate(std::size_t bytes) const override {
-    const auto memory = std::make_shared<base::Memory>(bytes, base::Memory::Pages::huge);
-    return {memory, memory->data()};
-  }
-
-  void copy(void* to, const void* from, std::size_t bytes) const override { std::memcpy(to, from, bytes); }
-
-  std::size_t padded_width(std::size_t head_width) const override { return padded(head_width); }
-
-  void clear_positions(Half* head_page, std::size_t width, std::size_t first) const override {
-    for (std::size_t position = first; position < page_tokens; ++position) {
-      Half* key = head_page + position / group_rows * group_rows * width + position % group_rows;
-      for (std::size_t i = 0; i < width; ++i) key[i * group_rows] = {};
-      Half* value = head_page + page_tokens * width + position * group_rows;
-      for (std::size_t i = 0; i < width; i += group_rows) std::fill_n(value + i * page_tokens, group_rows, Half{});
-    }
-  }
-
-  std::size_t state_floats(const models::Mixer& mixer) const override { return recurrent_floats(mixer); }
-};
+// From this many tokens on, tasks are long and many enough for slower cores to help.
+constexpr std::size_t least_tokens_for_reserves = 64;
 
 /// Of each layer's experts, a token reads only those that it picks.
 std::size_t bytes_for_a_token(const backends::Program& program, const Weights& weights) {
@@ -66,12 +43,14 @@ std::size_t slots_in_a_pass(const models::Description& model) {
 
 class CpuExecutor final : public backends::PagedExecutor {
  public:
-  CpuExecutor(const models::Description& model, const Options& options, base::Isa isa)
-      : PagedExecutor(model, options, std::make_unique<HostPages>()),
-        machine_(options.thread_count(), isa),
+  CpuExecutor(const models::Description& model, const Options& options, base::Isa isa,
+              std::vector<InputSquares>* squares = nullptr)
+      : PagedExecutor(model, options, make_page_memory(kv_format_of(model, options))),
+        machine_(options.thread_count(), isa, options.threads == 0 && !model.bidirectional ? base::reserve_cores() : 0),
         weights_(program().weights, machine_.pool, options.weight_budget),
-        pass_(machine_, program(), weights_) {
-    if (model.bidirectional) texts_.emplace(machine_, pass_, program(), weights_, isa);
+        pass_(machine_, program(), weights_, kv_format_of(model, options), InputLog(squares)) {
+    if (squares != nullptr) squares->resize(program().weights.size());
+    if (model.bidirectional && squares == nullptr) texts_.emplace(machine_, pass_, program(), weights_, isa);
     info_.arithmetic = options.arithmetic(arithmetic_version);
     info_.isa = base::isa_name(isa);
     info_.all_weight_bytes = weights_.bytes;
@@ -90,6 +69,8 @@ class CpuExecutor final : public backends::PagedExecutor {
  private:
   void compute(std::span<const Slot> slots) override {
     if (texts_) return texts_->run(slots);
+    if (info_.bidirectional) return pass_.run(slots);
+    machine_.pool.use_reserves(slots.size() >= least_tokens_for_reserves);
     // Passes of equal size, so that none is left with too few tokens to be efficient.
     const std::size_t most = slots_in_a_pass(program().model);
     for (std::size_t passes = base::divide_up(slots.size(), most); !slots.empty(); --passes) {
@@ -103,7 +84,7 @@ class CpuExecutor final : public backends::PagedExecutor {
   Machine machine_;
   Weights weights_;
   Pass pass_;
-  std::optional<TextBatch> texts_;  ///< For a bidirectional model.
+  std::optional<TextBatch> texts_;  ///< For a bidirectional model, unless its inputs are measured.
 };
 
 }  // namespace
@@ -112,6 +93,11 @@ Machine& machine_of(Executor& executor) { return dynamic_cast<CpuExecutor&>(exec
 
 std::unique_ptr<Executor> make_executor(const models::Description& model, const Options& options) {
   return std::make_unique<CpuExecutor>(model, options, options.isa ? *options.isa : base::selected_isa());
+}
+
+std::unique_ptr<Executor> make_measuring_executor(const models::Description& model, const Options& options,
+                                                  std::vector<InputSquares>& squares) {
+  return std::make_unique<CpuExecutor>(model, options, base::selected_isa(), &squares);
 }
 
 std::shared_ptr<const Adapter> make_adapter(const std::shared_ptr<Executor>& executor,

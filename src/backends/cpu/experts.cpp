@@ -24,8 +24,8 @@ std::size_t cached_parts(std::size_t groups, std::size_t tokens) {
 
 }  // namespace
 
-ExpertMixer::ExpertMixer(Machine& machine, Weights& weights)
-    : machine_(machine), weights_(weights), gathered_(machine.pool.size()) {}
+ExpertMixer::ExpertMixer(Machine& machine, Weights& weights, InputLog log)
+    : machine_(machine), weights_(weights), log_(log), gathered_(machine.pool.capacity()) {}
 
 void ExpertMixer::run(const backends::steps::MixExperts& step, std::size_t tokens, const Rows<float>& residual,
                       const Rows<float>& branch) {
@@ -38,6 +38,7 @@ void ExpertMixer::run(const backends::steps::MixExperts& step, std::size_t token
   }
   weights_.use(used_, machine_.pool);
   activate(step.settings.networks[0].activation);
+  log_inputs();
   if (!step.shared) return sum_downs(branch);
   sums_.reset(tokens, padded(step.before.weight.size()));
   sum_downs(sums_);
@@ -78,14 +79,27 @@ void ExpertMixer::activate(models::Activation activation) {
   std::ranges::sort(tasks_, std::greater(),
                     [](const Task& task) { return task.expert->tokens() * (task.groups.end - task.groups.begin); });
 
-  machine_.pool.run(tasks_.size(), [&](std::size_t index, std::size_t thread) {
-    const auto& [expert, own_groups] = tasks_[index];
-    const Matrices matrices = expert->matrices.first(2);
-    const bool has_all = expert->tokens() == input_.tokens();
-    if (!has_all) gathered_[thread].gather(input_, matrices, routes_.tokens(expert->rows));
-    gate_up_part(machine_, thread, matrices, activation, has_all ? input_ : gathered_[thread], own_groups, hidden_,
-                 expert->rows.begin);
-  });
+  machine_.pool.run(
+      tasks_.size(),
+      [&](std::size_t index, std::size_t thread) {
+        const auto& [expert, own_groups] = tasks_[index];
+        const Matrices matrices = expert->matrices.first(2);
+        const bool has_all = expert->tokens() == input_.tokens();
+        if (!has_all) gathered_[thread].gather(input_, matrices, routes_.tokens(expert->rows));
+        gate_up_part(machine_, thread, matrices, activation, has_all ? input_ : gathered_[thread], own_groups,
+                     {0, expert->tokens()}, hidden_, expert->rows.begin);
+      },
+      base::Deal::Order::in_turns);
+}
+
+void ExpertMixer::log_inputs() const {
+  for (std::size_t i = 0; i < active_.size(); ++i) {
+    const std::size_t first = active_[i].rows.begin;
+    log_.add(weights_, {used_[i].first, 2}, input_, active_[i].tokens(),
+             [&](std::size_t row) { return routes_.token(first + row); });
+    log_.add(weights_, {used_[i].first + 2, 1}, hidden_, active_[i].tokens(),
+             [&](std::size_t row) { return first + row; });
+  }
 }
 
 // A task takes some of the outputs through every expert in turn. So each sum has its terms in the order of the experts,

@@ -28,6 +28,9 @@ constexpr std::size_t start_index(int zero, std::size_t half) {
 /// Products run fastest on a multiple of this many groups.
 constexpr std::size_t tile_groups = 4;
 
+/// A multiple of every set's tile for many tokens. A product of more than 16 tokens in these touches no spare rows.
+constexpr std::size_t tile_tokens = 12;
+
 /// Kernels work on whole tiles of tokens, and may read and write this many rows of activations past the last.
 constexpr std::size_t spare_tokens = 8;
 
@@ -35,6 +38,7 @@ constexpr std::size_t spare_tokens = 8;
 struct Streaming {
   std::size_t runs;        ///< The most stretches of memory that it reads in turns, for each group of a tile.
   std::size_t look_ahead;  ///< How many bytes further on it prefetches in each.
+  std::size_t task_bytes;  ///< About how many bytes a thread takes at a time.
 };
 
 /// output[token][row] = the sum over columns, in order, of weights[row][column] * input[token][column]
@@ -61,6 +65,8 @@ struct ProductKernels {
 struct LimitKernels {
   /// Repeats the set's dot product of full bytes in the first cache, and returns the number of operations done.
   double (*exercise_int8)(std::size_t rounds);
+  /// The same with codes of four bits.
+  double (*exercise_int4)(std::size_t rounds);
   /// Reads the bytes as `streams` equal parts at once, and prefetches `look_ahead` bytes further on unless that is 0.
   void (*exercise_memory)(const std::byte* data, std::size_t bytes, std::size_t streams, std::size_t look_ahead);
 };
@@ -109,12 +115,13 @@ struct RowKernels {
 /// [width / 16][position][width % 16]. Widths are padded with zeros to a multiple of 16.
 using backends::page_tokens;
 
-/// What the 16 bits of a key's channels mean. Values are always F16.
-enum class KeyFormat : std::uint8_t {
+enum class KvFormat : std::uint8_t {
   f16,
-  /// Whole multiples of a power of two, which each head's key chooses for itself. The lowest bits of its first channels
-  /// spell the exponent. The largest channels, which weigh most in a score, get four bits more than in F16.
+  /// Values are F16, and keys are whole multiples of a power of two, which each chooses for itself. The lowest bits of
+  /// its first channels spell the exponent. The largest channels, which weigh most in a score, get four bits more than
+  /// in F16.
   fixed_point,
+  bytes,  ///< With a layout and kernels of their own, in byte_pages.h.
 };
 
 /// Attention is split at multiples of this position, whoever asks, and the parts are merged in order.
@@ -144,18 +151,18 @@ struct Segment {
   const float* queries;  ///< [rows][padded_width], already scaled.
   const Span* visible;   ///< For each row, in ascending order.
   float* parts;          ///< [rows][padded_width + softmax_floats]
-  KeyFormat key_format;
+  KvFormat format;
 };
 
 struct AttentionKernels {
   /// Writes one position of a head's part of a page. Returns false if a value is not finite in F16.
-  bool (*write_kv)(const float* key, const float* value, std::size_t width, std::size_t position, KeyFormat format,
+  bool (*write_kv)(const float* key, const float* value, std::size_t width, std::size_t position, KvFormat format,
                    Half* page);
   void (*attend)(const Segment& segment);
   /// Adds each row of `parts` to that row of `sums`, which covers earlier positions.
   void (*merge)(float* sums, const float* parts, std::size_t rows, std::size_t padded_width);
   /// Turns one row of sums into the head's output.
-  void (*finish)(const float* sums, std::size_t width, float* output);
+  void (*finish)(const float* sums, std::size_t padded_width, std::size_t width, float* output);
 };
 
 /// Some channels of a convolution. `taps`, `from` and `to` have a row of `stride` floats for each position.

@@ -44,7 +44,7 @@ Limits measure_limits(std::size_t threads) {
 
   Limits limits;
   for (const std::size_t streams : {1, 2, 4, 6, 8}) {
-    for (const std::size_t look_ahead : {std::size_t{0}, cpu::best_streaming().look_ahead}) {
+    for (const std::size_t look_ahead : {std::size_t{0}, cpu::usual_streaming.look_ahead}) {
       const double rate = median_rate(pool, shares, [&](std::size_t task) {
         kernels.exercise_memory(memory.data() + task * share, share, streams, look_ahead);
         return static_cast<double>(share);
@@ -54,6 +54,8 @@ Limits measure_limits(std::size_t threads) {
   }
   limits.int8_ops_per_s =
       median_rate(pool, 32 * pool.size(), [&](std::size_t /*task*/) { return kernels.exercise_int8(100000); });
+  limits.int4_ops_per_s =
+      median_rate(pool, 32 * pool.size(), [&](std::size_t /*task*/) { return kernels.exercise_int4(100000); });
   return limits;
 }
 

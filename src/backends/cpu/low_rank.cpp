@@ -1,5 +1,7 @@
 #include "backends/cpu/low_rank.h"
 
+#include <algorithm>
+
 #include "backends/cpu/projection.h"
 
 namespace dunnock::cpu {
@@ -43,17 +45,19 @@ void LowRankTerms::prepare(Machine& machine, backends::WeightRange matrices, con
   });
 }
 
-void LowRankTerms::add(const Machine& machine, std::size_t matrix, Span groups, float* output,
+void LowRankTerms::add(const Machine& machine, std::size_t matrix, Span groups, Span tokens, float* output,
                        std::size_t output_stride) const {
   for (const Part& part : parts_) {
-    if (part.matrix != matrix) continue;
+    const std::size_t begin = std::max(tokens.begin, part.tokens.begin);
+    const std::size_t end = std::min(tokens.end, part.tokens.end);
+    if (part.matrix != matrix || begin >= end) continue;
     machine.low_rank.add({.weights = groups_from(*part.term->b, groups.begin),
                           .groups = groups.end - groups.begin,
                           .rank = part.term->scales.size(),
-                          .tokens = part.tokens.end - part.tokens.begin,
-                          .input = values_.data() + part.offset,
+                          .tokens = end - begin,
+                          .input = values_.data() + part.offset + (begin - part.tokens.begin) * part.stride,
                           .input_stride = part.stride,
-                          .output = output + part.tokens.begin * output_stride,
+                          .output = output + (begin - tokens.begin) * output_stride,
                           .output_stride = output_stride});
   }
 }

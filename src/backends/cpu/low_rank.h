@@ -17,8 +17,10 @@ class LowRankTerms {
   void prepare(Machine& machine, backends::WeightRange matrices, const Activations& input, std::span<const Slot> slots,
                std::span<const std::size_t> rows);
 
-  /// Adds the terms to some groups of the results of one of those matrices. `output` is at the first of the groups.
-  void add(const Machine& machine, std::size_t matrix, Span groups, float* output, std::size_t output_stride) const;
+  /// Adds the terms to some groups and tokens of the results of one of those matrices. `output` is at the first of
+  /// each.
+  void add(const Machine& machine, std::size_t matrix, Span groups, Span tokens, float* output,
+           std::size_t output_stride) const;
 
  private:
   /// One term, for neighbouring tokens.

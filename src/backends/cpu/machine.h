@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "backends/cpu/byte_pages.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/low_rank_kernels.h"
 #include "backends/cpu/streaming.h"
@@ -20,14 +21,15 @@ using backends::Slot;
 /// The threads and the kernel set that do the work.
 class Machine {
  public:
-  Machine(std::size_t threads, base::Isa isa)
-      : pool(threads),
+  Machine(std::size_t threads, base::Isa isa, std::size_t reserves = 0)
+      : pool(threads, reserves),
         products(base::kernels<ProductKernels>(isa)),
         rows(base::kernels<RowKernels>(isa)),
         attention(base::kernels<AttentionKernels>(isa)),
+        byte_attention(base::kernels<ByteAttentionKernels>(isa)),
         recurrent(base::kernels<RecurrentKernels>(isa)),
         low_rank(base::kernels<LowRankKernels>(isa)),
-        scratch_(threads) {}
+        scratch_(pool.capacity()) {}
 
   /// A thread's own working space, until it asks again.
   float* scratch(std::size_t thread, std::size_t floats) { return scratch_[thread].reserve(floats); }
@@ -35,7 +37,7 @@ class Machine {
   /// Calls `work(token, thread)` for light work on each token. A few are not worth sharing out.
   template <class Work>
   void each_token(std::size_t count, const Work& work) {
-    const std::size_t share = count < 64 ? 4 : 16;
+    const std::size_t share = std::clamp<std::size_t>(count / (4 * pool.size()), 4, 16);
     pool.run(base::divide_up(count, share), [&](std::size_t task, std::size_t thread) {
       for (std::size_t token = task * share; token < std::min(count, (task + 1) * share); ++token) work(token, thread);
     });
@@ -45,9 +47,10 @@ class Machine {
   const ProductKernels& products;
   const RowKernels& rows;
   const AttentionKernels& attention;
+  const ByteAttentionKernels& byte_attention;
   const RecurrentKernels& recurrent;
   const LowRankKernels& low_rank;
-  Streaming streaming = best_streaming();
+  Streaming streaming = usual_streaming;  ///< For products of a few tokens.
 
  private:
   std::vector<base::Scratch<float>> scratch_;

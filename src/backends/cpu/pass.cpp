@@ -1,6 +1,7 @@
 #include "backends/cpu/pass.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <numeric>
 
@@ -14,17 +15,29 @@ namespace dunnock::cpu {
 
 using backends::Fault;
 
-Pass::Pass(Machine& machine, const backends::Program& program, Weights& weights)
+namespace {
+
+/// Whether each sequence has just one token, and each is asked about.
+bool is_plain_decode(std::span<const Slot> slots) {
+  return std::ranges::all_of(slots, &Slot::is_queried) &&
+         std::ranges::adjacent_find(slots, {}, &Slot::sequence) == slots.end();
+}
+
+}  // namespace
+
+Pass::Pass(Machine& machine, const backends::Program& program, Weights& weights, KvFormat kv_format, InputLog log)
     : machine_(machine),
       program_(program),
       weights_(weights),
       width_(program.model.embedding.columns),
-      key_format_(key_format_of(program.model)),
+      kv_format_(kv_format),
+      log_(log),
       ropes_(program.ropes.begin(), program.ropes.end()),
-      experts_(machine, weights) {}
+      experts_(machine, weights, log) {}
 
 void Pass::run(std::span<const Slot> slots) {
   slots_ = slots;
+  kv_waits_ = hidden_is_mixed_ = false;
   live_.resize(slots.size());
   std::iota(live_.begin(), live_.end(), 0);
   for (RopeTable& rope : ropes_) rope.prepare(machine_, slots);
@@ -95,21 +108,27 @@ void Pass::add_and_norm(const steps::AddAndNorm& step, std::size_t first, std::s
   });
 }
 
-void Pass::project(backends::WeightRange matrices, const Activations& input, Rows<float>& output, std::size_t first) {
-  terms_.prepare(machine_, matrices, input, slots_, std::span(live_).subspan(first));
+void Pass::project(backends::WeightRange matrices, const Activations& input, Rows<float>& output) {
+  log_.add(weights_, matrices, input, input.tokens());
+  terms_.prepare(machine_, matrices, input, slots_, live_);
   cpu::project(machine_, weights_[matrices], input, output, &terms_);
 }
 
 void Pass::run(const steps::Project& step) { project(step.matrices, input_, projected_); }
 
 void Pass::run(const steps::WriteKv& step) {
+  kv_waits_ = is_plain_decode(slots_);
+  if (kv_waits_) return;
   const RopeTable* rope = step.rope ? &ropes_[*step.rope] : nullptr;
-  write_kv(machine_, {step.layer, step.settings, rope, slots_, projected_, key_format_});
+  write_kv(machine_, {step.layer, step.settings, rope, slots_, projected_, kv_format_});
 }
 
 void Pass::run(const steps::Attend& step) {
   const RopeTable* rope = step.rope ? &ropes_[*step.rope] : nullptr;
-  attention_.attend(machine_, {step.layer, step.settings, rope, slots_, projected_, key_format_}, live_, mixed_);
+  hidden_is_mixed_ = step.settings.head_width % block_columns == 0;
+  if (hidden_is_mixed_) hidden_.reset(live_.size(), weights_[step.reader]);
+  attention_.attend(machine_, {step.layer, step.settings, rope, slots_, projected_, kv_format_},
+                    {live_, std::exchange(kv_waits_, false), mixed_, hidden_is_mixed_ ? &hidden_ : nullptr});
 }
 
 void Pass::run(const steps::AttendBothWays& step) {
@@ -139,19 +158,40 @@ void Pass::run(const steps::DropUnqueried& /*step*/) {
 }
 
 void Pass::run(const steps::ProjectOutput& step) {
-  const Matrices output = weights_[step.matrix];
-  hidden_.reset(live_.size(), output);
-  machine_.each_token(live_.size(), [&](std::size_t token, std::size_t /*thread*/) {
-    hidden_.set(machine_.rows, token, 0, output[0].columns, mixed_[live_[token]]);
-  });
+  if (!std::exchange(hidden_is_mixed_, false)) {
+    const Matrices output = weights_[step.matrix];
+    hidden_.reset(live_.size(), output);
+    machine_.each_token(live_.size(), [&](std::size_t token, std::size_t /*thread*/) {
+      hidden_.set(machine_.rows, token, 0, output[0].columns, mixed_[live_[token]]);
+    });
+  }
   project(step.matrix, hidden_, branch_);
+}
+
+template <class Work>
+void Pass::streaming(std::size_t bytes, const Work& work) {
+  if (tuner_.settled() || live_.size() > 1) return work();
+  machine_.streaming = tuner_.current();
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  tuner_.record(seconds.count() / static_cast<double>(bytes));
+  machine_.streaming = tuner_.current();
 }
 
 void Pass::run(const steps::FeedForward& step) {
   hidden_.reset(live_.size(), weights_[step.down]);
-  terms_.prepare(machine_, step.gate_up, input_, slots_, live_);
-  gate_up(machine_, weights_[step.gate_up], step.activation, input_, hidden_, &terms_);
-  project(step.down, hidden_, branch_);
+  log_.add(weights_, step.gate_up, input_, input_.tokens());
+  streaming(bytes_of(weights_[step.gate_up]) + bytes_of(weights_[step.down]), [&] {
+    terms_.prepare(machine_, step.gate_up, input_, slots_, live_);
+    gate_up(machine_, weights_[step.gate_up], step.activation, input_, hidden_, &terms_);
+    project(step.down, hidden_, branch_);
+  });
+}
+
+void Pass::run(const steps::MixExperts& step) {
+  streaming(step.settings.router.chosen * bytes_of(weights_[step.network(0)]),
+            [&] { experts_.run(step, live_.size(), residual_, branch_); });
 }
 
 void Pass::run(const steps::GateLayerInput& step) {
@@ -169,10 +209,16 @@ void Pass::run(const steps::GateLayerInput& step) {
 void Pass::run(const steps::Head& step) {
   constexpr std::size_t logit_rows = 36;  // Logits are made for this many tokens at a time.
   const std::size_t vocabulary = program_.head.weight.rows;
+  steps::AddAndNorm norm = step.input;
+  norm.in_place = true;  // For the second rounding.
   for (std::size_t first = 0; first < live_.size(); first += logit_rows) {
     const std::size_t count = std::min(logit_rows, live_.size() - first);
-    add_and_norm(step.input, first, count);
-    project(step.matrix, input_, logits_, first);
+    add_and_norm(norm, first, count);
+    log_.add(weights_, step.matrix, input_, count);
+    terms_.prepare(machine_, step.matrix, input_, slots_, std::span(live_).subspan(first));
+    second_rounding_.extend(machine_, weights_[step.matrix], residual_, first, input_);
+    cpu::project(machine_, weights_[step.matrix], input_, logits_, &terms_);
+    second_rounding_.add(machine_, logits_, vocabulary);
     if (step.scale != 1 || step.cap != 0) {
       machine_.pool.run(count, [&](std::size_t row, std::size_t /*thread*/) {
         if (step.scale != 1) machine_.rows.scale(logits_[row], step.scale, vocabulary);

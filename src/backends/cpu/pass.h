@@ -9,6 +9,7 @@
 #include "backends/cpu/attention.h"
 #include "backends/cpu/experts.h"
 #include "backends/cpu/low_rank.h"
+#include "backends/cpu/second_rounding.h"
 #include "backends/shared/program.h"
 
 namespace dunnock::cpu {
@@ -21,7 +22,8 @@ class Pass {
   /// Enough to hide the cost of reading the weights, and few enough for activations to stay in the cache.
   static constexpr std::size_t max_slots = 256;
 
-  Pass(Machine& machine, const backends::Program& program, Weights& weights);
+  Pass(Machine& machine, const backends::Program& program, Weights& weights, KvFormat kv_format = KvFormat::f16,
+       InputLog log = InputLog());
 
   /// Writes the slots' keys and values, and answers their queries. A bidirectional model's are whole texts.
   void run(std::span<const Slot> slots);
@@ -42,7 +44,7 @@ class Pass {
   void run(const steps::DropUnqueried& step);
   void run(const steps::ProjectOutput& step);
   void run(const steps::FeedForward& step);
-  void run(const steps::MixExperts& step) { experts_.run(step, live_.size(), residual_, branch_); }
+  void run(const steps::MixExperts& step);
   void run(const steps::GateLayerInput& step);
   void run(const steps::Head& step);
   void run(const steps::AttendBothWays& step);
@@ -51,21 +53,28 @@ class Pass {
   void run(const steps::HandOver& step) { (*projectors_)(step.projector, residual_); }
   void run(const steps::Pool& step);
 
+  /// Runs a step that reads so many bytes of weights, and lets the tuner time it.
+  template <class Work>
+  void streaming(std::size_t bytes, const Work& work);
   /// For `count` rows of the residual stream from `first` on.
   void add_and_norm(const steps::AddAndNorm& step, std::size_t first, std::size_t count);
-  /// Multiplies by the matrices, with each sequence's adapter. `input` has the rows from `first` on.
-  void project(backends::WeightRange matrices, const Activations& input, Rows<float>& output, std::size_t first = 0);
+  /// Multiplies by the matrices, with each sequence's adapter.
+  void project(backends::WeightRange matrices, const Activations& input, Rows<float>& output);
 
   Machine& machine_;
   const backends::Program& program_;
   Weights& weights_;
   std::size_t width_;
-  KeyFormat key_format_;
+  KvFormat kv_format_;
+  InputLog log_;
+  StreamingTuner tuner_;
   std::vector<RopeTable> ropes_;
 
   const Projectors* projectors_ = nullptr;
   std::span<const Slot> slots_;
   std::vector<std::size_t> live_;  // The slot of each row.
+  bool kv_waits_ = false;          // `Attend` is to write the keys and values.
+  bool hidden_is_mixed_ = false;   // `Attend` has put its result into `hidden_`.
   Rows<float> residual_;
   Activations input_;
   Rows<float> projected_;
@@ -75,6 +84,7 @@ class Pass {
   // These two have a row for every slot, also once some are dropped.
   Rows<float> mixed_;
   Rows<float> layer_inputs_;
+  SecondRounding second_rounding_;
   LowRankTerms terms_;
   PagedAttention attention_;
   ExpertMixer experts_;

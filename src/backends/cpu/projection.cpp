@@ -7,27 +7,42 @@
 namespace dunnock::cpu {
 namespace {
 
-/// A split of some groups into nearly equal tasks, each a whole number of units.
-struct Split {
-  std::size_t groups;
+/// Cuts `count` into nearly equal parts, each a whole number of units.
+struct Cut {
+  std::size_t count;
   std::size_t unit;
-  std::size_t tasks;
+  std::size_t parts;
 
-  std::size_t begin(std::size_t task) const {
-    return std::min(groups, task * base::divide_up(groups, unit) / tasks * unit);
+  Span operator[](std::size_t part) const { return {begin(part), begin(part + 1)}; }
+  std::size_t begin(std::size_t part) const {
+    return std::min(count, part * base::divide_up(count, unit) / parts * unit);
   }
 };
 
+/// A product's tasks. Neighbours share their weights.
+struct Split {
+  Cut groups;
+  Cut tokens;
+
+  std::size_t tasks() const { return groups.parts * tokens.parts; }
+  Span groups_of(std::size_t task) const { return groups[task / tokens.parts]; }
+  Span tokens_of(std::size_t task) const { return tokens[task % tokens.parts]; }
+};
+
 /// Few tokens want long stretches of memory to stream. Many want their sums to stay in the cache, and tasks small
-/// enough to end together.
-Split split(std::size_t groups, std::size_t bytes, std::size_t tokens, std::size_t threads) {
-  constexpr std::size_t stream_bytes = std::size_t{512} << 10;
+/// enough to end together. Where the rows give too few of those, the tokens are cut as well.
+Split split(const Machine& machine, std::size_t groups, std::size_t bytes, std::size_t tokens) {
   constexpr std::size_t cached_groups = 16;
+  constexpr std::size_t least_tokens = 48;  // Each task decodes its weights anew.
+  const std::size_t threads = machine.pool.size();
   const bool few = tokens <= 2 * spare_tokens;
   const std::size_t unit = few ? block_columns / group_rows : tile_groups;
-  const std::size_t tasks_each = few ? std::clamp<std::size_t>(bytes / (threads * stream_bytes), 1, 32)
+  const std::size_t tasks_each = few ? std::clamp<std::size_t>(bytes / (threads * machine.streaming.task_bytes), 1, 32)
                                      : std::max<std::size_t>(4, base::divide_up(groups, threads * cached_groups));
-  return {groups, unit, std::min(base::divide_up(groups, unit), tasks_each * threads)};
+  const std::size_t group_parts = std::min(base::divide_up(groups, unit), tasks_each * threads);
+  const std::size_t token_parts =
+      threads == 1 ? 1 : std::min(tasks_each * threads / group_parts, tokens / least_tokens);
+  return {{groups, unit, group_parts}, {tokens, tile_tokens, std::max<std::size_t>(token_parts, 1)}};
 }
 
 }  // namespace
@@ -49,8 +64,7 @@ void multiply(const Machine& machine, const PackedMatrix& matrix, Span groups, c
         .input_stride = quantized ? input.blocks().stride() : input.floats().stride(),
         .output = output + (first - groups.begin) * group_rows,
         .output_stride = output_stride,
-        // With more tokens arithmetic sets the pace, and few streams are no faster on any processor tried.
-        .streaming = count <= 4 ? machine.streaming : many_streams,
+        .streaming = count <= 4 ? machine.streaming : usual_streaming,
     });
   }
   if (matrix.outlier_weights != nullptr) {
@@ -75,23 +89,21 @@ void multiply(const Machine& machine, const PackedMatrix& matrix, Span groups, c
 void project(Machine& machine, Matrices matrices, const Activations& input, Rows<float>& output,
              const LowRankTerms* terms) {
   std::size_t groups = 0;
-  std::size_t bytes = 0;
-  for (const PackedMatrix& matrix : matrices) {
-    groups += matrix.groups();
-    bytes += matrix.bytes();
-  }
+  for (const PackedMatrix& matrix : matrices) groups += matrix.groups();
   output.reset(input.tokens(), groups * group_rows);
-  const Split parts = split(groups, bytes, input.tokens(), machine.pool.size());
-  machine.pool.run(parts.tasks, [&](std::size_t task, std::size_t /*thread*/) {
+  const Split parts = split(machine, groups, bytes_of(matrices), input.tokens());
+  machine.pool.run(parts.tasks(), [&](std::size_t task, std::size_t /*thread*/) {
+    const Span tokens = parts.tokens_of(task);
     std::size_t start = 0;
     for (const PackedMatrix& matrix : matrices) {
-      const std::size_t begin = std::max(start, parts.begin(task));
-      const std::size_t end = std::min(start + matrix.groups(), parts.begin(task + 1));
+      const std::size_t begin = std::max(start, parts.groups_of(task).begin);
+      const std::size_t end = std::min(start + matrix.groups(), parts.groups_of(task).end);
       if (begin < end) {
-        float* results = output[0] + begin * group_rows;
-        multiply(machine, matrix, {begin - start, end - start}, input, {0, input.tokens()}, results, output.stride());
+        float* results = output[tokens.begin] + begin * group_rows;
+        multiply(machine, matrix, {begin - start, end - start}, input, tokens, results, output.stride());
         const auto index = static_cast<std::size_t>(&matrix - matrices.data());
-        if (terms != nullptr) terms->add(machine, index, {begin - start, end - start}, results, output.stride());
+        if (terms != nullptr)
+          terms->add(machine, index, {begin - start, end - start}, tokens, results, output.stride());
       }
       start += matrix.groups();
     }
@@ -100,34 +112,32 @@ void project(Machine& machine, Matrices matrices, const Activations& input, Rows
 
 void gate_up(Machine& machine, Matrices matrices, models::Activation activation, const Activations& input,
              Activations& hidden, const LowRankTerms* terms) {
-  const PackedMatrix& up = matrices.back();
-  const Split parts = split(up.groups(), matrices.size() * up.bytes(), input.tokens(), machine.pool.size());
-  machine.pool.run(parts.tasks, [&](std::size_t task, std::size_t thread) {
-    gate_up_part(machine, thread, matrices, activation, input, {parts.begin(task), parts.begin(task + 1)}, hidden, 0,
+  const Split parts = split(machine, matrices.back().groups(), bytes_of(matrices), input.tokens());
+  machine.pool.run(parts.tasks(), [&](std::size_t task, std::size_t thread) {
+    gate_up_part(machine, thread, matrices, activation, input, parts.groups_of(task), parts.tokens_of(task), hidden, 0,
                  terms);
   });
 }
 
 void gate_up_part(Machine& machine, std::size_t thread, Matrices matrices, models::Activation activation,
-                  const Activations& input, Span groups, Activations& hidden, std::size_t first_token,
+                  const Activations& input, Span groups, Span tokens, Activations& hidden, std::size_t first_token,
                   const LowRankTerms* terms) {
-  const std::size_t tokens = input.tokens();
   const PackedMatrix& up = matrices.back();
   const bool gated = matrices.size() == 2;
   const auto activate = activation_kernel(machine.rows, activation);
   const std::size_t first = groups.begin * group_rows;
   const std::size_t count = std::min(up.rows, groups.end * group_rows) - first;
   const std::size_t stride = (matrices.size() * (groups.end - groups.begin) | 1U) * group_rows;
-  float* activated = machine.scratch(thread, (tokens + spare_tokens) * stride);
+  float* activated = machine.scratch(thread, (tokens.end - tokens.begin + spare_tokens) * stride);
   float* factors = activated + padded(count);
-  multiply(machine, matrices.front(), groups, input, {0, tokens}, activated, stride);
-  if (gated) multiply(machine, up, groups, input, {0, tokens}, factors, stride);
+  multiply(machine, matrices.front(), groups, input, tokens, activated, stride);
+  if (gated) multiply(machine, up, groups, input, tokens, factors, stride);
   for (std::size_t i = 0; terms != nullptr && i < matrices.size(); ++i) {
-    terms->add(machine, i, groups, i == 0 ? activated : factors, stride);
+    terms->add(machine, i, groups, tokens, i == 0 ? activated : factors, stride);
   }
-  for (std::size_t token = 0; token < tokens; ++token) {
-    activate(activated + token * stride, gated ? factors + token * stride : nullptr, count);
-    hidden.set(machine.rows, first_token + token, first, count, activated + token * stride);
+  for (std::size_t token = tokens.begin; token < tokens.end; ++token, activated += stride, factors += stride) {
+    activate(activated, gated ? factors : nullptr, count);
+    hidden.set(machine.rows, first_token + token, first, count, activated);
   }
 }
 

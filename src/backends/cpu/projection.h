@@ -3,7 +3,7 @@
 #include "backends/cpu/activations.h"
 #include "backends/cpu/machine.h"
 
-// Matrix products, shared out among the threads by rows.
+// Matrix products, shared out among the threads by rows and by tokens.
 namespace dunnock::cpu {
 
 class LowRankTerms;
@@ -32,9 +32,9 @@ void project(Machine& machine, Matrices matrices, const Activations& input, Rows
 void gate_up(Machine& machine, Matrices matrices, models::Activation activation, const Activations& input,
              Activations& hidden, const LowRankTerms* terms = nullptr);
 
-/// One thread's part of that: the groups from an even one on. The tokens go to `hidden` from `first_token` on.
+/// One thread's part of that: the groups from an even one on. Token 0 of `input` is `first_token` of `hidden`.
 void gate_up_part(Machine& machine, std::size_t thread, Matrices matrices, models::Activation activation,
-                  const Activations& input, Span groups, Activations& hidden, std::size_t first_token,
+                  const Activations& input, Span groups, Span tokens, Activations& hidden, std::size_t first_token,
                   const LowRankTerms* terms = nullptr);
 
 }  // namespace dunnock::cpu

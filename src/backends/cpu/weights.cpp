@@ -81,7 +81,7 @@ Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& po
   bool converts = false;
   for (const backends::Weight& source : sources) {
     const PackedMatrix& matrix = matrices.emplace_back(described(source));
-    const formats::Matrix& stored = source.linear.weight;
+    const formats::Matrix stored = source.source();
     const bool converted = stored.file && (matrix.type != stored.type || stored.transposed);
     stored_[matrices.size() - 1] = {stored, source.part, converted};
     converts |= converted;
@@ -147,12 +147,8 @@ void Weights::fill(std::span<const std::size_t> indices, base::ThreadPool& pool)
       tasks.push_back({i, first, std::min(share, target.groups() - first)});
     }
   }
-  // Neighbouring tasks share pages, so those that run at the same time are taken from far apart.
-  const std::size_t stretch = base::divide_up(tasks.size(), pool.size());
-  pool.run(stretch * pool.size(), [&](std::size_t task, std::size_t /*thread*/) {
-    const std::size_t index = task % pool.size() * stretch + task / pool.size();
-    if (index >= tasks.size()) return;
-    const auto [matrix, first, groups] = tasks[index];
+  pool.run(tasks.size(), [&](std::size_t task, std::size_t /*thread*/) {
+    const auto [matrix, first, groups] = tasks[task];
     PackedMatrix target = matrices[matrix];
     target.data = places_[matrix];
     pack(stored_[matrix].matrix, stored_[matrix].part, target, first, groups);

@@ -42,6 +42,12 @@ struct PackedMatrix {
 
 using Matrices = std::span<const PackedMatrix>;
 
+inline std::size_t bytes_of(Matrices matrices) {
+  std::size_t bytes = 0;
+  for (const PackedMatrix& matrix : matrices) bytes += matrix.bytes();
+  return bytes;
+}
+
 /// A program's matrices, packed. Those that every token needs are kept from the start, and an expert's from their
 /// second use. What is not kept, also for lack of memory, is read from the file and packed for each product, to the
 /// same bytes. Tables of embeddings stay in the file too, since few of their rows are read.

@@ -121,7 +121,7 @@ void Pass::compile(const steps::WriteKv& step) {
 }
 
 void Pass::compile(const steps::Attend& step) {
-  const auto& [layer, settings, rope_index] = step;
+  const auto& [layer, settings, rope_index] = static_cast<const steps::AttentionStep&>(step);
   const auto& [heads, kv_heads, head_width, query, key, value, output, query_norm, key_norm, rope, scale, window,
                value_norm, gated, kv_source, sinks, query_growth] = settings;
   if (query_growth.rate != 0) refuse("queries that grow with their position");

@@ -49,9 +49,12 @@ Matrix Weights::matrix(const std::vector<Row>& rows) {
   std::vector<float> bias;
   for (std::size_t i = 0; i < rows.size(); ++i) {
     // Only towers have bounds, and they run on the CPU.
-    const auto& [source, source_bias, input_bounds, output_bounds] = rows[i].weight->linear;
+    const auto& [matrix, source_bias, input_bounds, output_bounds] = rows[i].weight->linear;
     // Each row of a transposed matrix is spread over all of its bytes, so those are read once.
-    if (rows[i].index == 0) stored[rows[i].weight] = source.transposed ? source.in_memory() : source;
+    if (rows[i].index == 0) {
+      const formats::Matrix source = rows[i].weight->source();
+      stored[rows[i].weight] = matrix.transposed ? source.in_memory() : source;
+    }
     if (rows[i].index >= source_bias.size()) continue;
     bias.resize(rows.size());
     bias[i] = source_bias[rows[i].index];

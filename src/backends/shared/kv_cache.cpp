@@ -29,7 +29,7 @@ KvStore::KvStore(const models::Description& model, std::unique_ptr<PageMemory> p
     auto group = std::find_if(groups.begin(), groups.end(), [&](const Group& other) {
       return other.window == attention.window && other.padded_width == width;
     });
-    if (group == groups.end()) group = groups.insert(group, {attention.window, width});
+    if (group == groups.end()) group = groups.insert(group, {attention.window, width, memory->head_values(width)});
     layers.push_back({static_cast<std::size_t>(group - groups.begin()), group->heads});
     group->heads += attention.kv_heads;
   }
@@ -103,8 +103,7 @@ void PagedSequence::grow(std::size_t count) noexcept {
 Half* PagedSequence::head_page(std::size_t layer, std::size_t head, std::size_t index) const {
   const auto [group, first_head, first_state] = store_->layers[layer];
   Half* values = tables_[group].values(index);
-  return values == nullptr ? nullptr
-                           : values + (first_head + head) * head_page_values(store_->groups[group].padded_width);
+  return values == nullptr ? nullptr : values + (first_head + head) * store_->groups[group].head_values;
 }
 
 // Saved are, group by group, the pages from the first that the next token sees. Unused positions are zeros. The
@@ -112,11 +111,10 @@ Half* PagedSequence::head_page(std::size_t layer, std::size_t head, std::size_t 
 void PagedSequence::save(const Writer& write) const {
   for (std::size_t group = 0; group < tables_.size(); ++group) {
     const KvStore::Group& shape = store_->groups[group];
-    const std::size_t head_values = head_page_values(shape.padded_width);
     for (std::size_t page = shape.first_visible(size_) / page_tokens; page < tables_[group].end(); ++page) {
       std::vector<Half> values(shape.page_values());
       store_->memory->copy(values.data(), tables_[group].values(page), values.size() * sizeof(Half));
-      for (std::size_t i = 0; i < values.size(); i += head_values) {
+      for (std::size_t i = 0; i < values.size(); i += shape.head_values) {
         store_->memory->clear_positions(&values[i], shape.padded_width, size_ - page * page_tokens);
       }
       write(std::as_bytes(std::span(values)));

@@ -26,9 +26,10 @@ struct KvStore {
   struct Group {
     std::size_t window = 0;
     std::size_t padded_width = 0;
-    std::size_t heads = 0;  ///< Of all its layers together.
+    std::size_t head_values = 0;  ///< See `PageMemory`.
+    std::size_t heads = 0;        ///< Of all its layers together.
 
-    std::size_t page_values() const { return heads * head_page_values(padded_width); }
+    std::size_t page_values() const { return heads * head_values; }
 
     /// The first position that the token at `position` sees.
     std::size_t first_visible(std::size_t position) const {

@@ -7,7 +7,8 @@ namespace dunnock::backends {
 std::size_t Options::thread_count() const { return threads != 0 ? threads : base::usable_cores(); }
 
 std::string Options::arithmetic(std::string_view version) const {
-  return std::string(version).append(" ").append(quantize ? formats::type_info(*quantize).name : "stored");
+  const std::string_view weights = quantize ? formats::type_info(*quantize).name : "stored";
+  return std::string(version).append(" ").append(weights).append(quantize_kv ? ", KV Q8_0" : "");
 }
 
 }  // namespace dunnock::backends

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "backends/shared/page_shape.h"
 #include "dunnock/token.h"
 #include "models/description.h"
 
@@ -20,6 +21,9 @@ class PageMemory {
 
   /// The values that a page keeps for each key of a head.
   virtual std::size_t padded_width(std::size_t head_width) const = 0;
+
+  /// The size of one head's part of a page, in units of 16 bits.
+  virtual std::size_t head_values(std::size_t padded_width) const { return head_page_values(padded_width); }
 
   /// Zeroes the positions from `first` on, in the host's copy of one head's part of a page.
   virtual void clear_positions(Half* head_page, std::size_t padded_width, std::size_t first) const = 0;

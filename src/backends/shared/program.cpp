@@ -119,8 +119,9 @@ class Lowering {
       emit(steps::Project{read_input({&attention.query, &attention.key, &attention.value})});
       store(steps::WriteKv{step});
     }
-    emit(steps::Attend{step});
-    emit(steps::ProjectOutput{use({&attention.output})});
+    const WeightRange output = use({&attention.output});
+    emit(steps::Attend{step, output});
+    emit(steps::ProjectOutput{output});
   }
 
   void mix_both_ways(const steps::AttentionStep& step) {
@@ -181,9 +182,19 @@ class Lowering {
     return formats::type_info(matrix.type).block_values > 1 ? matrix.type : formats::TensorType::q8_0;
   }
 
+  Encoding encoding_of(const formats::Matrix& matrix) const {
+    if (!options_.recipe) return {type_of(matrix)};
+    Encoding wanted = options_.recipe(matrix);
+    // Rounding a second time is not worth it where it saves nothing.
+    const auto bytes = [&](formats::TensorType type) { return formats::stored_bytes(type, matrix.columns); };
+    const bool saves = formats::type_info(wanted.type).block_values > 1 && bytes(wanted.type) < bytes(matrix.type);
+    return saves ? wanted : Encoding{matrix.type};
+  }
+
   WeightRange use(Linears linears) {
     for (const models::Linear* linear : linears) {
-      program_.weights.push_back({*linear, type_of(linear->weight), part_});
+      auto [type, importance] = encoding_of(linear->weight);
+      program_.weights.push_back({.linear = *linear, .type = type, .part = part_, .importance = std::move(importance)});
     }
     return {program_.weights.size() - linears.size(), linears.size()};
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -26,6 +27,14 @@ struct Weight {
   Part part;
   std::span<const std::size_t> outliers = {};  ///< The columns to multiply in floats, if it is quantized.
   bool routed = false;                         ///< It is an expert's, so only some tokens need it.
+  std::shared_ptr<const std::vector<float>> importance = nullptr;
+
+  /// The matrix to convert to `type`.
+  formats::Matrix source() const {
+    formats::Matrix matrix = linear.weight;
+    matrix.importance = importance;
+    return matrix;
+  }
 };
 
 /// Neighbours in `Program::weights`.
@@ -93,7 +102,9 @@ struct AttentionStep {
 struct WriteKv : AttentionStep {};
 
 /// mixed = the attention of the queries in `projected`, once normalized and rotated, over the KV cache
-struct Attend : AttentionStep {};
+struct Attend : AttentionStep {
+  WeightRange reader = {};  ///< The matrix that takes `mixed`.
+};
 
 /// mixed = the attention of the queries in `projected` over its keys and values for the whole text. Nothing is stored.
 struct AttendBothWays : AttentionStep {

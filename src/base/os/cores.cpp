@@ -38,17 +38,18 @@ bool lists(const std::string& list, int processor) {
   return false;
 }
 
+std::string intel_efficiency_cores(const fs::path& root) { return first_line(root / "sys/devices/cpu_atom/cpus"); }
+
 /// Threads that share a core compete for its vector units, and a step waits for its slowest core.
 std::size_t fast_physical_cores(const std::vector<int>& processors, const fs::path& root) {
   const auto folder = [&](int processor) {
     return root / "sys/devices/system/cpu" / ("cpu" + std::to_string(processor));
   };
-  const std::string intel_efficiency_cores = first_line(root / "sys/devices/cpu_atom/cpus");
+  const std::string efficient = intel_efficiency_cores(root);
   std::vector<long> capacities;
   capacities.reserve(processors.size());
   for (const int processor : processors) {
-    capacities.push_back(
-        lists(intel_efficiency_cores, processor) ? -1 : number_in(first_line(folder(processor) / "cpu_capacity")));
+    capacities.push_back(lists(efficient, processor) ? -1 : number_in(first_line(folder(processor) / "cpu_capacity")));
   }
   const long best = *std::max_element(capacities.begin(), capacities.end());
   std::set<std::string> cores;
@@ -69,13 +70,27 @@ std::size_t quota_of(const fs::path& group) {
   return quota > 0 && period > 0 ? static_cast<std::size_t>(std::max(1L, quota / period)) : unlimited;
 }
 
+std::size_t within_quota(std::size_t cores, const fs::path& root) {
+  for (const fs::path& group : control_groups(root)) cores = std::min(cores, quota_of(group));
+  return cores;
+}
+
 }  // namespace
 
 std::size_t usable_cores(const std::vector<int>& processors, const fs::path& root) {
-  if (processors.empty()) return 1;
-  std::size_t cores = fast_physical_cores(processors, root);
-  for (const fs::path& group : control_groups(root)) cores = std::min(cores, quota_of(group));
-  return cores;
+  return processors.empty() ? 1 : within_quota(fast_physical_cores(processors, root), root);
+}
+
+// Intel's have about half the speed of the others. A job ends with its slowest task, so only many of them gain more
+// than they cost. Arm's little cores are slower still, and never do.
+std::size_t reserve_cores(const std::vector<int>& processors, const fs::path& root) {
+  const std::string list = intel_efficiency_cores(root);
+  const auto efficient =
+      static_cast<std::size_t>(std::ranges::count_if(processors, [&](int one) { return lists(list, one); }));
+  if (efficient == 0 || efficient == processors.size()) return 0;
+  const std::size_t fast = usable_cores(processors, root);
+  const std::size_t allowed = within_quota(fast + efficient, root) - fast;
+  return allowed >= fast ? allowed : 0;
 }
 
 }  // namespace dunnock::base

@@ -13,4 +13,8 @@ std::size_t usable_cores();
 /// The same for the given Linux processors, reading /sys and /proc under `root`.
 std::size_t usable_cores(const std::vector<int>& processors, const std::filesystem::path& root);
 
+/// How many more threads are worth running for long jobs, on efficiency cores.
+std::size_t reserve_cores();
+std::size_t reserve_cores(const std::vector<int>& processors, const std::filesystem::path& root);
+
 }  // namespace dunnock::base

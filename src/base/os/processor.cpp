@@ -1,7 +1,5 @@
 // Asks the processor and the operating system which kernel sets they can run.
 
-#include "base/os/processor.h"
-
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -70,6 +68,7 @@ void add_vector_sets(std::vector<Isa>& sets) {
 #elif defined(__aarch64__) && defined(__APPLE__)
 
 void add_vector_sets(std::vector<Isa>& sets) {
+  if (!basic_kernels) sets.push_back(Isa::neon_base);
   sets.push_back(Isa::neon);  // Every Mac with an Arm processor has the dot product.
   int i8mm = 0;
   std::size_t size = sizeof i8mm;
@@ -81,6 +80,7 @@ void add_vector_sets(std::vector<Isa>& sets) {
 
 void add_vector_sets(std::vector<Isa>& sets) {
   enum Bit { dot_product = 20, i8mm = 13 };  // Older C libraries have no names for these.
+  if (!basic_kernels) sets.push_back(Isa::neon_base);
   if (!has_bits(getauxval(AT_HWCAP), {dot_product})) return;
   sets.push_back(Isa::neon);
   if (has_bits(getauxval(AT_HWCAP2), {i8mm}) && !basic_kernels) sets.push_back(Isa::neon_i8mm);
@@ -98,14 +98,6 @@ std::vector<Isa> supported_isas() {
   std::vector<Isa> sets = {Isa::scalar};
   add_vector_sets(sets);
   return sets;
-}
-
-unsigned amd_family() {
-#if defined(__x86_64__)
-  const unsigned signature = cpuid(1, 0).eax;
-  if (cpuid(0, 0).ebx == signature_AMD_ebx) return ((signature >> 8) & 0xF) + ((signature >> 20) & 0xFF);
-#endif
-  return 0;
 }
 
 }  // namespace dunnock::base

@@ -92,6 +92,7 @@ DUNNOCK_INLINE Mask to_mask(std::uint16_t bits) {
 
 DUNNOCK_INLINE std::int32_t sum(const I32& a) { return sum_of_halves(a.low, a.high); }
 DUNNOCK_INLINE float sum(const F32& a) { return sum_of_halves(a.low, a.high); }
+DUNNOCK_INLINE float max_of_half_sums(const F32& a) { return max_of_sums(a.low, a.high); }
 DUNNOCK_INLINE float max(const F32& a) { return max_of_halves(a.low, a.high); }
 
 }  // namespace dunnock::simd::inline DUNNOCK_SET

@@ -57,6 +57,7 @@ DUNNOCK_INLINE std::uint16_t bits_of(Mask m) { return m.all; }
 
 DUNNOCK_INLINE std::int32_t sum(I32 a) { return sum_of_halves(_mm512_castsi512_si256(a.all), _mm512_extracti64x4_epi64(a.all, 1)); }
 DUNNOCK_INLINE float sum(F32 a) { return sum_of_halves(_mm512_castps512_ps256(a.all), _mm512_extractf32x8_ps(a.all, 1)); }
+DUNNOCK_INLINE float max_of_half_sums(F32 a) { return max_of_sums(_mm512_castps512_ps256(a.all), _mm512_extractf32x8_ps(a.all, 1)); }
 DUNNOCK_INLINE float max(F32 a) { return max_of_halves(_mm512_castps512_ps256(a.all), _mm512_extractf32x8_ps(a.all, 1)); }
 // clang-format on
 

@@ -93,6 +93,13 @@ DUNNOCK_INLINE float sum(const F32& a) {
   return vpadds_f32(vadd_f32(vget_low_f32(four), vget_high_f32(four)));
 }
 
+DUNNOCK_INLINE float max_of_half_sums(const F32& a) {
+  const auto sum_of = [](float32x4_t four) { return vpadds_f32(vadd_f32(vget_low_f32(four), vget_high_f32(four))); };
+  const float first = sum_of(vaddq_f32(a.part[0], a.part[1]));
+  const float second = sum_of(vaddq_f32(a.part[2], a.part[3]));
+  return first > second ? first : second;
+}
+
 DUNNOCK_INLINE float32x4_t max(float32x4_t a, float32x4_t b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
 
 DUNNOCK_INLINE float max(const F32& a) {

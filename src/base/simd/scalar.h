@@ -83,6 +83,11 @@ inline float fold(F32 a, Operation operation) {
 inline float sum(const F32& a) {
   return fold(a, [](float x, float y) { return x + y; });
 }
+/// The larger of the sums of the first and the last eight lanes. Each combines lane i with i + 4, i + 2 and i + 1.
+inline float max_of_half_sums(const F32& a) {
+  const auto sum_of = [](const float* x) { return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7])); };
+  return sum_of(a.lane) > sum_of(a.lane + 8) ? sum_of(a.lane) : sum_of(a.lane + 8);
+}
 inline float max(const F32& a) {
   return fold(a, [](float x, float y) { return x > y ? x : y; });
 }

@@ -32,6 +32,13 @@ DUNNOCK_INLINE std::int32_t sum_of_halves(__m256i low, __m256i high) {
   return _mm_cvtsi128_si32(_mm_add_epi32(two, _mm_shuffle_epi32(two, 1)));
 }
 
+DUNNOCK_INLINE float max_of_sums(__m256 low, __m256 high) {
+  const __m256 four = _mm256_add_ps(_mm256_blend_ps(low, high, 0xF0), _mm256_permute2f128_ps(low, high, 0x21));
+  const __m256 two = _mm256_add_ps(four, _mm256_permute_ps(four, 0x4E));
+  const __m256 one = _mm256_add_ps(two, _mm256_permute_ps(two, 0xB1));
+  return _mm_cvtss_f32(_mm_max_ss(_mm256_castps256_ps128(one), _mm256_extractf128_ps(one, 1)));
+}
+
 DUNNOCK_INLINE float max_of_halves(__m256 low, __m256 high) {
   const __m256 eight = _mm256_max_ps(low, high);
   const __m128 four = _mm_max_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));

@@ -18,9 +18,10 @@ foreach(name fail isa math thread_pool utf8 os/cgroup os/cores os/input_file os/
   list(APPEND sources ${src}/base/${name}.cpp)
 endforeach()
 add_executable(arm_test ${sources} ${src}/formats/matrix.cpp ${src}/formats/tensor_type.cpp
-               ${src}/formats/codebooks.cpp ${src}/backends/cuda/absent.cpp
+               ${src}/formats/codebooks.cpp ${src}/formats/scale_search.cpp ${src}/backends/cuda/absent.cpp
                ${tests}/simd/simd_test.cpp ${tests}/sampling/draw_test.cpp ${tests}/sampling/allocations.cpp
-               ${tests}/cpu/kernels_test.cpp ${tests}/backends/executor_test.cpp ${tests}/backends/reference.cpp
+               ${tests}/cpu/kernels_test.cpp ${tests}/cpu/byte_attention_test.cpp ${tests}/cpu/scale_search_test.cpp
+               ${tests}/backends/executor_test.cpp ${tests}/backends/reference.cpp
                ${googletest}/src/gtest-all.cc ${googletest}/src/gtest_main.cc)
 target_include_directories(arm_test PRIVATE ${PROJECT_SOURCE_DIR}/include ${src} ${tests})
 target_include_directories(arm_test SYSTEM PRIVATE ${googletest} ${googletest}/include)
@@ -33,5 +34,5 @@ target_link_options(arm_test PRIVATE -pthread -Wl,--gc-sections)
 # Only the kernels are optimised.
 add_compile_options(-O2)
 file(GLOB kernels CONFIGURE_DEPENDS ${src}/sampling/kernels/*.cpp ${src}/backends/cpu/kernels/*.cpp
-     ${tests}/simd/kernels/*.cpp)
+     ${src}/formats/kernels/*.cpp ${tests}/simd/kernels/*.cpp)
 dunnock_add_kernels(arm_test ${kernels})

@@ -67,6 +67,7 @@ constexpr Operation operations[] = {
     OPERATION(true, min(a, b)),
     OPERATION(true, sum(a)),
     OPERATION(true, max(a)),
+    OPERATION(true, max_of_half_sums(a)),
     OPERATION(true, to_float(i)),
     OPERATION(true, from_halves(a, false)),
     OPERATION(true, through_halves(a)),

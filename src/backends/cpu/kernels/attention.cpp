@@ -1,13 +1,11 @@
 // Pages are laid out as packed 16-bit matrices, so scores and weighted values are both ordinary products.
 
 #include "backends/cpu/kernels/accumulate.h"
+#include "backends/cpu/kernels/segments.h"
 
 namespace dunnock::cpu::inline DUNNOCK_SET {
 namespace {
 
-constexpr float infinity = __builtin_inff();
-
-constexpr std::size_t scores_stride = segment_tokens + lanes;  // So that rows fall in different cache sets.
 using Scores = float[scores_stride];
 
 // A key in fixed point is its codes times 2^(exponent - 29). Its five bits of exponent cover F16's whole range.
@@ -45,7 +43,7 @@ DUNNOCK_INLINE F32 steps_of(const KeyCodes* codes) {
 }
 
 [[gnu::flatten]] bool write_kv(const float* key, const float* value, std::size_t width, std::size_t position,
-                               KeyFormat format, Half* page) {
+                               KvFormat format, Half* page) {
   const std::size_t padded_width = parts_of(width, lanes) * lanes;
   Half* keys = page + position / lanes * lanes * padded_width + position % lanes;
   Half* values = page + page_tokens * padded_width + position * lanes;
@@ -58,16 +56,8 @@ DUNNOCK_INLINE F32 steps_of(const KeyCodes* codes) {
     zero_if_finite = fma(load(halves) + load(values + i * page_tokens), splat(0.0F), zero_if_finite);
   });
   if (sum(zero_if_finite) != 0) return false;
-  if (format == KeyFormat::fixed_point) write_fixed_point(key, width, keys);
+  if (format == KvFormat::fixed_point) write_fixed_point(key, width, keys);
   return true;
-}
-
-/// The part of a row's visible positions that lies in the segment, counted from the segment's start.
-inline Span within(const Segment& segment, Span visible) {
-  const auto clamp = [&](std::size_t position) {
-    return smaller(larger(position, segment.first_position) - segment.first_position, segment_tokens);
-  };
-  return {clamp(visible.begin), clamp(visible.end)};
 }
 
 inline const PackedF16* keys_of(const Half* page) { return reinterpret_cast<const PackedF16*>(page); }
@@ -117,19 +107,7 @@ inline void score(const Segment& segment, const float* queries, Span span, Score
   const std::size_t first = span.begin / lanes * lanes;
   const std::size_t end = parts_of(span.end, lanes) * lanes;
   if (visible.begin == visible.end) return {-infinity, 0};
-  const auto hide = [&](std::size_t position) {
-    const F32 positions = simd::lane_numbers() + splat(static_cast<float>(position));
-    const F32 before_end =
-        select(positions < splat(static_cast<float>(visible.end)), load(scores + position), splat(-infinity));
-    store(scores + position,
-          select(positions < splat(static_cast<float>(visible.begin)), splat(-infinity), before_end));
-  };
-  for (std::size_t position = first; position < visible.begin; position += lanes) hide(position);
-  for (std::size_t position = visible.end / lanes * lanes; position < end; position += lanes) hide(position);
-
-  F32 largest = splat(-infinity);
-  for (std::size_t position = first; position < end; position += lanes) largest = max(largest, load(scores + position));
-  const float peak = max(largest);
+  const float peak = hide_and_find_peak(scores, {first, end}, visible);
   F32 total = splat(0.0F);
   for (std::size_t position = first; position < end; position += lanes) {
     const F32 weights = exp(load(scores + position) - splat(peak));
@@ -166,7 +144,7 @@ template <std::size_t rows>
   float* parts = segment.parts + first_row * (width + softmax_floats);
   alignas(64) Scores scores[rows];
   const float* queries = segment.queries + first_row * width;
-  if (span.begin < span.end && segment.key_format == KeyFormat::f16) {
+  if (span.begin < span.end && segment.format == KvFormat::f16) {
     score<PackedF16, rows>(segment, queries, span, scores);
   } else if (span.begin < span.end) {
     score<KeyCodes, rows>(segment, queries, span, scores);
@@ -183,12 +161,7 @@ template <std::size_t rows>
 }
 
 void attend(const Segment& segment) {
-  std::size_t row = 0;
-  for (std::size_t tiles = parts_of(segment.rows, float_tile.tokens); tiles > 0; --tiles) {
-    const std::size_t count = parts_of(segment.rows - row, tiles);
-    with_constant<float_tile.tokens>(count, [&](auto rows) { attend_tile<rows>(segment, row); });
-    row += count;
-  }
+  each_tile<float_tile.tokens>(segment, [&](auto rows, std::size_t first) { attend_tile<rows>(segment, first); });
 }
 
 inline Softmax softmax_at(const float* stored) {
@@ -218,8 +191,8 @@ inline Softmax softmax_at(const float* stored) {
   }
 }
 
-[[gnu::flatten]] void finish(const float* sums, std::size_t width, float* output) {
-  const F32 factor = splat(1 / softmax_at(sums + parts_of(width, lanes) * lanes).total);
+[[gnu::flatten]] void finish(const float* sums, std::size_t padded_width, std::size_t width, float* output) {
+  const F32 factor = splat(1 / softmax_at(sums + padded_width).total);
   each_vector(width, [&](std::size_t i, std::size_t n) { store(output + i, load(sums + i) * factor, n); });
 }
 

@@ -15,7 +15,7 @@
 
 #if defined(DUNNOCK_SET_AVX2) || defined(DUNNOCK_SET_AVX2_VNNI) || defined(DUNNOCK_SET_AVX512)
 #include "backends/cpu/kernels/dot_x86.h"
-#elif defined(DUNNOCK_SET_NEON) || defined(DUNNOCK_SET_NEON_I8MM)
+#elif defined(DUNNOCK_SET_NEON_BASE) || defined(DUNNOCK_SET_NEON) || defined(DUNNOCK_SET_NEON_I8MM)
 #include "backends/cpu/kernels/dot_neon.h"
 #else
 #include "backends/cpu/kernels/dot_scalar.h"

@@ -1,6 +1,7 @@
 #pragma once
 
-// The integer products of NEON, with and without i8mm. dot_scalar.h says what these do. Include dot.h.
+// The integer products of NEON: plain, with the dot product, and with i8mm. dot_scalar.h says what these do. Include
+// dot.h.
 
 namespace dunnock::cpu::inline DUNNOCK_SET {
 
@@ -48,6 +49,18 @@ template <int quad>
 inline I32 add_products(const I32& sum, const I32& codes, int8x16_t activations) {
   return DUNNOCK_PARTS(vusdotq_laneq_s32(sum.part[i], vreinterpretq_u8_s32(codes.part[i]), activations, quad));
 }
+#elif defined(DUNNOCK_SET_NEON_BASE)
+constexpr int widest_code_bits = 7;
+
+/// A pair of products fits in 16 bits, so it is widened only as it is added.
+template <int quad>
+inline I32 add_products(const I32& sum, const I32& codes, int8x16_t activations) {
+  const int8x16_t spread = vreinterpretq_s8_s32(vdupq_laneq_s32(vreinterpretq_s32_s8(activations), quad));
+  const auto pairs = [&](int8x16_t part) {
+    return vpaddq_s16(vmull_s8(vget_low_s8(part), vget_low_s8(spread)), vmull_high_s8(part, spread));
+  };
+  return DUNNOCK_PARTS(vpadalq_s16(sum.part[i], pairs(vreinterpretq_s8_s32(codes.part[i]))));
+}
 #else
 constexpr int widest_code_bits = 7;
 
@@ -55,6 +68,27 @@ template <int quad>
 inline I32 add_products(const I32& sum, const I32& codes, int8x16_t activations) {
   return DUNNOCK_PARTS(vdotq_laneq_s32(sum.part[i], vreinterpretq_s8_s32(codes.part[i]), activations, quad));
 }
+#endif
+
+#if defined(DUNNOCK_SET_NEON_I8MM)
+inline I32 add_bounded(const I32& sum, const I32& a, const I32& b) {
+  return DUNNOCK_PARTS(vusdotq_s32(sum.part[i], vreinterpretq_u8_s32(a.part[i]), vreinterpretq_s8_s32(b.part[i])));
+}
+
+inline I32 close_bounded(const I32& sum) { return sum; }
+#else
+inline I32 add_bounded(const I32& sum, const I32& a, const I32& b) {
+  // In unsigned halves, since the sums wrap around on the way.
+  const auto add = [](uint16x8_t halves, uint16x8_t left, int16x8_t right) {
+    const uint16x8_t right_low = vreinterpretq_u16_s16(vshrq_n_s16(vshlq_n_s16(right, 8), 8));
+    const uint16x8_t right_high = vreinterpretq_u16_s16(vshrq_n_s16(right, 8));
+    return vmlaq_u16(vmlaq_u16(halves, vandq_u16(left, vdupq_n_u16(255)), right_low), vshrq_n_u16(left, 8), right_high);
+  };
+  return DUNNOCK_PARTS(vreinterpretq_s32_u16(
+      add(vreinterpretq_u16_s32(sum.part[i]), vreinterpretq_u16_s32(a.part[i]), vreinterpretq_s16_s32(b.part[i]))));
+}
+
+inline I32 close_bounded(const I32& sum) { return DUNNOCK_PARTS(vpaddlq_s16(vreinterpretq_s16_s32(sum.part[i]))); }
 #endif
 
 /// Adds one of the four quads in each token's vector of activations.

@@ -33,6 +33,20 @@ inline void dot(const Codes& codes, std::size_t first, const Start& start, const
   }
 }
 
+/// Adds to each lane the products of its four unsigned bytes in `a` with its signed ones in `b`. A set may keep the
+/// sum, which starts at 0, in two halves of 16 bits: one for the first two bytes and one for the last two. So each pair
+/// of products must fit in those, and so must each half by the time of `close_bounded`, which gives the plain sum.
+inline I32 add_bounded(const I32& sum, const I32& a, const I32& b) {
+  return sum + simd::each<std::int32_t>([&](auto row) {
+           std::int32_t total = 0;
+           for (int shift = 0; shift < 32; shift += 8)
+             total += ((a.lane[row] >> shift) & 255) * static_cast<std::int8_t>(b.lane[row] >> shift);
+           return total;
+         });
+}
+
+inline I32 close_bounded(const I32& sum) { return sum; }
+
 /// Replaces each byte, which is below 16, with that entry of `table`.
 inline I32 look_up(const std::uint8_t (&table)[16], const I32& indices) {
   return simd::each<std::int32_t>([&](auto row) {

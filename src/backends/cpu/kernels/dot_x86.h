@@ -89,6 +89,20 @@ DUNNOCK_FLATTENED void gather(const std::uint32_t* table, I32 (&indices)[count])
 }
 #endif
 
+#if defined(DUNNOCK_SET_AVX2)
+inline I32 add_bounded(const I32& sum, const I32& a, const I32& b) {
+  return {_mm256_add_epi16(sum.low, _mm256_maddubs_epi16(a.low, b.low)),
+          _mm256_add_epi16(sum.high, _mm256_maddubs_epi16(a.high, b.high))};
+}
+
+inline I32 close_bounded(const I32& sum) {
+  return {_mm256_madd_epi16(sum.low, _mm256_set1_epi16(1)), _mm256_madd_epi16(sum.high, _mm256_set1_epi16(1))};
+}
+#else
+inline I32 add_bounded(const I32& sum, const I32& a, const I32& b) { return add_products(sum, a, b); }
+inline I32 close_bounded(const I32& sum) { return sum; }
+#endif
+
 /// One quad of activations in every lane.
 inline I32 spread(const InputBlock& block, std::size_t quad) {
   std::int32_t four = 0;
@@ -114,10 +128,7 @@ DUNNOCK_FLATTENED void dot(const Codes& codes, std::size_t first, const Start& s
     }
     return;
   }
-  const auto widen = [](const I32& halves) {
-    return I32{_mm256_madd_epi16(halves.low, _mm256_set1_epi16(1)),
-               _mm256_madd_epi16(halves.high, _mm256_set1_epi16(1))};
-  };
+  const auto widen = [](const I32& halves) { return close_bounded(halves); };
   DUNNOCK_UNROLLED (group, groups) {
     DUNNOCK_UNROLLED (i, quads) {
       const I32 quad = codes(group, first + i);

@@ -5,7 +5,8 @@
 namespace dunnock::cpu::inline DUNNOCK_SET {
 namespace {
 
-[[gnu::flatten]] double exercise_int8(std::size_t rounds) {
+template <int bits>
+[[gnu::flatten]] double exercise_products(std::size_t rounds) {
   constexpr std::size_t groups = integer_tile.groups;
   constexpr std::size_t tokens = integer_tile.tokens;
   InputBlock input[tokens] = {};
@@ -13,8 +14,8 @@ namespace {
   for (std::size_t round = 0; round < rounds; ++round) {
     asm volatile("" : : "r"(input), "r"(codes) : "memory");
     I32 sums[groups][tokens];
-    dot<8, block_quads>([&](std::size_t group, std::size_t quad) { return load(codes[group][quad]); }, 0,
-                        [](const InputBlock& x) { return splat(x.starts[0]); }, input, 1, sums);
+    dot<bits, block_quads>([&](std::size_t group, std::size_t quad) { return load(codes[group][quad]); }, 0,
+                           [](const InputBlock& x) { return splat(x.starts[0]); }, input, 1, sums);
     DUNNOCK_UNROLLED (group, groups) {
       DUNNOCK_UNROLLED (token, tokens) pin(sums[group][token]);
     }
@@ -45,6 +46,7 @@ namespace {
 
 template <>
 const dunnock::cpu::LimitKernels& dunnock::base::kernels_of<dunnock::cpu::LimitKernels, dunnock::simd::isa>() {
-  static constexpr cpu::LimitKernels table = {cpu::exercise_int8, cpu::exercise_memory};
+  static constexpr cpu::LimitKernels table = {cpu::exercise_products<8>, cpu::exercise_products<4>,
+                                              cpu::exercise_memory};
   return table;
 }

@@ -32,6 +32,7 @@ constexpr std::size_t cache_line = 64;
 
 static_assert(integer_tile.tokens <= spare_tokens && float_tile.tokens <= spare_tokens &&
               stream_tile.tokens <= spare_tokens);
+static_assert(tile_tokens % integer_tile.tokens == 0 && tile_tokens % float_tile.tokens == 0);
 static_assert(tile_groups % integer_tile.groups == 0 && tile_groups % float_tile.groups == 0);
 
 template <class Packed>

@@ -10,18 +10,29 @@
 #endif
 
 namespace dunnock::base {
+namespace {
 
-std::size_t usable_cores() {
+/// Empty where the system does not say.
+std::vector<int> allowed_processors() {
+  std::vector<int> processors;
 #if defined(__linux__)
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    std::vector<int> processors;
-    for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
-      if (CPU_ISSET(processor, &allowed)) processors.push_back(processor);
-    }
-    return usable_cores(processors, "/");
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return {};
+  for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
+    if (CPU_ISSET(processor, &allowed)) processors.push_back(processor);
   }
-#elif defined(__APPLE__)
+#endif
+  return processors;
+}
+
+}  // namespace
+
+std::size_t reserve_cores() { return reserve_cores(allowed_processors(), "/"); }
+
+std::size_t usable_cores() {
+  if (const std::vector<int> processors = allowed_processors(); !processors.empty())
+    return usable_cores(processors, "/");
+#if defined(__APPLE__)
   for (const char* name : {"hw.perflevel0.physicalcpu", "hw.physicalcpu"}) {
     int cores = 0;
     std::size_t size = sizeof cores;

@@ -6,6 +6,8 @@
 
 namespace dunnock::base {
 
+std::size_t reserve_cores() { return 0; }
+
 std::size_t usable_cores() {
   DWORD size = 0;
   GetLogicalProcessorInformationEx(RelationProcessorCore, nullptr, &size);

@@ -6,11 +6,12 @@
 #include "dunnock/results.h"
 #include "tasks/runtime.h"
 
-// A model's quality and speed, measured with the three tasks. See Model for what each does.
+// How well a model predicts a text. See Model for what each does.
 namespace dunnock::tasks {
 
 Perplexity perplexity(const Runtime& runtime, std::span<const Token> tokens, const PerplexityOptions& options);
 
-BenchmarkResult benchmark(const Runtime& runtime, const BenchmarkOptions& options);
+Comparison perplexity_against(const Runtime& runtime, const Runtime& reference, std::span<const Token> tokens,
+                              const PerplexityOptions& options);
 
 }  // namespace dunnock::tasks

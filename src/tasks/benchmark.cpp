@@ -1,4 +1,4 @@
-#include "tasks/measure.h"
+#include "tasks/benchmark.h"
 
 #include <algorithm>
 #include <memory>
@@ -6,19 +6,13 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "base/math.h"
 #include "tasks/decode.h"
 #include "tasks/prefill.h"
-#include "tasks/score.h"
 
 namespace dunnock::tasks {
 namespace {
 
 constexpr std::size_t most_benchmark_sequences = 1024;
-
-Cancelled when_set(CancelFlag flag) {
-  return [flag] { return flag != nullptr && flag->load(); };
-}
 
 class Benchmark {
  public:
@@ -102,35 +96,6 @@ double median(std::vector<double> values) {
 }
 
 }  // namespace
-
-Perplexity perplexity(const Runtime& runtime, std::span<const Token> tokens, const PerplexityOptions& options) {
-  const std::size_t window = options.window == 0 ? runtime.context_limit : options.window;
-  if (window < 2 || window > runtime.context_limit) {
-    fail(ErrorKind::invalid_argument, "a window must have from 2 to {} tokens, not {}", runtime.context_limit, window);
-  }
-  runtime.check_tokens(tokens, "the text");
-  const std::optional<Token> begin = runtime.wanted_begin();
-  double logprob = 0;
-  std::size_t scored = 0;
-  for (std::size_t done = 0; done < tokens.size();) {
-    Context context = {{begin ? *begin : tokens[done++]}, runtime.new_sequence()};
-    const std::span<const Token> rest = tokens.subspan(done, std::min(window - 1, tokens.size() - done));
-    const auto report = [&](std::size_t of_window, std::size_t /*total*/) {
-      if (options.progress) options.progress(done + of_window, tokens.size());
-    };
-    const std::vector<Input> targets = {std::vector(rest.begin(), rest.end())};
-    Scoring scoring(runtime, context.size(), targets, {.progress = report}, when_set(options.cancel));
-    scoring.start(std::move(context));
-    run(runtime, scoring);
-    logprob += scoring.result().front().logprob;
-    if (rest.empty()) report(0, 0);
-    scored += rest.size();
-    done += rest.size();
-  }
-  if (scored == 0)
-    fail(ErrorKind::invalid_argument, "the text is too short for a perplexity: {} tokens", tokens.size());
-  return {base::exp(-logprob / static_cast<double>(scored)), scored};
-}
 
 BenchmarkResult benchmark(const Runtime& runtime, const BenchmarkOptions& options) {
   check(runtime, options);
