@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from .chart import chart
-from .engines import LLAMA_CPP, OURS, Dunnock, LlamaBench, LlamaCpp
+from .engines import DASLLAMA, LLAMA_CPP, OURS, Dasllama, Dunnock, Engine, LlamaBench, LlamaCpp
 from .files import ALL_FILES, FILES
 from .llama_source import build_llama_cpp, find_programs
 from .make_files import make_files
@@ -33,7 +33,7 @@ def positive(text: str) -> int:
 
 def peer(text: str) -> tuple[str, Path]:
     name, _, path = text.partition("=")
-    if not path or name in ("", OURS, LLAMA_CPP):
+    if not path or name in ("", OURS, LLAMA_CPP, DASLLAMA):
         raise argparse.ArgumentTypeError("expected NAME=PATH with a name of its own, such as ik=ik/bin/llama-bench")
     if not Path(path).is_file():
         raise argparse.ArgumentTypeError(f"no such program: {path}")
@@ -50,6 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=positive, default=5, help="each figure is the median of this many (default: 5)")
     add("--threads", type=positive, default=2, help="for every engine (default: 2)")
     add("--peer", type=peer, action="append", default=[], metavar="NAME=PATH", help="another llama-bench")
+    add("--dasllama", type=Path, metavar="PATH", help="dasllama-bench, as one more peer. Needs Linux")
     add("--llama-cpp", type=Path, metavar="DIR", help="use this build of llama.cpp, and make none")
     add("--dunnock", type=Path, default=ROOT / "build/release/dunnock", metavar="PATH", help="the program to time")
     add("--files-dir", type=Path, default=OUT / "files", metavar="DIR", help="where the files are kept")
@@ -103,7 +104,9 @@ def compare(options: argparse.Namespace) -> Results:
 
     ours = Dunnock(OURS, options.dunnock.absolute(), options.threads)
     llama_cpp = LlamaCpp(LLAMA_CPP, programs / "llama-bench", options.threads)
-    others = [LlamaBench(name, path, options.threads) for name, path in dict(options.peer).items()]
+    others: list[Engine] = [LlamaBench(name, path, options.threads) for name, path in dict(options.peer).items()]
+    if options.dasllama:
+        others.append(Dasllama(DASLLAMA, options.dasllama.absolute(), options.threads))
     results = starting_results(options, tasks)
     results.llama_cpp_features = llama_cpp.native_features(tasks[0].path)
     results.file_bytes |= {task.file.name: task.path.stat().st_size for task in tasks}

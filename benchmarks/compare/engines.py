@@ -12,6 +12,7 @@ from .work import Work
 
 OURS = "dunnock"
 LLAMA_CPP = "llama.cpp"
+DASLLAMA = "dasllama"
 PROMPT = "the capital of france is"
 
 Flags = tuple[str, ...]
@@ -54,7 +55,7 @@ class Dunnock(Engine):
             options = f"--raw --max-tokens 1 --temperature 0 --threads {self.threads}"
             return first_token(run(self.program, "run", path, PROMPT, *options.split()), self.name)
         options = f"--prefill {work.prefill} --decode {work.decode} --depth {work.depth} --batch {work.batch}"
-        result = self.bench(path, "--repeat", 1, *options.split())
+        result = self.bench(path, "--repeat", 1, "--kv-type", work.kv_type, *options.split())
         speed = result["prefill_tokens_per_s" if work.prefill else "decode_tokens_per_s"]
         return Sample(speed, int(result["peak_rss_bytes"]), int(result["weight_bytes"]))
 
@@ -63,6 +64,21 @@ class Dunnock(Engine):
             run(self.program, "bench", "--json", "--threads", self.threads, *arguments).stdout
         )
         return result
+
+
+class Dasllama(Engine):
+    """dasllama-bench. It can exchange records with a server, so it runs with no network."""
+
+    def settings(self, work: Work) -> list[Flags]:
+        return [()] if work.is_plain else []
+
+    def measure(self, work: Work, path: Path, flags: Flags) -> Sample:
+        options = ("-m", path, "-p", work.prefill, "-n", work.decode, "-t", self.threads, "-r", 1)
+        finished = run("unshare", "--map-root-user", "--net", self.program, *options)
+        speed = re.search(r"^(?:pp|tg)\d+: ([0-9.]+)", finished.stdout + finished.stderr, re.MULTILINE)
+        if not speed:
+            raise CompareError(f"{self.program} printed no speed:\n{finished.stdout[-2000:]}")
+        return Sample(float(speed[1]), finished.peak_bytes)
 
 
 class LlamaBench(Engine):
@@ -91,6 +107,8 @@ class LlamaCpp(LlamaBench):
     """llama-bench with its sibling programs."""
 
     def settings(self, work: Work) -> list[Flags]:
+        if work.kv_type != "f16":
+            return []
         if work.is_start:
             return [("--repack",), ("--no-repack",)]
         flash: list[Flags] = [("-fa", "0"), ("-fa", "1")]

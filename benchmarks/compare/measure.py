@@ -58,6 +58,7 @@ def measure_limits(ours: Dunnock, results: Results) -> None:
     limits = ours.bench("--limits")
     results.read_bytes_per_s = max(results.read_bytes_per_s, limits["read_bytes_per_s"])
     results.int8_ops_per_s = max(results.int8_ops_per_s, limits["int8_ops_per_s"])
+    results.int4_ops_per_s = max(results.int4_ops_per_s, limits["int4_ops_per_s"])
 
 
 def take_turns(task: Task, engines: Sequence[Engine], index: int, results: Results) -> None:

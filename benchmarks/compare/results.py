@@ -39,6 +39,7 @@ class Results:
     # The best seen, since a limit can only be measured too low.
     read_bytes_per_s: float = 0
     int8_ops_per_s: float = 0
+    int4_ops_per_s: float = 0
     series: list[Series] = field(default_factory=list)
 
     def of(self, work: Work, file: File) -> dict[str, Series]:
@@ -49,6 +50,21 @@ class Results:
     def speedup(self, work: Work, file: File, peer: str) -> float | None:
         series = self.of(work, file)
         return work.speedup(series[OURS].median, series[peer].median) if peer in series else None
+
+    def limit(self, work: Work, file: File) -> float:
+        """The tokens per second that the peak of arithmetic and the memory's bandwidth allow."""
+        shape = file.shape
+        peak = self.int4_ops_per_s if file.type.startswith("Q4_") else self.int8_ops_per_s
+        if work.prefill:
+            return peak / (2 * shape.prefill_weights)
+        weight_bytes = self.of(work, file)[OURS].samples[0].weight_bytes
+        kv_bytes = work.depth * shape.kv_bytes_per_token * (17 / 32 if work.kv_type == "q8_0" else 1)
+        return min(self.read_bytes_per_s / (weight_bytes / work.batch + kv_bytes), peak / (2 * shape.weights))
+
+    def median(self, work: Work, file: File) -> float | None:
+        """Of dunnock's rounds."""
+        series = self.of(work, file)
+        return series[OURS].median if series else None
 
     def forget(self, work: Work, file: File) -> None:
         for series in self.series:

@@ -16,21 +16,13 @@ def markdown(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))
 
 
-def limit(results: Results, work: Work, file: File, weight_bytes: int) -> float:
-    """The tokens per second that the int8 peak and the memory's bandwidth allow."""
-    shape = file.shape
-    if work.prefill:
-        return results.int8_ops_per_s / (2 * shape.prefill_weights)
-    bytes_per_token = weight_bytes / work.batch + work.depth * shape.kv_bytes_per_token
-    return min(results.read_bytes_per_s / bytes_per_token, results.int8_ops_per_s / (2 * shape.weights))
-
-
 def figure(results: Results, work: Work, file: File, series: Series) -> str:
     if work.is_start:
         return f"{series.median * 1000:.0f} ms"
-    weight_bytes = results.of(work, file)[OURS].samples[0].weight_bytes
-    share = series.median / limit(results, work, file, weight_bytes)
-    return f"{series.median:.{0 if series.median >= 100 else 1}f} ({share:.0%})"
+    speed = f"{series.median:.{0 if series.median >= 100 else 1}f}"
+    if work.prefill and work.depth:  # Most of its work is attention, which has other limits.
+        return speed
+    return f"{speed} ({series.median / results.limit(work, file):.0%})"
 
 
 def target_table(results: Results) -> str:
@@ -38,7 +30,7 @@ def target_table(results: Results) -> str:
     for target in targets(results):
         if target.ratio is not None:
             met = "yes" if target.ratio >= target.goal else "no"
-            rows.append([target.title, f"{target.goal:.1f}x", f"{target.ratio:.2f}x", met])
+            rows.append([target.title, f"{target.goal:.2f}x", f"{target.ratio:.2f}x", met])
     return markdown(rows)
 
 
@@ -71,7 +63,8 @@ def report(results: Results) -> str:
     rounds = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
     heading = (
         f"{results.processor}, {results.threads} threads, medians of {rounds}. Tokens per second, with the share of "
-        f"the limit: {results.read_bytes_per_s / 1e9:.1f} GB/s read and {results.int8_ops_per_s / 1e9:.0f} int8 GOP/s."
+        f"the limit: {results.read_bytes_per_s / 1e9:.1f} GB/s read, and {results.int8_ops_per_s / 1e9:.0f} GOP/s "
+        f"with 8-bit codes or {results.int4_ops_per_s / 1e9:.0f} with 4."
     )
     parts = (target_table(results), heading, speed_table(results), memory_table(results))
     return "\n\n".join(part for part in parts if part)

@@ -4,10 +4,11 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .engines import LLAMA_CPP, OURS
+from .engines import DASLLAMA, LLAMA_CPP, OURS
 from .files import BF16, EXPERTS, FILES, LOW_BIT, OPTIONAL, QUANTIZED, File
 from .results import Results
-from .work import BATCH, DECODE, DEPTH, PREFILL, START, Work
+from .shapes import LARGE, SMALL
+from .work import BATCH, DECODE, DEEP, DEEP_Q8, DEPTH, DEPTH_Q8, PREFILL, START, Work
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,24 @@ def combined(ratios: Sequence[float | None], combine: Callable[[list[float]], fl
     return combine(known) if len(known) == len(ratios) else None
 
 
+def quotient(above: float | None, below: float | None) -> float | None:
+    return above / below if above and below else None
+
+
+def own_targets(results: Results) -> Iterator[Target]:
+    """Against the machine's limits, and against dunnock itself."""
+    for shape, goal in (SMALL, 0.75), (LARGE, 0.85):
+        files = [file for file in QUANTIZED if file.shape == shape]
+        limits = [results.limit(DECODE, file) if results.of(DECODE, file) else None for file in files]
+        shares = [quotient(results.median(DECODE, file), limit) for file, limit in zip(files, limits, strict=True)]
+        yield Target(f"{DECODE.title}, the worst {shape.name} file, against the memory's rate", goal, combined(shares))
+        ratio = quotient(*(results.median(PREFILL, File(shape, kind)) for kind in ("Q4_K_M", "Q4_0")))
+        yield Target(f"{PREFILL.title}, {shape.name} Q4_K_M, against Q4_0", 0.9, ratio)
+    for work, plain, goal in (DEEP_Q8, DEEP, 1.4), (DEPTH_Q8, DEPTH, 1.25):
+        ratio = quotient(results.median(work, work.files[0]), results.median(plain, work.files[0]))
+        yield Target(f"{work.title}, against F16", goal, ratio)
+
+
 def targets(results: Results) -> Iterator[Target]:
     def speedups(work: Work, files: Sequence[File], peer: str = LLAMA_CPP) -> list[float | None]:
         return [results.speedup(work, file, peer) for file in files]
@@ -40,9 +59,10 @@ def targets(results: Results) -> Iterator[Target]:
         mean = combined(speedups(work, QUANTIZED), statistics.geometric_mean)
         yield Target(f"{work.title}, geometric mean of the six quantized files", goal, mean)
     for peer in results.peers():
-        if peer != LLAMA_CPP:
-            twelve = speedups(PREFILL, QUANTIZED, peer) + speedups(DECODE, QUANTIZED, peer)
-            yield Target(f"The worst of those twelve figures, against {peer}", 1.0, combined(twelve))
+        for work, goal in zip((PREFILL, DECODE), (1.5, 1.05) if peer == DASLLAMA else (1.8, 1.3), strict=True):
+            worst = combined(speedups(work, QUANTIZED, peer))
+            yield Target(f"{work.title}, the worst of those files, against {peer}", goal, worst)
+    yield from own_targets(results)
     for work in PREFILL, DECODE:
         yield Target(f"{work.title}, {BF16.title}", 1.3, results.speedup(work, BF16, LLAMA_CPP))
     for file in OPTIONAL:

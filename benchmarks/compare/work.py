@@ -17,6 +17,8 @@ class Work:
     decode: int = 0
     depth: int = 0
     batch: int = 1
+    kv_type: str = "f16"
+    """Only dunnock runs with another, to be set against itself."""
 
     @property
     def is_start(self) -> bool:
@@ -40,8 +42,12 @@ class Work:
 PREFILL = Work("prefill", "Prefill 512", ALL_FILES, prefill=512)
 DECODE = Work("decode", "Decode 64", ALL_FILES, decode=64)
 DEPTH = Work("depth", "Decode 64 at depth 4096", (File(SMALL, "Q4_0"),), decode=64, depth=4096)
+DEEP = Work("deep", "Prefill 512 at depth 4096", DEPTH.files, prefill=512, depth=4096)
+DEEP_Q8, DEPTH_Q8 = (
+    replace(w, name=f"{w.name}-q8", title=f"{w.title}, Q8_0 KV", kv_type="q8_0") for w in (DEEP, DEPTH)
+)
 BATCH = Work(
     "batch", "Decode 32 in 8 sequences", (File(SMALL, "Q4_0"), File(LARGE, "Q4_0")), decode=32, depth=16, batch=8
 )
 START = Work("start", "Start to first token", FILES)
-WORKS = (PREFILL, DECODE, DEPTH, BATCH, START)
+WORKS = (PREFILL, DECODE, DEEP, DEEP_Q8, DEPTH, DEPTH_Q8, BATCH, START)
