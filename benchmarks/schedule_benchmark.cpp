@@ -22,6 +22,7 @@ namespace dunnock {
 namespace {
 
 constexpr double efficiency_core_slowdown = 2;
+constexpr std::size_t lines_in_flight = 8;  // Fewer than any core of the last ten years has.
 
 template <class Work>
 double seconds_of(const Work& work) {
@@ -70,25 +71,27 @@ class Simulation {
   }
 
  private:
+  /// The time to get cache lines that do not depend on each other.
+  double fetch(std::size_t lines) const {
+    return static_cast<double>(base::divide_up(lines, lines_in_flight)) * transfer_;
+  }
+
   double replay(const base::ThreadPool::Job& job) {
     ranges_.fill(job.deal);
-    // The caller writes each range in turn, and then the signal, the range and the job travel to each core.
-    std::vector<double> clocks(job.deal.threads, static_cast<double>(job.deal.threads + 3) * transfer_);
+    // The caller writes the ranges, and then the signal, the range and the job travel to each core.
+    std::vector<double> clocks(job.deal.threads, fetch(job.deal.threads) + 3 * transfer_);
     for (std::size_t left = job.deal.count; left > 0; --left) {
       const auto core = static_cast<std::size_t>(std::ranges::min_element(clocks) - clocks.begin());
       std::optional<base::TaskRanges::Claim> claim = ranges_.take(core);
       if (!claim) {
         claim = ranges_.steal(core);
-        clocks[core] += static_cast<double>(1 + (claim->owner + clocks.size() - core) % clocks.size()) * transfer_;
+        clocks[core] += fetch((claim->owner + clocks.size() - core) % clocks.size()) + transfer_;
       }
       const double seconds = seconds_of([&] { job.call(job.work, job.deal.task(claim->owner, claim->index), core); });
       clocks[core] += seconds * (core < fast_cores_ ? 1 : efficiency_core_slowdown);
     }
-    // The cores take turns to report.
-    std::ranges::sort(clocks);
-    double end = 0;
-    for (const double clock : clocks) end = std::max(end, clock) + transfer_;
-    return end;
+    // The caller looks through the ranges for more, and then reads the tallies.
+    return std::ranges::max(clocks) + 2 * fetch(clocks.size());
   }
 
   base::TaskRanges ranges_;

@@ -13,7 +13,7 @@ EXECUTORS = ["cpu", "cuda"]
 APPS = ["server", "cli"]
 
 SYSTEM_FILES = "cpuid dirent dlfcn fcntl glob grp ifaddrs langinfo malloc netdb poll pthread pwd sched semaphore"
-SYSTEM_FILES += " signal spawn strings syslog termios unistd windows io psapi winsock2"
+SYSTEM_FILES += " signal spawn strings syslog termios unistd windows io psapi winsock2 hwloc"
 SYSTEM = rf"(sys|linux|asm|mach|net|netinet|arpa)/.*|({'|'.join(SYSTEM_FILES.split())})\.h|csignal"
 
 # Headers that tie a file to a system or to some hardware, and the folders of the product that may include them.

@@ -24,6 +24,8 @@ class Sample:
     """Tokens per second, or seconds to the first token."""
     peak_bytes: int
     weight_bytes: int = 0
+    read_bytes_per_s: float = 0
+    """What the memory gave just before a decode. On a shared machine that changes from minute to minute."""
 
 
 def first_token(finished: Finished, name: str) -> Sample:
@@ -55,9 +57,10 @@ class Dunnock(Engine):
             options = f"--raw --max-tokens 1 --temperature 0 --threads {self.threads}"
             return first_token(run(self.program, "run", path, PROMPT, *options.split()), self.name)
         options = f"--prefill {work.prefill} --decode {work.decode} --depth {work.depth} --batch {work.batch}"
+        read_rate = self.bench("--limits")["read_bytes_per_s"] if work.decode else 0
         result = self.bench(path, "--repeat", 1, "--kv-type", work.kv_type, *options.split())
         speed = result["prefill_tokens_per_s" if work.prefill else "decode_tokens_per_s"]
-        return Sample(speed, int(result["peak_rss_bytes"]), int(result["weight_bytes"]))
+        return Sample(speed, int(result["peak_rss_bytes"]), int(result["weight_bytes"]), read_rate)
 
     def bench(self, *arguments: object) -> dict[str, float]:
         result: dict[str, float] = json.loads(

@@ -57,9 +57,10 @@ class Results:
         peak = self.int4_ops_per_s if file.type.startswith("Q4_") else self.int8_ops_per_s
         if work.prefill:
             return peak / (2 * shape.prefill_weights)
-        weight_bytes = self.of(work, file)[OURS].samples[0].weight_bytes
+        samples = self.of(work, file)[OURS].samples
+        weight_bytes, read_rate = samples[0].weight_bytes, statistics.median(s.read_bytes_per_s for s in samples)
         kv_bytes = work.depth * shape.kv_bytes_per_token * (17 / 32 if work.kv_type == "q8_0" else 1)
-        return min(self.read_bytes_per_s / (weight_bytes / work.batch + kv_bytes), peak / (2 * shape.weights))
+        return min(read_rate / (weight_bytes / work.batch + kv_bytes), peak / (2 * shape.weights))
 
     def median(self, work: Work, file: File) -> float | None:
         """Of dunnock's rounds."""

@@ -48,7 +48,7 @@ std::size_t checked(std::size_t threads) {
 }  // namespace
 
 ThreadPool::ThreadPool(std::size_t threads, std::size_t reserves)
-    : ranges_(checked(threads) + reserves), regulars_(threads), size_(threads) {
+    : ranges_(checked(threads) + reserves), regulars_(threads), size_(threads), tallies_(threads + reserves) {
   workers_.reserve(threads + reserves - 1);
   try {
     for (std::size_t thread = 1; thread < threads + reserves; ++thread) {
@@ -76,26 +76,32 @@ void ThreadPool::raise(Signal& signal) {
   signal.wake.notify_all();
 }
 
+std::size_t ThreadPool::tasks_finished() const {
+  std::size_t sum = 0;
+  for (const Tally& tally : tallies_) sum += tally.finished.load(std::memory_order_acquire);
+  return sum;
+}
+
 void ThreadPool::share(const Job& job) {
   if (runner_) return runner_(job);
   job_ = job;
-  unfinished_.store(job.deal.count, std::memory_order_relaxed);
+  tasks_dealt_ += job.deal.count;
   ranges_.fill(job.deal);
   raise(for_regulars_);
   if (job.deal.threads > regulars_) raise(for_reserves_);
   take_tasks(0);
-  spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; }, Clock::duration::max());
+  spin_until([&] { return tasks_finished() == tasks_dealt_; }, Clock::duration::max());
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
 }
 
 void ThreadPool::take_tasks(std::size_t thread) {
-  std::size_t done = 0;
-  for (; const auto claim = ranges_.take(thread); ++done) do_task(*claim, thread);
-  // Told before the search for more, which the end of the job need not wait for.
-  if (done > 0 && unfinished_.fetch_sub(done, std::memory_order_release) == done) return;
+  std::atomic<std::size_t>& tally = tallies_[thread].finished;
+  std::size_t finished = tally.load(std::memory_order_relaxed);
+  for (; const auto claim = ranges_.take(thread); ++finished) do_task(*claim, thread);
+  tally.store(finished, std::memory_order_release);
   while (const auto claim = ranges_.steal(thread)) {
     do_task(*claim, thread);
-    if (unfinished_.fetch_sub(1, std::memory_order_release) == 1) return;
+    tally.store(++finished, std::memory_order_release);
   }
 }
 

@@ -67,6 +67,12 @@ class ThreadPool {
     std::condition_variable wake;
   };
 
+  /// How many tasks a thread has ever finished. With one counter for all, they would queue for it at each job's end.
+  struct alignas(128) Tally {
+    std::atomic<std::size_t> finished = 0;
+  };
+
+  std::size_t tasks_finished() const;
   void share(const Job& job);
   void raise(Signal& signal);
   void take_tasks(std::size_t thread);
@@ -81,7 +87,8 @@ class ThreadPool {
   std::size_t regulars_;
   std::size_t size_;
   std::atomic<bool> stopping_ = false;
-  alignas(128) std::atomic<std::size_t> unfinished_ = 0;
+  std::vector<Tally> tallies_;  // For each thread.
+  alignas(128) std::size_t tasks_dealt_ = 0;
   alignas(128) std::mutex mutex_;
   std::exception_ptr error_;
   std::vector<std::thread> workers_;

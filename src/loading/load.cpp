@@ -40,6 +40,8 @@ WeightType weight_type(Quantize quantize) {
 backends::Options backend_options(const loading::ModelSource& model, const LoadOptions& options) {
   backends::Options backend = {
       .threads = options.threads, .state_budget = options.kv_budget, .quantize_kv = options.kv_type == KvType::q8_0};
+  // Waiting any longer would cost more than packing the weights anew for a prompt and for its last token.
+  if (options.quick_start) backend.memory_patience = 2;
   if (options.quantize == Quantize::q8_0) {
     backend.quantize = formats::TensorType::q8_0;
   } else if (options.quantize == Quantize::q4_0 && options.importance.empty()) {

@@ -101,6 +101,20 @@ TEST_F(LateWeights, AChangedFileGivesTheSameAnswersOrAnError) {
   }
 }
 
+TEST_F(LateWeights, ThoseThatAQuickStartPutsOffGiveTheSameBitsAndAreKeptFromTheThirdBatch) {
+  // The first layer is large enough to be timed on its own.
+  model_ = test::random_model({.vocabulary = 50, .width = 32, .hidden = 50000, .heads = 2, .kv_heads = 1});
+  move_to_file({&model_.layers[1].feed_forward.down.weight});
+  const auto tokens = std::span(tokens_).first(2);
+  const std::vector<Bits> expected = fresh(*cpu::make_executor(model_, {}), tokens);
+  const auto early = cpu::make_executor(model_, {.threads = 1, .memory_patience = 0});
+  const auto late = cpu::make_executor(model_, {.threads = 1, .memory_patience = 0});
+  for (int batch = 0; batch < 3; ++batch) EXPECT_TRUE(fresh(*late, tokens) == expected) << batch;
+  change_file(true);
+  EXPECT_TRUE(fresh(*late, tokens) == expected);
+  EXPECT_ERROR(fresh(*early, tokens), io, "weights has changed since it was opened");
+}
+
 TEST_F(LateWeights, ThoseThatNeedConvertingAreRefusedWithBothSizes) {
   move_to_file(experts());
   EXPECT_ERROR(cpu::make_executor(model_, {.quantize = TensorType::q8_0, .weight_budget = 1000}), out_of_memory,

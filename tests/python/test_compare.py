@@ -55,7 +55,7 @@ def results():
     results = Results("CPU", 2, [], {file.name: 100_000_000 for file in FILES}, 20e9, 212.3e9, 424.6e9)
 
     def add(work, file, engine, *values):
-        samples = [Sample(value, 150_000_000, weight_bytes=100_000_000) for value in values]
+        samples = [Sample(value, 150_000_000, 100_000_000, 20e9) for value in values]
         results.series.append(Series(work.name, file.name, engine, [], samples))
 
     for index, file in enumerate(QUANTIZED):
@@ -89,7 +89,7 @@ def test_the_report_has_medians_shares_and_verdicts(results):
 
 def test_a_quantized_kv_cache_is_set_against_our_own_f16(results):
     for work, speed in (DEEP, 300), (DEEP_Q8, 450):
-        results.series.append(Series(work.name, work.files[0].name, OURS, [], [Sample(speed, 1, 1)]))
+        results.series.append(Series(work.name, work.files[0].name, OURS, [], [Sample(speed, 1, 1, 1)]))
     assert "| Prefill 512 at depth 4096, Q8_0 KV, against F16 | 1.40x | 1.50x | yes |" in report(results)
 
 
@@ -108,7 +108,7 @@ def test_a_peer_without_vector_code_is_refused():
 def test_an_optional_file_has_its_own_targets(results):
     for work in PREFILL, DECODE:
         for engine, speed in (OURS, 13), (LLAMA_CPP, 10):
-            results.series.append(Series(work.name, OPTIONAL[0].name, engine, [], [Sample(speed, 1, 1)]))
+            results.series.append(Series(work.name, OPTIONAL[0].name, engine, [], [Sample(speed, 1, 1, 1)]))
     results.file_bytes[OPTIONAL[0].name] = 1
     lines = report(results).splitlines()
     assert "| Prefill 512, LFM2-350M Q4_0 | 1.50x | 1.30x | no |" in lines
@@ -125,7 +125,7 @@ def test_the_prefill_limit_leaves_out_layers_that_keep_no_keys(results):
 
 def test_a_mixture_of_experts_has_targets_against_every_peer(results):
     for engine, speed in (OURS, 60), ("<other>", 40):
-        results.series.append(Series(DECODE.name, EXPERTS.name, engine, [], [Sample(speed, 1, 1)]))
+        results.series.append(Series(DECODE.name, EXPERTS.name, engine, [], [Sample(speed, 1, 1, 1)]))
     results.file_bytes[EXPERTS.name] = 1
     assert "| Decode 64, Granite-1B-A400M Q4_K_M, against <other> | 1.40x | 1.50x | yes |" in report(results)
 

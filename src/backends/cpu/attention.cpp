@@ -131,8 +131,11 @@ class PagedAttention::Work {
       if (in_bytes()) machine_.byte_attention.rotate(sums, padded_);
       machine_.attention.finish(sums, padded_, width_, result);
       if (layer_.settings.gated) machine_.rows.gate(result, projected_query(row) + width_, width_);
-      if (request_.rounded != nullptr)
-        request_.rounded->set(machine_.rows, block_.first + row / gqa_ratio_, column, width_, result);
+    }
+    for (std::size_t token = 0; request_.rounded != nullptr && token < slots_.size(); ++token) {
+      const std::size_t column = head_of(0) * width_;
+      request_.rounded->set(machine_.rows, block_.first + token, column, gqa_ratio_ * width_,
+                            request_.output[slots_[token]] + column);
     }
   }
 

@@ -47,7 +47,7 @@ class CpuExecutor final : public backends::PagedExecutor {
               std::vector<InputSquares>* squares = nullptr)
       : PagedExecutor(model, options, make_page_memory(kv_format_of(model, options))),
         machine_(options.thread_count(), isa, options.threads == 0 && !model.bidirectional ? base::reserve_cores() : 0),
-        weights_(program().weights, machine_.pool, options.weight_budget),
+        weights_(program().weights, machine_.pool, options.weight_budget, options.memory_patience),
         pass_(machine_, program(), weights_, kv_format_of(model, options), InputLog(squares)) {
     if (squares != nullptr) squares->resize(program().weights.size());
     if (model.bidirectional && squares == nullptr) texts_.emplace(machine_, pass_, program(), weights_, isa);
@@ -68,6 +68,7 @@ class CpuExecutor final : public backends::PagedExecutor {
 
  private:
   void compute(std::span<const Slot> slots) override {
+    if (++batches_ > 2) weights_.catch_up(machine_.pool);
     if (texts_) return texts_->run(slots);
     if (info_.bidirectional) return pass_.run(slots);
     machine_.pool.use_reserves(slots.size() >= least_tokens_for_reserves);
@@ -81,6 +82,7 @@ class CpuExecutor final : public backends::PagedExecutor {
     }
   }
 
+  std::size_t batches_ = 0;
   Machine machine_;
   Weights weights_;
   Pass pass_;

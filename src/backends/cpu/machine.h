@@ -11,6 +11,7 @@
 #include "backends/shared/kv_cache.h"
 #include "base/isa.h"
 #include "base/memory.h"
+#include "base/os/topology.h"
 #include "base/thread_pool.h"
 #include "models/description.h"
 
@@ -50,7 +51,8 @@ class Machine {
   const ByteAttentionKernels& byte_attention;
   const RecurrentKernels& recurrent;
   const LowRankKernels& low_rank;
-  Streaming streaming = usual_streaming;  ///< For products of a few tokens.
+  const std::size_t core_cache_bytes = base::core_cache_bytes();  ///< 0 if unknown.
+  Streaming streaming = usual_streaming;                          ///< For products of a few tokens.
 
  private:
   std::vector<base::Scratch<float>> scratch_;

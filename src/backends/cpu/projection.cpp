@@ -32,9 +32,11 @@ struct Split {
 /// Few tokens want long stretches of memory to stream. Many want their sums to stay in the cache, and tasks small
 /// enough to end together. Where the rows give too few of those, the tokens are cut as well.
 Split split(const Machine& machine, std::size_t groups, std::size_t bytes, std::size_t tokens) {
-  constexpr std::size_t cached_groups = 16;
   constexpr std::size_t least_tokens = 48;  // Each task decodes its weights anew.
   const std::size_t threads = machine.pool.size();
+  // The sums of 16 groups for a whole pass take 256 kB.
+  const bool small_cache = machine.core_cache_bytes != 0 && machine.core_cache_bytes < (std::size_t{512} << 10);
+  const std::size_t cached_groups = small_cache ? 8 : 16;
   const bool few = tokens <= 2 * spare_tokens;
   const std::size_t unit = few ? block_columns / group_rows : tile_groups;
   const std::size_t tasks_each = few ? std::clamp<std::size_t>(bytes / (threads * machine.streaming.task_bytes), 1, 32)

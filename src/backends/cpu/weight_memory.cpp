@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/os/memory.h"
+#include "base/os/topology.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -20,7 +21,8 @@ std::size_t margin() {
 
 }  // namespace
 
-WeightMemory::WeightMemory(std::size_t budget) : budget_(budget), margin_(margin()) {}
+WeightMemory::WeightMemory(std::size_t budget, std::size_t threads)
+    : budget_(budget), threads_(threads), margin_(margin()) {}
 
 std::size_t WeightMemory::free() const { return std::min(budget_, base::free_memory()); }
 
@@ -28,6 +30,7 @@ std::size_t WeightMemory::spare() const { return std::min(budget_, std::max(base
 
 void WeightMemory::reserve(std::size_t bytes) {
   next_ = slabs_.emplace_back(bytes, base::Memory::Pages::huge).data();
+  base::interleave_over_nodes(next_, bytes, threads_);
   left_ = bytes;
   budget_ -= std::min(budget_, bytes);
 }

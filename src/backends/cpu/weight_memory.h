@@ -13,8 +13,8 @@ class WeightMemory {
  public:
   static constexpr std::size_t alignment = 64;
 
-  /// It takes at most `budget` bytes.
-  explicit WeightMemory(std::size_t budget);
+  /// It takes at most `budget` bytes, for so many threads to read.
+  WeightMemory(std::size_t budget, std::size_t threads);
 
   /// How many more bytes there are, were nothing left for the KV cache and for working.
   std::size_t free() const;
@@ -29,6 +29,7 @@ class WeightMemory {
 
  private:
   std::size_t budget_;
+  std::size_t threads_;
   std::size_t margin_;
   std::vector<base::Memory> slabs_;
   std::byte* next_ = nullptr;

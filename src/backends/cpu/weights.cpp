@@ -1,6 +1,8 @@
 #include "backends/cpu/weights.h"
 
 #include <algorithm>
+#include <chrono>
+#include <cmath>
 #include <utility>
 
 #include "backends/cpu/kernels.h"
@@ -54,6 +56,15 @@ PackedMatrix described(const backends::Weight& source) {
 
 std::size_t place_bytes(const PackedMatrix& matrix) { return base::round_up(matrix.bytes(), WeightMemory::alignment); }
 
+/// Has the system hand over the pages.
+void touch(std::byte* start, std::size_t bytes, base::ThreadPool& pool) {
+  constexpr std::size_t page_bytes = 4096;
+  pool.run(base::divide_up(bytes, task_bytes), [&](std::size_t task, std::size_t /*thread*/) {
+    for (std::size_t i = task * task_bytes; i < std::min(bytes, (task + 1) * task_bytes); i += page_bytes)
+      start[i] = {};
+  });
+}
+
 }  // namespace
 
 PackedMatrix packed_shape(const formats::Matrix& source, TensorType type) {
@@ -76,8 +87,9 @@ void pack(const formats::Matrix& source, backends::Part part, const PackedMatrix
   }
 }
 
-Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& pool, std::size_t budget)
-    : memory_(budget), stored_(sources.size()), places_(sources.size()), outlier_weights_(sources.size()) {
+Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& pool, std::size_t budget,
+                 double memory_patience)
+    : memory_(budget, pool.size()), stored_(sources.size()), places_(sources.size()), outlier_weights_(sources.size()) {
   bool converts = false;
   for (const backends::Weight& source : sources) {
     const PackedMatrix& matrix = matrices.emplace_back(described(source));
@@ -113,13 +125,43 @@ Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& po
   memory_.reserve(first_bytes);
   for (const std::size_t i : first) places_[i] = memory_.take(matrices[i].bytes(), 0);
   unplaced_bytes_ -= first_bytes;
-  fill(first, pool);
+  if (converts || std::isinf(memory_patience)) {
+    fill(first, pool);
+  } else {
+    fill_while_quick(first, pool, memory_patience);
+  }
 
   pool.run(matrices.size(), [&](std::size_t matrix, std::size_t /*thread*/) {
     if (matrices[matrix].outliers.empty()) return;
     outlier_weights_[matrix] = outlier_weights_of(sources[matrix]);
     matrices[matrix].outlier_weights = outlier_weights_[matrix].data();
   });
+}
+
+void Weights::fill_while_quick(std::span<const std::size_t> indices, base::ThreadPool& pool, double patience) {
+  using Clock = std::chrono::steady_clock;
+  std::chrono::duration<double> waiting = {};
+  std::chrono::duration<double> packing = {};
+  while (!indices.empty() && waiting <= patience * packing) {
+    std::size_t count = 0;
+    std::size_t size = 0;
+    while (count < indices.size() && size < 4 * task_bytes * pool.size())
+      size += place_bytes(matrices[indices[count++]]);
+    const Clock::time_point start = Clock::now();
+    touch(places_[indices[0]], size, pool);
+    const Clock::time_point touched = Clock::now();
+    fill(indices.first(count), pool);
+    waiting += touched - start;
+    packing += Clock::now() - touched;
+    indices = indices.subspan(count);
+  }
+  put_off_.assign(indices.begin(), indices.end());
+  for (const std::size_t i : put_off_) matrices[i].stored = &stored_[i];
+}
+
+void Weights::catch_up(base::ThreadPool& pool) {
+  fill(put_off_, pool);
+  put_off_.clear();
 }
 
 void Weights::use(std::span<const backends::WeightRange> ranges, base::ThreadPool& pool) {

@@ -53,9 +53,14 @@ inline std::size_t bytes_of(Matrices matrices) {
 /// same bytes. Tables of embeddings stay in the file too, since few of their rows are read.
 class Weights {
  public:
-  /// It holds at most `budget` bytes. Throws if weights that have to be converted do not fit.
+  /// It holds at most `budget` bytes. Throws if weights that have to be converted do not fit. See
+  /// `Options::memory_patience` for the last argument.
   Weights(std::span<const backends::Weight> sources, base::ThreadPool& pool,
-          std::size_t budget = std::numeric_limits<std::size_t>::max());
+          std::size_t budget = std::numeric_limits<std::size_t>::max(),
+          double memory_patience = std::numeric_limits<double>::infinity());
+
+  /// Packs what was put off for lack of patience. No product may run meanwhile.
+  void catch_up(base::ThreadPool& pool);
 
   /// Says that these are about to be used. No product may run meanwhile.
   void use(std::span<const backends::WeightRange> ranges, base::ThreadPool& pool);
@@ -70,8 +75,10 @@ class Weights {
 
  private:
   void fill(std::span<const std::size_t> indices, base::ThreadPool& pool);
+  void fill_while_quick(std::span<const std::size_t> indices, base::ThreadPool& pool, double patience);
 
   WeightMemory memory_;
+  std::vector<std::size_t> put_off_;
   std::size_t unplaced_bytes_ = 0;
   // These have an entry for each matrix.
   std::vector<StoredMatrix> stored_;

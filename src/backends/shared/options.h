@@ -30,6 +30,9 @@ struct Options {
   /// If set, it chooses for each matrix, and `quantize` is its main type. It is called only while the model is lowered.
   std::function<Encoding(const formats::Matrix&)> recipe = {};
   bool quantize_kv = false;  ///< To 8 bits.
+  /// The CPU leaves weights in their file for two passes, once fresh memory has taken this many times as long as
+  /// packing.
+  double memory_patience = std::numeric_limits<double>::infinity();
 
   std::size_t thread_count() const;
 

@@ -206,20 +206,20 @@ struct Weights {
   float step;
 };
 
-/// 2^x for x from -64 to 0, within 1e-4 of the value. The weights are about to be rounded to 8 bits.
+/// 2^x for x from -64 to 0, within 0.2% of the value. The weights are about to be rounded to 8 bits.
 inline F32 rough_exp2(const F32& x) {
   const F32 shifted = x + splat(simd::rounding_shift);
   const F32 r = x - (shifted - splat(simd::rounding_shift));
-  const F32 series = fma(r, fma(r, fma(r, splat(0.05500893F), splat(0.24221096F)), splat(0.69328293F)), splat(1.0F));
+  const F32 series = fma(r, fma(r, splat(0.238429F), splat(0.703448F)), splat(1.000443F));
   return from_bits(bits_of(series) + (bits_of(shifted) << 23));
 }
 
-/// Replaces a page's scores with their weights, adds those to `total`, and returns their sums for `round_weights`.
+/// Replaces a page's scores with their weights, and adds their shares to `total`.
 template <bool all_visible>
-inline void weigh(float* scores, const float* value_steps, Span visible, const F32& peak, const F32& factor,
+inline void weigh(float* scores, const float* value_steps, Span visible, const F32& factor, const F32& offset,
                   F32& total) {
   DUNNOCK_UNROLLED (vector, page_vectors) {
-    F32 share = rough_exp2(max((load(scores + vector * lanes) - peak) * factor, splat(-48.0F)));
+    F32 share = rough_exp2(max(fma(load(scores + vector * lanes), factor, offset), splat(-48.0F)));
     F32 weight = share * load(value_steps + vector * lanes);
     if constexpr (!all_visible) {
       share = only_visible(share, vector * lanes, visible, 0);
@@ -243,9 +243,11 @@ inline float heaviest_half(const float* weights) {
 
 inline void round_weights(const float* weights, Weights& result) {
   const F32 factor = splat(1 / result.step);
-  I32 codes = splat(0);
+  // Each code stands in the low byte of its sum with the shift, whose own bits are taken out beforehand.
+  const F32 shift = splat(simd::rounding_shift);
+  I32 codes = splat(0) - bits_of(shift) - (bits_of(shift) << 8);
   DUNNOCK_UNROLLED (vector, page_vectors)
-    codes = codes + (rounded(load(weights + vector * lanes), factor) << static_cast<int>(8 * vector));
+    codes = codes + (bits_of(fma(load(weights + vector * lanes), factor, shift)) << static_cast<int>(8 * vector));
   store(result.codes, codes);
 }
 
@@ -257,15 +259,16 @@ inline void round_weights(const float* weights, Weights& result) {
   const Span own = {visible.begin / page_tokens, parts_of(visible.end, page_tokens)};
   const float peak = hide_and_find_peak(scores, {own.begin * page_tokens, own.end * page_tokens}, visible);
   const F32 factor = splat(query_step * 0x1.715476p0F);
+  const F32 offset = splat(-peak) * factor;
   F32 total = splat(0.0F);
   for (std::size_t page = own.begin; page < own.end; ++page) {
     const std::size_t first = page * page_tokens;
     const float* value_steps = BytePage(segment.pages[page], segment.padded_width).value_scales();
     if (visible.begin <= first && first + page_tokens <= visible.end) {
-      weigh<true>(scores + first, value_steps, {}, splat(peak), factor, total);
+      weigh<true>(scores + first, value_steps, {}, factor, offset, total);
     } else {
       const Span seen = {larger(visible.begin, first) - first, visible.end - first};
-      weigh<false>(scores + first, value_steps, seen, splat(peak), factor, total);
+      weigh<false>(scores + first, value_steps, seen, factor, offset, total);
     }
   }
   // Passes of their own, so that the long waits for each page's sums and its division overlap.
