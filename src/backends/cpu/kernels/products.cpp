@@ -12,8 +12,9 @@ struct Plan {
   static constexpr std::size_t step_columns = 1;
   static constexpr TileShape tile = float_tile;
   static constexpr std::size_t burst = 8;  ///< Steps along one stream before the next has its turn.
-  /// Steps of each of a tile's groups that are unpacked at once, into the first cache.
+  /// Steps of each of a tile's groups that are unpacked at once, into the cache.
   static constexpr std::size_t slab = tile.groups > 2 ? 96 : 192;
+  static constexpr std::size_t slab_groups = tile.groups;
 };
 
 template <Quantized Packed>
@@ -23,7 +24,12 @@ struct Plan<Packed> {
   static constexpr std::size_t step_columns = block_columns;
   static constexpr TileShape tile = integer_tile;
   static constexpr std::size_t burst = 1;
-  static constexpr std::size_t slab = 18;
+  // Plain AVX2 multiplies slowly enough for a slab to stream from the second cache. There, it pays more to use each
+  // tile of activations for several groups while it is in the first.
+  static constexpr bool large_slab = simd::isa == base::Isa::avx2;
+  static constexpr std::size_t slab = large_slab ? 32 : 18;
+  static constexpr std::size_t slab_groups = large_slab ? tile_groups : tile.groups;
+  static_assert(!large_slab || tile.groups == 1);
 };
 
 // Up to this many tiles, reading memory evenly counts for more than unpacking each weight only once.
@@ -125,10 +131,29 @@ struct Upcoming {
   std::size_t spacing;
 };
 
-/// Adds a slab of some groups' columns to every token's sums.
+/// Adds `count` steps of some groups to one tile of tokens' sums, which start at 0 unless it `resumes`.
+template <std::size_t groups, class Unpacked, class Input>
+DUNNOCK_FLATTENED void multiply_tile(const Unpacked* slab, std::size_t count, bool resumes, const Input* input,
+                                     std::size_t stride, float* output, std::size_t output_stride) {
+  using P = Plan<Unpacked>;
+  F32 sums[groups][P::tile.tokens];
+  DUNNOCK_UNROLLED (group, groups) {
+    DUNNOCK_UNROLLED (token, P::tile.tokens)
+      sums[group][token] = resumes ? load(output + token * output_stride + group * lanes) : splat(0.0F);
+  }
+  if constexpr (Quantized<Unpacked>) {
+    for (std::size_t step = 0; step < count; ++step) accumulate(slab, P::slab, step, input, stride, sums);
+  } else {
+#pragma GCC unroll 4
+    for (std::size_t step = 0; step < count; ++step) accumulate(slab, P::slab, step, input, stride, sums);
+  }
+  store(output, lanes, output_stride, sums);
+}
+
+/// Adds a slab of `all_groups` groups' columns to every token's sums, `groups` at a time.
 template <std::size_t groups, class Unpacked>
-[[gnu::flatten, gnu::noinline]] void multiply_slab(const Product& product, const Unpacked* slab, Span steps,
-                                                   float* output, const Upcoming& upcoming) {
+[[gnu::flatten, gnu::noinline]] void multiply_slab(const Product& product, const Unpacked* slab, std::size_t all_groups,
+                                                   Span steps, float* output, const Upcoming& upcoming) {
   using P = Plan<Unpacked>;
   constexpr std::size_t tokens = P::tile.tokens;
   const std::size_t stride = product.input_stride;
@@ -143,18 +168,10 @@ template <std::size_t groups, class Unpacked>
         __builtin_prefetch(upcoming.first + group * upcoming.spacing + byte, 0, 2);
       }
     }
-    F32 sums[groups][tokens];
-    DUNNOCK_UNROLLED (group, groups) {
-      DUNNOCK_UNROLLED (token, tokens)
-        sums[group][token] = steps.begin == 0 ? splat(0.0F) : load(output + token * output_stride + group * lanes);
+    for (std::size_t group = 0; group < (P::slab_groups > P::tile.groups ? all_groups : groups); group += groups) {
+      multiply_tile<groups>(slab + group * P::slab, count, steps.begin != 0, input, stride, output + group * lanes,
+                            output_stride);
     }
-    if constexpr (Quantized<Unpacked>) {
-      for (std::size_t step = 0; step < count; ++step) accumulate(slab, P::slab, step, input, stride, sums);
-    } else {
-#pragma GCC unroll 4
-      for (std::size_t step = 0; step < count; ++step) accumulate(slab, P::slab, step, input, stride, sums);
-    }
-    store(output, lanes, output_stride, sums);
     input += tokens * stride;
     output += tokens * output_stride;
   }
@@ -165,8 +182,8 @@ template <class Packed>
 [[gnu::flatten, gnu::noinline]] void multiply_unpacking(const Product& product) {
   using P = Plan<Packed>;
   using Unpacked = typename P::Unpacked;
-  constexpr std::size_t most = P::tile.groups;
-  constexpr std::size_t pair = smaller(most, 2);  // The values of a head that is 32 wide are two groups.
+  constexpr std::size_t most = P::slab_groups;
+  constexpr std::size_t pair = smaller(P::tile.groups, 2);  // The values of a head that is 32 wide are two groups.
   const std::size_t steps = product.columns / P::step_columns;
   const std::size_t slab_steps = parts_of(steps, parts_of(steps, P::slab));
   const auto stored = [&](std::size_t group, std::size_t begin) {
@@ -181,15 +198,15 @@ template <class Packed>
     const std::size_t end = smaller(steps, begin + slab_steps);
     for (std::size_t group = 0, count = 0; group < product.groups; group += count) {
       const std::size_t left = product.groups - group;
-      count = left >= most ? most : smaller(left, pair);
+      count = left >= most || P::tile.groups == 1 ? smaller(left, most) : smaller(left, pair);
       for (std::size_t i = 0; i < count; ++i) {
         const Packed* packed = group_of<Packed>(product, group + i);
         for (std::size_t step = begin; step < end; ++step) unpack(packed, step, slab[i * P::slab + step - begin]);
       }
       const Upcoming upcoming = group + count < product.groups ? stored(group + count, begin) : stored(0, end);
       const auto for_rest = count == 1 ? multiply_slab<1, Unpacked> : multiply_slab<pair, Unpacked>;
-      const auto multiply = count == most ? multiply_slab<most, Unpacked> : for_rest;
-      multiply(product, slab, {begin, end}, product.output + group * lanes, upcoming);
+      const auto multiply = count == most ? multiply_slab<P::tile.groups, Unpacked> : for_rest;
+      multiply(product, slab, count, {begin, end}, product.output + group * lanes, upcoming);
     }
   }
 }
