@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("--embed", action="store_true", help="embed each line's text")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--threads", type=int, default=1, help="for each worker")
-    parser.add_argument("--quantize", choices=["none", "q8_0", "q4_0"])
+    parser.add_argument("--quantize", choices=["none", "q8_0", "q4_k_m", "q4_0"])
     parser.add_argument("--address", help="of a running cluster; by default one is started on this machine")
     options = parser.parse_args()
 

@@ -672,6 +672,37 @@ def test_gguf_from_quantize(dunnock, bench, distance, tmp_path, case):
     assert distance(tmp_path / "second.gguf", case) < BOUND
 
 
+@each_of(ALL_CASES)
+def test_quantized_with_importance_and_with_a_kv_cache_of_eight_bits(dunnock, tmp_path, case):
+    widths = {
+        "hidden_size": 96,
+        "n_embd": 160,
+        "mamba_n_heads": 6,
+        "intermediate_size": 64,
+        "moe_intermediate_size": 32,
+    }
+    build_model(case, **{key: widths[key] for key in widths if key in case.config}).save_pretrained(tmp_path / "model")
+    write_tokenizer(tmp_path / "model")
+    (tmp_path / "sample.txt").write_text(TEXT)
+    five_bits = ["q5_k_m", "--importance", tmp_path / "sample.txt"]
+    dunnock("quantize", tmp_path / "model", tmp_path / "out.gguf", "--type", *five_bits)
+
+    def logprobs(model, *flags):
+        result = dunnock.json(
+            "score", tmp_path / model, *case.flags, *flags, "--prompt", TEXT[0], TEXT[1 : case.tokens]
+        )
+        return np.array(result["targets"][0]["logprobs"])
+
+    def error(*arguments):
+        return np.median(np.abs(logprobs(*arguments) - logprobs("model")))
+
+    # Five bits have about half the error of four, and eight far less.
+    four_bits = error("model", "--quantize", "q4_0")
+    assert 0 < error("out.gguf") < 0.8 * four_bits
+    assert 0 < error("model", "--quantize", *five_bits) < 0.8 * four_bits
+    assert 0 < error("model", "--kv-type", "q8_0") < four_bits / 3
+
+
 @each_of(EXPERT_CASES)
 def test_folder_with_all_experts_in_one_tensor(distance, tmp_path, case):
     build_model(case).save_pretrained(tmp_path, save_original_format=False)

@@ -111,7 +111,7 @@ def test_bench(dunnock, smollm):
 
 def test_bench_of_the_machine(dunnock):
     limits = dunnock.json("bench", "--limits", "--threads", 1)
-    assert list(limits) == ["read_bytes_per_s", "int8_ops_per_s"]
+    assert list(limits) == ["read_bytes_per_s", "int8_ops_per_s", "int4_ops_per_s"]
     assert all(limit > 0 for limit in limits.values())
 
 
