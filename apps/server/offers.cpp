@@ -13,11 +13,29 @@ namespace {
 
 constexpr std::size_t context_where_none_is_stated = 4096;
 
-/// The mixtures count as their widest type, Q8_0, in which 32 weights take 34 bytes.
+/// About as many as a small model takes, in which the head's finer type counts most.
+double bits_per_weight(Quantize quantize, std::size_t width) {
+  const bool fills_blocks = width % 256 == 0;  // Otherwise the K-quants give way to wider types.
+  switch (quantize) {
+    case Quantize::q4_0:
+      return 4.5;
+    case Quantize::iq4_xs:
+      return fills_blocks ? 5.0 : 5.5;
+    case Quantize::q4_k_m:
+      return fills_blocks ? 5.3 : 6.3;
+    case Quantize::q5_k_m:
+      return fills_blocks ? 6.0 : 6.7;
+    case Quantize::q6_k:
+      return fills_blocks ? 6.6 : 8.5;
+    default:
+      return 8.5;
+  }
+}
+
 std::size_t bytes_in_memory(const ModelSummary& model, Quantize quantize) {
   if (quantize == Quantize::none) return model.bytes;
-  const std::uint64_t block_bytes = quantize == Quantize::q4_0 ? 18 : 34;
-  return std::min(model.bytes, model.parameters * block_bytes / 32);
+  const double bits = static_cast<double>(model.parameters) * bits_per_weight(quantize, model.width);
+  return std::min(model.bytes, static_cast<std::uint64_t>(bits / 8));
 }
 
 std::size_t context_limit(const ModelSummary& model, std::size_t asked) {

@@ -51,7 +51,7 @@ struct LoadOptions {
   KvType kv_type = KvType::f16;  ///< `q8_0` halves the KV cache, and is faster in a long context. Only for the CPU.
   std::string importance = {};   ///< See `ConvertOptions`.
   /// For a program that answers one prompt. If fresh memory is slow to get, as it can be in a virtual machine, the
-  /// first token is computed from the file and the weights are packed after it. Until then the file must not change.
+  /// first two batches run from the file and the weights are packed after them. Until then the file must not change.
   bool quick_start = false;
 };
 

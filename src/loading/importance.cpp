@@ -114,9 +114,11 @@ Recipe weighed_recipe(const ModelSource& source, WeightType type, const std::str
   if (!text.empty()) measured = measure_squares(source, text, threads, progress);
   for (std::size_t i = 0; i < squares.size(); ++i) {
     const backends::Weight& weight = program.weights[i];
-    // An embedding that is also the head is read as well as multiplied, and for that all its columns count.
-    if (&weight.linear == &program.head && !program.model.head) continue;
-    const Squares importance = blended(std::move(squares[i]), measured[i]);
+    Squares importance = blended(std::move(squares[i]), measured[i]);
+    // An embedding that is also the head is read as well as multiplied, and for that all its columns count alike.
+    if (&weight.linear == &program.head && !program.model.head) {
+      for (double& value : importance) value = std::sqrt(value);
+    }
     recipe.weigh(weight.linear.weight, {importance.begin(), importance.end()});
   }
   return recipe;

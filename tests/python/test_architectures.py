@@ -677,7 +677,7 @@ def test_quantized_with_importance_and_with_a_kv_cache_of_eight_bits(dunnock, tm
     widths = {
         "hidden_size": 96,
         "n_embd": 160,
-        "mamba_n_heads": 6,
+        "mamba_d_head": 32,
         "intermediate_size": 64,
         "moe_intermediate_size": 32,
     }

@@ -6,8 +6,9 @@
 namespace dunnock::cpu {
 namespace {
 
-// As a share of a row's sum of squares. Q8_0 leaves weights an error of 3e-5, and an input with no outliers gets 4e-5.
-constexpr float most_error = 7e-5F;
+// As a share of a row's sum of squares. An input with no outliers gets 4e-5, and one that is all outliers 16e-5. A
+// lower limit gains SmolLM2 little, and slows its scoring by a seventh.
+constexpr float most_error = 12e-5F;
 
 /// Goes by the steps, and not by the error itself, which stops growing once the small channels are all rounded to 0.
 bool is_too_coarse(std::span<const InputBlock> blocks) {
@@ -28,8 +29,7 @@ void SecondRounding::extend(const Machine& machine, Matrices head, const Rows<fl
                             Activations& input) {
   tokens_ = input.tokens();
   owners_.clear();
-  // Floats are not rounded, and the weights of any other type lose more than an input can.
-  if (head[0].type != formats::TensorType::q8_0) return;
+  if (!head[0].quantized()) return;
   const std::size_t width = head[0].columns;
   remainders_.reset(tokens_, width);
   for (std::size_t token = 0; token < tokens_; ++token) {

@@ -13,6 +13,8 @@ hwloc_topology_t topology() {
   static hwloc_topology* const loaded = []() -> hwloc_topology_t {
     hwloc_topology_t own = nullptr;
     if (hwloc_topology_init(&own) != 0) return nullptr;
+    // Linux says all that is needed, and hwloc prints a warning where the processor contradicts it.
+    hwloc_topology_set_components(own, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
     hwloc_topology_set_flags(own, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_RESTRICT_TO_CPUBINDING |
                                       HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
     return hwloc_topology_load(own) == 0 ? own : nullptr;

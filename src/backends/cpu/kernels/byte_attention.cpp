@@ -216,10 +216,10 @@ inline F32 rough_exp2(const F32& x) {
 
 /// Replaces a page's scores with their weights, and adds their shares to `total`.
 template <bool all_visible>
-inline void weigh(float* scores, const float* value_steps, Span visible, const F32& factor, const F32& offset,
+inline void weigh(float* scores, const float* value_steps, Span visible, const F32& peak, const F32& factor,
                   F32& total) {
   DUNNOCK_UNROLLED (vector, page_vectors) {
-    F32 share = rough_exp2(max(fma(load(scores + vector * lanes), factor, offset), splat(-48.0F)));
+    F32 share = rough_exp2(max((load(scores + vector * lanes) - peak) * factor, splat(-48.0F)));
     F32 weight = share * load(value_steps + vector * lanes);
     if constexpr (!all_visible) {
       share = only_visible(share, vector * lanes, visible, 0);
@@ -259,16 +259,15 @@ inline void round_weights(const float* weights, Weights& result) {
   const Span own = {visible.begin / page_tokens, parts_of(visible.end, page_tokens)};
   const float peak = hide_and_find_peak(scores, {own.begin * page_tokens, own.end * page_tokens}, visible);
   const F32 factor = splat(query_step * 0x1.715476p0F);
-  const F32 offset = splat(-peak) * factor;
   F32 total = splat(0.0F);
   for (std::size_t page = own.begin; page < own.end; ++page) {
     const std::size_t first = page * page_tokens;
     const float* value_steps = BytePage(segment.pages[page], segment.padded_width).value_scales();
     if (visible.begin <= first && first + page_tokens <= visible.end) {
-      weigh<true>(scores + first, value_steps, {}, factor, offset, total);
+      weigh<true>(scores + first, value_steps, {}, splat(peak), factor, total);
     } else {
       const Span seen = {larger(visible.begin, first) - first, visible.end - first};
-      weigh<false>(scores + first, value_steps, seen, factor, offset, total);
+      weigh<false>(scores + first, value_steps, seen, splat(peak), factor, total);
     }
   }
   // Passes of their own, so that the long waits for each page's sums and its division overlap.

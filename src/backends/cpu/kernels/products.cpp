@@ -27,7 +27,7 @@ struct Plan<Packed> {
   // Plain AVX2 multiplies slowly enough for a slab to stream from the second cache. There, it pays more to use each
   // tile of activations for several groups while it is in the first.
   static constexpr bool large_slab = simd::isa == base::Isa::avx2;
-  static constexpr std::size_t slab = large_slab ? 32 : 18;
+  static constexpr std::size_t slab = !large_slab ? 18 : Packed::Scales::spans == 1 ? 32 : 24;
   static constexpr std::size_t slab_groups = large_slab ? tile_groups : tile.groups;
   static_assert(!large_slab || tile.groups == 1);
 };
@@ -194,6 +194,7 @@ template <class Packed>
                     product.columns / Packed::columns * sizeof(Packed)};
   };
   alignas(cache_line) Unpacked slab[most * P::slab];
+  static_assert(sizeof slab <= 90 << 10, "some systems give a thread a stack of only 128 kB");
   for (std::size_t begin = 0; begin < steps; begin += slab_steps) {
     const std::size_t end = smaller(steps, begin + slab_steps);
     for (std::size_t group = 0, count = 0; group < product.groups; group += count) {
