@@ -63,8 +63,8 @@ def report(results: Results) -> str:
     rounds = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
     heading = (
         f"{results.processor}, {results.threads} threads, medians of {rounds}. Tokens per second, with the share of "
-        f"the limit: up to {results.read_bytes_per_s / 1e9:.1f} GB/s read, and {results.int8_ops_per_s / 1e9:.0f} GOP/s "
-        f"with 8-bit codes or {results.int4_ops_per_s / 1e9:.0f} with 4."
+        f"the limit: up to {results.read_bytes_per_s / 1e9:.1f} GB/s read, "
+        f"and {results.int8_ops_per_s / 1e9:.0f} GOP/s with 8-bit codes or {results.int4_ops_per_s / 1e9:.0f} with 4."
     )
     parts = (target_table(results), heading, speed_table(results), memory_table(results))
     return "\n\n".join(part for part in parts if part)

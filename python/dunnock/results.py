@@ -164,7 +164,7 @@ class Perplexity(_Record):
 
 @dataclass(frozen=True)
 class Comparison(Perplexity):
-    """A model beside a reference. The KL divergence is a mean in nats, and `same_top_token` a share of the positions."""
+    """A model beside a reference. The KL divergence is a mean in nats, and `same_top_token` a share of 1."""
 
     reference_perplexity: float
     kl_divergence: float

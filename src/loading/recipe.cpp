@@ -60,7 +60,7 @@ struct Choice {
   TensorType type;
   bool settled = false;
 
-  bool is(std::string_view role) const { return name.starts_with("blk.") && name.find(role) != name.npos; }
+  bool is(std::string_view role) const { return name.starts_with("blk.") && name.find(role) != std::string_view::npos; }
 
   std::size_t layer() const {
     std::size_t index = 0;

@@ -34,11 +34,11 @@ media::PictureLayout lay_out(const Media& picture, const media::PictureSettings&
 
 class TowerEncoder final : public MediaEncoder {
  public:
-  TowerEncoder(const Towers& towers, const backends::Options& options, std::shared_ptr<Executor> executor)
+  TowerEncoder(const Towers& towers, backends::Options options, std::shared_ptr<Executor> executor)
       : files_(towers.files.value()),
         text_(towers.text),
         setups_(towers.setups),
-        options_(options),
+        options_(std::move(options)),
         executor_(std::move(executor)) {
     // A tower's time goes into arithmetic and not into reading weights, so four bits would only cost accuracy.
     if (options_.quantize) options_.quantize = formats::TensorType::q8_0;

@@ -114,7 +114,7 @@ TEST(ByteAttention, SumsAtTheirBoundsDoNotWrapAround) {
     for (float& x : opposite) x = -x;
     Problem problem = {64, std::vector(64, direction), std::vector(64, round % 2 == 0 ? direction : opposite)};
     problem.keys.push_back(opposite);
-    problem.values.push_back(Floats(64, 0.1F));
+    problem.values.emplace_back(64, 0.1F);
     problem.queries = {direction, opposite};
     problem.visible = {{0, 65}, {0, 65}};
     problem.expect_close_and_equal_in_every_set(0.06);

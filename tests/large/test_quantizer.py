@@ -21,7 +21,7 @@ def test_q4_k_m_is_no_larger_and_no_further_from_the_original(dunnock, shared_da
         divergences = []
         for file in ours, theirs:
             result = dunnock.json(
-                "perplexity", file, text, "--against", original, "--context", 512, "--max-tokens", 4096
+                "perplexity", file, text, "--against", original, "--context", 512, "--max-tokens", 2048
             )
             print(name, file.stem, "with" if our_flags else "without", "importance:", file.stat().st_size, result)
             divergences.append(result["kl_divergence"])

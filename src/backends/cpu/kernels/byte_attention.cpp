@@ -81,7 +81,7 @@ inline float short_step(const float* x, std::size_t width, bool pairs) {
     const F32 squares = fma(first, first, second * second);
     for (const std::uint16_t half : {0x3333, 0xCCCC}) {
       const float square = sum(select(simd::to_mask(half), squares, splat(0.0F)));
-      if (square > longest) longest = square;
+      longest = square > longest ? square : longest;
     }
   }
   return step * __builtin_sqrtf(longest) * (1 / longest_codes);
