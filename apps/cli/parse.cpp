@@ -303,7 +303,7 @@ Syntax describe(PerplexityCommand& perplexity) {
           "Measure perplexity on a text, in windows of --context tokens",
           {own, loading_flags(perplexity.model.load)},
           {"model.gguf wiki.test.raw --context 512 --max-tokens 20000",
-           "small.gguf wiki.test.raw --against model.gguf --context 512 --max-tokens 4000"}};
+           "model.gguf wiki.test.raw --quantize q4_k_m --against model.gguf --context 512"}};
 }
 
 Syntax describe(TokenizeCommand& tokenize) {
@@ -370,7 +370,7 @@ Syntax describe(QuantizeCommand& quantize) {
           "Write a model as one GGUF file",
           {own},
           {"HuggingFaceTB/SmolLM2-135M-Instruct smol.gguf --type q4_k_m",
-           "model.gguf small.gguf --type iq4_xs --importance sample.txt"}};
+           "model.gguf small.gguf --type iq4_xs --importance manual.txt"}};
 }
 
 Syntax describe(PullCommand& pull) {

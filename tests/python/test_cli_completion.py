@@ -23,8 +23,8 @@ SOURCING = {
 TYPED = {
     "perp": "perplexity",
     "run m --temper": "--temperature",
-    "run m --quantize q4": "q4_0",
-    "run m --quantize=q4": "--quantize=q4_0",
+    "run m --quantize q8": "q8_0",
+    "run m --quantize=q8": "--quantize=q8_0",
     "run --seed 1 openai-community/gp": GPT2,
     "info my": "my model é.gguf",
     r"info my\ m": "my model é.gguf",

@@ -38,7 +38,10 @@ def test_a_pydantic_class_gets_exactly_its_keys(model):
 
 
 def test_a_string_that_the_model_repeats_without_end_is_ended(model):
-    reply = extract(model, TICKETS[187], 187)
+    messages = [{"role": "user", "content": 'Repeat this: {"product": "' + "my favorite product, " * 60}]
+    options = {"json_schema": Ticket, "temperature": 0, "max_tokens": 200}
+    assert model.chat(messages, json_language="full", **options)[0].finish_reason == "length"
+    reply = model.chat(messages, **options)
     assert reply[0].finish_reason == "stop"
     assert json.loads(reply.text)["product"].count("my favorite product") > 8
 
