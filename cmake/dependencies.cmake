@@ -145,8 +145,11 @@ if(EXISTS ${DUNNOCK_FETCHED}/include/${CMAKE_LIBRARY_ARCHITECTURE}/openssl)
   target_include_directories(PkgConfig::crypto INTERFACE ${DUNNOCK_FETCHED}/include/${CMAKE_LIBRARY_ARCHITECTURE})
 endif()
 if(DUNNOCK_CODECS AND EXISTS ${DUNNOCK_FETCHED}/include/${CMAKE_LIBRARY_ARCHITECTURE}/jconfig.h)
-  # So it does with one of libjpeg's.
+  # So it does with one of libjpeg's, and one of hwloc's.
   target_include_directories(PkgConfig::jpeg INTERFACE ${DUNNOCK_FETCHED}/include/${CMAKE_LIBRARY_ARCHITECTURE})
+endif()
+if(DUNNOCK_HWLOC AND EXISTS ${DUNNOCK_FETCHED}/include/${CMAKE_LIBRARY_ARCHITECTURE}/hwloc)
+  target_include_directories(PkgConfig::hwloc INTERFACE ${DUNNOCK_FETCHED}/include/${CMAKE_LIBRARY_ARCHITECTURE})
 endif()
 if(EXISTS ${DUNNOCK_FETCHED})
   # Unlike the default RUNPATH, an RPATH also serves the libraries that a fetched library needs.
