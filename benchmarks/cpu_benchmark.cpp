@@ -13,6 +13,7 @@
 #include "backends/cpu/cpu.h"
 #include "dunnock/limits.h"
 #include "flat_model.h"
+#include "timing.h"
 
 namespace dunnock {
 namespace {
@@ -31,11 +32,10 @@ void measure(Executor& executor, const std::string& work) {
     if (prefill) sequences[0]->truncate(depth);
     step = seconds_to_append(executor, sequences, tokens);
   }
-  std::ranges::sort(seconds);
-  const double median = seconds[seconds.size() / 2];
+  const double time = median(seconds);
   fmt::print("{:12} {:8.1f} tokens/s {:6.1f} GB/s of weights\n", work,
-             static_cast<double>(tokens * sequences.size()) / median,
-             static_cast<double>(executor.info().weight_bytes) / median / 1e9);
+             static_cast<double>(tokens * sequences.size()) / time,
+             static_cast<double>(executor.info().weight_bytes) / time / 1e9);
 }
 
 void run(const std::vector<std::string>& arguments) {
@@ -58,11 +58,4 @@ void run(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace dunnock
 
-int main(int count, char** arguments) {
-  try {
-    dunnock::run({arguments + 1, arguments + count});
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "{}\n", error.what());
-    return 1;
-  }
-}
+int main(int count, char** arguments) { return dunnock::run_benchmark(dunnock::run, count, arguments); }

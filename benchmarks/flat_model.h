@@ -4,12 +4,12 @@
 
 #include <fmt/format.h>
 
-#include <chrono>
 #include <stdexcept>
 #include <string_view>
 
 #include "dunnock/executor.h"
 #include "support/random_model.h"
+#include "timing.h"
 
 namespace dunnock {
 
@@ -59,9 +59,7 @@ inline double seconds_to_append(Executor& executor, std::span<const std::unique_
   std::vector<Query> queries(sequences.size(), {.index = count - 1, .logits = true});
   std::vector<Run> batch;
   for (const auto& sequence : sequences) batch.push_back({sequence.get(), tokens, {&queries[batch.size()], 1}});
-  const auto start = std::chrono::steady_clock::now();
-  executor.forward(batch);
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return seconds_of([&] { executor.forward(batch); });
 }
 
 }  // namespace dunnock

@@ -17,6 +17,7 @@
 #include "dunnock/logits.h"
 #include "kernels/sampling_floor.h"
 #include "sampling/answer.h"
+#include "timing.h"
 
 namespace {
 
@@ -53,11 +54,6 @@ double microseconds_of(const std::function<void()>& work) {
   const auto start = std::chrono::steady_clock::now();
   work();
   return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
-}
-
-double median(std::vector<double> times) {
-  std::sort(times.begin(), times.end());
-  return times[times.size() / 2];
 }
 
 std::ptrdiff_t kept_count(const Case& work) {

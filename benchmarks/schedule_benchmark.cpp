@@ -10,31 +10,19 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <stdexcept>
 #include <string>
 
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/machine.h"
 #include "flat_model.h"
+#include "timing.h"
 
 namespace dunnock {
 namespace {
 
 constexpr double efficiency_core_slowdown = 2;
 constexpr std::size_t lines_in_flight = 8;  // Fewer than any core of the last ten years has.
-
-template <class Work>
-double seconds_of(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 /// The time of a job that needs two real threads and does nothing.
 double barrier_seconds() {
@@ -176,11 +164,4 @@ void run(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace dunnock
 
-int main(int count, char** arguments) {
-  try {
-    dunnock::run({arguments + 1, arguments + count});
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "{}\n", error.what());
-    return 1;
-  }
-}
+int main(int count, char** arguments) { return dunnock::run_benchmark(dunnock::run, count, arguments); }

@@ -7,15 +7,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "dunnock/dunnock.h"
+#include "timing.h"
 
 namespace {
 
@@ -77,17 +76,6 @@ std::vector<Request> requests() {
       {"open-greedy", story, greedy, 0.97},
       {"open-sampled", story, {.max_tokens = 128, .temperature = 0.7F}, 0.97},
   };
-}
-
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return values[values.size() / 2];
-}
-
-double seconds_of(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 Session after_message(const Model& model, const std::string& text) {

@@ -94,8 +94,7 @@ void note_if_slow(const Model& model) {
   if (info.isa == "scalar" && base::supported_isas().size() == 1 && !told.exchange(true)) {
     note_line(
         "No vector kernels of this build fit the processor, so the scalar kernels run, which are about 50 times "
-        "slower. "
-        "They need AVX2 or 64-bit Arm. In a virtual machine, pass the host's processor through.");
+        "slower. They need AVX2 or 64-bit Arm. In a virtual machine, pass the host's processor through.");
   }
   if (info.unfit_bytes == 0) return;
   note_line("The memory has room for " + format_bytes(info.all_weight_bytes - info.unfit_bytes) + " of the weights' " +

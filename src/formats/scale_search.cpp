@@ -112,7 +112,8 @@ Block found_block(const BlockSearch& search, std::size_t lane) {
 
 template <Searched Block>
 void search_blocks(std::span<const float> values, std::span<const float> importance, std::byte* stored) {
-  const auto& kernels = base::kernels<SearchKernels>(base::selected_isa());
+  // Asking the processor is slow in a virtual machine, and this runs for every few rows.
+  static const auto& kernels = base::kernels<SearchKernels>(base::selected_isa());
   const auto search = std::make_unique<BlockSearch>();
   const std::size_t blocks = values.size() / Block::values;
   for (std::size_t first = 0; first < blocks; first += BlockSearch::blocks) {

@@ -115,7 +115,7 @@ Recipe weighed_recipe(const ModelSource& source, WeightType type, const std::str
   for (std::size_t i = 0; i < squares.size(); ++i) {
     const backends::Weight& weight = program.weights[i];
     Squares importance = blended(std::move(squares[i]), measured[i]);
-    // An embedding that is also the head is read as well as multiplied, and for that all its columns count alike.
+    // An embedding that is also the head is read as well, where all its columns count alike. The root lies in between.
     if (&weight.linear == &program.head && !program.model.head) {
       for (double& value : importance) value = std::sqrt(value);
     }

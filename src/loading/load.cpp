@@ -120,11 +120,7 @@ Model load_source(const loading::ModelSource& model, const LoadOptions& options,
   parts.name = model.name;
   parts.fingerprint = loading::fingerprint(model);
   parts.revision = loading::revision(model.reading);
-  if (!options.importance.empty()) {
-    base::Hash64 hash;
-    hash.update(options.importance);
-    parts.revision += fmt::format(" {:016x}", hash.digest());
-  }
+  if (!options.importance.empty()) parts.revision += fmt::format(" {:016x}", base::hash64(options.importance));
   parts.facts = summary.facts();
   parts.generation = std::move(summary.generation);
   parts.chat = std::move(summary.chat);

@@ -60,7 +60,8 @@ struct Choice {
   TensorType type;
   bool settled = false;
 
-  bool is(std::string_view role) const { return name.starts_with("blk.") && name.find(role) != std::string_view::npos; }
+  bool in_layer() const { return name.starts_with("blk."); }
+  bool is(std::string_view role) const { return in_layer() && name.find(role) != std::string_view::npos; }
 
   std::size_t layer() const {
     std::size_t index = 0;
@@ -99,7 +100,7 @@ void spend_spare_bytes(std::vector<Choice>& choices, const Mixture& mixture, std
   std::size_t all = 0;
   std::vector<std::pair<std::size_t, Choice*>> ranked;
   for (Choice& choice : choices) {
-    if (choice.settled || !choice.is(".")) continue;
+    if (choice.settled || !choice.in_layer()) continue;
     if (choice.is(".attn_v.") || choice.is(".ffn_down")) all += cost(choice);
     if (choice.is(".attn_v.")) {
       ranked.emplace_back(0, &choice);
@@ -120,10 +121,12 @@ void spend_spare_bytes(std::vector<Choice>& choices, const Mixture& mixture, std
 
 }  // namespace
 
-Recipe::Recipe(const models::Reading& reading, WeightType type)
-    : main_type_(mixture_of(type).body), file_type_(mixture_of(type).file_type) {
-  std::vector<Choice> choices = first_choices(reading, mixture_of(type));
-  spend_spare_bytes(choices, mixture_of(type), reading.description.layers.size());
+Recipe::Recipe(const models::Reading& reading, WeightType type) {
+  const Mixture mixture = mixture_of(type);
+  main_type_ = mixture.body;
+  file_type_ = mixture.file_type;
+  std::vector<Choice> choices = first_choices(reading, mixture);
+  spend_spare_bytes(choices, mixture, reading.description.layers.size());
   for (const Choice& choice : choices) {
     for (const formats::Matrix& matrix : choice.matrices) {
       entries_.insert({matrix.place(), {matrix, {fitting(choice.type, matrix.columns)}}});

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
-#include <string>
+#include <vector>
 
 #include "backends/shared/options.h"
 #include "dunnock/convert.h"

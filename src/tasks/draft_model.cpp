@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/fail.h"
-#include "base/utf8.h"
+#include "dunnock/error.h"
 #include "tasks/answers.h"
 #include "tasks/draft_cost.h"
 #include "tasks/stopwatch.h"

@@ -10,12 +10,6 @@ namespace {
 
 constexpr std::size_t block_groups = block_columns / group_rows;
 
-/// The groups of part `part` when `groups` are cut into `parts` that are nearly equal, and whole numbers of `unit`.
-Span part_of(std::size_t groups, std::size_t unit, std::size_t part, std::size_t parts) {
-  const auto begin = [&](std::size_t i) { return std::min(groups, i * base::divide_up(groups, unit) / parts * unit); };
-  return {begin(part), begin(part + 1)};
-}
-
 /// The fewest parts into which to cut `groups`, so that the sums of `tokens` tokens over a part stay in the cache.
 std::size_t cached_parts(std::size_t groups, std::size_t tokens) {
   constexpr std::size_t cached_sums = 8192;
@@ -71,9 +65,8 @@ void ExpertMixer::activate(models::Activation activation) {
   tasks_.clear();
   for (const Active& expert : active_) {
     const std::size_t wanted = std::max(shared_parts, cached_parts(2 * groups, expert.tokens()));
-    const std::size_t parts = std::min(wanted, base::divide_up(groups, block_groups));
-    for (std::size_t part = 0; part < parts; ++part)
-      tasks_.push_back({&expert, part_of(groups, block_groups, part, parts)});
+    const Cut cut = {groups, block_groups, std::min(wanted, base::divide_up(groups, block_groups))};
+    for (std::size_t part = 0; part < cut.parts; ++part) tasks_.push_back({&expert, cut[part]});
   }
   // The largest go first, so that the threads end together.
   std::ranges::sort(tasks_, std::greater(),
@@ -109,9 +102,9 @@ void ExpertMixer::sum_downs(const Rows<float>& sums) {
   const std::size_t tokens = input_.tokens();
   const PackedMatrix& shape = active_[0].matrices.back();
   const std::size_t wanted = base::round_up(cached_parts(shape.groups(), tokens), threads);
-  const std::size_t parts = std::min(wanted, base::divide_up(shape.groups(), block_groups));
-  machine_.pool.run(parts, [&](std::size_t part, std::size_t thread) {
-    const Span groups = part_of(shape.groups(), block_groups, part, parts);
+  const Cut cut = {shape.groups(), block_groups, std::min(wanted, base::divide_up(shape.groups(), block_groups))};
+  machine_.pool.run(cut.parts, [&](std::size_t part, std::size_t thread) {
+    const Span groups = cut[part];
     const std::size_t first = groups.begin * group_rows;
     const std::size_t count = std::min(shape.rows, groups.end * group_rows) - first;
     const std::size_t stride = ((groups.end - groups.begin) | 1U) * group_rows;

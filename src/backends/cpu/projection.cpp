@@ -7,18 +7,6 @@
 namespace dunnock::cpu {
 namespace {
 
-/// Cuts `count` into nearly equal parts, each a whole number of units.
-struct Cut {
-  std::size_t count;
-  std::size_t unit;
-  std::size_t parts;
-
-  Span operator[](std::size_t part) const { return {begin(part), begin(part + 1)}; }
-  std::size_t begin(std::size_t part) const {
-    return std::min(count, part * base::divide_up(count, unit) / parts * unit);
-  }
-};
-
 /// A product's tasks. Neighbours share their weights.
 struct Split {
   Cut groups;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "backends/cpu/activations.h"
 #include "backends/cpu/machine.h"
 
@@ -16,6 +18,18 @@ inline auto activation_kernel(const RowKernels& kernels, models::Activation acti
 
 /// Where the results of the next matrix start, after `count` of one.
 constexpr std::size_t padded(std::size_t count) { return base::round_up(count, group_rows); }
+
+/// Cuts `count` into nearly equal parts, each a whole number of units.
+struct Cut {
+  std::size_t count;
+  std::size_t unit;
+  std::size_t parts;
+
+  Span operator[](std::size_t part) const { return {begin(part), begin(part + 1)}; }
+  std::size_t begin(std::size_t part) const {
+    return std::min(count, part * base::divide_up(count, unit) / parts * unit);
+  }
+};
 
 /// Multiplies some of the `given` tokens by some groups of a matrix and adds their bias, on this thread. `output`
 /// starts at the first of each, and needs room for spare tokens.

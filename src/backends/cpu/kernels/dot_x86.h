@@ -128,7 +128,6 @@ DUNNOCK_FLATTENED void dot(const Codes& codes, std::size_t first, const Start& s
     }
     return;
   }
-  const auto widen = [](const I32& halves) { return close_bounded(halves); };
   DUNNOCK_UNROLLED (group, groups) {
     DUNNOCK_UNROLLED (i, quads) {
       const I32 quad = codes(group, first + i);
@@ -138,11 +137,11 @@ DUNNOCK_FLATTENED void dot(const Codes& codes, std::size_t first, const Start& s
                            _mm256_maddubs_epi16(quad.high, activations.high)};
         I32& sum = sums[group][token];
         if (i == 0) {
-          sum = narrow ? pairs : widen(pairs);
+          sum = narrow ? pairs : close_bounded(pairs);
         } else if constexpr (narrow) {
           sum = {_mm256_add_epi16(sum.low, pairs.low), _mm256_add_epi16(sum.high, pairs.high)};
         } else {
-          sum = sum + widen(pairs);
+          sum = sum + close_bounded(pairs);
         }
         pin(sum);  // Or the compiler does all the multiplications first, and spills them.
       }
@@ -150,7 +149,7 @@ DUNNOCK_FLATTENED void dot(const Codes& codes, std::size_t first, const Start& s
   }
   DUNNOCK_UNROLLED (group, groups) {
     DUNNOCK_UNROLLED (token, tokens)
-      sums[group][token] = (narrow ? widen(sums[group][token]) : sums[group][token]) + start_of(token);
+      sums[group][token] = (narrow ? close_bounded(sums[group][token]) : sums[group][token]) + start_of(token);
   }
 #else
   DUNNOCK_UNROLLED (token, tokens) {
