@@ -52,7 +52,7 @@ class Lowering {
       const models::TowerLayer& layer = tower.layers[index()];
       for (const models::Branch& branch : layer.branches) {
         norm(&branch.before);
-        std::visit([this](const auto& network) { this->in_tower(network); }, branch.network);
+        std::visit([this](const auto& network) { this->lower(network); }, branch.network);
         add_to_residual(branch.after ? &*branch.after : nullptr, branch.scale);
       }
       if (layer.last_norm) settle(&*layer.last_norm);
@@ -65,26 +65,6 @@ class Lowering {
   }
 
  private:
-  void in_tower(const models::FeedForward& network) { feed_forward(network); }
-
-  void in_tower(const models::Attention& attention) {
-    emit(steps::Project{read_input({&attention.query, &attention.key, &attention.value})});
-    emit(steps::AttendBothWays{{index(), attention, index_of(attention.rope)}, false});
-    emit(steps::ProjectOutput{use({&attention.output})});
-  }
-
-  void in_tower(const models::LocalAttention& attention) {
-    emit(steps::Project{read_input({&attention.query, &attention.key, &attention.value})});
-    emit(steps::AttendLocally{attention, use({&attention.distance_key})});
-    emit(steps::ProjectOutput{use({&attention.output})});
-  }
-
-  void in_tower(const models::GatedConvolution& mixer) {
-    emit(steps::Project{read_input({&mixer.input})});
-    emit(steps::ConvolveGated{mixer});
-    emit(steps::ProjectOutput{use({&mixer.output})});
-  }
-
   /// Makes the addition that is waiting, and replaces the residual with its norm, if there is one.
   void settle(const models::Norm* norm) {
     emit(steps::AddAndNorm{std::exchange(add_, std::nullopt), norm, last_writer_, {}, true});
@@ -92,11 +72,11 @@ class Lowering {
 
   void lower(const models::Layer& layer) {
     norm(&layer.before_mixer);
-    std::visit([this](const auto& mixer) { this->mix(mixer); }, layer.mixer);
+    std::visit([this](const auto& mixer) { this->lower(mixer); }, layer.mixer);
     add_to_residual(layer.after_mixer ? &*layer.after_mixer : nullptr, layer.residual_scale);
 
     norm(layer.has_feed_forward() ? &layer.before_feed_forward : nullptr);
-    if (layer.has_feed_forward()) feed_forward(layer.feed_forward);
+    if (layer.has_feed_forward()) lower(layer.feed_forward);
     if (layer.experts) mix_experts(layer, *layer.experts);
     add_to_residual(layer.after_feed_forward ? &*layer.after_feed_forward : nullptr, layer.residual_scale);
 
@@ -110,29 +90,37 @@ class Lowering {
     add_->media_part = index() + 1;
   }
 
-  void mix(const models::Attention& attention) {
+  void lower(const models::Attention& attention) {
     const steps::AttentionStep step = {index(), attention, index_of(attention.rope)};
-    if (program_.model.bidirectional) return mix_both_ways(step);
     if (attention.kv_source) {
       emit(steps::Project{read_input({&attention.query})});
     } else {
       emit(steps::Project{read_input({&attention.query, &attention.key, &attention.value})});
-      store(steps::WriteKv{step});
     }
     const WeightRange output = use({&attention.output});
-    emit(steps::Attend{step, output});
+    if (program_.model.bidirectional) {
+      store(steps::AttendBothWays{step, index() == last_storing_layer_});
+    } else {
+      if (!attention.kv_source) store(steps::WriteKv{step});
+      emit(steps::Attend{step, output});
+    }
     emit(steps::ProjectOutput{output});
   }
 
-  void mix_both_ways(const steps::AttentionStep& step) {
-    const models::Attention& attention = step.settings;
+  void lower(const models::LocalAttention& attention) {
     emit(steps::Project{read_input({&attention.query, &attention.key, &attention.value})});
-    store(steps::AttendBothWays{step, index() == last_storing_layer_});
+    emit(steps::AttendLocally{attention, use({&attention.distance_key})});
     emit(steps::ProjectOutput{use({&attention.output})});
   }
 
-  void mix(const models::ShortConvolution& mixer) { recur(mixer, {&mixer.input}); }
-  void mix(const models::DeltaNet& mixer) { recur(mixer, {&mixer.input, &mixer.gate, &mixer.strength, &mixer.step}); }
+  void lower(const models::GatedConvolution& mixer) {
+    emit(steps::Project{read_input({&mixer.input})});
+    emit(steps::ConvolveGated{mixer});
+    emit(steps::ProjectOutput{use({&mixer.output})});
+  }
+
+  void lower(const models::ShortConvolution& mixer) { recur(mixer, {&mixer.input}); }
+  void lower(const models::DeltaNet& mixer) { recur(mixer, {&mixer.input, &mixer.gate, &mixer.strength, &mixer.step}); }
 
   template <class Mixer>
   void recur(const Mixer& mixer, Linears inputs) {
@@ -141,7 +129,7 @@ class Lowering {
     emit(steps::ProjectOutput{use({&mixer.output})});
   }
 
-  void feed_forward(const models::FeedForward& network) {
+  void lower(const models::FeedForward& network) {
     const WeightRange gate_up = network.gate ? read_input({&*network.gate, &network.up}) : read_input({&network.up});
     emit(steps::FeedForward{gate_up, use({&network.down}), network.activation});
   }
@@ -229,7 +217,7 @@ class Lowering {
 
   Program& program_;
   const Options& options_;
-  std::size_t last_storing_layer_ = 0;
+  std::optional<std::size_t> last_storing_layer_;  // None in a tower, whose every cell is wanted.
   Part part_ = embedding_part;
   Part last_writer_ = embedding_part;
   std::optional<steps::Add> add_;
