@@ -28,8 +28,8 @@ std::string outline(const Program& program) {
 TEST(Program, ALlamaIsNormAttentionResidualNormFeedForwardResidual) {
   const Program program(test::random_model(), {});
   EXPECT_EQ(outline(program),
-            "embed norm project write attend out add+norm ffn "
-            "add+norm project write drop attend out add+norm ffn head");
+            "embed norm project write attend add+norm ffn "
+            "add+norm project write drop attend add+norm ffn head");
   EXPECT_EQ(program.weights.size(), 2U * 7 + 1);
   EXPECT_EQ(program.ropes.size(), 1U);
 }
@@ -38,9 +38,9 @@ TEST(Program, TokensAreDroppedOnceTheLastStateIsStored) {
   EXPECT_EQ(outline(Program(test::random_hybrid(), {})),
             "embed norm per-layer "
             "norm project delta out add+norm ffn add+norm project gate-input "
-            "add+norm project write attend out add+norm ffn add+norm project gate-input "
+            "add+norm project write attend add+norm ffn add+norm project gate-input "
             "add+norm project convolve drop out add+norm ffn add+norm project gate-input "
-            "add+norm project attend out add+norm ffn add+norm project gate-input head");
+            "add+norm project attend add+norm ffn add+norm project gate-input head");
 }
 
 TEST(Program, AnEncoderStoresNothingAndCutsItsLastLayerToThePooledTokens) {
@@ -52,9 +52,9 @@ TEST(Program, AnEncoderStoresNothingAndCutsItsLastLayerToThePooledTokens) {
 TEST(Program, ASharedExpertIsAFeedForwardNetworkAndRoutersAreNeverQuantized) {
   const Program program(test::random_mixture(), {.quantize = formats::TensorType::q4_0});
   EXPECT_EQ(outline(program),
-            "embed norm project write attend out add+norm experts "
-            "add+norm project write attend out add+norm ffn experts "
-            "add+norm project write drop attend out add+norm ffn experts head");
+            "embed norm project write attend add+norm experts "
+            "add+norm project write attend add+norm ffn experts "
+            "add+norm project write drop attend add+norm ffn experts head");
   // Three routers, and one shared expert's gate.
   EXPECT_EQ(std::ranges::count(program.weights, formats::TensorType::f32, &Weight::type), 4);
 }

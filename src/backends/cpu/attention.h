@@ -21,7 +21,7 @@ struct AttentionLayer {
   std::span<const Slot> slots;
   /// Queries, keys and values as `project` lays them out: of every slot for `write_kv`, and of the wanted for `attend`.
   const Rows<float>& projected;
-  KvFormat format = KvFormat::f16;
+  KvFormat format;
 
   /// Prepares one head's query or key.
   void norm_and_rope(const RowKernels& kernels, const std::optional<models::Norm>& norm, std::size_t slot,

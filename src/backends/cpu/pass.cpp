@@ -37,7 +37,7 @@ Pass::Pass(Machine& machine, const backends::Program& program, Weights& weights,
 
 void Pass::run(std::span<const Slot> slots) {
   slots_ = slots;
-  kv_waits_ = hidden_is_mixed_ = false;
+  plain_decode_ = is_plain_decode(slots);
   live_.resize(slots.size());
   std::iota(live_.begin(), live_.end(), 0);
   for (RopeTable& rope : ropes_) rope.prepare(machine_, slots);
@@ -116,24 +116,28 @@ void Pass::project(backends::WeightRange matrices, const Activations& input, Row
 
 void Pass::run(const steps::Project& step) { project(step.matrices, input_, projected_); }
 
+AttentionLayer Pass::layer_of(const steps::AttentionStep& step) const {
+  return {step.layer, step.settings, step.rope ? &ropes_[*step.rope] : nullptr, slots_, projected_, kv_format_};
+}
+
 void Pass::run(const steps::WriteKv& step) {
-  kv_waits_ = is_plain_decode(slots_);
-  if (kv_waits_) return;
-  const RopeTable* rope = step.rope ? &ropes_[*step.rope] : nullptr;
-  write_kv(machine_, {step.layer, step.settings, rope, slots_, projected_, kv_format_});
+  if (!plain_decode_) write_kv(machine_, layer_of(step));
 }
 
 void Pass::run(const steps::Attend& step) {
-  const RopeTable* rope = step.rope ? &ropes_[*step.rope] : nullptr;
-  hidden_is_mixed_ = step.settings.head_width % block_columns == 0;
-  if (hidden_is_mixed_) hidden_.reset(live_.size(), weights_[step.reader]);
-  attention_.attend(machine_, {step.layer, step.settings, rope, slots_, projected_, kv_format_},
-                    {live_, std::exchange(kv_waits_, false), mixed_, hidden_is_mixed_ ? &hidden_ : nullptr});
+  const bool writes_kv = plain_decode_ && !step.settings.kv_source;
+  if (step.settings.head_width % block_columns == 0) {  // Each head's result can be rounded on its own.
+    hidden_.reset(live_.size(), weights_[step.output]);
+    attention_.attend(machine_, layer_of(step), {live_, writes_kv, mixed_, &hidden_});
+    project(step.output, hidden_, branch_);
+  } else {
+    attention_.attend(machine_, layer_of(step), {live_, writes_kv, mixed_, nullptr});
+    run(steps::ProjectOutput{step.output});
+  }
 }
 
 void Pass::run(const steps::AttendBothWays& step) {
-  const RopeTable* rope = step.rope ? &ropes_[*step.rope] : nullptr;
-  attend_both_ways(machine_, {step.layer, step.settings, rope, slots_, projected_}, step.queried_only, mixed_);
+  attend_both_ways(machine_, layer_of(step), step.queried_only, mixed_);
 }
 
 void Pass::run(const steps::AttendLocally& step) {
@@ -158,13 +162,11 @@ void Pass::run(const steps::DropUnqueried& /*step*/) {
 }
 
 void Pass::run(const steps::ProjectOutput& step) {
-  if (!std::exchange(hidden_is_mixed_, false)) {
-    const Matrices output = weights_[step.matrix];
-    hidden_.reset(live_.size(), output);
-    machine_.each_token(live_.size(), [&](std::size_t token, std::size_t /*thread*/) {
-      hidden_.set(machine_.rows, token, 0, output[0].columns, mixed_[live_[token]]);
-    });
-  }
+  const Matrices output = weights_[step.matrix];
+  hidden_.reset(live_.size(), output);
+  machine_.each_token(live_.size(), [&](std::size_t token, std::size_t /*thread*/) {
+    hidden_.set(machine_.rows, token, 0, output[0].columns, mixed_[live_[token]]);
+  });
   project(step.matrix, hidden_, branch_);
 }
 

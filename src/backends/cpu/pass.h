@@ -53,6 +53,7 @@ class Pass {
   void run(const steps::HandOver& step) { (*projectors_)(step.projector, residual_); }
   void run(const steps::Pool& step);
 
+  AttentionLayer layer_of(const steps::AttentionStep& step) const;
   /// Runs a step that reads so many bytes of weights, and lets the tuner time it.
   template <class Work>
   void streaming(std::size_t bytes, const Work& work);
@@ -73,8 +74,7 @@ class Pass {
   const Projectors* projectors_ = nullptr;
   std::span<const Slot> slots_;
   std::vector<std::size_t> live_;  // The slot of each row.
-  bool kv_waits_ = false;          // `Attend` is to write the keys and values.
-  bool hidden_is_mixed_ = false;   // `Attend` has put its result into `hidden_`.
+  bool plain_decode_ = false;      // Attention's job then writes the keys and values too.
   Rows<float> residual_;
   Activations input_;
   Rows<float> projected_;

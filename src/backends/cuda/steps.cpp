@@ -141,6 +141,7 @@ void Pass::compile(const steps::Attend& step) {
                                    .window = reach,
                                    .partials = partials_.data(),
                                    .output = hidden_.data()});
+  compile(steps::ProjectOutput{step.output});
 }
 
 // Attention and the feed-forward's first product both leave their result in `hidden_`.

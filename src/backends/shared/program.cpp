@@ -100,11 +100,11 @@ class Lowering {
     const WeightRange output = use({&attention.output});
     if (program_.model.bidirectional) {
       store(steps::AttendBothWays{step, index() == last_storing_layer_});
+      emit(steps::ProjectOutput{output});
     } else {
       if (!attention.kv_source) store(steps::WriteKv{step});
       emit(steps::Attend{step, output});
     }
-    emit(steps::ProjectOutput{output});
   }
 
   void lower(const models::LocalAttention& attention) {

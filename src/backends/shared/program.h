@@ -101,9 +101,10 @@ struct AttentionStep {
 /// Normalizes and rotates the keys in `projected`, and stores them and the values in the KV cache.
 struct WriteKv : AttentionStep {};
 
-/// mixed = the attention of the queries in `projected`, once normalized and rotated, over the KV cache
+/// branch = output(the attention of the queries in `projected`, once normalized and rotated, over the KV cache)
+/// As one step, they let attention write its result in the form that the matrix takes.
 struct Attend : AttentionStep {
-  WeightRange reader = {};  ///< The matrix that takes `mixed`.
+  WeightRange output = {};
 };
 
 /// mixed = the attention of the queries in `projected` over its keys and values for the whole text. Nothing is stored.
