@@ -35,7 +35,8 @@ Pass::Pass(Machine& machine, const backends::Program& program, Weights& weights,
       ropes_(program.ropes.begin(), program.ropes.end()),
       experts_(machine, weights, log) {}
 
-void Pass::run(std::span<const Slot> slots) {
+void Pass::run(std::span<const Slot> slots, const Projectors& projectors) {
+  projectors_ = &projectors;
   slots_ = slots;
   plain_decode_ = is_plain_decode(slots);
   live_.resize(slots.size());
@@ -45,11 +46,6 @@ void Pass::run(std::span<const Slot> slots) {
     if (live_.empty()) return;
     std::visit([this](const auto& kind) { this->run(kind); }, step);
   }
-}
-
-void Pass::run(std::span<const Slot> slots, const Projectors& projectors) {
-  projectors_ = &projectors;
-  run(slots);
 }
 
 void Pass::run(const steps::Embed& step) {

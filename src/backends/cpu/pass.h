@@ -25,12 +25,11 @@ class Pass {
   Pass(Machine& machine, const backends::Program& program, Weights& weights, KvFormat kv_format = KvFormat::f16,
        InputLog log = InputLog());
 
-  /// Writes the slots' keys and values, and answers their queries. A bidirectional model's are whole texts.
-  void run(std::span<const Slot> slots);
-
-  /// The same for a tower, whose slots are the cells of one view or sound.
   using Projectors = std::function<void(std::size_t projector, const Rows<float>& residual)>;
-  void run(std::span<const Slot> slots, const Projectors& projectors);
+
+  /// Writes the slots' keys and values, and answers their queries. A bidirectional model's slots are whole texts. A
+  /// tower's are the cells of one view or sound, and its results go to `projectors`.
+  void run(std::span<const Slot> slots, const Projectors& projectors = {});
 
  private:
   void run(const steps::Embed& step);
