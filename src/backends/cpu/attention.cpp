@@ -5,7 +5,6 @@
 #include <new>
 
 #include "backends/cpu/kv_format.h"
-#include "backends/cpu/projection.h"
 #include "backends/shared/fault.h"
 #include "base/math.h"
 
@@ -22,9 +21,6 @@ float query_scale(const models::Attention& settings, std::size_t position) {
 // About this many rows of queries go through a segment while it is in the cache.
 constexpr std::size_t block_rows = 48;
 
-/// From one head's query to the next.
-std::size_t query_stride(const models::Attention& settings) { return (settings.gated ? 2 : 1) * settings.head_width; }
-
 Span visible_from(const AttentionLayer& layer, const Slot& slot) {
   const backends::KvStore& store = slot.sequence->store();
   return {store.groups[store.layers[layer.index].group].first_visible(slot.position),
@@ -34,13 +30,11 @@ Span visible_from(const AttentionLayer& layer, const Slot& slot) {
 /// Uses the thread's scratch.
 void write_head(Machine& machine, std::size_t thread, const AttentionLayer& layer, std::size_t index,
                 std::size_t head) {
-  const models::Attention& settings = layer.settings;
-  const std::size_t width = settings.head_width;
+  const std::size_t width = layer.settings.head_width;
   const Slot& slot = layer.slots[index];
-  float* key = layer.projected[index] + padded(settings.heads * query_stride(settings)) + head * width;
-  float* value = key + padded(settings.kv_heads * width);
-  layer.norm_and_rope(machine.rows, settings.key_norm, index, key);
-  if (settings.value_norm) normalize(machine.rows, *settings.value_norm, value, value);
+  layer.prepare_kv(machine.rows, index, head);
+  const float* key = layer.key(index, head);
+  const float* value = layer.value(index, head);
   Half* page = slot.sequence->head_page(layer.index, head, slot.position / page_tokens);
   bool finite = false;
   if (layer.format == KvFormat::bytes) {
@@ -145,7 +139,7 @@ class PagedAttention::Work {
   std::size_t head_of(std::size_t row) const { return block_.kv_head * gqa_ratio_ + row % gqa_ratio_; }
 
   const float* projected_query(std::size_t row) const {
-    return layer_.projected[block_.first + row / gqa_ratio_] + head_of(row) * query_stride(layer_.settings);
+    return layer_.query(block_.first + row / gqa_ratio_, head_of(row));
   }
 
   Machine& machine_;

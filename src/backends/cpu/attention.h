@@ -9,6 +9,7 @@
 
 #include "backends/cpu/activations.h"
 #include "backends/cpu/machine.h"
+#include "backends/cpu/projection.h"
 #include "backends/cpu/rope.h"
 
 namespace dunnock::cpu {
@@ -23,11 +24,26 @@ struct AttentionLayer {
   const Rows<float>& projected;
   KvFormat format;
 
+  /// With gated attention, a head's gate follows its query.
+  std::size_t query_stride() const { return (settings.gated ? 2 : 1) * settings.head_width; }
+  float* query(std::size_t row, std::size_t head) const { return projected[row] + head * query_stride(); }
+  float* key(std::size_t row, std::size_t head) const {
+    return projected[row] + padded(settings.heads * query_stride()) + head * settings.head_width;
+  }
+  float* value(std::size_t row, std::size_t head) const {
+    return key(row, head) + padded(settings.kv_heads * settings.head_width);
+  }
+
   /// Prepares one head's query or key.
   void norm_and_rope(const RowKernels& kernels, const std::optional<models::Norm>& norm, std::size_t slot,
                      float* head) const {
     if (norm) normalize(kernels, *norm, head, head);
     if (rope != nullptr) rope->apply(kernels, slot, head);
+  }
+
+  void prepare_kv(const RowKernels& kernels, std::size_t slot, std::size_t head) const {
+    norm_and_rope(kernels, settings.key_norm, slot, key(slot, head));
+    if (settings.value_norm) normalize(kernels, *settings.value_norm, value(slot, head), value(slot, head));
   }
 };
 

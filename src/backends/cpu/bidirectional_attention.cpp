@@ -37,20 +37,13 @@ std::vector<Block> blocks_of(std::span<const Slot> slots, bool queried_only) {
   return blocks;
 }
 
-std::size_t first_key(const models::Attention& settings) { return padded(settings.heads * settings.head_width); }
-
 void norm_and_rope(Machine& machine, const AttentionLayer& layer) {
   const models::Attention& settings = layer.settings;
   if (layer.rope == nullptr && !settings.query_norm && !settings.key_norm && !settings.value_norm) return;
   machine.each_token(layer.slots.size(), [&](std::size_t slot, std::size_t /*thread*/) {
-    float* queries = layer.projected[slot];
     for (std::size_t head = 0; head < settings.heads; ++head) {
-      const std::size_t start = head * settings.head_width;
-      layer.norm_and_rope(machine.rows, settings.query_norm, slot, queries + start);
-      if (head >= settings.kv_heads) continue;
-      layer.norm_and_rope(machine.rows, settings.key_norm, slot, queries + first_key(settings) + start);
-      float* value = queries + first_key(settings) + padded(settings.kv_heads * settings.head_width) + start;
-      if (settings.value_norm) normalize(machine.rows, *settings.value_norm, value, value);
+      layer.norm_and_rope(machine.rows, settings.query_norm, slot, layer.query(slot, head));
+      if (head < settings.kv_heads) layer.prepare_kv(machine.rows, slot, head);
     }
   });
 }
@@ -93,13 +86,12 @@ class HeadWork {
   /// The keys as [position / 16][width][position % 16], and the values as [width / 16][position][width % 16]. The lanes
   /// past a head's last value hold whatever follows it, and their results are not used.
   void pack() const {
-    const models::Attention& settings = layer_.settings;
-    const std::size_t key_start = first_key(settings) + head_ / (settings.heads / settings.kv_heads) * width_;
+    const std::size_t kv_head = head_ / (layer_.settings.heads / layer_.settings.kv_heads);
     const std::size_t last_group = (padded(count_) - group_rows) * width_;
     std::fill_n(keys_ + last_group, group_rows * width_, 0.0F);
     for (std::size_t position = 0; position < count_; ++position) {
-      const float* key = layer_.projected[seen_.begin + position] + key_start;
-      const float* value = key + padded(settings.kv_heads * width_);
+      const float* key = layer_.key(seen_.begin + position, kv_head);
+      const float* value = layer_.value(seen_.begin + position, kv_head);
       float* lane = keys_ + position / group_rows * group_rows * width_ + position % group_rows;
       for (std::size_t i = 0; i < width_; ++i) lane[i * group_rows] = key[i];
       for (std::size_t i = 0; i < width_; i += group_rows) {
@@ -115,8 +107,7 @@ class HeadWork {
                                   padded(rows) / group_rows, columns, queries, input, input_stride, result,
                                   result_stride, usual_streaming});
     };
-    const Rows<float>& projected = layer_.projected;
-    multiply(keys_, count_, width_, projected[first] + head_ * width_, projected.stride(), scores_, scores_stride_);
+    multiply(keys_, count_, width_, layer_.query(first, head_), layer_.projected.stride(), scores_, scores_stride_);
     std::array<float, tile_queries> totals = {};
     for (std::size_t row = 0; row < queries; ++row) {
       float* scores = scores_ + row * scores_stride_;
