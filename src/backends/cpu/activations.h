@@ -85,6 +85,12 @@ class Activations {
     }
   }
 
+  /// What a value of the blocks was rounded to. A double holds that exactly.
+  double rounded(std::size_t token, std::size_t column) const {
+    const InputBlock& block = blocks_[token][column / block_columns];
+    return double{block.scale} * block.codes[column % block_columns];
+  }
+
   std::size_t tokens() const { return tokens_; }
   const Rows<float>& floats() const { return floats_; }
   const Rows<InputBlock>& blocks() const { return blocks_; }

@@ -29,7 +29,7 @@ std::size_t bytes_for_a_token(const backends::Program& program, const Weights& w
     const auto* mix = std::get_if<steps::MixExperts>(&step);
     if (mix == nullptr) continue;
     for (std::size_t expert = mix->settings.router.chosen; expert < mix->settings.networks.size(); ++expert) {
-      for (const PackedMatrix& matrix : weights[mix->network(expert)]) bytes -= matrix.bytes();
+      bytes -= bytes_of(weights[mix->network(expert)]);
     }
   }
   return bytes;
@@ -48,9 +48,13 @@ class CpuExecutor final : public backends::PagedExecutor {
       : PagedExecutor(model, options, make_page_memory(kv_format_of(model, options))),
         machine_(options.thread_count(), isa, options.threads == 0 && !model.bidirectional ? base::reserve_cores() : 0),
         weights_(program().weights, machine_.pool, options.weight_budget, options.memory_patience),
-        pass_(machine_, program(), weights_, kv_format_of(model, options), InputLog(squares)) {
-    if (squares != nullptr) squares->resize(program().weights.size());
-    if (model.bidirectional && squares == nullptr) texts_.emplace(machine_, pass_, program(), weights_, isa);
+        pass_(machine_, program(), weights_, kv_format_of(model, options)) {
+    if (squares != nullptr) {
+      squares->resize(weights_.matrices.size());
+      for (std::size_t i = 0; i < squares->size(); ++i) weights_.matrices[i].squares = &(*squares)[i];
+    } else if (model.bidirectional) {
+      texts_.emplace(machine_, pass_, program(), weights_, isa);
+    }
     info_.arithmetic = options.arithmetic(arithmetic_version);
     info_.isa = base::isa_name(isa);
     info_.all_weight_bytes = weights_.bytes;

@@ -18,8 +18,8 @@ std::size_t cached_parts(std::size_t groups, std::size_t tokens) {
 
 }  // namespace
 
-ExpertMixer::ExpertMixer(Machine& machine, Weights& weights, InputLog log)
-    : machine_(machine), weights_(weights), log_(log), gathered_(machine.pool.capacity()) {}
+ExpertMixer::ExpertMixer(Machine& machine, Weights& weights)
+    : machine_(machine), weights_(weights), gathered_(machine.pool.capacity()) {}
 
 void ExpertMixer::run(const backends::steps::MixExperts& step, std::size_t tokens, const Rows<float>& residual,
                       const Rows<float>& branch) {
@@ -32,7 +32,7 @@ void ExpertMixer::run(const backends::steps::MixExperts& step, std::size_t token
   }
   weights_.use(used_, machine_.pool);
   activate(step.settings.networks[0].activation);
-  log_inputs();
+  if (active_[0].matrices[0].squares != nullptr) measure();
   if (!step.shared) return sum_downs(branch);
   sums_.reset(tokens, padded(step.before.weight.size()));
   sum_downs(sums_);
@@ -85,13 +85,10 @@ void ExpertMixer::activate(models::Activation activation) {
       base::Deal::Order::in_turns);
 }
 
-void ExpertMixer::log_inputs() const {
-  for (std::size_t i = 0; i < active_.size(); ++i) {
-    const std::size_t first = active_[i].rows.begin;
-    log_.add(weights_, {used_[i].first, 2}, input_, active_[i].tokens(),
-             [&](std::size_t row) { return routes_.token(first + row); });
-    log_.add(weights_, {used_[i].first + 2, 1}, hidden_, active_[i].tokens(),
-             [&](std::size_t row) { return first + row; });
+void ExpertMixer::measure() const {
+  for (const auto& [matrices, rows] : active_) {
+    for (const std::size_t token : routes_.tokens(rows)) measure_inputs(matrices.first(2), input_, {token, token + 1});
+    measure_inputs(matrices.last(1), hidden_, rows);
   }
 }
 

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "backends/cpu/activations.h"
-#include "backends/cpu/input_log.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/routing.h"
 
@@ -14,7 +13,7 @@ namespace dunnock::cpu {
 /// share one job for their gates and ups, and one for their downs.
 class ExpertMixer {
  public:
-  ExpertMixer(Machine& machine, Weights& weights, InputLog log);
+  ExpertMixer(Machine& machine, Weights& weights);
 
   /// For the first `tokens` rows. `branch` has them already, from the mixer before.
   void run(const backends::steps::MixExperts& step, std::size_t tokens, const Rows<float>& residual,
@@ -37,13 +36,12 @@ class ExpertMixer {
 
   void route(const backends::steps::MixExperts& step, std::size_t tokens, const Rows<float>& residual);
   void activate(models::Activation activation);
-  void log_inputs() const;
+  void measure() const;
   void sum_downs(const Rows<float>& sums);
   void add_to_shared(const models::Experts& settings, const Rows<float>& branch);
 
   Machine& machine_;
   Weights& weights_;
-  InputLog log_;
   Activations router_input_;
   Rows<float> scores_;
   Routes routes_;

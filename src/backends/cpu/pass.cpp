@@ -25,15 +25,14 @@ bool is_plain_decode(std::span<const Slot> slots) {
 
 }  // namespace
 
-Pass::Pass(Machine& machine, const backends::Program& program, Weights& weights, KvFormat kv_format, InputLog log)
+Pass::Pass(Machine& machine, const backends::Program& program, Weights& weights, KvFormat kv_format)
     : machine_(machine),
       program_(program),
       weights_(weights),
       width_(program.model.embedding.columns),
       kv_format_(kv_format),
-      log_(log),
       ropes_(program.ropes.begin(), program.ropes.end()),
-      experts_(machine, weights, log) {}
+      experts_(machine, weights) {}
 
 void Pass::run(std::span<const Slot> slots, const Projectors& projectors) {
   projectors_ = &projectors;
@@ -105,7 +104,7 @@ void Pass::add_and_norm(const steps::AddAndNorm& step, std::size_t first, std::s
 }
 
 void Pass::project(backends::WeightRange matrices, const Activations& input, Rows<float>& output) {
-  log_.add(weights_, matrices, input, input.tokens());
+  measure_inputs(weights_[matrices], input, {0, input.tokens()});
   terms_.prepare(machine_, matrices, input, slots_, live_);
   cpu::project(machine_, weights_[matrices], input, output, &terms_);
 }
@@ -179,7 +178,7 @@ void Pass::streaming(std::size_t bytes, const Work& work) {
 
 void Pass::run(const steps::FeedForward& step) {
   hidden_.reset(live_.size(), weights_[step.down]);
-  log_.add(weights_, step.gate_up, input_, input_.tokens());
+  measure_inputs(weights_[step.gate_up], input_, {0, input_.tokens()});
   streaming(bytes_of(weights_[step.gate_up]) + bytes_of(weights_[step.down]), [&] {
     terms_.prepare(machine_, step.gate_up, input_, slots_, live_);
     gate_up(machine_, weights_[step.gate_up], step.activation, input_, hidden_, &terms_);
@@ -212,7 +211,7 @@ void Pass::run(const steps::Head& step) {
   for (std::size_t first = 0; first < live_.size(); first += logit_rows) {
     const std::size_t count = std::min(logit_rows, live_.size() - first);
     add_and_norm(norm, first, count);
-    log_.add(weights_, step.matrix, input_, count);
+    measure_inputs(weights_[step.matrix], input_, {0, count});
     terms_.prepare(machine_, step.matrix, input_, slots_, std::span(live_).subspan(first));
     second_rounding_.extend(machine_, weights_[step.matrix], residual_, first, input_);
     cpu::project(machine_, weights_[step.matrix], input_, logits_, &terms_);

@@ -22,8 +22,7 @@ class Pass {
   /// Enough to hide the cost of reading the weights, and few enough for activations to stay in the cache.
   static constexpr std::size_t max_slots = 256;
 
-  Pass(Machine& machine, const backends::Program& program, Weights& weights, KvFormat kv_format = KvFormat::f16,
-       InputLog log = InputLog());
+  Pass(Machine& machine, const backends::Program& program, Weights& weights, KvFormat kv_format = KvFormat::f16);
 
   using Projectors = std::function<void(std::size_t projector, const Rows<float>& residual)>;
 
@@ -66,7 +65,6 @@ class Pass {
   Weights& weights_;
   std::size_t width_;
   KvFormat kv_format_;
-  InputLog log_;
   StreamingTuner tuner_;
   std::vector<RopeTable> ropes_;
 

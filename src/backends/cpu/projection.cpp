@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/cpu.h"
 #include "backends/cpu/low_rank.h"
 
 namespace dunnock::cpu {
@@ -128,6 +129,20 @@ void gate_up_part(Machine& machine, std::size_t thread, Matrices matrices, model
   for (std::size_t token = tokens.begin; token < tokens.end; ++token, activated += stride, factors += stride) {
     activate(activated, gated ? factors : nullptr, count);
     hidden.set(machine.rows, first_token + token, first, count, activated);
+  }
+}
+
+void measure_inputs(Matrices matrices, const Activations& input, Span tokens) {
+  for (const PackedMatrix& matrix : matrices) {
+    if (matrix.squares == nullptr) continue;
+    matrix.squares->tokens += tokens.end - tokens.begin;
+    matrix.squares->sums.resize(matrix.columns);
+    for (std::size_t token = tokens.begin; token < tokens.end; ++token) {
+      for (std::size_t i = 0; i < matrix.columns; ++i) {
+        const double value = matrix.quantized() ? input.rounded(token, i) : input.floats()[token][i];
+        matrix.squares->sums[i] += value * value;
+      }
+    }
   }
 }
 

@@ -51,4 +51,7 @@ void gate_up_part(Machine& machine, std::size_t thread, Matrices matrices, model
                   const Activations& input, Span groups, Span tokens, Activations& hidden, std::size_t first_token,
                   const LowRankTerms* terms = nullptr);
 
+/// Adds some tokens of `input` to the `squares` of each matrix that has them.
+void measure_inputs(Matrices matrices, const Activations& input, Span tokens);
+
 }  // namespace dunnock::cpu

@@ -33,13 +33,11 @@ void SecondRounding::extend(const Machine& machine, Matrices head, const Rows<fl
   const std::size_t width = head[0].columns;
   remainders_.reset(tokens_, width);
   for (std::size_t token = 0; token < tokens_; ++token) {
-    const InputBlock* blocks = input.blocks()[token];
-    if (!is_too_coarse({blocks, width / block_columns})) continue;
+    if (!is_too_coarse({input.blocks()[token], width / block_columns})) continue;
     float* remainder = remainders_[owners_.size()];
     owners_.push_back(token);
     for (std::size_t i = 0; i < width; ++i) {
-      const InputBlock& block = blocks[i / block_columns];
-      remainder[i] = exact[first + token][i] - block.scale * static_cast<float>(block.codes[i % block_columns]);
+      remainder[i] = exact[first + token][i] - static_cast<float>(input.rounded(token, i));
     }
   }
   if (owners_.empty()) return;

@@ -13,6 +13,8 @@
 
 namespace dunnock::cpu {
 
+struct InputSquares;
+
 /// What a matrix is packed from.
 struct StoredMatrix {
   formats::Matrix matrix = {};
@@ -34,6 +36,7 @@ struct PackedMatrix {
   models::Bounds input_bounds = {};
   models::Bounds output_bounds = {};
   const StoredMatrix* stored = nullptr;  ///< Set if `data` may be null.
+  InputSquares* squares = nullptr;       ///< Set if its inputs are measured.
 
   std::size_t groups() const { return base::divide_up(rows, group_rows); }
   std::size_t bytes() const { return groups() * group_bytes; }
