@@ -7,6 +7,7 @@
 #include <cmath>
 #include <map>
 #include <numbers>
+#include <optional>
 #include <string>
 
 #include "backends/cpu/pack.h"
@@ -30,10 +31,10 @@ class Products : public testing::TestWithParam<TensorType> {
     const formats::Matrix source = test::random_matrix(random, GetParam(), rows, columns);
     weights.resize(rows * columns);
     source.read_rows(0, rows, weights.data());
-    packed = packed_shape(source, GetParam());
-    memory = base::Memory(packed.bytes());
-    packed.data = memory.data();
-    pack(source, 0, packed, 0, packed.groups());
+    const models::Linear linear = {source};
+    const backends::Weight weight = {linear, GetParam(), 0};
+    base::ThreadPool pool(1);
+    packed = owner.emplace(std::span(&weight, 1), pool).matrices[0];
   }
 
   /// At least `columns`, in whole blocks.
@@ -69,7 +70,7 @@ class Products : public testing::TestWithParam<TensorType> {
   std::mt19937 random{7};
   std::vector<float> weights;
   PackedMatrix packed;
-  base::Memory memory;
+  std::optional<Weights> owner;
   Activations input;
 };
 

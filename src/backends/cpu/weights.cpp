@@ -13,8 +13,6 @@
 namespace dunnock::cpu {
 namespace {
 
-using formats::TensorType;
-
 // Each task fills about two huge pages, so that threads seldom wait for each other's page faults.
 constexpr std::size_t task_bytes = std::size_t{4} << 20;
 // So much of the file is read at once, and packed while it is in the cache.
@@ -46,7 +44,8 @@ std::vector<float> outlier_weights_of(const backends::Weight& source) {
 
 /// With no data yet.
 PackedMatrix described(const backends::Weight& source) {
-  PackedMatrix matrix = packed_shape(source.linear.weight, source.type);
+  const formats::Matrix& weight = source.linear.weight;
+  PackedMatrix matrix = {source.type, weight.rows, weight.columns, packed_group_bytes(source.type, weight.columns)};
   if (!source.linear.bias.empty()) matrix.bias = source.linear.bias.data();
   matrix.input_bounds = source.linear.input_bounds;
   matrix.output_bounds = source.linear.output_bounds;
@@ -65,37 +64,35 @@ void touch(std::byte* start, std::size_t bytes, base::ThreadPool& pool) {
   });
 }
 
-}  // namespace
-
-PackedMatrix packed_shape(const formats::Matrix& source, TensorType type) {
-  return {type, source.rows, source.columns, packed_group_bytes(type, source.columns)};
-}
-
-void pack(const formats::Matrix& source, backends::Part part, const PackedMatrix& target, std::size_t first,
-          std::size_t groups) {
-  const formats::Matrix stored = source.transposed ? source.in_memory() : source;
+/// Packs the groups from `first` on into `packed`.
+void pack(const PackedMatrix& matrix, std::size_t first, std::size_t groups, std::byte* packed) {
+  const std::size_t rows = std::min(groups * group_rows, matrix.rows - first * group_rows);
+  formats::Matrix source = matrix.stored->matrix.slice(first * group_rows, rows);
+  if (source.transposed) source = source.in_memory();
   const std::size_t step =
       base::round_up(base::divide_up(read_bytes, formats::stored_bytes(source.type, source.columns)), group_rows);
-  const std::size_t end = std::min(source.rows, (first + groups) * group_rows);
-  for (std::size_t start = first * group_rows; start < end; start += step) {
+  for (std::size_t start = 0; start < rows; start += step) {
     const formats::Matrix some =
-        backends::convert_checked(stored.slice(start, std::min(step, end - start)), target.type, part);
+        backends::convert_checked(source.slice(start, std::min(step, rows - start)), matrix.type, matrix.stored->part);
     for (std::size_t row = 0; row < some.rows; row += group_rows) {
-      pack_group(target.type, some.data + row * some.stride, some.stride, std::min(group_rows, some.rows - row),
-                 some.columns, target.data + (start + row) / group_rows * target.group_bytes);
+      pack_group(matrix.type, some.data + row * some.stride, some.stride, std::min(group_rows, some.rows - row),
+                 some.columns, packed + (start + row) / group_rows * matrix.group_bytes);
     }
   }
 }
 
+}  // namespace
+
 Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& pool, std::size_t budget,
                  double memory_patience)
-    : memory_(budget, pool.size()), stored_(sources.size()), places_(sources.size()), outlier_weights_(sources.size()) {
+    : memory_(budget, pool.size()), places_(sources.size()), outlier_weights_(sources.size()) {
+  stored_.reserve(sources.size());  // The matrices point into it.
   bool converts = false;
   for (const backends::Weight& source : sources) {
-    const PackedMatrix& matrix = matrices.emplace_back(described(source));
+    PackedMatrix& matrix = matrices.emplace_back(described(source));
     const formats::Matrix stored = source.source();
     const bool converted = stored.file && (matrix.type != stored.type || stored.transposed);
-    stored_[matrices.size() - 1] = {stored, source.part, converted};
+    matrix.stored = &stored_.emplace_back(StoredMatrix{stored, source.part, converted});
     converts |= converted;
     bytes += matrix.bytes();
     unplaced_bytes_ += place_bytes(matrix);
@@ -114,10 +111,7 @@ Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& po
   std::size_t first_bytes = 0;
   for (std::size_t i = 0; i < sources.size(); ++i) {
     const std::size_t size = place_bytes(matrices[i]);
-    if (sources[i].linear.weight.file && (sources[i].routed || size > room)) {
-      matrices[i].stored = &stored_[i];
-      continue;
-    }
+    if (sources[i].linear.weight.file && (sources[i].routed || size > room)) continue;
     first.push_back(i);
     first_bytes += size;
     room -= std::min(room, size);
@@ -156,7 +150,6 @@ void Weights::fill_while_quick(std::span<const std::size_t> indices, base::Threa
     indices = indices.subspan(count);
   }
   put_off_.assign(indices.begin(), indices.end());
-  for (const std::size_t i : put_off_) matrices[i].stored = &stored_[i];
 }
 
 void Weights::catch_up(base::ThreadPool& pool) {
@@ -191,9 +184,7 @@ void Weights::fill(std::span<const std::size_t> indices, base::ThreadPool& pool)
   }
   pool.run(tasks.size(), [&](std::size_t task, std::size_t /*thread*/) {
     const auto [matrix, first, groups] = tasks[task];
-    PackedMatrix target = matrices[matrix];
-    target.data = places_[matrix];
-    pack(stored_[matrix].matrix, stored_[matrix].part, target, first, groups);
+    pack(matrices[matrix], first, groups, places_[matrix] + first * matrices[matrix].group_bytes);
   });
   // Only now, since a file that has changed ends the packing halfway.
   for (const std::size_t i : indices) {
@@ -210,12 +201,8 @@ std::size_t groups_at_once(const PackedMatrix& matrix) {
 const std::byte* read_groups(const PackedMatrix& matrix, std::size_t first, std::size_t groups) {
   if (matrix.data != nullptr) return matrix.data + first * matrix.group_bytes;
   thread_local base::Scratch<std::byte> scratch;
-  PackedMatrix target = matrix;
-  target.data = scratch.reserve(groups * matrix.group_bytes);
-  const std::size_t row = first * group_rows;
-  const formats::Matrix rows = matrix.stored->matrix.slice(row, std::min(groups * group_rows, matrix.rows - row));
-  pack(rows, matrix.stored->part, target, 0, groups);
-  return target.data;
+  pack(matrix, first, groups, scratch.reserve(groups * matrix.group_bytes));
+  return scratch.data();
 }
 
 }  // namespace dunnock::cpu

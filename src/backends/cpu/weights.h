@@ -35,8 +35,8 @@ struct PackedMatrix {
   const float* outlier_weights = nullptr;  ///< [groups][the bias, and each of those columns][16]
   models::Bounds input_bounds = {};
   models::Bounds output_bounds = {};
-  const StoredMatrix* stored = nullptr;  ///< Set if `data` may be null.
-  InputSquares* squares = nullptr;       ///< Set if its inputs are measured.
+  const StoredMatrix* stored = nullptr;
+  InputSquares* squares = nullptr;  ///< Set if its inputs are measured.
 
   std::size_t groups() const { return base::divide_up(rows, group_rows); }
   std::size_t bytes() const { return groups() * group_bytes; }
@@ -94,12 +94,5 @@ std::size_t groups_at_once(const PackedMatrix& matrix);
 
 /// The groups from `first` on. If they have to be read from the file, they last until this thread's next call.
 const std::byte* read_groups(const PackedMatrix& matrix, std::size_t first, std::size_t groups);
-
-/// Packs `source` as `target.type` into `target.data`. Covers `groups` groups from `first` on.
-void pack(const formats::Matrix& source, backends::Part part, const PackedMatrix& target, std::size_t first,
-          std::size_t groups);
-
-/// The shape of `source` once packed as `type`, with no data yet.
-PackedMatrix packed_shape(const formats::Matrix& source, formats::TensorType type);
 
 }  // namespace dunnock::cpu
