@@ -50,30 +50,9 @@ struct Joined {
   }
 };
 
-/// Those whose products have a row for each token of the batch.
-std::vector<std::size_t> adaptable_weights(const backends::Program& program) {
-  std::vector<bool> excluded(program.weights.size());
-  const auto exclude = [&](backends::WeightRange range) {
-    for (std::size_t i = 0; i < range.count; ++i) excluded[range.first + i] = true;
-  };
-  for (const backends::Step& step : program.steps) {
-    if (const auto* pool = std::get_if<backends::steps::Pool>(&step)) exclude(pool->matrices);
-    if (const auto* mixture = std::get_if<backends::steps::MixExperts>(&step)) {
-      exclude(mixture->router);
-      exclude(mixture->networks);
-    }
-  }
-  std::vector<std::size_t> indices;
-  for (std::size_t i = 0; i < excluded.size(); ++i) {
-    if (!excluded[i]) indices.push_back(i);
-  }
-  return indices;
-}
-
 /// One for each of the program's weights, and one for the embedding.
 std::vector<Joined> join(const backends::Program& program, std::span<const LowRank> terms) {
   std::vector<Joined> all(program.weights.size() + 1);
-  const std::vector<std::size_t> adaptable = adaptable_weights(program);
   for (const LowRank& term : terms) {
     bool used = term.place == LowRank::Place::embedding;
     if (used) {
@@ -81,9 +60,9 @@ std::vector<Joined> join(const backends::Program& program, std::span<const LowRa
       all.back().add(term, 0);
       continue;
     }
-    for (const std::size_t i : adaptable) {
+    for (std::size_t i = 0; i < program.weights.size(); ++i) {
       const backends::Weight& weight = program.weights[i];
-      if ((weight.part == backends::head_part) != (term.place == LowRank::Place::head)) continue;
+      if (!weight.adaptable || (weight.part == backends::head_part) != (term.place == LowRank::Place::head)) continue;
       const std::optional<std::size_t> first = weight.linear.weight.first_row_in(term.target);
       if (!first) continue;
       all[i].outputs = weight.linear.weight.rows;

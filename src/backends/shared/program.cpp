@@ -140,7 +140,10 @@ class Lowering {
     if (experts.shared_gate) router.count += use_as_stored(*experts.shared_gate).count;
     const WeightRange networks = {program_.weights.size(), 3 * experts.networks.size()};
     for (const models::FeedForward& network : experts.networks) use({&*network.gate, &network.up, &network.down});
-    for (Weight& weight : std::span(program_.weights).subspan(networks.first)) weight.routed = true;
+    for (Weight& weight : std::span(program_.weights).subspan(networks.first)) {
+      weight.routed = true;
+      weight.adaptable = false;
+    }
     const models::Norm& before = experts.norms ? experts.norms->before : layer.before_feed_forward;
     const models::Norm& before_router = experts.norms ? experts.norms->before_router : before;
     emit(steps::MixExperts{experts, before_router, before, layer.has_feed_forward(), part_, router, networks});
@@ -188,7 +191,7 @@ class Lowering {
   }
 
   WeightRange use_as_stored(const models::Linear& linear) {
-    program_.weights.push_back({linear, linear.weight.type, part_});
+    program_.weights.push_back({.linear = linear, .type = linear.weight.type, .part = part_, .adaptable = false});
     return {program_.weights.size() - 1, 1};
   }
 

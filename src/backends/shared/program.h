@@ -27,6 +27,7 @@ struct Weight {
   Part part;
   std::span<const std::size_t> outliers = {};  ///< The columns to multiply in floats, if it is quantized.
   bool routed = false;                         ///< It is an expert's, so only some tokens need it.
+  bool adaptable = true;                       ///< Not so a router, an expert or a layer after pooling.
   std::shared_ptr<const std::vector<float>> importance = nullptr;
 
   /// The matrix to convert to `type`.
