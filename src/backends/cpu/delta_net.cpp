@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "backends/cpu/projection.h"
 #include "backends/cpu/recurrent.h"
@@ -110,20 +111,19 @@ std::size_t state_floats(const models::DeltaNet& mixer) {
 }
 
 void mix(Machine& machine, const models::DeltaNet& mixer, const RecurrentLayer& layer) {
-  const std::vector<Span> stretches = layer.stretches();
-  std::vector<Span> sequences;  // Of stretches.
-  for (std::size_t i = 0; i < stretches.size(); ++i) {
-    const std::size_t first = stretches[i].begin;
-    if (i == 0 || layer.slots[first].sequence != layer.slots[first - 1].sequence) sequences.push_back({i, i});
+  const std::span<const Slot> slots = layer.slots;
+  std::vector<Span> sequences;
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    if (i == 0 || slots[i].sequence != slots[i - 1].sequence) sequences.push_back({i, i});
     ++sequences.back().end;
   }
   machine.pool.run(mixer.key_heads * sequences.size(), [&](std::size_t task, std::size_t /*thread*/) {
     const DeltaHeadWork work(machine, mixer, layer, task / sequences.size());
     const Span own = sequences[task % sequences.size()];
-    for (const auto [begin, end] : std::span(stretches).subspan(own.begin, own.end - own.begin)) {
-      for (std::size_t first = begin; first < end; first += tokens_at_once) {
-        work.run({first, std::min(end, first + tokens_at_once)});
-      }
+    for (std::size_t first = own.begin, end = first; first < own.end; first = end) {
+      const std::size_t limit = std::min(own.end, first + tokens_at_once);
+      while (end < limit && slots[end].state_after == slots[first].state_after) ++end;
+      work.run({first, end});
     }
   });
 }

@@ -4,15 +4,6 @@
 
 namespace dunnock::cpu {
 
-std::vector<Span> RecurrentLayer::stretches() const {
-  std::vector<Span> result;
-  for (std::size_t i = 0; i < slots.size(); ++i) {
-    if (i == 0 || slots[i].state_after != slots[i - 1].state_after) result.push_back({i, i});
-    ++result.back().end;
-  }
-  return result;
-}
-
 void RecurrentLayer::convolve(const Machine& machine, const models::Convolution& convolution, std::size_t slot,
                               std::size_t first, std::size_t count, float* x) const {
   machine.recurrent.convolve(

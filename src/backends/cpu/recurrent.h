@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <span>
-#include <vector>
 
 #include "backends/cpu/activations.h"
 #include "backends/cpu/machine.h"
@@ -16,9 +15,6 @@ struct RecurrentLayer {
   std::size_t first_state;       ///< Where the layer's part of a state starts.
   const Rows<float>& projected;  ///< The results of the mixer's input matrices. They are used up.
   const Rows<float>& output;
-
-  /// The longest runs of slots that write one state.
-  std::vector<Span> stretches() const;
 
   /// Convolves `count` channels from `first` on, at `x`. The convolution's memory comes first in the layer's state.
   void convolve(const Machine& machine, const models::Convolution& convolution, std::size_t slot, std::size_t first,
