@@ -1,5 +1,8 @@
 #include "formats/tensors.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "base/fail.h"
@@ -8,12 +11,6 @@
 
 namespace dunnock::formats {
 namespace {
-
-std::string shape_text(const std::vector<std::size_t>& shape) {
-  std::string text;
-  for (const std::size_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
-  return '[' + text + ']';
-}
 
 /// Outer dimensions of 1 do not count, since ggml leaves them out when it writes a file.
 bool same_shape(const std::vector<std::size_t>& a, const std::vector<std::size_t>& b) {
@@ -110,8 +107,9 @@ const Tensor& Tensors::shaped(std::string_view name, const std::vector<std::size
   const Tensor& tensor = at(name);
   // Other runtimes' packed types have shapes of their own, and there the type is the cause.
   if (tensor.type && !same_shape(tensor.shape, shape)) {
-    reject(tensor, ErrorKind::bad_file,
-           fmt::format("should have the shape {}, but has {}", shape_text(shape), shape_text(tensor.shape)));
+    reject(
+        tensor, ErrorKind::bad_file,
+        fmt::format("should have the shape [{}], but has [{}]", fmt::join(shape, ", "), fmt::join(tensor.shape, ", ")));
   }
   return tensor;
 }
@@ -133,10 +131,7 @@ Matrix Tensors::transposed_matrix(std::string_view name, std::size_t rows, std::
 }
 
 std::vector<float> Tensors::vector(std::string_view name, std::size_t size) const {
-  const Matrix row = shaped(name, {size}).matrix();
-  std::vector<float> values(size);
-  row.read_rows(0, row.rows, values.data());
-  return values;
+  return shaped(name, {size}).matrix().values();
 }
 
 }  // namespace dunnock::formats
