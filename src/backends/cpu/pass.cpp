@@ -34,8 +34,8 @@ Pass::Pass(Machine& machine, const backends::Program& program, Weights& weights,
       ropes_(program.ropes.begin(), program.ropes.end()),
       experts_(machine, weights) {}
 
-void Pass::run(std::span<const Slot> slots, const Projectors& projectors) {
-  projectors_ = &projectors;
+void Pass::run(std::span<const Slot> slots, Projectors projectors) {
+  projectors_ = std::move(projectors);
   slots_ = slots;
   plain_decode_ = is_plain_decode(slots);
   live_.resize(slots.size());

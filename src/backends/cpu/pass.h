@@ -28,7 +28,7 @@ class Pass {
 
   /// Writes the slots' keys and values, and answers their queries. A bidirectional model's slots are whole texts. A
   /// tower's are the cells of one view or sound, and its results go to `projectors`.
-  void run(std::span<const Slot> slots, const Projectors& projectors = {});
+  void run(std::span<const Slot> slots, Projectors projectors = {});
 
  private:
   void run(const steps::Embed& step);
@@ -48,7 +48,7 @@ class Pass {
   void run(const steps::AttendBothWays& step);
   void run(const steps::AttendLocally& step);
   void run(const steps::ConvolveGated& step);
-  void run(const steps::HandOver& step) { (*projectors_)(step.projector, residual_); }
+  void run(const steps::HandOver& step) { projectors_(step.projector, residual_); }
   void run(const steps::Pool& step);
 
   AttentionLayer layer_of(const steps::AttentionStep& step) const;
@@ -68,7 +68,7 @@ class Pass {
   StreamingTuner tuner_;
   std::vector<RopeTable> ropes_;
 
-  const Projectors* projectors_ = nullptr;
+  Projectors projectors_;
   std::span<const Slot> slots_;
   std::vector<std::size_t> live_;  // The slot of each row.
   bool plain_decode_ = false;      // Attention's job then writes the keys and values too.
