@@ -27,6 +27,8 @@ struct Block {
 /// For the protocols whose one reply is a list of blocks, each of which begins, grows and ends before the next.
 class BlockResponder : public Responder {
  public:
+  using Responder::Responder;
+
   void on_piece(std::size_t choice, const ReplyPiece& piece) override;
 
  protected:

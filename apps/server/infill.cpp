@@ -84,11 +84,8 @@ void write_timing(base::JsonWriter& out, const std::string& name, std::size_t to
 class InfillResponder final : public Responder {
  public:
   InfillResponder(const ServedModel& served, Exchange& exchange, Fields& fields, const Request& request)
-      : served_(served),
-        exchange_(exchange),
-        streaming_(request.stream),
+      : Responder(served, exchange, request),
         returns_tokens_(fields.get<bool>("return_tokens").value_or(false)),
-        seed_(*request.decode.seed),
         stops_(served.model, request.decode.stop),
         limits_(fields) {
     fields.read("response_fields", [&](const Json& list) {
@@ -143,11 +140,7 @@ class InfillResponder final : public Responder {
   }
 
  private:
-  const ServedModel& served_;
-  Exchange& exchange_;
-  bool streaming_;
   bool returns_tokens_;
-  std::uint64_t seed_;
   StopFinder stops_;
   LineLimits limits_;
   std::set<std::string> selected_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <span>
@@ -43,6 +44,12 @@ struct Request {
 /// Takes the events of one request, on the engine's thread. Choices are numbered by prompt, and then by candidate.
 class Responder {
  public:
+  Responder(const ServedModel& served, Exchange& exchange, const Request& request)
+      : served_(served),
+        exchange_(exchange),
+        streaming_(request.stream),
+        with_logprobs_(request.decode.logprobs),
+        seed_(*request.decode.seed) {}
   virtual ~Responder() = default;
 
   /// Comes before the pieces of that prompt. With `score_prompts`, each token but the first has a score.
@@ -57,6 +64,13 @@ class Responder {
 
   /// It must end the exchange. After an error it is not called, and the route's error format ends the answer.
   virtual void on_end(const Usage& usage, const SamplingOptions& sampling) = 0;
+
+ protected:
+  const ServedModel& served_;
+  Exchange& exchange_;
+  const bool streaming_;
+  const bool with_logprobs_;
+  const std::uint64_t seed_;
 };
 
 /// The partition of a request's API key and labels, with a new group for its prompts.

@@ -26,13 +26,12 @@ void write_usage(JsonWriter& out, const Usage& usage) {
 class MessageWriter final : public BlockResponder {
  public:
   MessageWriter(const ServedModel& served, Exchange& exchange, const Request& request, bool shows_thinking)
-      : exchange_(exchange),
+      : BlockResponder(served, exchange, request),
         opening_(typed("message")),
         stops_(served.model, request.decode.stop),
-        streaming_(request.stream),
         shows_thinking_(shows_thinking) {
     opening_.field("id", "msg_" + random_id()).field("role", "assistant").field("model", served.name);
-    opening_.field("seed", request.decode.seed.value_or(0));
+    opening_.field("seed", seed_);
   }
 
   void on_prompt(std::size_t /*index*/, const Prompt& prompt, std::span<const PromptScore> /*scores*/) override {
@@ -122,10 +121,8 @@ class MessageWriter final : public BlockResponder {
     });
   }
 
-  Exchange& exchange_;
   JsonWriter opening_;  ///< An open message.
   StopFinder stops_;
-  bool streaming_;
   bool shows_thinking_;
 };
 

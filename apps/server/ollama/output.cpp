@@ -48,12 +48,7 @@ std::int64_t nanoseconds(Clock::duration time) { return std::chrono::nanoseconds
 class LineWriter final : public Responder {
  public:
   LineWriter(Api api, const ServedModel& served, Exchange& exchange, const Request& request)
-      : api_(api),
-        served_(served),
-        exchange_(exchange),
-        streaming_(request.stream),
-        with_logprobs_(request.decode.logprobs),
-        seed_(request.decode.seed.value_or(0)) {
+      : Responder(served, exchange, request), api_(api) {
     if (api != Api::generate || request.messages.empty()) return;
     context_ = request.messages;
     context_.push_back({.role = "assistant"});
@@ -107,11 +102,6 @@ class LineWriter final : public Responder {
   }
 
   Api api_;
-  const ServedModel& served_;
-  Exchange& exchange_;
-  bool streaming_;
-  bool with_logprobs_;
-  std::uint64_t seed_;
   std::vector<Message> context_;  ///< The conversation, which /api/generate hands back as the bytes of its JSON.
   Message unsent_;
   std::string logprobs_;  ///< Those not yet sent, as JSON objects with commas between.

@@ -21,25 +21,23 @@ class ChatResponder final : public Envelope {
   ChatResponder(const ServedModel& served, Exchange& exchange, Fields& fields, const Request& request,
                 bool old_functions)
       : Envelope(served, exchange, fields, kind, request),
-        model_(served.model),
-        with_logprobs_(request.decode.logprobs),
         old_functions_(old_functions),
         choices_(request.decode.candidates) {}
 
   void on_piece(std::size_t index, const ReplyPiece& piece) override {
     Choice& choice = choices_[index];
-    if (streaming() && !std::exchange(choice.begun, true)) send(index, R"({"role":"assistant","content":""})");
+    if (streaming_ && !std::exchange(choice.begun, true)) send(index, R"({"role":"assistant","content":""})");
     choice.content += piece.text;
     choice.thinking += piece.thinking;
     choice.has_called = choice.has_called || !piece.tool_calls.empty();
-    if (streaming()) {
+    if (streaming_) {
       choice.calls = piece.call_deltas;
     } else {
       for (const ToolCall& call : piece.tool_calls) choice.calls.push_back({0, call.id, call.name, call.arguments});
     }
-    if (with_logprobs_) openai::append_logprobs(model_, piece.raw, choice.logprobs);
+    if (with_logprobs_) openai::append_logprobs(served_.model, piece.raw, choice.logprobs);
 
-    if (streaming()) {
+    if (streaming_) {
       const std::string delta = take_message(choice);
       if (delta != "{}" || !choice.logprobs.empty()) send(index, delta);
     }
@@ -64,7 +62,7 @@ class ChatResponder final : public Envelope {
     const std::vector<ToolCallDelta> calls = std::exchange(choice.calls, {});
     base::JsonWriter out;
     out.begin_object();
-    if (!streaming()) {
+    if (!streaming_) {
       const bool only_calls = content.empty() && !calls.empty();
       out.field("role", "assistant").key("content").raw(only_calls ? "null" : base::json_quote(content));
       out.key("refusal").null();
@@ -86,7 +84,7 @@ class ChatResponder final : public Envelope {
     out.key("tool_calls").begin_array();
     for (const ToolCallDelta& call : calls) {
       out.begin_object();
-      if (streaming()) out.field("index", call.index);
+      if (streaming_) out.field("index", call.index);
       if (!call.name.empty()) out.field("id", call.id).field("type", "function");
       write_function(out.key("function"), call.name, call.arguments);
       out.end_object();
@@ -103,18 +101,16 @@ class ChatResponder final : public Envelope {
 
   void send(std::size_t index, std::string_view message, std::optional<FinishReason> reason = {}) {
     const std::string logprobs = std::exchange(choices_[index].logprobs, {});
-    const bool lists_logprobs = streaming() ? !logprobs.empty() : with_logprobs_;
+    const bool lists_logprobs = streaming_ ? !logprobs.empty() : with_logprobs_;
     const bool called = choices_[index].has_called && reason == FinishReason::stop;
     base::JsonWriter out;
-    out.begin_object().field("index", index).key(streaming() ? "delta" : "message").raw(message);
+    out.begin_object().field("index", index).key(streaming_ ? "delta" : "message").raw(message);
     out.key("logprobs").raw(lists_logprobs ? R"({"content":[)" + logprobs + R"(],"refusal":null})" : "null");
     const std::string_view call_reason = old_functions_ ? R"("function_call")" : R"("tool_calls")";
     out.key("finish_reason").raw(called ? call_reason : finish_reason_json(reason));
     add(index, out.end_object().text());
   }
 
-  const Model& model_;
-  bool with_logprobs_;
   bool old_functions_;
   std::vector<Choice> choices_;
 };

@@ -27,10 +27,8 @@ class CompletionResponder final : public Envelope {
  public:
   CompletionResponder(const ServedModel& served, Exchange& exchange, Fields& fields, const Request& request, bool echo)
       : Envelope(served, exchange, fields, completion_kind, request),
-        model_(served.model),
         tokenizer_(*served.model.tokenizer()),
         candidates_(request.decode.candidates),
-        with_logprobs_(request.decode.logprobs),
         as_in_chat_(fields.get<bool>("chat_logprobs").value_or(false)),
         echo_(echo) {
     if (echo && as_in_chat_) refuse("chat_logprobs", "cannot be combined with echo");
@@ -61,7 +59,7 @@ class CompletionResponder final : public Envelope {
     Choice& choice = unsent_.at(index);
     choice.text += piece.text;
     choice.offset -= std::min(choice.offset, healed_characters(piece));
-    if (with_logprobs_ && as_in_chat_) openai::append_logprobs(model_, piece, choice.chat_entries);
+    if (with_logprobs_ && as_in_chat_) openai::append_logprobs(served_.model, piece, choice.chat_entries);
     for (std::size_t i = 0; with_logprobs_ && !as_in_chat_ && i < piece.tokens.size(); ++i) {
       const Token token = piece.tokens[i];
       PromptScore score = {piece.logprobs[i]};
@@ -69,7 +67,7 @@ class CompletionResponder final : public Envelope {
       choice.entries.push_back({token, std::move(score), choice.offset});
       if (!tokenizer_.is_control(token)) choice.offset += characters(tokenizer_.bytes(token));
     }
-    if (!streaming() && !piece.finish_reason) return;
+    if (!streaming_ && !piece.finish_reason) return;
 
     base::JsonWriter out;
     out.begin_object().field("index", index).field("text", std::exchange(choice.text, {}));
@@ -133,10 +131,8 @@ class CompletionResponder final : public Envelope {
     return out.end_array().end_object().text();
   }
 
-  const Model& model_;
   const Tokenizer& tokenizer_;
   std::size_t candidates_;
-  bool with_logprobs_;
   bool as_in_chat_;
   bool echo_;
   std::size_t start_characters_ = 0;

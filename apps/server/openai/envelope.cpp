@@ -25,14 +25,14 @@ std::string usage_json(const Usage& usage) {
 
 Envelope::Envelope(const ServedModel& served, Exchange& exchange, Fields& fields, const Kind& kind,
                    const Request& request)
-    : exchange_(exchange), streaming_(request.stream) {
+    : Responder(served, exchange, request) {
   fields.read("stream_options",
               [&](const base::Json& options) { streams_usage_ = options.get("include_usage", false); });
   std::random_device random;
   base::JsonWriter out;
   out.begin_object().field("id", fmt::format("{}{:08x}{:08x}{:08x}", kind.id_prefix, random(), random(), random()));
   out.field("object", streaming_ ? kind.streamed_object : kind.object).field("created", std::time(nullptr));
-  opening_ = out.field("model", served.name).field("seed", *request.decode.seed).key("choices").begin_array().text();
+  opening_ = out.field("model", served.name).field("seed", seed_).key("choices").begin_array().text();
 }
 
 void Envelope::add(std::size_t index, std::string choice) {

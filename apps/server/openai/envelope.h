@@ -25,8 +25,6 @@ class Envelope : public Responder {
   /// Reads `stream_options`.
   Envelope(const ServedModel& served, Exchange& exchange, Fields& fields, const Kind& kind, const Request& request);
 
-  bool streaming() const { return streaming_; }
-
   void on_end(const Usage& usage, const SamplingOptions& sampling) override;
 
  protected:
@@ -34,8 +32,6 @@ class Envelope : public Responder {
   void add(std::size_t index, std::string choice);
 
  private:
-  Exchange& exchange_;
-  bool streaming_;
   bool streams_usage_ = false;
   std::string opening_;  ///< An open object, with its `choices` begun.
   std::map<std::size_t, std::string> choices_;

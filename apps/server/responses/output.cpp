@@ -44,13 +44,9 @@ Message as_message(const Block& block) {
 
 class ResponseWriter final : public BlockResponder {
  public:
-  ResponseWriter(const Model& model, Exchange& exchange, const Request& request, ResponseStore& store, Opening opening)
-      : model_(model),
-        exchange_(exchange),
-        store_(store),
-        opening_(std::move(opening)),
-        streaming_(request.stream),
-        with_logprobs_(request.decode.logprobs) {}
+  ResponseWriter(const ServedModel& served, Exchange& exchange, const Request& request, ResponseStore& store,
+                 Opening opening)
+      : BlockResponder(served, exchange, request), store_(store), opening_(std::move(opening)) {}
 
   void on_prompt(std::size_t /*index*/, const Prompt& /*prompt*/, std::span<const PromptScore> /*scores*/) override {
     for (const char* type : {"response.created", "response.in_progress"}) {
@@ -61,7 +57,7 @@ class ResponseWriter final : public BlockResponder {
   }
 
   void on_piece(std::size_t choice, const ReplyPiece& piece) override {
-    if (with_logprobs_) openai::append_logprobs(model_, piece.raw, unsent_logprobs_);
+    if (with_logprobs_) openai::append_logprobs(served_.model, piece.raw, unsent_logprobs_);
     BlockResponder::on_piece(choice, piece);
   }
 
@@ -168,7 +164,7 @@ class ResponseWriter final : public BlockResponder {
     // A piece may hold both thinking and text, so its tokens do not tell.
     std::size_t thought = 0;
     for (const Block& block : blocks()) {
-      if (block.kind == Block::Kind::thinking) thought += model_.tokenize(block.content).size();
+      if (block.kind == Block::Kind::thinking) thought += served_.model.tokenize(block.content).size();
     }
     out.begin_object().field("input_tokens", usage.prompt_tokens).key("input_tokens_details").begin_object();
     out.field("cached_tokens", usage.cached_tokens).field("cache_write_tokens", 0).end_object();
@@ -205,12 +201,8 @@ class ResponseWriter final : public BlockResponder {
     });
   }
 
-  const Model& model_;
-  Exchange& exchange_;
   ResponseStore& store_;
   Opening opening_;
-  bool streaming_;
-  bool with_logprobs_;
   std::size_t sent_events_ = 0;
 
   // JSON objects with commas between.
@@ -221,9 +213,9 @@ class ResponseWriter final : public BlockResponder {
 
 }  // namespace
 
-std::unique_ptr<Responder> make_responder(const Model& model, Exchange& exchange, const Request& request,
+std::unique_ptr<Responder> make_responder(const ServedModel& served, Exchange& exchange, const Request& request,
                                           ResponseStore& store, Opening opening) {
-  return std::make_unique<ResponseWriter>(model, exchange, request, store, std::move(opening));
+  return std::make_unique<ResponseWriter>(served, exchange, request, store, std::move(opening));
 }
 
 }  // namespace dunnock::server::responses

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "base/json_writer.h"
-#include "dunnock/model.h"
 #include "exchange.h"
 #include "request.h"
 #include "responses/store.h"
@@ -21,7 +20,7 @@ struct Opening {
   std::optional<StoredResponse> to_store = {};  ///< Without its output and its JSON.
 };
 
-std::unique_ptr<Responder> make_responder(const Model& model, Exchange& exchange, const Request& request,
+std::unique_ptr<Responder> make_responder(const ServedModel& served, Exchange& exchange, const Request& request,
                                           ResponseStore& store, Opening opening);
 
 }  // namespace dunnock::server::responses

@@ -158,7 +158,7 @@ void answer_response(Service& service, Exchange& exchange) {
 
   responses::Opening opening = {.id = responses::new_response_id(), .tools = std::move(tools)};
   opening.settings.begin_object().field("id", opening.id).field("object", "response").field("model", served.name);
-  opening.settings.field("created_at", std::time(nullptr)).field("seed", request.decode.seed.value_or(0));
+  opening.settings.field("created_at", std::time(nullptr)).field("seed", *request.decode.seed);
   responses::repeat_settings(opening.settings, fields);
   if (stores) {
     if (bytes_of(conversation) > responses::most_stored_conversation_bytes) {
@@ -171,7 +171,7 @@ void answer_response(Service& service, Exchange& exchange) {
     }
     opening.to_store = {opening.id, history.api_key, history.partition, std::move(conversation)};
   }
-  auto responder = responses::make_responder(served.model, exchange, request, service.responses, std::move(opening));
+  auto responder = responses::make_responder(served, exchange, request, service.responses, std::move(opening));
   request.stream = false;  // The last event repeats the whole answer, so a stream has the limits of one that is held.
   generate(served, exchange, std::move(request), std::move(responder));
 }
