@@ -60,17 +60,17 @@ class EmbedTask final : public SlicedTask {
     if (shape_ != Shape::ollama_list) {
       return fmt::format(R"(],"usage":{{"prompt_tokens":{0},"total_tokens":{0}}}}})", tokens());
     }
-    const auto since_request = [start = exchange->record().start](Record::Clock::time_point time) {
+    const auto since_request = [start = exchange->record().start](Clock::time_point time) {
       return std::chrono::nanoseconds(time - start).count();
     };
     return fmt::format(R"(],"total_duration":{},"load_duration":{},"prompt_eval_count":{}}})",
-                       since_request(Record::Clock::now()), since_request(loaded_), tokens());
+                       since_request(Clock::now()), since_request(loaded_), tokens());
   }
 
   EmbedOptions options_;
   Shape shape_;
   std::vector<std::vector<float>> embeddings_;
-  Record::Clock::time_point loaded_ = Record::Clock::now();
+  Clock::time_point loaded_ = Clock::now();
 };
 
 std::vector<std::string> read_texts(const Json& input) {

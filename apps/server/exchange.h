@@ -36,6 +36,7 @@ HttpError http_error(const std::exception_ptr& cause);
 
 inline HttpError client_left() { return {499, "the client closed its side of the connection"}; }
 
+using Clock = std::chrono::steady_clock;
 using Headers = std::map<std::string, std::string, std::less<>>;
 
 struct HttpRequest {
@@ -67,8 +68,6 @@ struct Usage {
 
 /// What the log says of a request. None of it may be a user's text.
 struct Record {
-  using Clock = std::chrono::steady_clock;
-
   Clock::time_point start = Clock::now();
   std::optional<Clock::time_point> first_piece = {};
   std::string model = {};

@@ -34,7 +34,6 @@ using asio::awaitable;
 using asio::use_awaitable;
 using asio::ip::tcp;
 using boost::system::error_code;
-using Clock = std::chrono::steady_clock;
 using Parser = http::request_parser<http::string_body>;
 using Response = http::response<http::buffer_body>;
 

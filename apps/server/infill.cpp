@@ -22,7 +22,6 @@ namespace dunnock::server {
 namespace {
 
 using base::Json;
-using Clock = std::chrono::steady_clock;
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
 constexpr std::size_t most_other_files = 1024;

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <map>
 #include <mutex>
@@ -28,8 +27,6 @@ struct ModelTotals {
 /// Counts what the server does. Safe from any thread.
 class Metrics {
  public:
-  using Clock = std::chrono::steady_clock;
-
   /// `route` must outlive this.
   void count_request(std::string_view route, int status);
   void time_first_piece(Clock::time_point start);

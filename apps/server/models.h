@@ -53,7 +53,6 @@ class Models {
   ModelTotals totals() const;
 
  private:
-  using Clock = std::chrono::steady_clock;
   using Lock = std::unique_lock<std::mutex>;
 
   struct Slot {

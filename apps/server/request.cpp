@@ -97,7 +97,7 @@ class GenerateTask final : public Task {
   struct Running {
     std::size_t prompt;
     GenerateStream stream;
-    Metrics::Clock::time_point start = Metrics::Clock::now();
+    Clock::time_point start = Clock::now();
     bool has_spoken = false;
     std::size_t generated = 0;
   };
@@ -154,7 +154,7 @@ class GenerateTask final : public Task {
     run.generated += piece.tokens.size();
     exchange->record([&](Record& record) {
       record.usage.completion_tokens += piece.tokens.size();
-      if (!record.first_piece) record.first_piece = Record::Clock::now();
+      if (!record.first_piece) record.first_piece = Clock::now();
     });
   }
 

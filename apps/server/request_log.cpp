@@ -47,7 +47,7 @@ std::string_view cause_of(int status, std::string_view code) {
   }
 }
 
-long long milliseconds(Record::Clock::duration time) {
+long long milliseconds(Clock::duration time) {
   return std::chrono::duration_cast<std::chrono::milliseconds>(time).count();
 }
 
@@ -126,7 +126,7 @@ void RequestLog::write_request(std::string_view route, const Exchange& exchange)
                         usage.cached_tokens, usage.completion_tokens);
   }
   if (record.first_piece) line += fmt::format(" first_piece_ms={}", milliseconds(*record.first_piece - record.start));
-  line += fmt::format(" total_ms={}", milliseconds(Record::Clock::now() - record.start));
+  line += fmt::format(" total_ms={}", milliseconds(Clock::now() - record.start));
   if (!record.not_enforced.empty()) line += " not_enforced=" + base::json_quote(record.not_enforced);
   write(line);
 }

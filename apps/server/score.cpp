@@ -45,7 +45,7 @@ class ScoreTask final : public Task {
 
  private:
   Metrics& metrics_;
-  Metrics::Clock::time_point start_ = Metrics::Clock::now();
+  Clock::time_point start_ = Clock::now();
   std::size_t prompt_tokens_;
   ToJson to_json_;
   ScoreStream stream_;

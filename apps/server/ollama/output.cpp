@@ -18,7 +18,6 @@ namespace dunnock::server::ollama {
 namespace {
 
 using base::JsonWriter;
-using Clock = Record::Clock;
 
 constexpr std::string_view json_lines = "application/x-ndjson";
 
