@@ -11,7 +11,6 @@
 #include <utility>
 
 #include "base/sha256.h"
-#include "dunnock/conversation.h"
 #include "fields.h"
 #include "reply_start.h"
 
@@ -23,21 +22,6 @@ constexpr std::size_t most_prompts_at_once = 8;
 constexpr std::size_t most_listed = std::size_t{1} << 20;
 constexpr std::size_t most_listed_in_a_stream = std::size_t{1} << 26;
 constexpr std::size_t least_default_max_tokens = 16384;
-
-ChatTurn render_chat(const ServedModel& served, Request request) {
-  const ChatTemplate chat_template = served.chat_template(!request.chat.tools.empty());
-  reading("verbosity", [&] {
-    openai::apply_style({request.effort, request.verbosity}, chat_template, request.messages, request.chat);
-  });
-  return {served.model, chat_template, request.messages, std::move(request.chat)};
-}
-
-ChatTurn render_fitting_chat(const ServedModel& served, const Request& request) {
-  refuse_if_far_too_long(served.model, request.messages);
-  ChatTurn turn = render_chat(served, request);
-  reading("messages", [&] { served.scheduler.check(turn.tokens(), turn.media()); });
-  return turn;
-}
 
 /// Where `max_tokens` is unset and the limit leaves room for any ordinary reply, the limit stands in for it.
 void limit_logprobs(Request& request, std::size_t context_limit) {
@@ -201,9 +185,19 @@ void generate(const ServedModel& served, Exchange& exchange, Request request, st
   served.engine.add(std::make_unique<GenerateTask>(served, exchange, std::move(request), std::move(responder)));
 }
 
-MediaPrompt chat_prompt(const ServedModel& served, const Request& request) {
-  const ChatTurn turn = render_fitting_chat(served, request);
-  return {turn.tokens(), turn.media()};
+ChatTurn render_chat(const ServedModel& served, Request request) {
+  const ChatTemplate chat_template = served.chat_template(!request.chat.tools.empty());
+  reading("verbosity", [&] {
+    openai::apply_style({request.effort, request.verbosity}, chat_template, request.messages, request.chat);
+  });
+  return {served.model, chat_template, request.messages, std::move(request.chat)};
+}
+
+ChatTurn render_fitting_chat(const ServedModel& served, const Request& request) {
+  refuse_if_far_too_long(served.model, request.messages);
+  ChatTurn turn = render_chat(served, request);
+  reading("messages", [&] { served.scheduler.check(turn.tokens(), turn.media()); });
+  return turn;
 }
 
 void refuse_if_far_too_long(const Model& model, std::span<const Message> messages) {
@@ -213,10 +207,6 @@ void refuse_if_far_too_long(const Model& model, std::span<const Message> message
     if (message.role != "assistant") said += message.content;
   }
   reading("messages", [&] { model.refuse_if_far_too_long(said, "the conversation"); });
-}
-
-std::size_t count_prompt_tokens(const ServedModel& served, const Request& request) {
-  return render_chat(served, request).tokens().size();
 }
 
 }  // namespace dunnock::server

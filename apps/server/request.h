@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "dunnock/chat.h"
+#include "dunnock/conversation.h"
 #include "dunnock/options.h"
 #include "dunnock/sampling.h"
 #include "dunnock/scheduler.h"
@@ -79,13 +80,13 @@ CacheScope cache_scope(const HttpRequest& request, const CacheLabels& labels);
 /// Does the slow work before the model, throws if the request is bad, and leaves the rest to the engine.
 void generate(const ServedModel& served, Exchange& exchange, Request request, std::unique_ptr<Responder> responder);
 
-/// The prompt of a chat. Throws if it passes the context.
-MediaPrompt chat_prompt(const ServedModel& served, const Request& request);
+/// The prompt of a chat. It may pass the context.
+ChatTurn render_chat(const ServedModel& served, Request request);
+
+/// The same, but throws if it passes the context.
+ChatTurn render_fitting_chat(const ServedModel& served, const Request& request);
 
 /// Throws if what was said is so far past the context that it is not worth rendering.
 void refuse_if_far_too_long(const Model& model, std::span<const Message> messages);
-
-/// The length of a chat's prompt. It may pass the context.
-std::size_t count_prompt_tokens(const ServedModel& served, const Request& request);
 
 }  // namespace dunnock::server

@@ -17,11 +17,6 @@ using base::Json;
 constexpr std::size_t most_targets = 16384;
 constexpr std::size_t most_decided_choices = 1024;
 
-ScoreStream submit(const ServedModel& served, ScoreRequest request) {
-  request.adapter = served.model.adapter();
-  return served.scheduler.submit_score(std::move(request));
-}
-
 class ScoreTask final : public Task {
  public:
   using ToJson = std::function<std::string(std::span<const Score>)>;
@@ -31,7 +26,7 @@ class ScoreTask final : public Task {
         metrics_(served.metrics),
         prompt_tokens_(request.prompt.size()),
         to_json_(std::move(to_json)),
-        stream_(submit(served, std::move(request))) {}
+        stream_(served.scheduler.submit_score(std::move(request))) {}
 
   bool poll() override {
     stream_.poll();
@@ -93,6 +88,7 @@ void answer_score(Service& service, Exchange& exchange) {
   }
   const ServedModel& served = service.models.use(exchange, fields.model());
   served.require_generation();
+  request.adapter = served.model.adapter();
   std::vector<std::string> texts;
   reading("targets", [&] {
     std::size_t spelled = 0;
@@ -104,9 +100,9 @@ void answer_score(Service& service, Exchange& exchange) {
   });
   if (messages) {
     chat.messages = read_scored_messages(*messages);
-    auto [tokens, media] = chat_prompt(served, chat);
-    request.prompt = std::move(tokens);
-    request.media = std::move(media);
+    const ChatTurn turn = render_fitting_chat(served, chat);
+    request.prompt = turn.tokens();
+    request.media = turn.media();
   } else {
     request.prompt =
         reading("prompt", [&] { return prompt_tokens(served.model, prompt ? read_input(*prompt) : Input()); });
@@ -143,6 +139,7 @@ void answer_decide(Service& service, Exchange& exchange) {
   ScoreRequest request = {.prompt = std::move(tokens),
                           .targets = decider.targets(),
                           .cache = cache_scope(exchange.request, chat.cache_labels),
+                          .adapter = served.model.adapter(),
                           .media = std::move(media)};
   auto to_json = [decider = std::move(decider)](std::span<const Score> scores) {
     return decision_to_json(decider.decision(scores));

@@ -123,7 +123,7 @@ void answer_count_tokens(Service& service, Exchange& exchange) {
   Fields fields(exchange.request);
   const ServedModel& served = service.models.use(exchange, fields.model());
   const Request request = anthropic::translate(fields).request;
-  exchange.send_json(fmt::format(R"({{"input_tokens":{}}})", count_prompt_tokens(served, request)));
+  exchange.send_json(fmt::format(R"({{"input_tokens":{}}})", render_chat(served, request).tokens().size()));
 }
 
 std::string anthropic_error(const HttpError& error, bool in_stream) {

@@ -181,8 +181,8 @@ void answer_input_tokens(Service& service, Exchange& exchange) {
   const ServedModel& served = service.models.use(exchange, fields.model());
   const Request request = responses::translate(fields, responses::history_of(service, exchange, fields)).request;
   fields.finish();
-  exchange.send_json(
-      fmt::format(R"({{"object":"response.input_tokens","input_tokens":{}}})", count_prompt_tokens(served, request)));
+  exchange.send_json(fmt::format(R"({{"object":"response.input_tokens","input_tokens":{}}})",
+                                 render_chat(served, request).tokens().size()));
 }
 
 void answer_stored_response(Service& service, Exchange& exchange) {
