@@ -37,7 +37,7 @@ Json parse_body(const HttpRequest& request) {
 }
 
 OptionReader reader_with_defaults(const HttpRequest& request) {
-  DecodeOptions defaults = request.defaults != nullptr ? *request.defaults : DecodeOptions();
+  DecodeOptions defaults = *request.defaults;
   defaults.logprobs = false;
   return OptionReader(std::move(defaults));
 }
@@ -76,6 +76,17 @@ void read_constraints(Fields& fields) {
   read("guided_regex", "regex");
   read("guided_grammar", "grammar");
   read("guided_choice", "choices");
+}
+
+void read_stops(Fields& fields) {
+  read_stop_strings(fields, "stop");
+  fields.read_option("ignore_eos", "ignore_stops");
+  fields.read("stop_token_ids", [&](const Json& list) {
+    base::JsonWriter sequences;
+    sequences.begin_array();
+    for (const Token id : read_ids(list)) sequences.begin_array().value(id).end_array();
+    fields.set_option("stop_token_ids", "stop_tokens", sequences.end_array().text());
+  });
 }
 
 void check_stops(const DecodeOptions& options) {
@@ -136,6 +147,15 @@ void Fields::read_option(std::string_view name, std::string_view option) {
 void Fields::set_option(std::string_view name, std::string_view option, std::string_view json) {
   shared_->options.rename(option, label(name));
   shared_->options.set(option, json);
+}
+
+void Fields::read_effort(std::string_view name) {
+  const std::optional<std::string> word = get<std::string>(name);
+  if (!word) return;
+  const bool thinks = openai::is_effort(*word);
+  if (!thinks && word != "none") refuse(label(name), "must be none, minimal, low, medium, high, xhigh or max");
+  set_option(name, "thinking", thinks ? "true" : "false");
+  shared_->effort = thinks ? *word : "";
 }
 
 CacheLabels Fields::cache_labels() {
@@ -230,28 +250,9 @@ void read_stop_strings(Fields& fields, std::string_view name) {
   });
 }
 
-void read_stops(Fields& fields) {
-  read_stop_strings(fields, "stop");
-  fields.read_option("ignore_eos", "ignore_stops");
-  fields.read("stop_token_ids", [&](const Json& list) {
-    base::JsonWriter sequences;
-    sequences.begin_array();
-    for (const Token id : read_ids(list)) sequences.begin_array().value(id).end_array();
-    fields.set_option("stop_token_ids", "stop_tokens", sequences.end_array().text());
-  });
-}
-
-void set_effort(Fields& fields, std::string_view name, std::string_view word) {
-  if (word != "none" && !openai::is_effort(word)) {
-    refuse(fields.label(name), "must be none, minimal, low, medium, high, xhigh or max");
-  }
-  fields.set_option(name, "thinking", word == "none" ? "false" : "true");
-  fields.shared_->effort = word == "none" ? "" : word;
-}
-
 void read_think(Fields& fields, std::string_view name) {
   fields.read(name, [&](const Json& value) {
-    value.is_string() ? set_effort(fields, name, value.as_string()) : fields.set_option(name, "thinking", value.dump());
+    value.is_string() ? fields.read_effort(name) : fields.read_option(name, "thinking");
   });
 }
 
@@ -277,10 +278,6 @@ void read_common_options(Fields& fields) {
     const std::optional<std::string> schema = openai::schema_of_response_format(format.dump());
     if (schema) fields.set_option("response_format", "json_schema", *schema);
   });
-}
-
-void read_reply_start(Fields& fields, Request& request) {
-  fields.read("reply_start", [&](const Json& list) { request.reply_start = read_ids(list); });
 }
 
 std::vector<Token> read_ids(const Json& list) {

@@ -74,6 +74,9 @@ class Fields {
   /// The same for a value that had to be translated.
   void set_option(std::string_view name, std::string_view option, std::string_view json);
 
+  /// Takes one of OpenAI's words for how much to think, from "none" to "max".
+  void read_effort(std::string_view name);
+
   /// A request with the options that were set, within the server's limits. It has a seed, and no input yet.
   Request request();
 
@@ -89,8 +92,6 @@ class Fields {
   void finish() const;
 
  private:
-  friend void set_effort(Fields& fields, std::string_view name, std::string_view word);
-
   struct Shared {
     OptionReader options;
     std::string effort = {};
@@ -120,13 +121,7 @@ void read_max_tokens(Fields& fields, std::string_view name);
 /// One string or a list. Empty ones are left out.
 void read_stop_strings(Fields& fields, std::string_view name);
 
-/// `stop`, `stop_token_ids` and `ignore_eos`.
-void read_stops(Fields& fields);
-
-/// Takes one of OpenAI's words for how much to think, from "none" to "max". Errors name the field.
-void set_effort(Fields& fields, std::string_view name, std::string_view word);
-
-/// True, false, or such a word.
+/// True, false, or a word that `read_effort` takes.
 void read_think(Fields& fields, std::string_view name);
 
 /// Ollama's `keep_alive`: seconds, or a duration such as "1h30m". One below 0 is no limit.
@@ -134,8 +129,6 @@ KeepAlive read_keep_alive(Fields& fields);
 
 /// The fields that completions and chat have in common.
 void read_common_options(Fields& fields);
-
-void read_reply_start(Fields& fields, Request& request);
 
 std::vector<Token> read_ids(const base::Json& list);
 

@@ -37,7 +37,7 @@ struct Request {
   bool stream = false;         ///< Whether the answer goes out as it is made, and so need not be held.
   CacheLabels cache_labels = {};
   bool use_cache = true;
-  std::string effort = {};              ///< How much to think: see `set_effort`.
+  std::string effort = {};              ///< How much to think: see `Fields::read_effort`.
   std::string verbosity = {};           ///< "low", "medium" or "high".
   std::vector<Token> reply_start = {};  ///< See ReplyStart.
 };

@@ -37,7 +37,7 @@ void read_output_config(Fields& fields) {
   read_format(fields, "output_format");
   Fields& config = fields.nested("output_config");
   read_format(config, "format");
-  config.read("effort", [&](const Json& word) { set_effort(config, "effort", word.as_string()); });
+  config.read_effort("effort");
 }
 
 /// Returns whether the answer is to show it.

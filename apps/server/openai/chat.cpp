@@ -174,10 +174,10 @@ void answer_chat(Service& service, Exchange& exchange) {
   fields.read_option("chat_template_kwargs", "variables");
   fields.allow_only("modalities", R"(["text"])");
   read_think(fields, "think");
-  fields.read("reasoning_effort", [&](const Json& word) { set_effort(fields, "reasoning_effort", word.as_string()); });
+  fields.read_effort("reasoning_effort");
 
   Request request = fields.request();
-  read_reply_start(fields, request);
+  fields.read("reply_start", [&](const Json& list) { request.reply_start = read_ids(list); });
   request.verbosity = fields.get<std::string>("verbosity").value_or("");
   if (request.decode.top_logprobs > 0 && !request.decode.logprobs) refuse("top_logprobs", "needs logprobs to be true");
   auto responder = std::make_unique<ChatResponder>(served, exchange, fields, request, old_functions);

@@ -59,7 +59,7 @@ void read_logprobs(Fields& fields) {
 
 void read_reasoning(Fields& fields, std::vector<Message>& messages) {
   Fields& reasoning = fields.nested("reasoning");
-  reasoning.read("effort", [&](const Json& word) { set_effort(reasoning, "effort", word.as_string()); });
+  reasoning.read_effort("effort");
   reasoning.ignore({"summary", "generate_summary"});  // The thinking itself is given.
   reasoning.allow_only("mode", R"("standard")");
   reasoning.read("context", [&](const Json& context) {
