@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/ascii.h"
 #include "base/json_writer.h"
@@ -107,6 +108,27 @@ void apply_edit(const Json& edit, std::vector<Message>& messages) {
   }
 }
 
+/// Reads `system` and `messages`, with the edits of `context_management`.
+std::vector<Message> read_conversation(Fields& fields) {
+  std::vector<Message> messages;
+  fields.read("system", [&](const Json& system) {
+    if (std::string text = read_system(system); !text.empty()) {
+      messages.push_back({.role = "system", .content = std::move(text)});
+    }
+  });
+  reading("messages", [&] {
+    for (const Json& item : fields.require("messages").items()) add_message(item, messages);
+  });
+  fields.read("context_management", [&](const Json& management) {
+    check_keys(management, {"edits"});
+    const std::optional<Json> edits = management.get("edits");
+    if (!edits || edits->size() == 0) return;
+    apply_edit(edits->at(0), messages);
+    if (edits->size() > 1) refuse_type(edits->at(1), "one edit, which clears thinking, is");
+  });
+  return messages;
+}
+
 Tool read_tool(const Json& item) {
   if (item.get("type", "custom") != "custom") refuse_type(item, "tools with an input_schema are");
   check_keys(item, {"type", "name", "description", "input_schema", "strict", "input_examples", "allowed_callers",
@@ -129,40 +151,79 @@ std::string translated_choice(const Json& choice) {
   return base::json_quote(type == "any" ? "required" : type);
 }
 
-}  // namespace
-
-std::vector<Message> read_conversation(Fields& fields) {
-  std::vector<Message> messages;
-  fields.read("system", [&](const Json& system) {
-    if (std::string text = read_system(system); !text.empty()) {
-      messages.push_back({.role = "system", .content = std::move(text)});
-    }
-  });
-  reading("messages", [&] {
-    for (const Json& item : fields.require("messages").items()) add_message(item, messages);
-  });
-  fields.read("context_management", [&](const Json& management) {
-    check_keys(management, {"edits"});
-    const std::optional<Json> edits = management.get("edits");
-    if (!edits || edits->size() == 0) return;
-    apply_edit(edits->at(0), messages);
-    if (edits->size() > 1) refuse_type(edits->at(1), "one edit, which clears thinking, is");
-  });
-  return messages;
-}
-
-bool read_tools(Fields& fields) {
+void read_tools(Fields& fields) {
   fields.read("tools", [&](const Json& list) {
     std::vector<Tool> tools;
     for (const Json& item : list.items()) tools.push_back(read_tool(item));
     set_tools(fields, tools);
   });
-  bool parallel = true;
   fields.read("tool_choice", [&](const Json& choice) {
     fields.set_option("tool_choice", "tool_choice", translated_choice(choice));
-    parallel = !choice.get("disable_parallel_tool_use", false);
+    if (choice.get("disable_parallel_tool_use", false)) fields.set_option("tool_choice", "parallel_calls", "false");
   });
-  return parallel;
+}
+
+void read_format(Fields& fields, std::string_view name) {
+  fields.read(name, [&](const Json& format) {
+    check_keys(format, {"type", "schema"});
+    one_of(format.at("type"), {"json_schema"});
+    fields.set_option(name, "json_schema", format.at("schema").dump());
+  });
+}
+
+void read_output_config(Fields& fields) {
+  read_format(fields, "output_format");
+  Fields& config = fields.nested("output_config");
+  read_format(config, "format");
+  config.read_effort("effort");
+}
+
+/// Returns whether the answer is to show it.
+bool read_thinking_config(Fields& fields) {
+  if (!fields.find("thinking")) return true;
+  Fields& thinking = fields.nested("thinking");
+  const std::string_view type =
+      reading("thinking", [&] { return one_of(thinking.require("type"), {"enabled", "adaptive", "disabled"}); });
+  thinking.set_option("type", "thinking", type == "disabled" ? "false" : "true");
+  thinking.read_option("budget_tokens", "thinking_budget");
+  return thinking.get<std::string>("display") != "omitted";
+}
+
+/// The SDK's runner of tools asks the server to hold the conversation. When told that it is not found, it sends all of
+/// it.
+void read_thread(Fields& fields) {
+  fields.read("thread", [](const Json& thread) {
+    if (one_of(thread.at("type"), {"create", "continue"}) == "create") return;
+    throw HttpError(404, "this server holds no threads: send the whole conversation", "thread_not_found", "thread");
+  });
+}
+
+}  // namespace
+
+Translated translate(Fields& fields) {
+  for (const char* name : {"container", "mcp_servers", "compaction"}) {
+    const std::optional<Json> value = fields.find(name);
+    if (value && value->dump() != "[]") refuse(name, "needs a service that Anthropic hosts, and is not supported");
+  }
+  read_thread(fields);
+  fields.ignore({"cache_control", "service_tier", "inference_geo", "speed", "diagnostics"});
+  read_tools(fields);
+  fields.read_option("max_tokens", "max_tokens");
+  fields.read_option("seed", "seed");
+  fields.read_option("chat_template_kwargs", "variables");
+  fields.read_option("continue_final_message", "continue_final_message");
+  read_sampling(fields);
+  read_stop_strings(fields, "stop_sequences");
+  read_output_config(fields);
+  const bool shows_thinking = read_thinking_config(fields);
+
+  Request request = fields.request();
+  request.messages = read_conversation(fields);
+  fields.read("metadata", [&](const Json& metadata) {
+    if (const auto user = metadata.get("user_id")) request.cache_labels.try_emplace("user", user->as_string());
+  });
+  fields.finish();
+  return {std::move(request), shows_thinking};
 }
 
 }  // namespace dunnock::server::anthropic

@@ -2,90 +2,134 @@
 
 #include <fmt/core.h>
 
-#include <optional>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "anthropic/input.h"
-#include "anthropic/output.h"
 #include "base/json_writer.h"
+#include "blocks.h"
 #include "routes.h"
+#include "stop_finder.h"
 #include "translate.h"
 
 namespace dunnock::server {
 namespace anthropic {
 namespace {
 
-using base::Json;
+using base::JsonWriter;
 
-struct Translated {
-  Request request;
-  bool shows_thinking;
-};
-
-void read_format(Fields& fields, std::string_view name) {
-  fields.read(name, [&](const Json& format) {
-    check_keys(format, {"type", "schema"});
-    one_of(format.at("type"), {"json_schema"});
-    fields.set_option(name, "json_schema", format.at("schema").dump());
-  });
+/// Anthropic counts cached tokens apart from the other input.
+void write_usage(JsonWriter& out, const Usage& usage) {
+  out.key("usage").begin_object().field("input_tokens", usage.prompt_tokens - usage.cached_tokens);
+  out.field("cache_read_input_tokens", usage.cached_tokens).field("cache_creation_input_tokens", 0);
+  out.field("output_tokens", usage.completion_tokens).end_object();
 }
 
-void read_output_config(Fields& fields) {
-  read_format(fields, "output_format");
-  Fields& config = fields.nested("output_config");
-  read_format(config, "format");
-  config.read_effort("effort");
-}
-
-/// Returns whether the answer is to show it.
-bool read_thinking(Fields& fields) {
-  if (!fields.find("thinking")) return true;
-  Fields& thinking = fields.nested("thinking");
-  const std::string_view type =
-      reading("thinking", [&] { return one_of(thinking.require("type"), {"enabled", "adaptive", "disabled"}); });
-  thinking.set_option("type", "thinking", type == "disabled" ? "false" : "true");
-  thinking.read_option("budget_tokens", "thinking_budget");
-  return thinking.get<std::string>("display") != "omitted";
-}
-
-/// The SDK's runner of tools asks the server to hold the conversation. When told that it is not found, it sends all of
-/// it.
-void read_thread(Fields& fields) {
-  fields.read("thread", [](const Json& thread) {
-    if (one_of(thread.at("type"), {"create", "continue"}) == "create") return;
-    throw HttpError(404, "this server holds no threads: send the whole conversation", "thread_not_found", "thread");
-  });
-}
-
-Translated translate(Fields& fields) {
-  for (const char* name : {"container", "mcp_servers", "compaction"}) {
-    const std::optional<Json> value = fields.find(name);
-    if (value && value->dump() != "[]") refuse(name, "needs a service that Anthropic hosts, and is not supported");
+class MessageWriter final : public BlockResponder {
+ public:
+  MessageWriter(const ServedModel& served, Exchange& exchange, const Request& request, bool shows_thinking)
+      : BlockResponder(served, exchange, request),
+        opening_(typed("message")),
+        stops_(served.model, request.decode.stop),
+        shows_thinking_(shows_thinking) {
+    opening_.field("id", "msg_" + random_id()).field("role", "assistant").field("model", served.name);
+    opening_.field("seed", seed_);
   }
-  read_thread(fields);
-  fields.ignore({"cache_control", "service_tier", "inference_geo", "speed", "diagnostics"});
-  const bool parallel_calls = read_tools(fields);
-  fields.read_option("max_tokens", "max_tokens");
-  fields.read_option("seed", "seed");
-  fields.read_option("chat_template_kwargs", "variables");
-  fields.read_option("continue_final_message", "continue_final_message");
-  read_sampling(fields);
-  read_stop_strings(fields, "stop_sequences");
-  read_output_config(fields);
-  const bool shows_thinking = read_thinking(fields);
 
-  Request request = fields.request();
-  request.messages = read_conversation(fields);
-  request.chat.parallel_calls = parallel_calls;
-  fields.read("metadata", [&](const Json& metadata) {
-    if (const auto user = metadata.get("user_id")) request.cache_labels.try_emplace("user", user->as_string());
-  });
-  fields.finish();
-  return {std::move(request), shows_thinking};
-}
+  void on_prompt(std::size_t /*index*/, const Prompt& prompt, std::span<const PromptScore> /*scores*/) override {
+    JsonWriter message = opening_;
+    message.key("content").raw("[]").key("stop_reason").null().key("stop_sequence").null();
+    write_usage(message, {.prompt_tokens = prompt.tokens.size()});
+    send("message_start", [&](JsonWriter& out) { out.key("message").raw(message.end_object().text()); });
+  }
+
+  void on_piece(std::size_t choice, const ReplyPiece& piece) override {
+    stops_.push(piece.raw);
+    BlockResponder::on_piece(choice, piece);
+  }
+
+  void on_end(const Usage& usage, const SamplingOptions& /*sampling*/) override {
+    if (streaming_) {
+      send("message_delta", [&](JsonWriter& out) {
+        write_stop(out.key("delta").begin_object());
+        write_usage(out.end_object(), usage);
+      });
+      exchange_.send_part(event_stream, typed_event("message_stop", [](JsonWriter& /*out*/) {}), true);
+      return;
+    }
+    JsonWriter& out = opening_.key("content").begin_array();
+    for (const Block& block : blocks()) {
+      // The input of a call must be an object, and half of one is not.
+      if (block.kind != Block::Kind::call || !block.cut) out.raw(block_json(block, true));
+    }
+    write_stop(out.end_array());
+    write_usage(out, usage);
+    exchange_.send_json(out.end_object().text());
+  }
+
+ private:
+  void on_block_begin(const Block& block) override {
+    send("content_block_start",
+         [&](JsonWriter& out) { out.field("index", block.index).key("content_block").raw(block_json(block, false)); });
+  }
+
+  void on_block_delta(const Block& block, std::string_view delta) override {
+    if (block.kind == Block::Kind::call) send_delta(block, "input_json_delta", "partial_json", delta);
+    if (block.kind == Block::Kind::text) send_delta(block, "text_delta", "text", delta);
+    if (block.kind == Block::Kind::thinking && shows_thinking_) send_delta(block, "thinking_delta", "thinking", delta);
+  }
+
+  void on_block_end(const Block& block) override {
+    if (block.kind == Block::Kind::thinking) send_delta(block, "signature_delta", "signature", signature_of(block));
+    send("content_block_stop", [&](JsonWriter& out) { out.field("index", block.index); });
+  }
+
+  std::string signature_of(const Block& thinking) const {
+    return std::string(signature_start) + (shows_thinking_ ? "" : thinking.content);
+  }
+
+  std::string block_json(const Block& block, bool ended) const {
+    if (block.kind == Block::Kind::text) return typed("text").field("text", block.content).end_object().text();
+    JsonWriter out = typed(block.kind == Block::Kind::call ? "tool_use" : "thinking");
+    if (block.kind == Block::Kind::call) {
+      out.field("id", block.call_id).field("name", block.name).key("input").raw(ended ? block.content : "{}");
+    } else {
+      out.field("thinking", shows_thinking_ ? block.content : "").field("signature", ended ? signature_of(block) : "");
+    }
+    return out.end_object().text();
+  }
+
+  std::string_view stop_reason(bool at_stop_string) const {
+    if (finish_reason() == FinishReason::context) return "model_context_window_exceeded";
+    if (finish_reason() != FinishReason::stop) return "max_tokens";
+    if (has_calls()) return "tool_use";
+    return at_stop_string ? "stop_sequence" : "end_turn";
+  }
+
+  void write_stop(JsonWriter& out) const {
+    const std::string_view stop = stops_.stop();
+    const std::string_view reason = stop_reason(!stop.empty());
+    out.field("stop_reason", reason).key("stop_sequence").raw(text_or_null(reason == "stop_sequence" ? stop : ""));
+  }
+
+  template <class Members>
+  void send(std::string_view type, const Members& members) {
+    if (streaming_) exchange_.send_part(event_stream, typed_event(type, members));
+  }
+
+  void send_delta(const Block& block, std::string_view type, std::string_view key, std::string_view text) {
+    send("content_block_delta", [&](JsonWriter& out) {
+      out.field("index", block.index).key("delta").raw(typed(type).field(key, text).end_object().text());
+    });
+  }
+
+  JsonWriter opening_;  ///< An open message.
+  StopFinder stops_;
+  bool shows_thinking_;
+};
 
 std::string_view error_type(int status) {
   switch (status) {
@@ -115,7 +159,7 @@ void answer_message(Service& service, Exchange& exchange) {
   Fields fields(exchange.request);
   const ServedModel& served = service.models.use(exchange, fields.model());
   auto [request, shows_thinking] = anthropic::translate(fields);
-  auto responder = anthropic::make_responder(served, exchange, request, shows_thinking);
+  auto responder = std::make_unique<anthropic::MessageWriter>(served, exchange, request, shows_thinking);
   generate(served, exchange, std::move(request), std::move(responder));
 }
 
