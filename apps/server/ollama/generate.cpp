@@ -118,11 +118,6 @@ void load_or_unload(Api api, Service& service, Exchange& exchange, Fields& field
   exchange.send_json(empty_answer(api, status.name, unloads ? "unload" : "load"));
 }
 
-void answer(Api api, const ServedModel& served, Exchange& exchange, Request request) {
-  auto responder = make_responder(api, served, exchange, request);
-  generate(served, exchange, std::move(request), std::move(responder));
-}
-
 }  // namespace
 }  // namespace ollama
 

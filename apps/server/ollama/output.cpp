@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstddef>
 #include <ctime>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -116,9 +117,9 @@ std::string timestamp(std::int64_t seconds) {
   return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(static_cast<std::time_t>(seconds)));
 }
 
-std::unique_ptr<Responder> make_responder(Api api, const ServedModel& served, Exchange& exchange,
-                                          const Request& request) {
-  return std::make_unique<LineWriter>(api, served, exchange, request);
+void answer(Api api, const ServedModel& served, Exchange& exchange, Request request) {
+  auto responder = std::make_unique<LineWriter>(api, served, exchange, request);
+  generate(served, exchange, std::move(request), std::move(responder));
 }
 
 std::string empty_answer(Api api, std::string_view model, std::string_view done_reason) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 
@@ -20,8 +19,7 @@ inline constexpr std::string_view context_with_media = "[0]";
 /// As RFC 3339 has it, in UTC.
 std::string timestamp(std::int64_t seconds);
 
-std::unique_ptr<Responder> make_responder(Api api, const ServedModel& served, Exchange& exchange,
-                                          const Request& request);
+void answer(Api api, const ServedModel& served, Exchange& exchange, Request request);
 
 /// The answer to a request with no input, which only loads or unloads a model.
 std::string empty_answer(Api api, std::string_view model, std::string_view done_reason);
