@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <ctime>
-#include <random>
 #include <utility>
 
 #include "base/json_writer.h"
@@ -12,6 +11,8 @@
 
 namespace dunnock::server {
 namespace {
+
+constexpr std::size_t id_digits = 24;
 
 std::string usage_json(const Usage& usage) {
   base::JsonWriter out;
@@ -28,9 +29,8 @@ Envelope::Envelope(const ServedModel& served, Exchange& exchange, Fields& fields
     : Responder(served, exchange, request) {
   fields.read("stream_options",
               [&](const base::Json& options) { streams_usage_ = options.get("include_usage", false); });
-  std::random_device random;
   base::JsonWriter out;
-  out.begin_object().field("id", fmt::format("{}{:08x}{:08x}{:08x}", kind.id_prefix, random(), random(), random()));
+  out.begin_object().field("id", std::string(kind.id_prefix) + random_id().substr(0, id_digits));
   out.field("object", streaming_ ? kind.streamed_object : kind.object).field("created", std::time(nullptr));
   opening_ = out.field("model", served.name).field("seed", seed_).key("choices").begin_array().text();
 }
@@ -57,14 +57,10 @@ void Envelope::on_end(const Usage& usage, const SamplingOptions& sampling) {
 
 std::string openai_error(const HttpError& error, bool in_stream) {
   base::JsonWriter out;
-  const auto text_or_null = [&](const char* key, const std::string& text) {
-    out.key(key).raw(text.empty() ? "null" : base::json_quote(text));
-  };
   const char* client_type = error.status == 429 ? "rate_limit_error" : "invalid_request_error";
   out.begin_object().key("error").begin_object().field("message", error.what());
   out.field("type", error.status >= 500 ? "server_error" : client_type);
-  text_or_null("param", error.param);
-  text_or_null("code", error.code);
+  out.key("param").raw(text_or_null(error.param)).key("code").raw(text_or_null(error.code));
   out.end_object().end_object();
   return in_stream ? event(out.text()) + event("[DONE]") : out.text();
 }
