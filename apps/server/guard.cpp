@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/ascii.h"
+#include "base/sha256.h"
 #include "base/utf8.h"
 
 namespace dunnock::server {
@@ -13,13 +14,9 @@ std::string without_port(std::string_view host) {
   return base::lower_case(colon != std::string_view::npos && host[colon] == ':' ? host.substr(0, colon) : host);
 }
 
-/// Takes the same time wherever the two differ.
+/// Digests are compared, so the time that it takes does not tell where the two differ.
 bool same_secret(std::string_view given, std::string_view secret) {
-  std::size_t difference = given.size() ^ secret.size();
-  for (std::size_t i = 0; i < given.size(); ++i) {
-    difference |= static_cast<unsigned char>(given[i] ^ secret[i % secret.size()]);
-  }
-  return difference == 0;
+  return base::sha256(given) == base::sha256(secret);
 }
 
 }  // namespace
