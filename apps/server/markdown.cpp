@@ -1,4 +1,5 @@
-#include "markdown.h"
+// /page/markdown: GitHub's Markdown as a tree in JSON, from which the page builds its elements. A node is a string of
+// text, or `[KIND, {DETAILS}, CHILDREN...]`. HTML in the text stays text.
 
 #include <fmt/core.h>
 #include <md4c.h>
@@ -15,6 +16,7 @@
 
 #include "base/json_writer.h"
 #include "fields.h"
+#include "routes.h"
 
 namespace dunnock::server {
 namespace {
@@ -159,8 +161,6 @@ int add_node_text(MD_TEXTTYPE type, const MD_CHAR* text, MD_SIZE size, void* sel
   return TreeWriter::guarded(self, [&](TreeWriter& writer) { writer.write(type, {text, size}); });
 }
 
-}  // namespace
-
 std::string markdown_tree(std::string_view text) {
   if (text.size() > most_markdown_bytes) refuse("text", fmt::format("has more than {} bytes", most_markdown_bytes));
   MD_PARSER parser = {};
@@ -173,6 +173,15 @@ std::string markdown_tree(std::string_view text) {
   parser.text = add_node_text;
   TreeWriter writer(text);
   return writer.finish(md_parse(text.data(), static_cast<MD_SIZE>(text.size()), &parser, &writer));
+}
+
+}  // namespace
+
+void answer_markdown(Service& /*service*/, Exchange& exchange) {
+  Fields fields(exchange.request);
+  const base::Json text = fields.require("text");
+  fields.finish();
+  exchange.send_json(reading("text", [&] { return markdown_tree(text.as_string()); }));
 }
 
 }  // namespace dunnock::server

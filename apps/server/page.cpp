@@ -1,11 +1,9 @@
-// The page's files, and the Markdown that it shows.
+// The page's files.
 
 #include <optional>
 #include <string>
 
 #include "base/utf8.h"
-#include "fields.h"
-#include "markdown.h"
 #include "page_files.h"
 #include "routes.h"
 
@@ -32,15 +30,7 @@ void answer_page(Service& /*service*/, Exchange& exchange) {
   // A browser would otherwise look up the host of a link that a model has written.
   exchange.add_header("X-DNS-Prefetch-Control", "off");
   exchange.add_header("Referrer-Policy", "no-referrer");
-  exchange.add_header("Cache-Control", "no-cache");
   exchange.send(page_content_type(name), std::string(*file));
-}
-
-void answer_markdown(Service& /*service*/, Exchange& exchange) {
-  Fields fields(exchange.request);
-  const base::Json text = fields.require("text");
-  fields.finish();
-  exchange.send_json(reading("text", [&] { return markdown_tree(text.as_string()); }));
 }
 
 }  // namespace dunnock::server
