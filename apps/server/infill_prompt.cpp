@@ -5,7 +5,6 @@
 #include <optional>
 #include <span>
 #include <string_view>
-#include <utility>
 
 #include "base/fail.h"
 
@@ -59,41 +58,27 @@ Markers find_markers(const ServedModel& served) {
        served.name);
 }
 
-class PromptWriter {
- public:
-  explicit PromptWriter(const Model& model) : model_(model) {
-    const SpecialTokens& special = model.tokenizer()->special();
-    if (special.add_begin && special.begin) prompt_.tokens.push_back(*special.begin);
+/// Adds the marker, if there is one, and then the text.
+void append_marked(const Model& model, Prompt& prompt, std::optional<Token> marker, std::string_view text) {
+  if (marker) {
+    prompt.tokens.push_back(*marker);
+    prompt.text += model.tokenizer()->bytes(*marker);
   }
-
-  /// Adds the marker, if there is one, and then the text.
-  void add(std::optional<Token> marker, std::string_view text) {
-    if (marker) {
-      prompt_.tokens.push_back(*marker);
-      prompt_.text += model_.tokenizer()->bytes(*marker);
-    }
-    const std::array whole = {TextRange{0, text.size()}};
-    const std::vector<Token> tokens =
-        model_.tokenize(text, {.control_tokens = false, .at_start = false, .plain = whole});
-    prompt_.tokens.insert(prompt_.tokens.end(), tokens.begin(), tokens.end());
-    prompt_.text += text;
-  }
-
-  Prompt take() { return std::move(prompt_); }
-
- private:
-  const Model& model_;
-  Prompt prompt_;
-};
+  const std::array whole = {TextRange{0, text.size()}};
+  const std::vector<Token> tokens = model.tokenize(text, {.control_tokens = false, .at_start = false, .plain = whole});
+  prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
+  prompt.text += text;
+}
 
 /// As Qwen2.5-Coder and StarCoder2 were trained on repositories.
-void add_other_files(PromptWriter& out, const Markers& markers, std::span<const Infill::File> files) {
+void add_other_files(const Model& model, Prompt& prompt, const Markers& markers, std::span<const Infill::File> files) {
   if (files.empty()) return;
-  if (markers.repository) out.add(markers.repository, "project\n");
+  if (markers.repository) append_marked(model, prompt, markers.repository, "project\n");
   for (const Infill::File& file : files) {
-    out.add(markers.file, (markers.file ? file.name + '\n' : "\n\n--- snippet ---\n\n") + file.text);
+    append_marked(model, prompt, markers.file,
+                  (markers.file ? file.name + '\n' : "\n\n--- snippet ---\n\n") + file.text);
   }
-  if (markers.file) out.add(markers.file, "current\n");
+  if (markers.file) append_marked(model, prompt, markers.file, "current\n");
 }
 
 }  // namespace
@@ -105,22 +90,23 @@ void set_infill_prompt(const ServedModel& served, const Infill& infill, Request&
   for (const Infill::File& file : infill.other_files) all += file.name + file.text;
   model.refuse_if_far_too_long(all, "the prompt");
 
-  PromptWriter out(model);
-  add_other_files(out, markers, infill.other_files);
+  Prompt& prompt = request.prompts.emplace_back();
+  const SpecialTokens& special = model.tokenizer()->special();
+  if (special.add_begin && special.begin) prompt.tokens.push_back(*special.begin);
+  add_other_files(model, prompt, markers, infill.other_files);
   const std::string_view prefix = infill.prefix;
   if (markers.middle) {
     // Only the end of a prompt can be healed, so the unfinished line goes there. While the user types on in that line,
     // the cache then holds the suffix too.
     const std::size_t cut = request.decode.token_healing ? prefix.rfind('\n') + 1 : prefix.size();
-    out.add(markers.prefix, prefix.substr(0, cut));
-    out.add(markers.suffix, infill.suffix);
-    out.add(markers.middle, prefix.substr(cut));
+    append_marked(model, prompt, markers.prefix, prefix.substr(0, cut));
+    append_marked(model, prompt, markers.suffix, infill.suffix);
+    append_marked(model, prompt, markers.middle, prefix.substr(cut));
   } else {
-    out.add(markers.suffix, infill.suffix);
-    out.add(markers.prefix, prefix);
+    append_marked(model, prompt, markers.suffix, infill.suffix);
+    append_marked(model, prompt, markers.prefix, prefix);
   }
-  request.prompts = {out.take()};
-  served.scheduler.check(request.prompts[0].tokens);
+  served.scheduler.check(prompt.tokens);
 
   for (const std::optional<Token> token :
        {std::optional(markers.prefix), std::optional(markers.suffix), markers.middle, markers.repository, markers.file,
