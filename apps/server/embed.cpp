@@ -57,9 +57,7 @@ class EmbedTask final : public SlicedTask {
 
   std::string end_answer() const override {
     if (shape_ == Shape::ollama_one) return "}";
-    if (shape_ != Shape::ollama_list) {
-      return fmt::format(R"(],"usage":{{"prompt_tokens":{0},"total_tokens":{0}}}}})", tokens());
-    }
+    if (shape_ != Shape::ollama_list) return SlicedTask::end_answer();
     const auto since_request = [start = exchange->record().start](Clock::time_point time) {
       return std::chrono::nanoseconds(time - start).count();
     };

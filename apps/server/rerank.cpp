@@ -25,6 +25,7 @@ struct Ranking {
   RerankOptions options = {};
   std::size_t top_n = most_texts;
   bool return_documents = true;
+  std::vector<std::string> documents = {};  ///< As the client gave them.
 };
 
 /// The text of a document's first tokens. An unknown character has no text, and is left out.
@@ -38,14 +39,12 @@ std::string first_tokens(const Model& model, const std::string& document, std::s
 
 class RerankTask final : public SlicedTask {
  public:
-  /// `documents` are as the client gave them, and `cut` as they are run.
-  RerankTask(const ServedModel& served, Exchange& answer, Ranking ranking, std::vector<std::string> documents,
-             std::vector<std::string> cut)
+  /// `cut` are the documents as they are run.
+  RerankTask(const ServedModel& served, Exchange& answer, Ranking ranking, std::vector<std::string> cut)
       : SlicedTask(served, answer, "documents", std::move(cut), ranking.query.size()),
         ranking_(std::move(ranking)),
-        documents_(std::move(documents)),
-        results_(documents_.size()),
-        best_first_(documents_.size()) {}
+        results_(texts().size()),
+        best_first_(texts().size()) {}
 
  private:
   std::size_t run(const std::vector<std::string>& slice, std::span<const std::size_t> places) override {
@@ -72,16 +71,12 @@ class RerankTask final : public SlicedTask {
     base::JsonWriter out;
     out.begin_object().field("index", place);
     out.field("relevance_score", results_[place].score).field("logit", results_[place].logit);
-    if (ranking_.return_documents) out.key("document").begin_object().field("text", documents_[place]).end_object();
+    if (ranking_.return_documents)
+      out.key("document").begin_object().field("text", ranking_.documents[place]).end_object();
     return out.end_object().text();
   }
 
-  std::string end_answer() const override {
-    return fmt::format(R"(],"usage":{{"prompt_tokens":{0},"total_tokens":{0}}}}})", tokens());
-  }
-
   Ranking ranking_;
-  std::vector<std::string> documents_;
   std::vector<Relevance> results_;
   std::vector<std::size_t> best_first_;
 };
@@ -107,21 +102,18 @@ void answer_rerank(Service& service, Exchange& exchange) {
   const std::optional<std::size_t> document_tokens = fields.count("max_tokens_per_doc", 1, SIZE_MAX);
   const bool truncation = fields.get<bool>("truncation").value_or(false);
   ranking.options.truncate = read_truncate(fields) || truncation || document_tokens.has_value();
-  std::vector<std::string> documents =
-      reading("documents", [&] { return read_documents(fields.require("documents")); });
+  ranking.documents = reading("documents", [&] { return read_documents(fields.require("documents")); });
   fields.ignore({"user"});
   fields.allow_only("rank_fields", R"(["text"])");
   fields.finish();
 
   const ServedModel& served = service.models.use(exchange, fields.model());
   if (!served.model.capabilities().rerank) fail(ErrorKind::unsupported, "{} is not a reranker", served.name);
-  std::vector<std::string> cut;
-  cut.reserve(documents.size());
-  for (const std::string& document : documents) {
-    cut.push_back(document_tokens ? first_tokens(served.model, document, *document_tokens) : document);
+  std::vector<std::string> cut = ranking.documents;
+  if (document_tokens) {
+    for (std::string& document : cut) document = first_tokens(served.model, document, *document_tokens);
   }
-  served.engine.add(
-      std::make_unique<RerankTask>(served, exchange, std::move(ranking), std::move(documents), std::move(cut)));
+  served.engine.add(std::make_unique<RerankTask>(served, exchange, std::move(ranking), std::move(cut)));
 }
 
 }  // namespace dunnock::server

@@ -40,6 +40,10 @@ bool SlicedTask::poll() {
   return !exchange->ended() && exchange->has_room();
 }
 
+std::string SlicedTask::end_answer() const {
+  return fmt::format(R"(],"usage":{{"prompt_tokens":{0},"total_tokens":{0}}}}})", tokens_);
+}
+
 void SlicedTask::run_slice() {
   std::vector<std::string> slice;
   for (std::size_t bytes = 0; done_ + slice.size() < order_.size() && bytes < slice_bytes;) {

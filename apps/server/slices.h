@@ -35,7 +35,7 @@ class SlicedTask : public Task {
   virtual std::string begin_answer() = 0;
   virtual std::size_t items() const { return texts_.size(); }
   virtual std::string item(std::size_t index) const = 0;
-  virtual std::string end_answer() const = 0;
+  virtual std::string end_answer() const;  ///< By default it ends a list, and gives OpenAI's `usage`.
 
   const ServedModel& served() const { return served_; }
   const std::vector<std::string>& texts() const { return texts_; }
