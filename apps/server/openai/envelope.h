@@ -7,7 +7,6 @@
 #include <string_view>
 
 #include "dunnock/results.h"
-#include "dunnock/tokenizer.h"
 #include "fields.h"
 #include "request.h"
 
