@@ -6,11 +6,7 @@ import { recipeFor } from "./settings.js";
 import * as store from "./store.js";
 import { add, newMessage, pathTo } from "./tree.js";
 
-/** @typedef {import("./types.js").Chat} Chat */
-/** @typedef {import("./types.js").Message} Message */
-/** @typedef {import("./types.js").Recipe} Recipe */
-/** @typedef {import("./types.js").Token} Token */
-/** @typedef {Message & {reply: import("./types.js").Reply}} Generated */
+/** @typedef {Message & {reply: Reply}} Generated */
 
 const SAVE_EVERY_MS = 400;
 const TITLE_LENGTH = 60;

@@ -2,8 +2,6 @@
 
 import { element, icon, iconButton } from "./dom.js";
 
-/** @typedef {import("./types.js").Attachment} Attachment */
-
 const PICTURES = ["image/jpeg", "image/png", "image/webp"];
 const MOST_MEGABYTES = { image: 20, audio: 20, text: 1 };
 
@@ -53,7 +51,7 @@ export async function readAttachment(file, model) {
 
 /**
  * A message's content in OpenAI's shape.
- * @param {import("./types.js").Message} message
+ * @param {Message} message
  */
 export function contentOf({ files, content }) {
   const quoted = files.filter(({ kind }) => kind === "text").map(({ name, data }) => `${name}:\n${data.trimEnd()}`);

@@ -5,8 +5,6 @@ import { element, icon, submitOnEnter } from "./dom.js";
 import { reporting } from "./notice.js";
 import { newMessage } from "./tree.js";
 
-/** @typedef {import("./types.js").Call} Call */
-
 /** @type {(label: string, text: string) => HTMLElement} */
 const card = (label, text) =>
   element("figure", { className: "call" }, element("figcaption", {}, icon("tool"), label), element("pre", {}, text));
@@ -18,7 +16,7 @@ export const callView = (call) => card(call.name, call.arguments);
 export const resultView = (call) => card(`Result of ${call.name}`, call.result);
 
 /**
- * @param {import("./types.js").Chat} chat
+ * @param {Chat} chat
  * @param {string} parent The message that made the calls.
  * @param {Call[]} calls
  * @param {() => void} [onSent]

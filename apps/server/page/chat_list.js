@@ -6,8 +6,6 @@ import { reporting } from "./notice.js";
 import * as store from "./store.js";
 import { exportChats, importChats } from "./transfer.js";
 
-/** @typedef {import("./types.js").Chat} Chat */
-
 const search = byId("search", HTMLInputElement);
 const picker = byId("import-picker", HTMLInputElement);
 

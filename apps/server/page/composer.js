@@ -9,8 +9,6 @@ import { forThisTab } from "./storage.js";
 import { scrollToEnd } from "./thread.js";
 import { branchOf, newMessage } from "./tree.js";
 
-/** @typedef {import("./types.js").Chat} Chat */
-
 const area = byId("message", HTMLTextAreaElement);
 const picker = byId("picker", HTMLInputElement);
 const list = byId("files", HTMLElement);
@@ -18,7 +16,7 @@ const send = byId("send", HTMLButtonElement);
 const stop = byId("stop", HTMLButtonElement);
 const DRAFT = "dunnock.draft";
 
-/** @type {import("./types.js").Attachment[]} */
+/** @type {Attachment[]} */
 const files = [];
 
 /** @type {Promise<unknown>} A message waits for the files that are still being read. */

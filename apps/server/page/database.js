@@ -1,8 +1,6 @@
 // Chats in IndexedDB. Each message is a record of its own, which only the tab that made it changes. So two tabs can
 // add to one chat at once, and neither overwrites the other.
 
-/** @typedef {import("./types.js").Chat} Chat */
-/** @typedef {import("./types.js").Message} Message */
 /** @typedef {Omit<Chat, "messages" | "loaded">} Heading */
 
 /** @type {Promise<IDBDatabase> | undefined} */

@@ -7,7 +7,7 @@ import { element, submitOnEnter, textButton } from "./dom.js";
 import { reporting } from "./notice.js";
 import { newMessage } from "./tree.js";
 
-/** @typedef {(chat: import("./types.js").Chat, message: import("./types.js").Message, close: () => void) => HTMLFormElement} Maker */
+/** @typedef {(chat: Chat, message: Message, close: () => void) => HTMLFormElement} Maker */
 
 /** @type {Maker} */
 function textForm(chat, { role, parent, content, thinking, calls, files: original }, close) {

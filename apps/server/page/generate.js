@@ -3,9 +3,6 @@
 import { stream } from "./api.js";
 import { contentOf } from "./attachments.js";
 
-/** @typedef {import("./types.js").Message} Message */
-/** @typedef {import("./types.js").Reply} Reply */
-
 const ALTERNATIVES = 5;
 const IMPOSSIBLE = -9999; // JSON has no infinity.
 
@@ -46,7 +43,7 @@ function requestFor(history, { recipe, tokens }) {
   return { path: "v1/chat/completions", body };
 }
 
-/** @type {(entry: any) => import("./types.js").Alternative} */
+/** @type {(entry: any) => Alternative} */
 const alternativeOf = ({ id, token, logprob }) => ({ id, token, logprob: logprob ?? IMPOSSIBLE });
 
 /**

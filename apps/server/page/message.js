@@ -10,9 +10,6 @@ import { messageFooter } from "./message_footer.js";
 import { reporting } from "./notice.js";
 import { TokensView } from "./tokens.js";
 
-/** @typedef {import("./types.js").Chat} Chat */
-/** @typedef {import("./types.js").Message} Message */
-
 /** @typedef {(inspecting: boolean, isLast: boolean) => (Node | string | false | undefined)[]} Body Its parts as of now. */
 
 const SPEAKERS = { user: "You", assistant: "The model", tool: "Tools" };

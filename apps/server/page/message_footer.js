@@ -16,7 +16,7 @@ const ENDINGS = new Map([
 ]);
 
 /**
- * @param {import("./types.js").Reply} reply
+ * @param {Reply} reply
  * @param {boolean} inspecting
  */
 function factsOf({ recipe, tokens, speed, cached }, inspecting) {
@@ -30,8 +30,8 @@ function factsOf({ recipe, tokens, speed, cached }, inspecting) {
 }
 
 /**
- * @param {import("./types.js").Chat} chat
- * @param {import("./types.js").Message} message
+ * @param {Chat} chat
+ * @param {Message} message
  * @param {() => void} onEdit
  */
 export function messageFooter(chat, message, onEdit) {

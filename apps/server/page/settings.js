@@ -25,7 +25,7 @@ function valueOf(control) {
 /**
  * Throws if a setting is bad, and shows it.
  * @param {import("./models.js").Model} model
- * @returns {import("./types.js").Recipe}
+ * @returns {Recipe}
  */
 export function recipeFor(model) {
   /** @type {Record<string, unknown>} The page draws the seed, so that a reply has one even if it never ends. */

@@ -2,9 +2,6 @@
 
 import * as database from "./database.js";
 
-/** @typedef {import("./types.js").Chat} Chat */
-/** @typedef {import("./types.js").Message} Message */
-
 /** @type {Map<string, Chat>} */
 export const chats = new Map();
 

@@ -6,7 +6,7 @@ import { branchOf } from "./tree.js";
 
 const list = byId("messages", HTMLElement);
 
-/** @type {WeakMap<import("./types.js").Message, ReturnType<messageView>>} */
+/** @type {WeakMap<Message, ReturnType<messageView>>} */
 let views = new WeakMap();
 
 export const forgetViews = () => (views = new WeakMap());
@@ -29,7 +29,7 @@ function keepingFocus(change) {
   (like ?? article)?.focus({ preventScroll: true });
 }
 
-/** @param {import("./types.js").Chat} chat */
+/** @param {Chat} chat */
 export function showThread(chat) {
   const inspecting = byId("inspect", HTMLInputElement).checked;
   const branch = branchOf(chat);

@@ -2,9 +2,6 @@
 
 import { bar, byId, element, percent, shaded } from "./dom.js";
 
-/** @typedef {import("./types.js").Alternative} Alternative */
-/** @typedef {import("./types.js").Token} Token */
-
 const menu = byId("alternatives", HTMLElement);
 const GAP = 6;
 
@@ -136,7 +133,7 @@ export class TokensView {
     };
   }
 
-  /** @param {import("./types.js").Reply} reply */
+  /** @param {Reply} reply */
   show({ tokens, given }) {
     this.#tokens = tokens;
     for (const { token, logprob } of tokens.slice(this.#spans.length)) {

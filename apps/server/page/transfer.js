@@ -4,9 +4,6 @@ import { element } from "./dom.js";
 import * as store from "./store.js";
 import { newChat } from "./tree.js";
 
-/** @typedef {import("./types.js").Chat} Chat */
-/** @typedef {import("./types.js").Message} Message */
-
 const FORMAT = "dunnock-chats";
 const VERSION = 1;
 

@@ -1,8 +1,5 @@
 // A chat as a tree of messages.
 
-/** @typedef {import("./types.js").Chat} Chat */
-/** @typedef {import("./types.js").Message} Message */
-
 /** `crypto.randomUUID` is missing where the page comes over plain HTTP from another machine. */
 export const newId = () => [...crypto.getRandomValues(new Uint32Array(3))].map((part) => part.toString(36)).join("-");
 

@@ -1,4 +1,5 @@
 // What the page keeps. These shapes are in users' browsers and exported files, so later versions must read them.
+// This file is no module, so all the others can name its types without importing them.
 
 /**
  * A tree of messages. An edit or another reply is a new branch, so no message is ever replaced.
@@ -50,5 +51,3 @@
 /** @typedef {{id: number, token: string, logprob: number}} Alternative */
 
 /** @typedef {Alternative & {top: Alternative[]}} Token */
-
-export {};
