@@ -17,10 +17,6 @@ export const running = new Map();
 /** @type {WeakMap<Message, string>} What repeating a reply has shown. */
 export const verdicts = new WeakMap();
 
-/** Sends "change" as a reply grows. */
-export const progress = new EventTarget();
-const announce = () => progress.dispatchEvent(new Event("change"));
-
 /**
  * Runs `work` in place of whatever the chat is running. An error that comes of stopping is dropped.
  * @param {Chat} chat
@@ -34,14 +30,14 @@ async function run(chat, message, work) {
     .catch((error) => controller.signal.aborted || Promise.reject(error))
     .finally(() => {
       running.delete(chat);
-      announce();
+      store.announce();
     });
   const stop = () => {
     controller.abort();
     return done.catch(() => {});
   };
   running.set(chat, { message, stop });
-  announce();
+  store.announce();
   await done;
 }
 
@@ -73,7 +69,7 @@ const write = (chat, message) =>
       for await (const _ of generate(pathTo(chat, message.parent), message, signal)) {
         timer ||= setTimeout(save, begun ? SAVE_EVERY_MS : 0);
         begun = true;
-        announce();
+        store.announce();
       }
     } finally {
       document.removeEventListener("visibilitychange", save);
@@ -150,7 +146,7 @@ export async function repeat(chat, original) {
  */
 export function showBranch(chat, message) {
   chat.chosen = message.id;
-  announce();
+  store.announce();
   return store.save(chat);
 }
 

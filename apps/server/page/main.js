@@ -1,6 +1,6 @@
 // Starts the page, and shows what the address names: `#ID` for a chat, `#rank`, or nothing for a new chat.
 
-import { progress, running } from "./actions.js";
+import { running } from "./actions.js";
 import { useKey } from "./api.js";
 import { showChatList } from "./chat_list.js";
 import { showComposer } from "./composer.js";
@@ -51,7 +51,7 @@ async function openAddress() {
   scrollToEnd();
 }
 
-for (const source of [store.changes, progress, modelChoice]) source.addEventListener("change", drawSoon);
+for (const source of [store.changes, modelChoice]) source.addEventListener("change", drawSoon);
 keep(byId("inspect", HTMLInputElement), drawSoon);
 addEventListener("hashchange", reporting(openAddress));
 addEventListener("keydown", ({ key }) => key === "Escape" && running.get(chat)?.stop());

@@ -8,11 +8,11 @@ export const chats = new Map();
 /** @type {Map<Chat, {messages: Set<Message>, error: unknown}>} What the database has refused. Each save tries again. */
 export const unsaved = new Map();
 
-/** Sends "change" whenever a chat or `unsaved` may have changed. */
+/** Sends "change" whenever a chat, a reply in progress or `unsaved` may have changed. */
 export const changes = new EventTarget();
+export const announce = () => changes.dispatchEvent(new Event("change"));
 
 const otherTabs = new BroadcastChannel("dunnock");
-const announce = () => changes.dispatchEvent(new Event("change"));
 
 /** @param {database.Heading} heading */
 function adopt(heading) {
