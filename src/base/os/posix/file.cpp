@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,14 +12,6 @@
 #include "base/fail.h"
 
 namespace dunnock::base {
-
-void fail_system(std::string_view action, const std::filesystem::path& path) {
-  const int code = errno;
-  if (code == ENOENT || code == ENOTDIR) {
-    fail(ErrorKind::not_found, "cannot {} {}: no such file or folder", action, path.string());
-  }
-  fail(ErrorKind::io, "cannot {} {}: {}", action, path.string(), std::generic_category().message(code));
-}
 
 std::error_code write_all(int descriptor, std::string_view bytes) {
   constexpr std::size_t largest_write = std::size_t{1} << 30;  // macOS refuses more than 2 GiB.
@@ -38,8 +29,6 @@ std::error_code write_all(int descriptor, std::string_view bytes) {
   return {};
 }
 
-File File::for_reading(std::filesystem::path path) { return {std::move(path), O_RDONLY}; }
-File File::for_appending(std::filesystem::path path) { return {std::move(path), O_RDWR | O_CREAT | O_APPEND}; }
 File File::standard_input() { return {dup(STDIN_FILENO), "standard input"}; }
 
 std::unique_ptr<File> File::duplicate(std::intptr_t descriptor, std::filesystem::path name) {
@@ -54,15 +43,7 @@ File::File(std::filesystem::path path, int flags)
   if (descriptor_ < 0) fail_system("open", path_);
 }
 
-File::File(int descriptor, std::filesystem::path path) : path_(std::move(path)), descriptor_(descriptor) {}
-
 File::~File() { close(descriptor_); }
-
-std::uint64_t File::size() const {
-  struct stat status = {};
-  if (fstat(descriptor_, &status) != 0) fail_system("examine", path_);
-  return static_cast<std::uint64_t>(status.st_size);
-}
 
 bool File::await_input(std::chrono::milliseconds time) const {
   pollfd readable = {.fd = descriptor_, .events = POLLIN, .revents = 0};
@@ -80,14 +61,6 @@ std::size_t File::read(std::span<char> buffer) const {
       fail_system("read", path_);
     }
   }
-}
-
-void File::write(std::string_view bytes) const {
-  if (write_all(descriptor_, bytes)) fail_system("write", path_);
-}
-
-void File::truncate() const {
-  if (ftruncate(descriptor_, 0) != 0) fail_system("write", path_);
 }
 
 void File::sync() const {

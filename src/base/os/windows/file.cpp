@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "base/os/file_calls.h"
 #include "base/os/windows/system.h"
 
 namespace dunnock::base {
@@ -60,12 +59,6 @@ std::size_t read_console(HANDLE console, std::span<char> buffer, const std::file
 
 }  // namespace
 
-void fail_system(std::string_view action, const std::filesystem::path& path) {
-  const int code = errno;
-  if (code == ENOENT) fail(ErrorKind::not_found, "cannot {} {}: no such file or folder", action, path.string());
-  fail(ErrorKind::io, "cannot {} {}: {}", action, path.string(), std::generic_category().message(code));
-}
-
 std::error_code write_all(int descriptor, std::string_view bytes) {
   if (is_console(handle_of(descriptor))) return write_console(handle_of(descriptor), bytes);
   while (!bytes.empty()) {
@@ -81,8 +74,6 @@ std::error_code write_all(int descriptor, std::string_view bytes) {
   return {};
 }
 
-File File::for_reading(std::filesystem::path path) { return {std::move(path), O_RDONLY}; }
-File File::for_appending(std::filesystem::path path) { return {std::move(path), O_RDWR | O_CREAT | O_APPEND}; }
 File File::standard_input() { return {copy_of(handle_of(0), "standard input"), "standard input"}; }
 
 std::unique_ptr<File> File::duplicate(std::intptr_t descriptor, std::filesystem::path name) {
@@ -98,11 +89,7 @@ std::unique_ptr<File> File::duplicate(std::intptr_t descriptor, std::filesystem:
 
 File::File(std::filesystem::path path, int flags) : path_(std::move(path)), descriptor_(open_path(path_, flags)) {}
 
-File::File(int descriptor, std::filesystem::path path) : path_(std::move(path)), descriptor_(descriptor) {}
-
 File::~File() { _close(descriptor_); }
-
-std::uint64_t File::size() const { return status_of(*this).size; }
 
 bool File::await_input(std::chrono::milliseconds time) const {
   HANDLE handle = handle_of(descriptor_);
@@ -132,14 +119,6 @@ std::size_t File::read(std::span<char> buffer) const {
   }
   fail_windows("read", path_, code);
 }
-
-void File::write(std::string_view bytes) const {
-  if (const std::error_code error = write_all(descriptor_, bytes)) {
-    fail(ErrorKind::io, "cannot write {}: {}", path_.string(), error.message());
-  }
-}
-
-void File::truncate() const { resize(*this, 0); }
 
 void File::sync() const {
   HANDLE handle = handle_of(descriptor_);
