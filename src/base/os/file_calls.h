@@ -16,7 +16,7 @@ struct FileStatus {
   bool regular;
   std::size_t size;
   std::int64_t written;  ///< In nanoseconds.
-  std::int64_t changed;  ///< Also by a new name, link or permission.
+  std::int64_t changed;  ///< Also by a new name, link or permission. No program can set it back.
 };
 
 FileStatus status_of(const File& file);

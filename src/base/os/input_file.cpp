@@ -5,7 +5,6 @@
 
 #include "base/checksum.h"
 #include "base/fail.h"
-#include "base/os/file_calls.h"
 
 namespace dunnock::base {
 
@@ -39,10 +38,10 @@ std::int64_t InputFile::stamp() const {
   return static_cast<std::int64_t>(hash.digest());
 }
 
-InputFile::Status InputFile::status() const {
+FileStatus InputFile::status() const {
   const FileStatus status = status_of(*file_);
   if (!status.regular) fail(ErrorKind::bad_file, "{} is not a regular file", path().string());
-  return {status.size, status.written, status.changed};
+  return status;
 }
 
 void InputFile::read(std::size_t offset, std::span<std::byte> bytes) const {
@@ -54,7 +53,7 @@ void InputFile::read(std::size_t offset, std::span<std::byte> bytes) const {
   }
   fill(offset, bytes);
   // The system dates a write before it changes any byte, so this check has to come after the read.
-  const Status now = status();
+  const FileStatus now = status();
   if (now.size != opened_.size || now.written != opened_.written) fail_changed();
   if (now.changed == last_harmless_change_) return;
   // Either the file was renamed, linked or given other permissions, or it was written and its old date put back.

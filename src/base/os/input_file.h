@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/os/file.h"
+#include "base/os/file_calls.h"
 
 namespace dunnock::base {
 
@@ -39,13 +40,7 @@ class InputFile {
   std::string text(std::size_t offset, std::size_t count) const;
 
  private:
-  struct Status {
-    std::size_t size;
-    std::int64_t written;  ///< In nanoseconds.
-    std::int64_t changed;  ///< Also by a new name, link or permission. No program can set it back.
-  };
-
-  Status status() const;
+  FileStatus status() const;
   void fill(std::size_t offset, std::span<std::byte> bytes) const;
   std::string samples() const;
   [[noreturn]] void fail_changed() const;
@@ -54,7 +49,7 @@ class InputFile {
   std::span<const std::byte> memory_;
   std::filesystem::path path_;
   bool has_path_ = false;
-  Status opened_ = {};
+  FileStatus opened_ = {};
   std::size_t start_ = 0;
   std::size_t size_ = 0;
   std::string samples_;
