@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <new>
+#include <random>
 
 namespace dunnock::base {
 
@@ -17,5 +18,10 @@ void Hash64::update(std::string_view bytes) { XXH64_update(state_, bytes.data(),
 std::uint64_t Hash64::digest() const { return XXH64_digest(state_); }
 
 std::uint64_t hash64(std::string_view bytes, std::uint64_t seed) { return XXH64(bytes.data(), bytes.size(), seed); }
+
+std::size_t KeyHash::operator()(std::string_view key) const {
+  static const std::uint64_t seed = std::random_device()();
+  return hash64(key, seed);
+}
 
 }  // namespace dunnock::base

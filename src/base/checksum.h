@@ -27,4 +27,9 @@ class Hash64 {
 
 std::uint64_t hash64(std::string_view bytes, std::uint64_t seed = 0);
 
+/// For hash tables. Its seed is random, so that no file or text can make its keys collide.
+struct KeyHash {
+  std::size_t operator()(std::string_view key) const;
+};
+
 }  // namespace dunnock::base

@@ -73,7 +73,7 @@ void write(const Json& value, JsonWriter& out) {
 std::size_t JsonDocument::slot(std::span<const std::uint32_t> table, std::span<const std::uint32_t> members,
                                std::string_view key) const {
   const std::size_t mask = table.size() - 1;
-  std::size_t index = hash64(key, seed) & mask;
+  std::size_t index = KeyHash()(key) & mask;
   while (table[index] != 0 && key_of(members[table[index] - 1]) != key) index = (index + 1) & mask;
   return index;
 }

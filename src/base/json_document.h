@@ -28,7 +28,6 @@ struct JsonDocument {
 
   std::string name;
   ErrorKind error = ErrorKind::bad_file;
-  std::uint64_t seed = 0;   ///< Of the tables. It is random, so that no file can make its keys collide.
   std::vector<Node> nodes;  ///< In the order of the text: the root is first, and a key comes just before its value.
   /// Each container's children, then its table. A slot holds one more than a child's position, or 0.
   std::vector<std::uint32_t> links;

@@ -4,7 +4,6 @@
 #include <deque>
 #include <limits>
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "base/fail.h"
 #include "base/json.h"
@@ -91,10 +90,8 @@ class Builder {
  public:
   Builder(const JsonOptions& options, std::deque<std::string_view> nulls)
       : max_depth_(options.max_depth), nulls_(std::move(nulls)) {
-    static const std::uint64_t seed = std::random_device()();
     document_.name = options.name;
     document_.error = options.error;
-    document_.seed = seed;
   }
 
   JsonDocument take() { return std::move(document_); }

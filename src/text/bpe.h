@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/checksum.h"
 #include "dunnock/tokenizer.h"
 #include "text/merges.h"
 #include "text/vocabulary.h"
@@ -81,7 +82,7 @@ class WordEncoder {
   std::vector<Candidate> heap_;
   std::string kept_;
   /// Where in `tokens_` a word's tokens already stand.
-  std::unordered_map<std::string, TextRange, PieceHash> seen_;
+  std::unordered_map<std::string, TextRange, base::KeyHash> seen_;
 };
 
 }  // namespace dunnock::text

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <random>
 
 #include "base/checksum.h"
 #include "base/fail.h"
@@ -56,11 +55,6 @@ void check_word_length(std::string_view word) {
        max_word_bytes >> 20);
 }
 
-std::size_t PieceHash::operator()(std::string_view piece) const {
-  static const std::uint64_t seed = std::random_device()();
-  return base::hash64(piece, seed);
-}
-
 Vocabulary::Vocabulary(std::span<const std::string_view> pieces, std::vector<TokenKind> kinds, Spelling spelling)
     : spelling_(spelling), kinds_(std::move(kinds)) {
   const std::size_t total = checked_bytes(pieces);
@@ -95,7 +89,7 @@ void Vocabulary::append_bytes(std::string_view piece, TokenKind kind) {
 
 std::size_t Vocabulary::slot_of(std::string_view piece) const {
   const std::size_t mask = slots_.size() - 1;
-  std::size_t slot = PieceHash()(piece) & mask;
+  std::size_t slot = base::KeyHash()(piece) & mask;
   while (slots_[slot] != no_token && pieces_[slots_[slot]] != piece) slot = (slot + 1) & mask;
   return slot;
 }

@@ -31,11 +31,6 @@ TokenKind kind_of_added(std::string_view content);
 /// Keeps the places in a word within 32 bits. Encoding takes up to some 30 bytes of memory for each.
 void check_word_length(std::string_view word);
 
-/// Has a random seed, so that no file or text can make its pieces collide.
-struct PieceHash {
-  std::size_t operator()(std::string_view piece) const;
-};
-
 /// Tokens by id and by piece, in a few flat arrays, since there may be hundreds of thousands to load.
 class Vocabulary {
  public:
