@@ -3,26 +3,13 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "base/utf8.h"
 
 namespace dunnock::base {
 
-std::string json_quote(std::string_view text) {
-  constexpr std::string_view escaped = "\"\\\b\f\n\r\t";
-  constexpr std::string_view letters = "\"\\bfnrt";
-  std::string quoted = "\"";
-  for (const char byte : repair_utf8(text)) {
-    if (static_cast<unsigned char>(byte) >= 0x20 && byte != '"' && byte != '\\') {
-      quoted += byte;
-    } else if (const std::size_t index = escaped.find(byte); index != std::string_view::npos) {
-      quoted += {'\\', letters[index]};
-    } else {
-      quoted += fmt::format("\\u{:04x}", int{byte});
-    }
-  }
-  return quoted + '"';
-}
+std::string json_quote(std::string_view text) { return nlohmann::json(repair_utf8(text)).dump(); }
 
 JsonWriter& JsonWriter::key(std::string_view name) {
   value(name);

@@ -1,18 +1,15 @@
 #include "base/utf8.h"
 
 #include <fmt/core.h>
+#include <utf8cpp/utf8.h>
+
+#include <iterator>
 
 namespace dunnock::base {
 
 void append_utf8(std::string& text, char32_t code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
   if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) code = replacement_character;
-  const int tail = 1 + int{code >= 0x800} + int{code >= 0x10000};
-  text += static_cast<char>((0xFF80U >> tail) | (code >> (6 * tail)));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80U | ((code >> (6 * i)) & 0x3FU));
+  utf8::unchecked::append(code, std::back_inserter(text));
 }
 
 std::string encode_utf8(char32_t code) {
