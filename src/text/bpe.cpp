@@ -18,20 +18,14 @@ std::string_view character_at(std::string_view text, std::size_t at) {
 
 Bpe::Bpe(Vocabulary vocabulary, Merges merges, const BpeOptions& options)
     : vocabulary_(std::move(vocabulary)), merges_(std::move(merges)), options_(options) {
-  byte_tokens_.fill(no_token);
   if (vocabulary_.spelling() != Spelling::sentencepiece) return;
-  for (Token token = 0; vocabulary_.contains(token); ++token) study(token);
+  for (Token token = 0; vocabulary_.contains(token); ++token) {
+    const std::string_view piece = vocabulary_.piece(token);
+    for (auto at = piece.find(word_marker, 1); at != std::string_view::npos; at = piece.find(word_marker, at + 1)) {
+      before_marker_.set(static_cast<unsigned char>(piece[at - 1]));
+    }
+  }
   if (vocabulary_.find(word_marker) == no_token) before_marker_.set();
-}
-
-void Bpe::study(Token token) {
-  const std::string_view piece = vocabulary_.piece(token);
-  if (options_.byte_fallback && vocabulary_.kind(token) == TokenKind::byte) {
-    if (const auto byte = byte_of_piece(piece)) byte_tokens_[*byte] = token;
-  }
-  for (auto at = piece.find(word_marker, 1); at != std::string_view::npos; at = piece.find(word_marker, at + 1)) {
-    before_marker_.set(static_cast<unsigned char>(piece[at - 1]));
-  }
 }
 
 void WordEncoder::encode(std::string_view word) {
@@ -50,17 +44,12 @@ void WordEncoder::encode(std::string_view word) {
   encode_remembering(word.substr(start));
 }
 
-bool WordEncoder::has_byte_tokens(std::string_view character) const {
-  return std::all_of(character.begin(), character.end(),
-                     [&](char byte) { return bpe_.byte_tokens_[static_cast<unsigned char>(byte)] != no_token; });
-}
-
 std::string_view WordEncoder::without_unspellable(std::string_view word) {
   if (bpe_.options_.unknown != no_token) return word;
   kept_.clear();
   for (std::size_t at = 0; at < word.size();) {
     const std::string_view character = character_at(word, at);
-    if (has_byte_tokens(character) || bpe_.vocabulary_.find(character) != no_token) kept_ += character;
+    if (bpe_.vocabulary_.has_byte_tokens(character) || bpe_.vocabulary_.find(character) != no_token) kept_ += character;
     at += character.size();
   }
   return kept_;
@@ -121,11 +110,11 @@ void WordEncoder::emit(std::string_view word) {
   for (std::uint32_t at = 0; at < word.size(); at = symbols_[at].next) {
     const Symbol& symbol = symbols_[at];
     const std::string_view piece = word.substr(at, symbol.next - at);
-    const bool unknown = symbol.token == no_token && !has_byte_tokens(piece);
+    const bool unknown = symbol.token == no_token && !bpe_.vocabulary_.has_byte_tokens(piece);
     if (symbol.token != no_token) {
       tokens_.push_back(symbol.token);
     } else if (!unknown) {
-      for (const char byte : piece) tokens_.push_back(bpe_.byte_tokens_[static_cast<unsigned char>(byte)]);
+      for (const char byte : piece) tokens_.push_back(bpe_.vocabulary_.byte_token(byte));
     } else if (!after_unknown || !bpe_.options_.fuse_unknown) {
       tokens_.push_back(bpe_.options_.unknown);
     }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <bitset>
 #include <cstdint>
 #include <string>
@@ -17,8 +16,7 @@ namespace dunnock::text {
 
 struct BpeOptions {
   bool ignore_merges = false;  ///< A word that is a token is that token.
-  bool byte_fallback = false;  ///< A character without a token becomes the tokens of its bytes.
-  Token unknown = no_token;    ///< Failing that it becomes this, and failing this it is left out.
+  Token unknown = no_token;    ///< For a character with neither a token nor byte tokens. Without it, that is left out.
   bool fuse_unknown = false;   ///< A run of such characters is one token.
 };
 
@@ -36,12 +34,9 @@ class Bpe {
  private:
   friend class WordEncoder;
 
-  void study(Token token);
-
   Vocabulary vocabulary_;
   Merges merges_;
   BpeOptions options_;
-  std::array<Token, 256> byte_tokens_{};
   /// The bytes that some token has just before a word marker. After any other byte, a marker starts a new token.
   std::bitset<256> before_marker_;
 };
@@ -69,7 +64,6 @@ class WordEncoder {
     bool operator<(const Candidate& other) const { return order > other.order; }
   };
 
-  bool has_byte_tokens(std::string_view character) const;
   std::string_view without_unspellable(std::string_view word);
   void encode_remembering(std::string_view word);
   void merge(std::string_view word);

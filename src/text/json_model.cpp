@@ -37,7 +37,7 @@ Vocabulary read_vocabulary(const Json& model, const AddedTokens& added, Spelling
     pieces.resize(std::max<std::size_t>(pieces.size(), id + 1));
     kinds.resize(pieces.size(), TokenKind::unused);
   };
-  const bool has_bytes = spelling == Spelling::sentencepiece && model.get("byte_fallback", false);
+  const bool has_bytes = model.get("byte_fallback", false) && spelling == Spelling::sentencepiece;
   const auto place = [&](std::string_view piece, Token id) {
     make_room(id);
     if (kinds[id] != TokenKind::unused) model.at("vocab").reject(fmt::format("two tokens have the id {}", id));
@@ -85,7 +85,6 @@ Bpe read_bpe(const Json& model, const AddedTokens& added, Spelling spelling) {
   Merges merges = read_merges(model.at("merges"), vocabulary);
   const auto unknown = model.get("unk_token");
   const BpeOptions options = {.ignore_merges = model.get("ignore_merges", false),
-                              .byte_fallback = model.get("byte_fallback", false),
                               .unknown = unknown ? vocabulary.find(unknown->as_string()) : no_token,
                               .fuse_unknown = model.get("fuse_unk", false)};
   return {std::move(vocabulary), std::move(merges), options};
@@ -107,8 +106,7 @@ Unigram read_unigram(const Json& model, const AddedTokens& added, Spelling spell
   }
   const auto unknown = model.get("unk_id");
   if (unknown && unknown->as<std::size_t>() >= scores.size()) unknown->reject("the vocabulary has no such token");
-  return {read_vocabulary(model, added, spelling), std::move(scores), unknown ? read_id(*unknown) : no_token,
-          model.get("byte_fallback", false)};
+  return {read_vocabulary(model, added, spelling), std::move(scores), unknown ? read_id(*unknown) : no_token};
 }
 
 }  // namespace

@@ -185,7 +185,6 @@ Definition read_sentencepiece(const Gguf& file, bool is_gemma4) {
   Merges merges = is_gemma4 ? read_merges(file.at("tokenizer.ggml.merges"), vocabulary) : read_scores(file, vocabulary);
   const BpeOptions options = {
       .ignore_merges = file.get(ignore_merges_key, false),
-      .byte_fallback = true,
       .unknown = read_id(file, "tokenizer.ggml.unknown_token_id", vocabulary, vocabulary.find("<unk>")),
       .fuse_unknown = file.get(fuse_unknown_key, true)};
   definition.model = Bpe(std::move(vocabulary), std::move(merges), options);
@@ -249,7 +248,7 @@ Definition read_unigram(const Gguf& file) {
   Vocabulary vocabulary = read_vocabulary(file, Spelling::sentencepiece);
   one_per_token(file, "tokenizer.ggml.scores", vocabulary.size());
   const Token unknown = read_id(file, "tokenizer.ggml.unknown_token_id", vocabulary, vocabulary.find("<unk>"));
-  definition.model = Unigram(std::move(vocabulary), read_unigram_scores(file), unknown, true);
+  definition.model = Unigram(std::move(vocabulary), read_unigram_scores(file), unknown);
   definition.special.add_begin = true;
   return definition;
 }

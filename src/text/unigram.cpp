@@ -35,10 +35,9 @@ double score_as_read(double score) {
   return std::copysign(static_cast<double>(digits) / scale, score);
 }
 
-Unigram::Unigram(Vocabulary vocabulary, std::vector<double> scores, Token unknown, bool byte_fallback)
+Unigram::Unigram(Vocabulary vocabulary, std::vector<double> scores, Token unknown)
     : vocabulary_(std::move(vocabulary)), scores_(std::move(scores)), unknown_(unknown) {
   scores_.resize(std::min(scores_.size(), vocabulary_.size()));
-  byte_tokens_.fill(no_token);
   std::optional<double> lowest;
   for (Token token = 0; std::cmp_less(token, scores_.size()); ++token) {
     const std::string_view piece = vocabulary_.piece(token);
@@ -46,8 +45,6 @@ Unigram::Unigram(Vocabulary vocabulary, std::vector<double> scores, Token unknow
     lowest = std::min(lowest.value_or(scores_[token]), scores_[token]);
     std::size_t& longest = longest_piece_[static_cast<unsigned char>(piece.front())];
     longest = std::max(longest, piece.size());
-    if (!byte_fallback || vocabulary_.kind(token) != TokenKind::byte) continue;
-    if (const auto byte = byte_of_piece(piece)) byte_tokens_[*byte] = token;
   }
   unknown_score_ = lowest.value_or(0) - unknown_penalty;
 }
@@ -96,9 +93,8 @@ std::vector<Unigram::Path> Unigram::best_paths(std::string_view word, Effort& ef
 }
 
 void Unigram::append_unknown_reversed(std::string_view text, std::vector<Token>& tokens) const {
-  const auto token_of = [&](char byte) { return byte_tokens_[static_cast<unsigned char>(byte)]; };
-  if (std::ranges::all_of(text, [&](char byte) { return token_of(byte) != no_token; })) {
-    std::transform(text.rbegin(), text.rend(), std::back_inserter(tokens), token_of);
+  if (vocabulary_.has_byte_tokens(text)) {
+    for (auto byte = text.rbegin(); byte != text.rend(); ++byte) tokens.push_back(vocabulary_.byte_token(*byte));
   } else if (unknown_ != no_token) {
     tokens.push_back(unknown_);
   } else {

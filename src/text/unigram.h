@@ -20,7 +20,7 @@ double score_as_read(double score);
 class Unigram {
  public:
   /// The scores are finite. Tokens past the last score are never part of a word.
-  Unigram(Vocabulary vocabulary, std::vector<double> scores, Token unknown, bool byte_fallback);
+  Unigram(Vocabulary vocabulary, std::vector<double> scores, Token unknown);
 
   const Vocabulary& vocabulary() const { return vocabulary_; }
   std::span<const double> scores() const { return scores_; }
@@ -44,7 +44,6 @@ class Unigram {
   std::vector<double> scores_;
   Token unknown_;
   double unknown_score_ = 0;
-  std::array<Token, 256> byte_tokens_{};
   std::array<std::size_t, 256> longest_piece_{};  ///< By its first byte.
 };
 

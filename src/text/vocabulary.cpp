@@ -67,7 +67,7 @@ Vocabulary::Vocabulary(std::span<const std::string_view> pieces, std::vector<Tok
     const std::string_view piece = pieces[token];
     pieces_.text += piece;
     pieces_.close();
-    append_bytes(piece, kind(token));
+    append_bytes(token);
     bytes_.close();
     if (kind(token) == TokenKind::unused) continue;
     Token& slot = slots_[slot_of(piece)];
@@ -75,11 +75,14 @@ Vocabulary::Vocabulary(std::span<const std::string_view> pieces, std::vector<Tok
   }
 }
 
-void Vocabulary::append_bytes(std::string_view piece, TokenKind kind) {
+void Vocabulary::append_bytes(Token token) {
+  const std::string_view piece = pieces_[token];
+  const TokenKind kind = kinds_[token];
   if (kind == TokenKind::unused) return;
   const auto byte = kind == TokenKind::byte ? byte_of_piece(piece) : std::nullopt;
   if (byte) {
     bytes_.text += static_cast<char>(*byte);
+    if (spelling_ == Spelling::sentencepiece) byte_tokens_[*byte] = token;
   } else if (kind == TokenKind::normal || (kind == TokenKind::word && spelling_ != Spelling::byte_level)) {
     append_unspelled(bytes_.text, piece, spelling_);
   } else {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -54,6 +55,12 @@ class Vocabulary {
     return token != no_token && (kind(token) == TokenKind::normal || kind(token) == TokenKind::word) ? token : no_token;
   }
 
+  /// The token such as `<0x0A>` on which SentencePiece falls back for a byte, or `no_token`.
+  Token byte_token(char byte) const { return byte_tokens_[static_cast<unsigned char>(byte)]; }
+  bool has_byte_tokens(std::string_view text) const {
+    return std::ranges::all_of(text, [&](char byte) { return byte_token(byte) != no_token; });
+  }
+
  private:
   struct Strings {
     std::string text;
@@ -63,7 +70,7 @@ class Vocabulary {
     std::string_view operator[](Token i) const { return {text.data() + starts[i], starts[i + 1] - starts[i]}; }
   };
 
-  void append_bytes(std::string_view piece, TokenKind kind);
+  void append_bytes(Token token);
   /// Where `piece` is, or the free slot where it belongs.
   std::size_t slot_of(std::string_view piece) const;
 
@@ -72,6 +79,7 @@ class Vocabulary {
   Strings pieces_;
   Strings bytes_;
   std::vector<Token> slots_ = {no_token};
+  std::vector<Token> byte_tokens_ = std::vector<Token>(256, no_token);
 };
 
 }  // namespace dunnock::text
