@@ -38,7 +38,7 @@ void answer(const Tokenizer& tokenizer, const base::Json& request, base::JsonWri
         .key("types")
         .array(std::vector<int>(wrapped.types.begin(), wrapped.types.end()));
   }
-  out.field("text", text::detokenize(tokenizer, tokens, {.at_start = options.at_start})).end_object();
+  out.field("text", text::detokenize(tokenizer, tokens, options.at_start)).end_object();
 }
 
 void answer_all(const std::filesystem::path& model) {
