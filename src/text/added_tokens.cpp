@@ -26,9 +26,8 @@ AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens) : tokens_(std
   // Part of a character could match inside one, and leave invalid text on either side.
   std::erase_if(tokens_,
                 [](const auto& token) { return token.content.empty() || !base::is_valid_utf8(token.content); });
-  std::stable_sort(tokens_.begin(), tokens_.end(), [](const auto& a, const auto& b) { return a.content < b.content; });
-  const auto same = [](const auto& a, const auto& b) { return a.content == b.content; };
-  tokens_.erase(std::unique(tokens_.begin(), tokens_.end(), same), tokens_.end());
+  std::ranges::stable_sort(tokens_, {}, &AddedToken::content);
+  tokens_.erase(std::ranges::unique(tokens_, {}, &AddedToken::content).begin(), tokens_.end());
   for (const AddedToken& token : tokens_) first_bytes_.set(static_cast<unsigned char>(token.content.front()));
 }
 

@@ -30,7 +30,6 @@ struct AddedMatch {
 
 class AddedTokenFinder {
  public:
-  AddedTokenFinder() = default;
   explicit AddedTokenFinder(std::vector<AddedToken> tokens);
 
   /// The matches from left to right, the longest at each place. The ranges of `options.plain` do not overlap.

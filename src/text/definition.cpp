@@ -25,8 +25,7 @@ bool Definition::has_prefix_space() const {
     const auto* metaspace = std::get_if<Metaspace>(&step);
     return metaspace != nullptr && metaspace->scheme != PrependScheme::never;
   };
-  return std::any_of(normalizers.begin(), normalizers.end(), prepends) ||
-         std::any_of(pre_tokenizers.begin(), pre_tokenizers.end(), marks);
+  return std::ranges::any_of(normalizers, prepends) || std::ranges::any_of(pre_tokenizers, marks);
 }
 
 bool Definition::is_gemma4() const {

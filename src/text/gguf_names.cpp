@@ -50,10 +50,8 @@ std::string from_marked(std::string_view piece) {
 }
 
 bool is_named_pattern(std::string_view pattern) {
-  const auto table = named_pre_tokenizers();
-  return std::any_of(table.begin(), table.end(), [&](const NamedPreTokenizer& named) {
-    return std::find(named.patterns.begin(), named.patterns.end(), pattern) != named.patterns.end();
-  });
+  const auto has_it = [&](const NamedPreTokenizer& named) { return std::ranges::count(named.patterns, pattern) != 0; };
+  return std::ranges::any_of(named_pre_tokenizers(), has_it);
 }
 
 }  // namespace dunnock::text

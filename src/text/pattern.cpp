@@ -179,20 +179,12 @@ Pattern Pattern::character(bool (*test)(char32_t)) {
   return pattern;
 }
 
-Pattern Pattern::regex(std::string source) {
-  Pattern pattern(std::move(source));
-  pattern.compile(true);
-  return pattern;
-}
+Pattern Pattern::regex(std::string source) { return compile(std::move(source), true); }
+Pattern Pattern::linear_regex(std::string source) { return compile(std::move(source), false); }
 
-Pattern Pattern::linear_regex(std::string source) {
+Pattern Pattern::compile(std::string source, bool counted) {
   Pattern pattern(std::move(source));
-  pattern.compile(false);
-  return pattern;
-}
-
-void Pattern::compile(bool counted) {
-  Translator translator(source_);
+  Translator translator(pattern.source_);
   const std::string translated = translator.run();
   const std::uint32_t options =
       PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C | (counted ? PCRE2_AUTO_CALLOUT : 0);
@@ -200,12 +192,13 @@ void Pattern::compile(bool counted) {
   PCRE2_SIZE offset = 0;
   pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated.data()), translated.size(), options, &error,
                                    &offset, nullptr);
-  if (code == nullptr) refuse(source_, error_text(error));
-  code_ = Owned<pcre2_code>(code, pcre2_code_free);
+  if (code == nullptr) refuse(pattern.source_, error_text(error));
+  pattern.code_ = Owned<pcre2_code>(code, pcre2_code_free);
   // An item that fails does not tell how far it has read, so the most that it can read must be known.
-  if (property_of(code, PCRE2_INFO_BACKREFMAX) > 0) refuse(source_, "it uses a back reference");
-  steps_per_item_ += (translator.longest_repeat() + property_of(code, PCRE2_INFO_MAXLOOKBEHIND)) / 64;
+  if (property_of(code, PCRE2_INFO_BACKREFMAX) > 0) refuse(pattern.source_, "it uses a back reference");
+  pattern.steps_per_item_ += (translator.longest_repeat() + property_of(code, PCRE2_INFO_MAXLOOKBEHIND)) / 64;
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where this fails, PCRE2 interprets the pattern.
+  return pattern;
 }
 
 void Pattern::find_all(std::string_view text, Effort& effort, const std::function<void(TextRange)>& found) const {

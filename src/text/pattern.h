@@ -30,7 +30,7 @@ class Pattern {
  private:
   explicit Pattern(std::string source);
 
-  void compile(bool counted);
+  static Pattern compile(std::string source, bool counted);
   void find_regex(std::string_view text, Effort& effort, const std::function<void(TextRange)>& found) const;
 
   std::string source_;

@@ -25,9 +25,7 @@ constexpr auto end_spellings = std::to_array<std::string_view>(
      "<turn|>", "<|tool_response>", "<|return|>", "<|call|>"});
 constexpr std::string_view ollama_end_tokens_key = "tokenizer.ggml.eos_token_ids";
 
-bool spells_an_end(std::string_view piece) {
-  return std::find(end_spellings.begin(), end_spellings.end(), piece) != end_spellings.end();
-}
+bool spells_an_end(std::string_view piece) { return std::ranges::count(end_spellings, piece) != 0; }
 
 [[noreturn]] void refuse(const Gguf& file, std::string_view key, std::string_view what) {
   fail(ErrorKind::unsupported, "{}: unsupported {} '{}' in {}", file.path().string(), what,

@@ -32,28 +32,26 @@ std::vector<std::string_view> isolating_patterns(const std::vector<PreTokenizer>
   return patterns;
 }
 
-std::string_view pre_tokenizer_name(const Definition& definition) {
+std::string_view pre_tokenizer_name(const Definition& definition, const Bpe& model) {
   const std::vector<std::string_view> patterns = isolating_patterns(definition.pre_tokenizers);
   const NamedPreTokenizer* best = nullptr;
   for (const NamedPreTokenizer& named : named_pre_tokenizers()) {
     if (named.patterns != patterns) continue;
-    if (best == nullptr || named.ignore_merges == std::get<Bpe>(definition.model).options().ignore_merges)
-      best = &named;
+    if (best == nullptr || named.ignore_merges == model.options().ignore_merges) best = &named;
   }
   if (best == nullptr) refuse(fmt::format("pattern '{}'", patterns.empty() ? "" : base::printable(patterns.back())));
   return best->names.front();
 }
 
-void write_byte_level(const Definition& definition, GgufWriter& writer) {
+void write_byte_level(const Definition& definition, const Bpe& model, GgufWriter& writer) {
   for (const Normalizer& step : definition.normalizers) {
     const auto* form = std::get_if<NormalForm>(&step);
     if (form == nullptr || *form != NormalForm::nfc) refuse("normalizer");
   }
   writer.set_bool(nfc_key, !definition.normalizers.empty());
   writer.set_string("tokenizer.ggml.model", "gpt2");
-  writer.set_string("tokenizer.ggml.pre", pre_tokenizer_name(definition));
-  writer.set_strings("tokenizer.ggml.merges",
-                     std::get<Bpe>(definition.model).merges().spelled(definition.vocabulary()));
+  writer.set_string("tokenizer.ggml.pre", pre_tokenizer_name(definition, model));
+  writer.set_strings("tokenizer.ggml.merges", model.merges().spelled(definition.vocabulary()));
 }
 
 bool only_marks_words(const Normalizer& step) {
@@ -73,9 +71,8 @@ bool is_idle(const Split& split, const Vocabulary& vocabulary) {
   return true;
 }
 
-void write_sentencepiece(const Definition& definition, std::size_t rows, GgufWriter& writer) {
-  const auto& normalizers = definition.normalizers;
-  if (!std::all_of(normalizers.begin(), normalizers.end(), only_marks_words)) refuse("normalizer");
+void write_sentencepiece(const Definition& definition, const Bpe& model, std::size_t rows, GgufWriter& writer) {
+  if (!std::ranges::all_of(definition.normalizers, only_marks_words)) refuse("normalizer");
   for (const PreTokenizer& step : definition.pre_tokenizers) {
     if (const auto* metaspace = std::get_if<Metaspace>(&step)) {
       if (metaspace->scheme == PrependScheme::never) continue;
@@ -85,13 +82,12 @@ void write_sentencepiece(const Definition& definition, std::size_t rows, GgufWri
       refuse("pre-tokenizer");
     }
   }
-  std::vector<float> scores = std::get<Bpe>(definition.model).merges().scores();
+  std::vector<float> scores = model.merges().scores();
   scores.resize(rows, -1e9F);
   // GGUF has a name for this one tokenizer, and only under that name are its merges kept in their order.
   if (definition.is_gemma4()) {
     writer.set_string("tokenizer.ggml.model", "gemma4");
-    writer.set_strings("tokenizer.ggml.merges",
-                       std::get<Bpe>(definition.model).merges().spelled(definition.vocabulary()));
+    writer.set_strings("tokenizer.ggml.merges", model.merges().spelled(definition.vocabulary()));
   } else {
     writer.set_string("tokenizer.ggml.model", "llama");
     writer.set_string("tokenizer.ggml.pre", "default");
@@ -102,9 +98,9 @@ void write_sentencepiece(const Definition& definition, std::size_t rows, GgufWri
 
 void write_model(const Definition& definition, const Bpe& model, std::size_t rows, GgufWriter& writer) {
   if (model.vocabulary().spelling() == Spelling::byte_level) {
-    write_byte_level(definition, writer);
+    write_byte_level(definition, model, writer);
   } else {
-    write_sentencepiece(definition, rows, writer);
+    write_sentencepiece(definition, model, rows, writer);
   }
   writer.set_bool(ignore_merges_key, model.options().ignore_merges);
   writer.set_bool(fuse_unknown_key, model.options().fuse_unknown);
