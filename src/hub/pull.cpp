@@ -119,20 +119,16 @@ class Puller {
   void download(const RemoteFile& file, const Vetting::Check& check) {
     const fs::path part = cache_->blob(file.etag + ".incomplete");
     std::uint64_t next_try = 0;
-    bool is_vetting = false;
-    const auto vet = [&](std::uint64_t bytes) {
+    remote_.download(file, cache_->blob(file.etag), [&](std::uint64_t bytes) {
       if (bytes < next_try) return;
-      is_vetting = true;
-      const bool passed = passes(check, part, repository_ + ':' + base::printable(file.name));
-      is_vetting = false;
-      next_try = passed ? UINT64_MAX : std::min(2 * bytes, file.size);
-    };
-    try {
-      remote_.download(file, cache_->blob(file.etag), vet);
-    } catch (const Error&) {
-      if (is_vetting) fs::remove(part);  // What is refused is not worth resuming.
-      throw;
-    }
+      try {
+        const bool passed = passes(check, part, repository_ + ':' + base::printable(file.name));
+        next_try = passed ? UINT64_MAX : std::min(2 * bytes, file.size);
+      } catch (const Error&) {
+        fs::remove(part);  // What is refused is not worth resuming.
+        throw;
+      }
+    });
   }
 
   void fetch(const std::string& name, const Vetting::Check& check = {}) {
