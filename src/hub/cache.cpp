@@ -98,7 +98,7 @@ bool Cache::is_known_absent(const std::string& commit, const std::string& file) 
 }
 
 std::unique_ptr<base::File> Cache::lock(const std::string& etag, Progress& progress) const {
-  const fs::path path = folder_.parent_path() / ".locks" / folder_.filename() / (etag + ".lock");
+  const fs::path path = locks() / (etag + ".lock");
   fs::create_directories(path.parent_path());
   while (true) {
     if (auto file = base::try_lock(path)) return file;

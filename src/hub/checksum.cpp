@@ -1,7 +1,9 @@
 #include "hub/checksum.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <cstddef>
+#include <span>
 
 #include "base/fail.h"
 #include "base/os/file.h"
@@ -30,9 +32,7 @@ std::string Digest::hex() const {
   unsigned size = 0;
   require(copy && EVP_MD_CTX_copy_ex(copy.get(), context_.get()) == 1);
   require(EVP_DigestFinal_ex(copy.get(), digest.data(), &size) == 1);
-  std::string hex;
-  for (unsigned i = 0; i < size; ++i) hex += fmt::format("{:02x}", digest[i]);
-  return hex;
+  return fmt::format("{:02x}", fmt::join(std::span(digest).first(size), ""));
 }
 
 std::string sha256_of(const std::filesystem::path& file, Progress& progress) {

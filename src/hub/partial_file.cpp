@@ -3,7 +3,6 @@
 #include <string>
 
 #include "base/fail.h"
-#include "hub/checksum.h"
 #include "hub/names.h"
 
 namespace dunnock::hub {

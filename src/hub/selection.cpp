@@ -166,13 +166,12 @@ std::optional<CachedCopy> find_cached(const Cache& cache, const ModelName& name,
   try {
     copy.selection = select(name, files, tokenizer_only);
     const Names weights = copy.selection.weights_with_shards(cache.snapshot(copy.commit));
-    if (!std::all_of(weights.begin(), weights.end(), [&](auto& file) { return has(files, file); })) return std::nullopt;
+    if (!std::ranges::all_of(weights, [&](auto& file) { return has(files, file); })) return std::nullopt;
     missed = copy.selection.all_missed(cache.snapshot(copy.commit));
   } catch (const Error&) {
     return std::nullopt;  // What the Hub has decides which error is the true one.
   }
-  copy.complete =
-      std::all_of(missed.begin(), missed.end(), [&](auto& file) { return cache.is_known_absent(copy.commit, file); });
+  copy.complete = std::ranges::all_of(missed, [&](auto& file) { return cache.is_known_absent(copy.commit, file); });
   return copy;
 }
 
