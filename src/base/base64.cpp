@@ -1,7 +1,6 @@
 #include "base/base64.h"
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 
 namespace dunnock::base {
