@@ -4,7 +4,6 @@
 #include <array>
 #include <initializer_list>
 #include <string_view>
-#include <utility>
 
 #include "base/json.h"
 #include "base/json_writer.h"
@@ -45,16 +44,16 @@ std::optional<T> optional_value(const Json& options, std::string_view name) {
   return value ? std::optional(value->as<T>()) : std::nullopt;
 }
 
-/// The first word is the default.
-template <class T>
-T word_value(const Json& options, std::string_view name, std::initializer_list<std::pair<std::string_view, T>> words) {
-  const std::string_view given = options.get(name, words.begin()->first);
+template <class T, std::size_t Count>
+T word_value(const Json& options, std::string_view name, const OptionWord<T> (&words)[Count], T fallback) {
+  const std::optional<std::string_view> given = optional_value<std::string_view>(options, name);
+  if (!given) return fallback;
   std::string known;
   for (const auto& [word, value] : words) {
-    if (word == given) return value;
+    if (word == *given) return value;
     known.append(known.empty() ? "" : ", ").append(word);
   }
-  fail(ErrorKind::invalid_argument, "{} must be one of {}, not {}", name, known, base::printable(given));
+  fail(ErrorKind::invalid_argument, "{} must be one of {}, not {}", name, known, base::printable(*given));
 }
 
 Lora read_lora(const Json& value) {
@@ -81,20 +80,13 @@ LoadOptions load_options(const char* json) {
   return {.threads = options.get<std::size_t>("threads", 0),
           .context = options.get<std::size_t>("context", 0),
           .prefill_chunk = options.get<std::size_t>("prefill_chunk", 0),
-          .quantize = word_value<Quantize>(options, "quantize",
-                                           {{"none", Quantize::none},
-                                            {"q8_0", Quantize::q8_0},
-                                            {"q4_0", Quantize::q4_0},
-                                            {"q4_k_m", Quantize::q4_k_m},
-                                            {"q5_k_m", Quantize::q5_k_m},
-                                            {"q6_k", Quantize::q6_k},
-                                            {"iq4_xs", Quantize::iq4_xs}}),
-          .device = word_value<Device>(options, "device", {{"cpu", Device::cpu}, {"cuda", Device::cuda}}),
+          .quantize = word_value(options, "quantize", quantize_words, Quantize::none),
+          .device = word_value(options, "device", device_words, Device::cpu),
           .kv_budget = options.get<std::size_t>("kv_budget", 0),
           .tokenizer = options.get("tokenizer", true),
           .lora = read_adapters(options),
           .mmproj = to_path(options.get("mmproj", "")),
-          .kv_type = word_value<KvType>(options, "kv_type", {{"f16", KvType::f16}, {"q8_0", KvType::q8_0}}),
+          .kv_type = word_value(options, "kv_type", kv_type_words, KvType::f16),
           .importance = std::string(options.get("importance", ""))};
 }
 

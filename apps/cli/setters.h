@@ -2,6 +2,7 @@
 
 // Each function gives the Setter that reads a flag's value into `field`, which may be a std::optional.
 
+#include <array>
 #include <cfloat>
 #include <cstdint>
 #include <limits>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "base/ascii.h"
+#include "dunnock/option_table.h"
 #include "syntax.h"
 
 namespace dunnock::cli {
@@ -44,11 +46,11 @@ inline Setter positive_number(float& field) {
 }
 
 /// A flag that takes one of some words, in any letter case.
-template <class Field>
-Flag one_of(std::string names, Field& field, std::vector<std::pair<std::string, Field>> words, std::string help) {
+template <class Field, std::size_t Count>
+Flag one_of(std::string names, Field& field, const OptionWord<Field> (&words)[Count], std::string help) {
   std::string listed;
-  for (const auto& word : words) listed += (listed.empty() ? "" : "|") + word.first;
-  const Setter set = [&field, words = std::move(words), listed](const std::string& value) {
+  for (const auto& one : words) listed.append(listed.empty() ? "" : "|").append(one.word);
+  const Setter set = [&field, words = std::to_array(words), listed](const std::string& value) {
     for (const auto& [word, meaning] : words) {
       if (base::lower_case(value) == word) {
         field = meaning;

@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "dunnock/chat.h"
+#include "dunnock/convert.h"
 #include "dunnock/error.h"
+#include "dunnock/model.h"
 #include "dunnock/options.h"
 #include "dunnock/sampling.h"
 
@@ -21,8 +23,6 @@
 //   session.decode(reader.decode_options());
 
 namespace dunnock {
-
-struct GenerationDefaults;
 
 enum class OptionGroup : std::uint8_t { results, generating, sampling, constraint, chat };
 
@@ -95,5 +95,25 @@ SamplingOptions resolve_sampling(const GenerationDefaults& model, const DecodeOp
 
 /// The temperature, the filters and the penalties as a JSON object, under the table's names.
 std::string sampling_to_json(const SamplingOptions& sampling);
+
+/// What a user writes for one value of an option.
+template <class T>
+struct OptionWord {
+  std::string_view word;
+  T value;
+};
+
+// The words for the members of LoadOptions and ConvertOptions.
+inline constexpr OptionWord<Device> device_words[] = {{"cpu", Device::cpu}, {"cuda", Device::cuda}};
+inline constexpr OptionWord<KvType> kv_type_words[] = {{"f16", KvType::f16}, {"q8_0", KvType::q8_0}};
+inline constexpr OptionWord<Quantize> quantize_words[] = {
+    {"none", Quantize::none},     {"q8_0", Quantize::q8_0},     {"q6_k", Quantize::q6_k}, {"q5_k_m", Quantize::q5_k_m},
+    {"q4_k_m", Quantize::q4_k_m}, {"iq4_xs", Quantize::iq4_xs}, {"q4_0", Quantize::q4_0},
+};
+inline constexpr OptionWord<WeightType> weight_type_words[] = {
+    {"f16", WeightType::f16},       {"q8_0", WeightType::q8_0},     {"q6_k", WeightType::q6_k},
+    {"q5_k_m", WeightType::q5_k_m}, {"q4_k_m", WeightType::q4_k_m}, {"iq4_xs", WeightType::iq4_xs},
+    {"q4_0", WeightType::q4_0},
+};
 
 }  // namespace dunnock

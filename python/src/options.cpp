@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstring>
-#include <initializer_list>
 #include <utility>
 
 #include "binding.h"
@@ -8,13 +7,14 @@
 namespace dunnock::python {
 namespace {
 
-/// Reads one of `words`, which are in the order of the enum.
-template <class Enum>
-Enum convert_word(nb::handle value, const char* name, std::initializer_list<std::string_view> words) {
-  const auto* found = std::find(words.begin(), words.end(), convert<std::string>(value, name));
-  if (found != words.end()) return static_cast<Enum>(found - words.begin());
+template <class T, std::size_t Count>
+T convert_word(nb::handle value, const char* name, const OptionWord<T> (&words)[Count]) {
+  const auto given = convert<std::string>(value, name);
   std::string listed;
-  for (const std::string_view word : words) listed.append(listed.empty() ? "one of '" : ", '").append(word) += "'";
+  for (const auto& [word, meaning] : words) {
+    if (word == given) return meaning;
+    listed.append(listed.empty() ? "one of '" : ", '").append(word) += "'";
+  }
   reject(value, name, listed);
 }
 
@@ -122,14 +122,13 @@ LoadOptions load_options(const nb::dict& options) {
   return {.threads = count("threads"),
           .context = count("context"),
           .prefill_chunk = count("prefill_chunk"),
-          .quantize = convert_word<Quantize>(options["quantize"], "quantize",
-                                             {"none", "q8_0", "q4_0", "q4_k_m", "q5_k_m", "q6_k", "iq4_xs"}),
-          .device = convert_word<Device>(options["device"], "device", {"cpu", "cuda"}),
+          .quantize = convert_word(options["quantize"], "quantize", quantize_words),
+          .device = convert_word(options["device"], "device", device_words),
           .kv_budget = count("kv_budget"),
           .tokenizer = convert<bool>(options["tokenizer"], "tokenizer"),
           .lora = adapters_of(options["lora"]),
           .mmproj = string_of(nb::cast<nb::bytes>(options["mmproj"])),
-          .kv_type = convert_word<KvType>(options["kv_type"], "kv_type", {"f16", "q8_0"}),
+          .kv_type = convert_word(options["kv_type"], "kv_type", kv_type_words),
           .importance = convert<std::string>(options["importance"], "importance")};
 }
 
