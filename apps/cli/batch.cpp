@@ -22,14 +22,12 @@ namespace {
 BatchOptions batch_options(const BatchCommand& command) {
   BatchOptions options = {.input = command.input,
                           .output = command.output == "-" ? "/dev/stdout" : command.output,
-                          .system = command.chat.system,
-                          .template_source = read_template(command.chat),
+                          .system = command.generation.system,
+                          .template_source = read_template(command.generation),
                           .raw = command.raw,
                           .options = command.generation.options.values,
                           .embedding = command.embedding};
   if (command.prompt.text || command.prompt.file) options.prompt = read_text(command.prompt);
-  const OptionValues& chat = command.chat.options.values;
-  options.options.insert(options.options.end(), chat.begin(), chat.end());
   return options;
 }
 

@@ -267,12 +267,11 @@ void follow_script(Chat& chat, ChatInput& input) {
 
 }  // namespace
 
-void hold_chat(const ModelFlags& loading, const GenerationFlags& generation, const TemplateFlags& templates,
-               const ChatFlags& flags) {
-  ConversationOptions options = prepare_conversation(templates);
+void hold_chat(const ModelFlags& loading, const GenerationFlags& generation, const ChatFlags& flags) {
+  ConversationOptions options = prepare_conversation(generation);
   options.drop_old_turns = flags.drop_old_turns;
   std::vector<Message> messages = flags.load ? read_chat(*flags.load) : std::vector<Message>();
-  if (templates.system) set_system_message(messages, *templates.system);
+  if (generation.system) set_system_message(messages, *generation.system);
   Decoding decoding = prepare_decoding(generation, loading);
   decoding.options.logprobs = false;
 
@@ -284,11 +283,11 @@ void hold_chat(const ModelFlags& loading, const GenerationFlags& generation, con
   }
   Conversation conversation(model, std::move(options));
   conversation.messages() = std::move(messages);
-  Chat chat(std::move(conversation), ChatSettings(generation, templates, decoding.options));
+  Chat chat(std::move(conversation), ChatSettings(generation.options, decoding.options));
   ChatInput input;
   (input.is_terminal() ? talk_with_person : follow_script)(chat, input);
 }
 
-void execute(const ChatCommand& command) { hold_chat(command.model, command.generation, command.chat, command.own); }
+void execute(const ChatCommand& command) { hold_chat(command.model, command.generation, command.own); }
 
 }  // namespace dunnock::cli

@@ -74,10 +74,8 @@ void set_as_flag(GivenOptions& options, const OptionInfo& option, std::string_vi
 
 }  // namespace
 
-ChatSettings::ChatSettings(const GenerationFlags& generation, const TemplateFlags& chat, DecodeOptions decode)
-    : given_(generation.options.values), decode_(std::move(decode)), chat_(chat.options.chat_options()) {
-  given_.insert(given_.end(), chat.options.values.begin(), chat.options.values.end());
-}
+ChatSettings::ChatSettings(const GivenOptions& flags, DecodeOptions decode)
+    : given_(flags.values), decode_(std::move(decode)), chat_(flags.chat_options()) {}
 
 void ChatSettings::set(std::string_view name, std::string_view value) {
   const OptionInfo* const option = find_setting(name);

@@ -14,7 +14,7 @@ namespace dunnock::cli {
 class ChatSettings {
  public:
   /// `decode` is what the flags have made.
-  ChatSettings(const GenerationFlags& generation, const TemplateFlags& chat, DecodeOptions decode);
+  ChatSettings(const GivenOptions& flags, DecodeOptions decode);
 
   /// Takes what a flag of that name would, or "default". If it throws, nothing has changed.
   void set(std::string_view name, std::string_view value);

@@ -20,7 +20,6 @@ struct RunCommand {
   TextFlags prompt = {};
   MediaFlags media = {};
   GenerationFlags generation = {};
-  TemplateFlags chat = {};
   bool raw = false;
   std::optional<std::string> load_session = {};
   std::optional<std::string> save_session = {};
@@ -35,7 +34,6 @@ struct ChatFlags {
 struct ChatCommand {
   ModelFlags model = {};
   GenerationFlags generation = {};
-  TemplateFlags chat = {};
   ChatFlags own = {};
 };
 
@@ -83,7 +81,6 @@ struct BatchCommand {
   std::string output = {};
   TextFlags prompt = {};
   GenerationFlags generation = {};
-  TemplateFlags chat = {};
   bool raw = false;
   EmbedOptions embedding = {};
   std::optional<std::size_t> parallel = {};
@@ -162,7 +159,6 @@ void execute(const QuantizeCommand& command);
 void execute(const CompletionCommand& command);
 
 /// The work of `chat`, which `run` also does when a person gives it no prompt.
-void hold_chat(const ModelFlags& loading, const GenerationFlags& generation, const TemplateFlags& templates,
-               const ChatFlags& flags = {});
+void hold_chat(const ModelFlags& loading, const GenerationFlags& generation, const ChatFlags& flags = {});
 
 }  // namespace dunnock::cli

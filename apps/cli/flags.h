@@ -16,17 +16,17 @@ struct ModelFlags {
   LoadOptions load = {};
 };
 
-struct GenerationFlags {
-  GivenOptions options = {};
-  std::optional<std::string> draft = {};
-};
-
 struct TemplateFlags {
   std::optional<std::string> system = {};
   std::optional<std::string> template_file = {};  ///< Jinja source to use in place of the model's own.
   GivenOptions options = {};
 
-  bool any() const { return system || template_file || options.has(OptionGroup::chat); }
+  bool needs_template() const { return system || template_file || options.has(OptionGroup::chat); }
+};
+
+/// Its `options` are those of all groups, and not only the template's.
+struct GenerationFlags : TemplateFlags {
+  std::optional<std::string> draft = {};
 };
 
 /// Text that is given as an argument or in a file.

@@ -61,7 +61,7 @@ Syntax describe(RunCommand& run) {
   return {"run",
           "Stream an answer to a prompt",
           {own, media_flags(run.media), generating_flags(run.generation), sampling_flags(run.generation),
-           constraining_flags(run.generation), template_flags(run.chat), loading_flags(run.model.load)},
+           constraining_flags(run.generation), template_flags(run.generation), loading_flags(run.model.load)},
           {"HuggingFaceTB/SmolLM2-135M-Instruct 'Why is the sky blue?' --quantize q8_0",
            "model.gguf --raw 'Once upon a time' --max-tokens 64 -n 3 --seed 1 --json",
            "model.gguf 'Rate this from 1 to 5.' --regex '[1-5]' < review.txt"}};
@@ -69,11 +69,10 @@ Syntax describe(RunCommand& run) {
 
 void check(const RunCommand& run) {
   require(!(run.prompt.text && run.prompt.file), "give PROMPT or --prompt-file, not both");
-  require(!((run.raw || run.load_session) && run.chat.any()),
+  require(!((run.raw || run.load_session) && run.generation.needs_template()),
           "--system, --template, --tools and --thinking need a chat template, which --raw and --load-session skip");
   require(run.json || !run.generation.options.has("top_logprobs"), "--top-logprobs needs --json");
   run.generation.options.check();
-  run.chat.options.check();
 }
 
 Syntax describe(ChatCommand& chat) {
@@ -88,14 +87,11 @@ Syntax describe(ChatCommand& chat) {
       "chat",
       "Talk with a model",
       {own, generating_flags(chat.generation), sampling_flags(chat.generation), constraining_flags(chat.generation),
-       template_flags(chat.chat), loading_flags(chat.model.load)},
+       template_flags(chat.generation), loading_flags(chat.model.load)},
       {"HuggingFaceTB/SmolLM2-135M-Instruct --quantize q8_0", "model.gguf --system 'Answer briefly.' --thinking off"}};
 }
 
-void check(const ChatCommand& chat) {
-  chat.generation.options.check();
-  chat.chat.options.check();
-}
+void check(const ChatCommand& chat) { chat.generation.options.check(); }
 
 Syntax describe(ServeCommand& serve) {
   server::Options& options = serve.server;
@@ -111,8 +107,9 @@ Syntax describe(ServeCommand& serve) {
           {"--allow-host", "NAME", texts(options.allowed_hosts), "A name by which clients reach it. Repeatable"},
           {"--allow-origin", "URL", texts(options.allowed_origins), "A site whose pages may call it. Repeatable"},
           {"--name", "NAME", texts(serve.names), "What to call the model. Give one for each"},
-          {"--template", "FILE", text(serve.template_file), "A Jinja chat template, in place of the model's"},
-          {"--draft", "MODEL", text(serve.draft), "Guess ahead with a smaller model"},
+          {"--template", "FILE", text(serve.generation.template_file),
+           "A Jinja chat template, in place of the model's"},
+          {"--draft", "MODEL", text(serve.generation.draft), "Guess ahead with a smaller model"},
           {"--quiet", "", turn_on(serve.quiet), "Log no line for each request"},
       }};
   const FlagGroup limits{
@@ -132,7 +129,7 @@ Syntax describe(ServeCommand& serve) {
       }};
   return {"serve",
           "Serve OpenAI's, Anthropic's and Ollama's APIs, and a page to chat in",
-          {own, limits, sampling_flags(serve.defaults), loading_flags(serve.load)},
+          {own, limits, sampling_flags(serve.generation), loading_flags(serve.load)},
           {"HuggingFaceTB/SmolLM2-135M-Instruct --quantize q8_0", "model.gguf --host 0.0.0.0 --api-key secret",
            "model.gguf sentence-transformers/all-MiniLM-L6-v2 --temperature 0.2"}};
 }
@@ -142,7 +139,7 @@ void check(const ServeCommand& serve) {
   require(serve.names.empty() || serve.names.size() == serve.models.size() ||
               serve.names.size() == serve.models.size() + serve.load.lora.size(),
           "give one --name for each MODEL, or none. Any others are one for each --lora");
-  require(serve.models.size() == 1 || !(serve.template_file || serve.draft),
+  require(serve.models.size() == 1 || !(serve.generation.template_file || serve.generation.draft),
           "--template and --draft need a single MODEL");
   require(serve.models.size() == 1 || serve.load.mmproj.empty(), "--mmproj needs a single MODEL");
   for (const std::string& key : serve.server.api_keys)
@@ -171,7 +168,7 @@ Syntax describe(ScoreCommand& score) {
 void check(const ScoreCommand& score) {
   require(!(score.prompt.text && score.prompt.file), "give --prompt or --prompt-file, not both");
   require(!(score.messages && (score.prompt.text || score.prompt.file)), "give a prompt or --messages, not both");
-  require(score.messages || !score.chat.any(), "the flags of the chat template need --messages");
+  require(score.messages || !score.chat.needs_template(), "the flags of the chat template need --messages");
   score.chat.options.check();
 }
 
@@ -275,7 +272,7 @@ Syntax describe(BatchCommand& batch) {
       "batch",
       "Answer, decide or embed each row of a file",
       {own, generating_flags(batch.generation), sampling_flags(batch.generation), constraining,
-       template_flags(batch.chat), embedding_flags(batch.embedding), loading_flags(batch.model.load)},
+       template_flags(batch.generation), embedding_flags(batch.embedding), loading_flags(batch.model.load)},
       {"model.gguf --input reviews.csv --output moods.csv --prompt 'Good or bad? {text}' --choice good --choice bad",
        "model.gguf --input reviews.csv --output short.jsonl --prompt 'Shorten this: {text}' --max-tokens 40"}};
 }
@@ -284,9 +281,9 @@ void check(const BatchCommand& batch) {
   require(!batch.input.empty() && !batch.output.empty(), "--input and --output are required");
   require(!(batch.prompt.text && batch.prompt.file), "give --prompt or --prompt-file, not both");
   require(!(batch.json && batch.output == "-"), "--json prints a summary, so the output cannot be -");
-  require(!(batch.raw && batch.chat.any()), "the flags of the chat template cannot go with --raw, which skips it");
+  require(!(batch.raw && batch.generation.needs_template()),
+          "the flags of the chat template cannot go with --raw, which skips it");
   batch.generation.options.check();
-  batch.chat.options.check();
 }
 
 Syntax describe(PerplexityCommand& perplexity) {

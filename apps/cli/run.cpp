@@ -74,7 +74,9 @@ void answer_message(const RunCommand& command, const Model& model, const Message
   ProgressBar bar("Reading", ProgressBar::Unit::tokens);
   chat.progress = bar.callback();
   Conversation conversation(model, std::move(chat));
-  if (command.chat.system) conversation.messages().push_back({.role = "system", .content = *command.chat.system});
+  if (const auto& system = command.generation.system) {
+    conversation.messages().push_back({.role = "system", .content = *system});
+  }
   conversation.messages().push_back(prompt);
   const Cancellable cancellable;
   print_reply(command, model, options.candidates,
@@ -85,15 +87,15 @@ void answer_message(const RunCommand& command, const Model& model, const Message
 }  // namespace
 
 void execute(const RunCommand& command) {
-  if (wants_chat(command)) return hold_chat(command.model, command.generation, command.chat);
+  if (wants_chat(command)) return hold_chat(command.model, command.generation);
   if (command.save_session) base::check_writable(*command.save_session, base::session_file);
-  ConversationOptions chat = prepare_conversation(command.chat);
+  ConversationOptions chat = prepare_conversation(command.generation);
   Decoding decoding = prepare_decoding(command.generation, command.model);
   decoding.options.logprobs = command.json;
   // After the other files, so that one that is given as `-` has taken standard input and left none for the prompt.
   const Message prompt = read_prompt(command);
   const Model model = load_model_for_one_prompt(command.model);
-  if (command.raw || command.load_session || !(command.chat.any() || has_chat_template(model))) {
+  if (command.raw || command.load_session || !(command.generation.needs_template() || has_chat_template(model))) {
     continue_text(command, model, prompt, decoding.options);
   } else {
     answer_message(command, model, prompt, decoding.options, std::move(chat));

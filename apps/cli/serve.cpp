@@ -46,7 +46,7 @@ std::vector<server::ModelOffer> prepare_models(const ServeCommand& command, serv
   load.lora.clear();
   load.mmproj.clear();
   std::optional<server::ModelOffer> draft;
-  if (command.draft) draft = server::offer_model(*command.draft, load);
+  if (command.generation.draft) draft = server::offer_model(*command.generation.draft, load);
   limits.reserved = draft ? draft->weight_bytes : 0;
   options.weight_budget = server::share_memory(offers, limits);
   if (draft) options.draft = draft->load(offers.front().kv_budget);
@@ -71,8 +71,8 @@ void execute(const ServeCommand& command) {
   server::Options options = command.server;
   const char* key = std::getenv("DUNNOCK_API_KEY");
   if (options.api_keys.empty() && key != nullptr && *key != '\0') options.api_keys = {key};
-  if (command.template_file) options.template_source = read_document(*command.template_file);
-  options.defaults = command.defaults.options.decode_options();
+  options.template_source = read_template(command.generation);
+  options.defaults = command.generation.options.decode_options();
   if (!command.quiet) options.log = [](const std::string& line) { note_line(line); };
 
   // First, so that a port in use is reported before a long download.

@@ -14,10 +14,8 @@ struct ServeCommand {
   std::vector<std::string> models = {};
   std::vector<std::string> names = {};  ///< None, or one for each model.
   LoadOptions load = {};
-  GenerationFlags defaults = {};
+  GenerationFlags generation = {};  ///< Its options are the defaults of a request.
   server::Options server = {};
-  std::optional<std::string> template_file = {};
-  std::optional<std::string> draft = {};
   std::optional<std::size_t> kv_megabytes = {};
   std::optional<std::size_t> model_megabytes = {};
   std::optional<std::size_t> body_bytes = {};
