@@ -1,12 +1,11 @@
 #include <exception>
 #include <new>
-#include <string>
-#include <vector>
 
 #include "base/os/terminal.h"
 #include "dunnock/error.h"
 #include "interrupt.h"
 #include "parse.h"
+#include "syntax.h"
 #include "terminal.h"
 
 int main(int argc, char** argv) {
@@ -17,8 +16,7 @@ int main(int argc, char** argv) {
   dunnock::base::reserve_standard_streams();
   handle_signals();
   try {
-    const Action action = parse(std::vector<std::string>(argv + 1, argv + argc));
-    action();
+    parse_and_execute({argv + 1, argv + argc});
     return interrupted() ? interrupted_status : 0;
   } catch (const UsageError& error) {
     report_error(error.what());

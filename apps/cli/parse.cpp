@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -400,8 +401,8 @@ Syntax describe(CompletionCommand& completion) {
 
 struct Entry {
   Syntax syntax;
-  Action check;
-  Action execute;
+  std::function<void()> check;
+  std::function<void()> execute;
 };
 
 template <class Command>
@@ -428,44 +429,40 @@ std::string overview(const std::vector<Entry>& commands) {
          "\n'dunnock COMMAND --help' lists a command's flags, and 'dunnock --version' prints the version.\n";
 }
 
-Action printing(std::string text) {
-  return [text = std::move(text)] { print(text); };
-}
-
-Action parse_command(const Entry& command, std::vector<std::string> arguments) {
+void run_command(const Entry& command, std::vector<std::string> arguments) {
   const auto with_hint = [&](const std::exception& error) {
     return UsageError(fmt::format("{} (see 'dunnock {} --help')", error.what(), command.syntax.command));
   };
   try {
-    std::string help = read_flags(command.syntax, std::move(arguments));
-    if (!help.empty()) return printing(std::move(help));
+    const std::string help = read_flags(command.syntax, std::move(arguments));
+    if (!help.empty()) return print(help);
     command.check();
-    return command.execute;
   } catch (const UsageError& error) {
     throw with_hint(error);
   } catch (const OptionError& error) {
     throw with_hint(error);
   }
+  command.execute();
 }
 
 }  // namespace
 
-Action parse(std::vector<std::string> arguments) {
+void parse_and_execute(std::vector<std::string> arguments) {
   const std::vector<Entry> commands = all_commands();
-  if (arguments.empty()) return printing(overview(commands));
-  if (arguments[0] == "--version") return printing("dunnock " DUNNOCK_VERSION "\n");
+  if (arguments.empty()) return print(overview(commands));
+  if (arguments[0] == "--version") return print("dunnock " DUNNOCK_VERSION "\n");
   if (arguments[0] == "__complete") {
     std::vector<Syntax> syntaxes(commands.size());
     std::ranges::transform(commands, syntaxes.begin(), &Entry::syntax);
-    return printing(complete(syntaxes, {arguments.begin() + 1, arguments.end()}));
+    return print(complete(syntaxes, {arguments.begin() + 1, arguments.end()}));
   }
   if (arguments[0] == "--help" || arguments[0] == "-h" || arguments[0] == "help") {
-    if (arguments.size() == 1) return printing(overview(commands));
+    if (arguments.size() == 1) return print(overview(commands));
     arguments = {arguments[1], "--help"};
   }
   std::vector<std::string> names = {"--help", "--version"};
   for (const Entry& command : commands) {
-    if (command.syntax.command == arguments[0]) return parse_command(command, {arguments.begin() + 1, arguments.end()});
+    if (command.syntax.command == arguments[0]) return run_command(command, {arguments.begin() + 1, arguments.end()});
     names.push_back(command.syntax.command);
   }
   throw UsageError(
