@@ -110,11 +110,6 @@ Model load_model(const ModelFlags& flags) {
   return model;
 }
 
-Model load_model_for_one_prompt(ModelFlags flags) {
-  flags.load.quick_start = true;
-  return load_model(flags);
-}
-
 Decoding prepare_decoding(const GenerationFlags& flags, const ModelFlags& model) {
   Decoding decoding{.options = flags.options.decode_options()};
   decoding.options.cancel = cancel_flag();

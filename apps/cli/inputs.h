@@ -41,9 +41,6 @@ void note_if_slow(const Model& model);
 /// Downloads the model if need be, with progress, and loads it.
 Model load_model(const ModelFlags& flags);
 
-/// The same for a command that has just one prompt.
-Model load_model_for_one_prompt(ModelFlags flags);
-
 /// DecodeOptions, with the draft model that they point to.
 struct Decoding {
   DecodeOptions options = {};  ///< Ctrl-C cancels them, inside a Cancellable.

@@ -94,7 +94,9 @@ void execute(const RunCommand& command) {
   decoding.options.logprobs = command.json;
   // After the other files, so that one that is given as `-` has taken standard input and left none for the prompt.
   const Message prompt = read_prompt(command);
-  const Model model = load_model_for_one_prompt(command.model);
+  ModelFlags flags = command.model;
+  flags.load.quick_start = true;
+  const Model model = load_model(flags);
   if (command.raw || command.load_session || !(command.generation.needs_template() || has_chat_template(model))) {
     continue_text(command, model, prompt, decoding.options);
   } else {
