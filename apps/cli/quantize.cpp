@@ -1,4 +1,3 @@
-#include <cstdint>
 #include <filesystem>
 #include <system_error>
 
@@ -19,26 +18,18 @@ void execute(const QuantizeCommand& command) {
   if (!std::filesystem::exists(command.model, unreadable)) base::check_writable(command.output, base::gguf_file);
   // Ctrl-C unwinds rather than exits, which removes the unfinished file.
   const Cancellable cancellable;
-  const auto stop_if_interrupted = [] {
-    if (interrupted()) fail(ErrorKind::cancelled, "interrupted");
+  const auto interruptible = [](auto show) {
+    return [show](auto... progress) {
+      if (interrupted()) fail(ErrorKind::cancelled, "interrupted");
+      show(progress...);
+    };
   };
-  const auto on_download = [&, show = show_downloads()](auto... progress) {
-    stop_if_interrupted();
-    show(progress...);
-  };
-  ProgressBar bar("Writing", ProgressBar::Unit::bytes);
-  const auto on_write = [&](std::uint64_t done, std::uint64_t total) {
-    stop_if_interrupted();
-    bar.update(done, total);
-  };
+  ProgressBar writing("Writing", ProgressBar::Unit::bytes);
   ProgressBar measuring("Measuring importance", ProgressBar::Unit::tokens);
   ConvertOptions options = command.options;
-  options.download = on_download;
-  options.progress = on_write;
-  options.importance_progress = [&](std::size_t done, std::size_t total) {
-    stop_if_interrupted();
-    measuring.update(done, total);
-  };
+  options.download = interruptible(show_downloads());
+  options.progress = interruptible(writing.callback());
+  options.importance_progress = interruptible(measuring.callback());
   print_summary(convert_model(command.model, command.output, options), command.json);
 }
 
