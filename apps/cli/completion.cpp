@@ -15,18 +15,6 @@ namespace {
 
 #include "completion_scripts.inc"
 
-std::vector<std::string> split(const std::string& text, char separator) {
-  std::vector<std::string> parts(1);
-  for (const char letter : text) {
-    if (letter == separator) {
-      parts.emplace_back();
-    } else {
-      parts.back() += letter;
-    }
-  }
-  return parts;
-}
-
 class Candidates {
  public:
   explicit Candidates(std::string typed) : typed_(std::move(typed)) {}

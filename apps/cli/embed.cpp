@@ -35,11 +35,7 @@ std::vector<std::string> read_lines(const std::string& path) {
   const std::size_t last = text.find_last_not_of(" \t\n");
   text.resize(last == std::string::npos ? 0 : std::min(text.find('\n', last), text.size()));
   if (text.empty()) fail(ErrorKind::bad_file, "{} has no text", path == "-" ? "standard input" : path);
-  std::vector<std::string> lines;
-  for (std::size_t start = 0; start < text.size(); start += lines.back().size() + 1) {
-    lines.push_back(text.substr(start, text.find('\n', start) - start));
-  }
-  return lines;
+  return split(text, '\n');
 }
 
 std::vector<std::string> read_texts(const EmbedCommand& command) {

@@ -43,12 +43,8 @@ std::string number_json(const std::string& text) {
 /// "1,2" and "1=2" are both `[[1, 2]]`.
 template <char Separator>
 std::string numbers_json(const std::string& text) {
-  std::vector<std::string> numbers;
-  for (std::size_t begin = 0; begin <= text.size();) {
-    const std::size_t end = std::min(text.find(Separator, begin), text.size());
-    numbers.push_back(number_json(text.substr(begin, end - begin)));
-    begin = end + 1;
-  }
+  std::vector<std::string> numbers = split(text, Separator);
+  for (std::string& number : numbers) number = number_json(number);
   return fmt::format("[[{}]]", fmt::join(numbers, ", "));
 }
 

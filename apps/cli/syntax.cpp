@@ -113,6 +113,14 @@ std::string read_flags(const Syntax& syntax, std::vector<std::string> arguments)
   return {};
 }
 
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> parts;
+  for (std::size_t start = 0; start <= text.size(); start += parts.back().size() + 1) {
+    parts.push_back(text.substr(start, text.find(separator, start) - start));
+  }
+  return parts;
+}
+
 std::uint64_t read_count(const std::string& text, std::uint64_t least, std::uint64_t most) {
   std::uint64_t count = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);

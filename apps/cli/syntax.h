@@ -47,6 +47,9 @@ struct Syntax {
 /// Calls the setters of the flags in `arguments`. Returns the help if that was asked for, and otherwise nothing.
 std::string read_flags(const Syntax& syntax, std::vector<std::string> arguments);
 
+/// There is always one part more than there are separators.
+std::vector<std::string> split(const std::string& text, char separator);
+
 /// Decimal digits, and no more: no sign, and no octal.
 std::uint64_t read_count(const std::string& text, std::uint64_t least, std::uint64_t most);
 
