@@ -1,9 +1,9 @@
 #include "serve.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
+#include "base/os/environment.h"
 #include "base/os/signals.h"
 #include "dunnock/error.h"
 #include "dunnock/limits.h"
@@ -69,8 +69,8 @@ std::string announcement(const std::vector<server::ModelOffer>& offers, const se
 
 void execute(const ServeCommand& command) {
   server::Options options = command.server;
-  const char* key = std::getenv("DUNNOCK_API_KEY");
-  if (options.api_keys.empty() && key != nullptr && *key != '\0') options.api_keys = {key};
+  const std::string key = base::environment_variable("DUNNOCK_API_KEY");
+  if (options.api_keys.empty() && !key.empty()) options.api_keys = {key};
   options.template_source = read_template(command.generation);
   options.defaults = command.generation.options.decode_options();
   if (!command.quiet) options.log = [](const std::string& line) { note_line(line); };

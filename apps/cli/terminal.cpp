@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <system_error>
 #include <tuple>
 #include <utility>
 
 #include "base/fail.h"
+#include "base/os/environment.h"
 #include "base/os/terminal.h"
 #include "base/utf8.h"
 #include "defuse.h"
@@ -21,10 +21,7 @@ using base::Stream;
 
 bool progress_on_screen = false;
 
-bool stderr_is_terminal() {
-  const char* terminal = std::getenv("TERM");
-  return base::is_terminal(Stream::error) && (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
+bool stderr_is_terminal() { return base::is_terminal(Stream::error) && base::environment_variable("TERM") != "dumb"; }
 
 // A failure here has nowhere to be reported.
 void write_to_stderr(std::string_view text) { std::ignore = base::write_to(Stream::error, text); }
@@ -40,10 +37,7 @@ std::string format_duration(double seconds) {
 
 }  // namespace
 
-bool use_colour() {
-  const char* no_colour = std::getenv("NO_COLOR");
-  return stderr_is_terminal() && (no_colour == nullptr || *no_colour == '\0');
-}
+bool use_colour() { return stderr_is_terminal() && base::environment_variable("NO_COLOR").empty(); }
 
 void print(std::string_view text) {
   static const bool on_terminal = base::is_terminal(Stream::output);
