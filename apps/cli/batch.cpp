@@ -27,7 +27,7 @@ BatchOptions batch_options(const BatchCommand& command) {
                           .raw = command.raw,
                           .options = command.generation.options.values,
                           .embedding = command.embedding};
-  if (command.prompt.text || command.prompt.file) options.prompt = read_text(command.prompt);
+  if (command.prompt.given()) options.prompt = read_text(command.prompt);
   return options;
 }
 
@@ -77,8 +77,7 @@ void execute(const BatchCommand& command) {
   const Model model = load_model(flags);
 
   const auto start = std::chrono::steady_clock::now();
-  const BatchSummary summary =
-      run(batch, model, decoding.draft.get(), command.parallel.value_or(ManyOptions().parallel));
+  const BatchSummary summary = run(batch, model, decoding.draft.get(), command.parallel);
   if (summary.rows > 0 && summary.failed == summary.rows) {
     fail(ErrorKind::invalid_argument, "every row failed{}{}", summary.first_error.empty() ? "" : ": ",
          summary.first_error);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "attachments.h"
+#include "dunnock/batch.h"
 #include "dunnock/convert.h"
 #include "dunnock/embedding.h"
 #include "dunnock/options.h"
@@ -83,7 +84,7 @@ struct BatchCommand {
   GenerationFlags generation = {};
   bool raw = false;
   EmbedOptions embedding = {};
-  std::optional<std::size_t> parallel = {};
+  std::size_t parallel = ManyOptions().parallel;
   bool json = false;
 };
 

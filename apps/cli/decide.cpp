@@ -19,7 +19,7 @@ std::vector<Message> read_conversation(const DecideCommand& command) {
   const std::vector<Attachment> media = read_attachments(command.media);
   std::vector<Message> messages;
   if (command.messages) messages = read_messages(*command.messages);
-  if (!command.messages || command.question.text || command.question.file) {
+  if (!command.messages || command.question.given()) {
     messages.push_back({.content = read_question(command.question)});
     if (messages.back().content.empty() && media.empty()) {
       throw UsageError("QUESTION is required (see 'dunnock decide --help')");

@@ -34,6 +34,8 @@ struct TextFlags {
   std::optional<std::string> text = {};
   std::optional<std::string> file = {};
   bool no_stdin = false;  ///< Text that is piped in is left for another program.
+
+  bool given() const { return text || file; }
 };
 
 Flag threads_flag(std::size_t& threads);

@@ -168,7 +168,7 @@ Syntax describe(ScoreCommand& score) {
 
 void check(const ScoreCommand& score) {
   require(!(score.prompt.text && score.prompt.file), "give --prompt or --prompt-file, not both");
-  require(!(score.messages && (score.prompt.text || score.prompt.file)), "give a prompt or --messages, not both");
+  require(!(score.messages && score.prompt.given()), "give a prompt or --messages, not both");
   require(score.messages || !score.chat.needs_template(), "the flags of the chat template need --messages");
   score.chat.options.check();
 }

@@ -18,8 +18,8 @@ bool is_empty(const Message& prompt) { return prompt.content.empty() && prompt.m
 
 /// A person who gives nothing to answer, and no flag that `chat` lacks, wants to talk.
 bool wants_chat(const RunCommand& command) {
-  const bool has_input = command.prompt.text || command.prompt.file || command.prompt.no_stdin ||
-                         !command.media.images.empty() || !command.media.sounds.empty();
+  const bool has_input = command.prompt.given() || command.prompt.no_stdin || !command.media.images.empty() ||
+                         !command.media.sounds.empty();
   const bool needs_run = command.raw || command.json || command.load_session || command.save_session ||
                          command.generation.options.has("n");
   return !has_input && !needs_run && base::is_terminal(base::Stream::input) &&
@@ -30,7 +30,7 @@ Message read_prompt(const RunCommand& command) {
   const TextFlags& flags = command.prompt;
   Message prompt = {.media = read_attachments(command.media)};
   prompt.content = command.load_session ? read_text(flags) : read_question(flags);
-  if (is_empty(prompt) && !command.load_session && !flags.text && !flags.file) {
+  if (is_empty(prompt) && !command.load_session && !flags.given()) {
     throw UsageError("PROMPT or --prompt-file is required (see 'dunnock run --help')");
   }
   return prompt;

@@ -51,8 +51,7 @@ void print_ranking(const std::vector<std::string>& targets, const std::vector<Sc
 
 Session session_after_prompt(const ScoreCommand& command) {
   const std::vector<Attachment> media = read_attachments(command.media);
-  const std::string prompt =
-      command.prompt.text || command.prompt.file ? read_text(command.prompt) : read_piped_text(command.prompt);
+  const std::string prompt = command.prompt.given() ? read_text(command.prompt) : read_piped_text(command.prompt);
   Session session = load_model(command.model).session();
   ProgressBar bar("Reading", ProgressBar::Unit::tokens);
   if (!prompt.empty() || !media.empty()) session.prefill(prompt, media, {.progress = bar.callback()});

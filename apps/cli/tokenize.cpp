@@ -10,7 +10,7 @@
 namespace dunnock::cli {
 
 void execute(const TokenizeCommand& command) {
-  const bool given = command.text.text || command.text.file;
+  const bool given = command.text.given();
   const std::string text = given ? read_text(command.text) : read_piped_text(command.text);
   if (!given && text.empty()) throw UsageError("TEXT or --prompt-file is required (see 'dunnock tokenize --help')");
   const auto tokenizer = Model::load_tokenizer(command.model, {.progress = show_downloads()});
