@@ -1,5 +1,6 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
 
 #include <algorithm>
 #include <chrono>
@@ -12,10 +13,6 @@ namespace dunnock::python {
 namespace {
 
 using namespace nb::literals;
-
-struct TokenizerHandle {
-  std::shared_ptr<const Tokenizer> tokenizer;
-};
 
 const char* class_name(ErrorKind kind) {
   switch (kind) {
@@ -106,19 +103,15 @@ DecodeOptions cancellable(DecodeOptions options, const Cancellation& cancellatio
 }
 
 void bind_tokenizer(nb::module_& module) {
-  const auto is_control = [](const TokenizerHandle& self, nb::handle id) {
-    return self.tokenizer->is_control(token_of(id));
-  };
-  const auto piece = [](const TokenizerHandle& self, nb::handle id) {
-    return to_python(self.tokenizer->piece(token_of(id)));
-  };
-  nb::class_<TokenizerHandle>(module, "Tokenizer")
-      .def("size", [](const TokenizerHandle& self) { return self.tokenizer->size(); })
-      .def("begin_token", [](const TokenizerHandle& self) { return self.tokenizer->special().begin; })
+  const auto is_control = [](const Tokenizer& self, nb::handle id) { return self.is_control(token_of(id)); };
+  const auto piece = [](const Tokenizer& self, nb::handle id) { return to_python(self.piece(token_of(id))); };
+  nb::class_<Tokenizer>(module, "Tokenizer")
+      .def("size", &Tokenizer::size)
+      .def("begin_token", [](const Tokenizer& self) { return self.special().begin; })
       .def("is_control", is_control, "token"_a.none())
       .def("piece", piece, "token"_a.none())
-      .def("bytes", [](const TokenizerHandle& self, Token token) {
-        const std::string_view bytes = self.tokenizer->bytes(token);
+      .def("bytes", [](const Tokenizer& self, Token token) {
+        const std::string_view bytes = self.bytes(token);
         return nb::bytes(bytes.data(), bytes.size());
       });
 }
@@ -177,9 +170,7 @@ void bind_model(nb::module_& module) {
              return unlocked([&] { return self.with_lora(adapters); });
            })
       .def("kv_bytes", &Model::kv_bytes)
-      .def(
-          "tokenizer",
-          [](const Model& self) { return self.tokenizer() ? nb::cast(TokenizerHandle{self.tokenizer()}) : nb::none(); })
+      .def("tokenizer", &Model::tokenizer)
       .def("tokenize", &tokenize)
       .def("detokenize", [](const Model& self, nb::handle ids) { return to_python(self.detokenize(tokens_of(ids))); })
       .def("perplexity", &perplexity, "ids"_a, "window"_a, "progress"_a.none())
