@@ -52,7 +52,7 @@ class CompiledConstraint:
     def __init__(self, options: dict[str, Any], schema_class: SchemaClass | None = None) -> None:
         self._options = options
         self._schema_class = schema_class
-        self._native = _core.Options({name: native_json(value) for name, value in options.items()}, None, None, None)
+        self._native = _core.Options({name: native_json(value) for name, value in options.items()})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledConstraint, (self._options, self._schema_class)

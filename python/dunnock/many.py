@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Unpack
 
 from . import _core
-from ._inputs import Input, Progress, as_list, checked_template, native_input, native_json, native_text
+from ._inputs import Input, Progress, as_list, native_input, native_json, native_text
 from .conversation import Messages, as_messages, as_replies
 from .model_base import ModelBase
 from .options import ChatOptions, DecodeOptions, TemplateOptions, native_options, schema_class
@@ -72,15 +72,15 @@ class ManyInputs(ModelBase):
         **options: Unpack[ChatOptions],
     ) -> list[Generation[Reply]]:
         """`chat` for each conversation, which is a list of messages or the user's text."""
-        native = native_options(options, ChatOptions.__optional_keys__, self)
+        native = native_options(options, ChatOptions.__optional_keys__, self, template)
         texts = _native_conversations(conversations, options.get("system"), "the conversations")
-        results = _core.chat_many(self._runnable(), texts, native, checked_template(template), parallel, progress)
+        results = _core.chat_many(self._runnable(), texts, native, parallel, progress)
         return [as_replies(result, schema_class(options)) for result in results]
 
     def _decider(self, choices: Iterable[str], template: str | None, options: TemplateOptions) -> _core.Decider:
         texts = [native_text(choice, "a choice") for choice in as_list(choices, "the choices")]
-        native = native_options(options, TemplateOptions.__optional_keys__)
-        return _core.decider(self._runnable(), texts, native, checked_template(template))
+        native = native_options(options, TemplateOptions.__optional_keys__, template=template)
+        return _core.decider(self._runnable(), texts, native)
 
 
 def _native_conversations(conversations: Iterable[Messages], system: str | None, name: str) -> list[str]:

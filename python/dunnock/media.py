@@ -114,14 +114,12 @@ def _read_samples(source: object, sample_rate: int) -> _core.Media:
     return _core.media_from_samples(np.ascontiguousarray(samples, np.float32), sample_rate)
 
 
-Prompt = Input | Media | Sequence[str | Media] | _core.MediaPrompt
+Prompt = Input | Media | Sequence[str | Media]
 """Text, token ids, a picture or a sound, or a list of texts and media."""
 
 
 def native_prompt(prompt: Prompt) -> "_core._Prompt":
     """Texts and media become the joined text, the media, and the offset of each in that text."""
-    if isinstance(prompt, _core.MediaPrompt):
-        return prompt
     parts: Any = [prompt] if isinstance(prompt, Media) else prompt
     if not isinstance(parts, list | tuple) or not any(isinstance(part, Media) for part in parts):
         return native_input(parts)

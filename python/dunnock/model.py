@@ -8,16 +8,7 @@ from typing import Literal, Unpack
 from . import _core
 from ._async import run_async
 from ._download_bar import DownloadProgress, download_progress
-from ._inputs import (
-    Adapters,
-    Input,
-    adapter_scales,
-    checked_template,
-    lasting_name,
-    native_adapters,
-    native_json,
-    native_path,
-)
+from ._inputs import Adapters, Input, adapter_scales, lasting_name, native_adapters, native_json, native_path
 from ._threads import run_interruptibly
 from .conversation import Conversation, Messages, as_messages
 from .embedding import Embedder
@@ -163,8 +154,8 @@ class Model(ManyInputs, Embedder):
     ) -> str:
         """The prompt for `messages`, as text. With `open_reply`, it ends where the assistant starts to write."""
         text = native_json(as_messages(messages, options.get("system")))
-        native = native_options(options, TemplateOptions.__optional_keys__)
-        return self._native.render_chat(text, native, checked_template(template), bool(open_reply))
+        native = native_options(options, TemplateOptions.__optional_keys__, template=template)
+        return self._native.render_chat(text, native, bool(open_reply))
 
     def score_chat(
         self,
@@ -177,9 +168,10 @@ class Model(ManyInputs, Embedder):
     ) -> list[Score]:
         """Scores each target as the start of the reply to `messages`. `decide` compares whole replies."""
         text = native_json(as_messages(messages, options.get("system")))
-        native = native_options(options, TemplateOptions.__optional_keys__)
+        native = native_options(options, TemplateOptions.__optional_keys__, template=template)
         session = self.session()
-        session.prefill(_core.chat_tokens(self._native, text, native, checked_template(template)))
+        with session._locked() as cancellation:
+            session._native.prefill_chat(text, native, cancellation)
         return session.score(targets, temperature=temperature)
 
     def _generate(self, prompt: Prompt, options: DecodeOptions, streaming: bool) -> Pieces[Piece, Candidate]:

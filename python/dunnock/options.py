@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from . import _core, constraints
-from ._inputs import Ids, as_list, native_json
+from ._inputs import Ids, as_list, checked_template, native_json
 from ._parsing import SchemaClass
 from .model_base import ModelBase
 from .tools import Tool, declare_tool, tool_name
@@ -92,7 +92,9 @@ class ChatOptions(DecodeOptions, TemplateOptions, total=False):
     """The options of a reply."""
 
 
-def native_options(options: Mapping[str, Any], known: Collection[str], model: ModelBase | None = None) -> _core.Options:
+def native_options(
+    options: Mapping[str, Any], known: Collection[str], model: ModelBase | None = None, template: str | None = None
+) -> _core.Options:
     """Has the library's table of options check them. A constraint in Python needs the `model`."""
     for name in options:
         if name not in known:
@@ -120,7 +122,7 @@ def native_options(options: Mapping[str, Any], known: Collection[str], model: Mo
             raise TypeError(f"draft must be a loaded Model, not {type(draft).__name__}")
         draft = draft._runnable()
     values = {name: native_json(_with_lists(name, value)) for name, value in given.items()}
-    return _core.Options(values, sampler, constraint, draft)
+    return _core.Options(values, sampler, constraint, draft, checked_template(template))
 
 
 def schema_class(options: Mapping[str, Any]) -> SchemaClass | None:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -57,15 +58,17 @@ std::vector<Lora> adapters_of(nb::handle pairs);
 /// The checked options of one call.
 struct Options {
   /// `values` are JSON text by name. The others may be None, and `constraint` is a function or other Options.
-  Options(const nb::dict& values, nb::handle sampler, nb::handle constraint, nb::handle draft);
+  Options(const nb::dict& values, nb::handle sampler, nb::handle constraint, nb::handle draft,
+          std::optional<std::string> source);
+
+  /// The template that `template_source` gives, or else the model's own.
+  ChatTemplate template_for(const Model& model) const;
 
   DecodeOptions decode;
   ChatOptions chat;
+  std::optional<std::string> template_source;
   nb::tuple referenced;  ///< The objects that `decode` points to.
 };
-
-/// The template that `source` gives, or else the model's own.
-ChatTemplate template_of(const Model& model, const std::optional<std::string>& source, const ChatOptions& chat);
 
 /// Lets Ctrl-C end a blocking call, and tells `function`, which may be None.
 inline Progress progress_callback(nb::handle function) {

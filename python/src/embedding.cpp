@@ -1,7 +1,5 @@
 // Embedding and reranking.
 
-#include <nanobind/stl/optional.h>
-
 #include <optional>
 
 #include "binding.h"

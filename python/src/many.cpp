@@ -1,9 +1,6 @@
 // Decisions, and the calls that take a list of inputs.
 
-#include <nanobind/stl/optional.h>
-
 #include <chrono>
-#include <optional>
 #include <utility>
 
 #include "binding.h"
@@ -59,20 +56,19 @@ nb::list generate_all(const Model& model, const nb::list& prompts, const Options
   return to_list(unlocked([&] { return generate_many(model, inputs, options.decode, many); }));
 }
 
-nb::list chat_all(const Model& model, const Texts& conversations, const Options& options,
-                  const std::optional<std::string>& source, nb::handle parallel, nb::handle progress) {
+nb::list chat_all(const Model& model, const Texts& conversations, const Options& options, nb::handle parallel,
+                  nb::handle progress) {
   const ManyOptions many = many_options(parallel, progress);
   return to_list(unlocked([&] {
-    return chat_many(model, template_of(model, source, options.chat), read_conversations(conversations), options.chat,
+    return chat_many(model, options.template_for(model), read_conversations(conversations), options.chat,
                      options.decode, many);
   }));
 }
 
-Decider make_decider(const Model& model, const nb::list& choices, const Options& options,
-                     const std::optional<std::string>& source) {
+Decider make_decider(const Model& model, const nb::list& choices, const Options& options) {
   Texts texts;
   for (const nb::handle choice : choices) texts.push_back(string_of(nb::cast<nb::bytes>(choice)));
-  return unlocked([&] { return Decider(model, template_of(model, source, options.chat), texts, options.chat); });
+  return unlocked([&] { return Decider(model, options.template_for(model), texts, options.chat); });
 }
 
 std::string decide_one(const Decider& decider, const std::string& messages) {
@@ -92,31 +88,17 @@ Texts decide_all(const Model& model, const Decider& decider, const Texts& conver
   });
 }
 
-MediaPrompt chat_tokens(const Model& model, const std::string& messages, const Options& options,
-                        const std::optional<std::string>& source) {
-  return unlocked([&] {
-    const ChatTurn turn(model, template_of(model, source, options.chat), messages_from_json(messages), options.chat);
-    return MediaPrompt{turn.tokens(), turn.media()};
-  });
-}
-
 }  // namespace
-
-ChatTemplate template_of(const Model& model, const std::optional<std::string>& source, const ChatOptions& chat) {
-  if (!source) return chat_template(model, !chat.tools.empty());
-  return ChatTemplate(*source, model.chat_sources().special_tokens);
-}
 
 void bind_many(nb::module_& module) {
   nb::class_<Decider>(module, "Decider").def("decide", &decide_one);
-  module.def("decider", &make_decider, "model"_a, "choices"_a, "options"_a, "template"_a.none());
+  module.def("decider", &make_decider);
   module.def("decide_many", &decide_all, "model"_a, "decider"_a, "conversations"_a, "parallel"_a.none(),
              "progress"_a.none());
   module.def("generate_many", &generate_all, "model"_a, "prompts"_a, "options"_a, "parallel"_a.none(),
              "progress"_a.none());
-  module.def("chat_many", &chat_all, "model"_a, "conversations"_a, "options"_a, "template"_a.none(),
-             "parallel"_a.none(), "progress"_a.none());
-  module.def("chat_tokens", &chat_tokens, "model"_a, "messages"_a, "options"_a, "template"_a.none());
+  module.def("chat_many", &chat_all, "model"_a, "conversations"_a, "options"_a, "parallel"_a.none(),
+             "progress"_a.none());
 }
 
 }  // namespace dunnock::python

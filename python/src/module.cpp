@@ -1,5 +1,4 @@
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 
 #include <algorithm>
@@ -150,12 +149,11 @@ nb::tuple perplexity_against(const Model& model, const Model& reference, nb::han
                         result.same_top_token);
 }
 
-nb::str render_chat(const Model& model, const std::string& messages, const Options& options,
-                    const std::optional<std::string>& source, bool open_reply) {
-  const ChatOptions& chat = options.chat;
+nb::str render_chat(const Model& model, const std::string& messages, const Options& options, bool open_reply) {
   return to_python(unlocked([&] {
-    const ChatTemplate chat_template = template_of(model, source, chat);
-    return chat_template.apply(messages_from_json(messages), chat, open_reply, nullptr, model.media_encoder()).text;
+    const ChatTemplate chat_template = options.template_for(model);
+    return chat_template.apply(messages_from_json(messages), options.chat, open_reply, nullptr, model.media_encoder())
+        .text;
   }));
 }
 
@@ -175,7 +173,7 @@ void bind_model(nb::module_& module) {
       .def("detokenize", [](const Model& self, nb::handle ids) { return to_python(self.detokenize(tokens_of(ids))); })
       .def("perplexity", &perplexity, "ids"_a, "window"_a, "progress"_a.none())
       .def("perplexity_against", &perplexity_against, "reference"_a, "ids"_a, "window"_a, "progress"_a.none())
-      .def("render_chat", &render_chat, "messages"_a, "options"_a, "template"_a.none(), "open_reply"_a)
+      .def("render_chat", &render_chat)
       .def("session", [](const Model& self, nb::handle context) { return self.session(session_options(context)); })
       .def("load_session",
            [](const Model& self, const nb::bytes& file, nb::handle context) {
@@ -201,7 +199,6 @@ Media media_from_samples(const nb::ndarray<const float, nb::ndim<2>, nb::c_conti
 }
 
 void bind_media(nb::module_& module) {
-  const nb::class_<MediaPrompt> prompt(module, "MediaPrompt");
   nb::class_<Media>(module, "Media")
       .def("mime_type", [](const Media& self) { return to_python(self.mime_type()); })
       .def("hash", [](const Media& self) { return nb::bytes(self.hash().data(), self.hash().size()); })
@@ -218,14 +215,11 @@ void bind_media(nb::module_& module) {
   module.def("media_from_samples", &media_from_samples);
 }
 
-/// `prompt` is text, ids, a MediaPrompt, or a tuple of a text, its media and their offsets.
+/// `prompt` is text, ids, or a tuple of a text, its media and their offsets.
 void prefill(Session& session, nb::handle prompt, bool control_tokens, nb::handle progress,
              const Cancellation& cancellation) {
   const PrefillOptions options{control_tokens, progress_callback(progress), &cancellation.cancelled};
-  if (nb::isinstance<MediaPrompt>(prompt)) {
-    const auto& tokens = nb::cast<const MediaPrompt&>(prompt);
-    unlocked([&] { session.prefill(tokens, options); });
-  } else if (nb::isinstance<nb::tuple>(prompt)) {
+  if (nb::isinstance<nb::tuple>(prompt)) {
     const std::string text = string_of(nb::cast<nb::bytes>(prompt[0]));
     std::vector<Attachment> media;
     for (const std::size_t offset : nb::cast<std::vector<std::size_t>>(prompt[2])) {
@@ -236,6 +230,16 @@ void prefill(Session& session, nb::handle prompt, bool control_tokens, nb::handl
     const Input input = input_of(prompt);
     unlocked([&] { std::visit([&](const auto& given) { session.prefill(given, options); }, input); });
   }
+}
+
+void prefill_chat(Session& session, const std::string& messages, const Options& options,
+                  const Cancellation& cancellation) {
+  const PrefillOptions watched = {.progress = progress_callback(nb::none()), .cancel = &cancellation.cancelled};
+  unlocked([&] {
+    const Model& model = session.model();
+    const ChatTurn turn(model, options.template_for(model), messages_from_json(messages), options.chat);
+    session.prefill(MediaPrompt{turn.tokens(), turn.media()}, watched);
+  });
 }
 
 PieceStream stream(Session& session, const Options& options, const Cancellation& cancellation) {
@@ -262,6 +266,7 @@ void bind_session(nb::module_& module) {
   PieceStream::bind(module, "PieceStream");
   nb::class_<Session>(module, "Session")
       .def("prefill", &prefill, "prompt"_a, "control_tokens"_a, "progress"_a.none(), "cancellation"_a)
+      .def("prefill_chat", &prefill_chat)
       .def("stream", &stream, nb::keep_alive<0, 1>(), nb::keep_alive<0, 2>(), nb::keep_alive<0, 3>())
       .def("score", &score, "targets"_a, "temperature"_a.none(), "control_tokens"_a, "progress"_a.none(),
            "cancellation"_a)
@@ -362,8 +367,8 @@ void bind(nb::module_& module) {
     self.cancelled = true;
   });
   nb::class_<Options>(module, "Options")
-      .def(nb::init<const nb::dict&, nb::handle, nb::handle, nb::handle>(), "values"_a, "sampler"_a.none(),
-           "constraint"_a.none(), "draft"_a.none());
+      .def(nb::init<const nb::dict&, nb::handle, nb::handle, nb::handle, std::optional<std::string>>(), "values"_a,
+           "sampler"_a = nb::none(), "constraint"_a = nb::none(), "draft"_a = nb::none(), "template"_a = nb::none());
   bind_tokenizer(module);
   bind_model(module);
   bind_media(module);

@@ -132,8 +132,9 @@ LoadOptions load_options(const nb::dict& options) {
           .importance = convert<std::string>(options["importance"], "importance")};
 }
 
-Options::Options(const nb::dict& values, nb::handle sampler, nb::handle constraint, nb::handle draft)
-    : referenced(nb::make_tuple(sampler, constraint, draft)) {
+Options::Options(const nb::dict& values, nb::handle sampler, nb::handle constraint, nb::handle draft,
+                 std::optional<std::string> source)
+    : template_source(std::move(source)), referenced(nb::make_tuple(sampler, constraint, draft)) {
   if (!sampler.is_none()) decode.sampler = std::make_shared<PythonSampler>(sampler);
   if (!draft.is_none()) decode.draft = nb::cast<const Model*>(draft);
   if (nb::isinstance<Options>(constraint)) {
@@ -153,6 +154,11 @@ Options::Options(const nb::dict& values, nb::handle sampler, nb::handle constrai
   }
   chat = reader.chat_options();
   decode = unlocked([&] { return reader.decode_options(); });
+}
+
+ChatTemplate Options::template_for(const Model& model) const {
+  if (!template_source) return chat_template(model, !chat.tools.empty());
+  return ChatTemplate(*template_source, model.chat_sources().special_tokens);
 }
 
 }  // namespace dunnock::python
