@@ -1,5 +1,6 @@
 #include "boundary.h"
 
+#include <cstdlib>
 #include <cstring>
 #include <new>
 

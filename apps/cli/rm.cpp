@@ -1,5 +1,3 @@
-#include <string>
-
 #include "base/json_writer.h"
 #include "commands.h"
 #include "dunnock/hub.h"
