@@ -536,6 +536,14 @@ def test_unusable_logits_are_refused(logits):
             function(logits)
 
 
+@pytest.mark.parametrize("option", ["quantize", "kv_type", "device"])
+def test_the_annotations_of_load_list_the_words_that_the_library_takes(option):
+    with pytest.raises(dunnock.InvalidArgumentError) as refusal:
+        dunnock.load("/no/such/model.gguf", **{option: "other"})
+    taken = re.findall(r"'(\w+)'", str(refusal.value).partition("one of")[2])
+    assert taken == re.findall(r"'(\w+)'", str(dunnock.load.__annotations__[option])) != []
+
+
 def test_no_modules_import_one_another_in_a_circle():
     imports = {}
     for path in Path(dunnock.__file__).parent.glob("*.py"):
