@@ -93,8 +93,7 @@ DeltaNet read_delta_net(Reader& reader, const LayerReader& layers, const Name& a
     reader.last_noted().values = net.rates;
   }
   heads.tile(1);
-  net.norm = {.weight = reader.vector(own("norm", "ssm_norm") / "weight", net.value_width),
-              .epsilon = layers.epsilon()};
+  net.norm = reader.rms_norm(own("norm", "ssm_norm"), net.value_width, layers.epsilon());
   net.output = {reader.matrix(own("out_proj", "ssm_out") / "weight", layers.width(), values)};
   heads.tile(net.value_width, 0, true);
   return net;

@@ -22,7 +22,7 @@ void read_positions(Reader& reader, Description& model, std::size_t first) {
 }
 
 void read_bert_layer(Reader& reader, const EncoderReader& encoder, Description& model) {
-  const Name at = Name{"encoder.layer", "blk"} / std::to_string(model.layers.size()).c_str();
+  const Name at = Name{"encoder.layer", "blk"} / model.layers.size();
   const std::size_t width = encoder.width();
   const auto linear = [&](const Name& name, std::size_t outputs, std::size_t inputs) {
     return reader.linear(at / name, outputs, inputs, {.bias = true});
@@ -125,11 +125,9 @@ void EncoderReader::add_layer(Description& model, Attention attention, const Nam
 
 Norm EncoderReader::norm(const Name& name) const {
   // The first BERTs were saved with TensorFlow's names.
-  const bool old = !reader_.is_gguf() && reader_.has_tensor(name / "gamma");
-  return {.kind = Norm::Kind::layer,
-          .weight = reader_.vector(name / Name{old ? "gamma" : "weight", "weight"}, width_),
-          .bias = reader_.vector(name / Name{old ? "beta" : "bias", "bias"}, width_),
-          .epsilon = epsilon_};
+  if (reader_.is_gguf() || !reader_.has_tensor(name / "gamma")) return reader_.layer_norm(name, width_, epsilon_);
+  return {Norm::Kind::layer, reader_.vector(name / Name{"gamma", "weight"}, width_),
+          reader_.vector(name / Name{"beta", "bias"}, width_), epsilon_};
 }
 
 Description read_bert(Reader& reader, const BertStyle& style) {

@@ -8,7 +8,7 @@
 
 namespace dunnock::models {
 
-Name layer_name(std::size_t index) { return Name{"layers", "blk"} / std::to_string(index).c_str(); }
+Name layer_name(std::size_t index) { return Name{"layers", "blk"} / index; }
 
 std::size_t read_layer_count(Reader& reader, const Name& name) {
   const std::size_t count = reader.size(name);
@@ -58,10 +58,6 @@ Description LayerReader::ends() const {
   model.final_norm = norm({"norm", "output_norm"}, width_);
   model.head = reader_.head(model.embedding);
   return model;
-}
-
-Norm LayerReader::norm(const Name& name, std::size_t size) const {
-  return {.weight = reader_.vector(name / "weight", size, style_.norm_offset), .epsilon = epsilon_};
 }
 
 Layer LayerReader::layer(std::size_t index, Mixer mixer, std::optional<std::size_t> hidden) const {

@@ -51,7 +51,9 @@ class LayerReader {
 
   /// The embedding, the final norm and the head.
   Description ends() const;
-  Norm norm(const Name& name, std::size_t size) const;
+  Norm norm(const Name& name, std::size_t size) const {
+    return reader_.rms_norm(name, size, epsilon_, style_.norm_offset);
+  }
   /// With no rotation yet.
   Attention attention(std::size_t index, const Heads& heads, std::optional<std::size_t> kv_source = {}) const;
   /// Without `hidden`, it has no feed-forward network yet.

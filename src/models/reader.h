@@ -37,6 +37,7 @@ struct Name {
   /// Joins the parts of a tensor's name with dots.
   Name operator/(const Name& part) const { return {hf + "." + part.hf, gguf + "." + part.gguf}; }
   Name operator/(const char* part) const { return *this / Name{part, part}; }
+  Name operator/(std::size_t index) const { return *this / std::to_string(index).c_str(); }
 };
 
 struct LinearOptions {
@@ -113,6 +114,10 @@ class Reader {
   std::vector<float> vector(const Name& name, std::size_t size, float offset = 0);
   /// NAME.weight and NAME.bias.
   Linear linear(const Name& name, std::size_t outputs, std::size_t inputs, const LinearOptions& options = {});
+  /// NAME.weight and NAME.bias.
+  Norm layer_norm(const Name& name, std::size_t size, float epsilon);
+  /// NAME.weight, or factors of 1 if the name is empty.
+  Norm rms_norm(const Name& name, std::size_t size, float epsilon, float offset = 0);
   /// A tensor of this shape, for which the caller notes what a GGUF holds.
   const formats::Tensor& tensor(const Name& name, const std::vector<std::size_t>& shape);
   /// The output projection. Nothing if the embedding serves, also where the files hold it twice.

@@ -131,6 +131,15 @@ Linear Reader::linear(const Name& name, std::size_t outputs, std::size_t inputs,
   return result;
 }
 
+Norm Reader::layer_norm(const Name& name, std::size_t size, float epsilon) {
+  return {Norm::Kind::layer, vector(name / "weight", size), vector(name / "bias", size), epsilon};
+}
+
+Norm Reader::rms_norm(const Name& name, std::size_t size, float epsilon, float offset) {
+  if (name == Name()) return {.weight = std::vector<float>(size, 1), .epsilon = epsilon};
+  return {.weight = vector(name / "weight", size, offset), .epsilon = epsilon};
+}
+
 const formats::Tensor& Reader::tensor(const Name& name, const std::vector<std::size_t>& shape) {
   return checkpoint_.tensors().shaped(use_tensor(name), shape);
 }

@@ -130,7 +130,7 @@ Description gemma4(Reader& reader) {
     mixer.rope = ropes[kind];
     mixer.scale = 1;
     mixer.window = kind * window;
-    mixer.value_norm = {.weight = std::vector<float>(mixer.head_width, 1), .epsilon = layers.epsilon()};
+    mixer.value_norm = layers.norm({}, mixer.head_width);
     Layer& layer = model.layers.emplace_back(layers.layer(i, std::move(mixer), hidden[i]));
     if (const Name scale = at / Name{"layer_scalar", "layer_output_scale.weight"}; reader.has_tensor(scale)) {
       layer.output_scale = reader.vector(scale, 1)[0];

@@ -1,5 +1,3 @@
-#include <string>
-
 #include "base/fail.h"
 #include "models/layer_reader.h"
 
@@ -26,13 +24,6 @@ Sizes read_sizes(Reader& reader) {
   return sizes;
 }
 
-Norm read_norm(Reader& reader, const Name& name, const Sizes& sizes) {
-  return {.kind = Norm::Kind::layer,
-          .weight = reader.vector(name / "weight", sizes.width),
-          .bias = reader.vector(name / "bias", sizes.width),
-          .epsilon = sizes.epsilon};
-}
-
 Layer read_layer(Reader& reader, const Name& at, const Sizes& sizes) {
   const auto linear = [&](const Name& name, std::size_t outputs, std::size_t inputs) {
     return reader.linear(at / name, outputs, inputs, {.bias = true, .transposed = true});
@@ -40,7 +31,7 @@ Layer read_layer(Reader& reader, const Name& at, const Sizes& sizes) {
   const std::size_t width = sizes.width;
   const std::size_t head_width = width / sizes.heads;
   const Linear fused = linear({"attn.c_attn", "attn_qkv"}, 3 * width, width);
-  Layer layer = {.before_mixer = read_norm(reader, at / Name{"ln_1", "attn_norm"}, sizes)};
+  Layer layer = {.before_mixer = reader.layer_norm(at / Name{"ln_1", "attn_norm"}, width, sizes.epsilon)};
   Attention& mixer = attention(layer);
   mixer.heads = mixer.kv_heads = sizes.heads;
   mixer.head_width = head_width;
@@ -49,7 +40,7 @@ Layer read_layer(Reader& reader, const Name& at, const Sizes& sizes) {
   mixer.key = slice(fused, width, width);
   mixer.value = slice(fused, 2 * width, width);
   mixer.output = linear({"attn.c_proj", "attn_output"}, width, width);
-  layer.before_feed_forward = read_norm(reader, at / Name{"ln_2", "ffn_norm"}, sizes);
+  layer.before_feed_forward = reader.layer_norm(at / Name{"ln_2", "ffn_norm"}, width, sizes.epsilon);
   layer.feed_forward.up = linear({"mlp.c_fc", "ffn_up"}, sizes.hidden, width);
   layer.feed_forward.down = linear({"mlp.c_proj", "ffn_down"}, width, sizes.hidden);
   layer.feed_forward.activation = Activation::gelu_tanh;
@@ -73,10 +64,8 @@ Description gpt2(Reader& reader) {
   model.position_embedding =
       reader.matrix({"wpe.weight", "position_embd.weight"}, model.trained_context, sizes.width, {.exact = true});
   const std::size_t count = read_layer_count(reader, {"n_layer", "block_count"});
-  for (std::size_t i = 0; i < count; ++i) {
-    model.layers.push_back(read_layer(reader, Name{"h", "blk"} / std::to_string(i).c_str(), sizes));
-  }
-  model.final_norm = read_norm(reader, {"ln_f", "output_norm"}, sizes);
+  for (std::size_t i = 0; i < count; ++i) model.layers.push_back(read_layer(reader, Name{"h", "blk"} / i, sizes));
+  model.final_norm = reader.layer_norm({"ln_f", "output_norm"}, sizes.width, sizes.epsilon);
   model.head = reader.head(model.embedding);
   return model;
 }

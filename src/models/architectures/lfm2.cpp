@@ -57,9 +57,7 @@ Description read_lfm2(Reader& reader, std::size_t dense_layers) {
   const std::size_t width = reader.size(width_name);
   const std::size_t hidden = hidden_width(reader);
   const float epsilon = reader.number({"norm_eps", "attention.layer_norm_rms_epsilon"}, 1e-5F);
-  const auto norm = [&](const Name& name, std::size_t size) {
-    return Norm{.weight = reader.vector(name / "weight", size), .epsilon = epsilon};
-  };
+  const auto norm = [&](const Name& name, std::size_t size) { return reader.rms_norm(name, size, epsilon); };
   const std::size_t head_width = read_heads(reader, 1).width;
   const ScaledRope scaled = read_rope(reader, {head_width, reader.size(context_name, 0)});
   const auto read_attention = [&](const Name& at, const Heads& heads) {

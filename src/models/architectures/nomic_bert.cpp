@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <string>
 #include <utility>
 
 #include "base/fail.h"
@@ -50,7 +49,7 @@ Description nomic_bert(Reader& reader) {
 
   const std::size_t width = encoder.width();
   for (std::size_t i = 0, count = read_layer_count(reader, either(reader, layers_name, "n_layer")); i < count; ++i) {
-    const Name at = Name{"encoder.layers", "blk"} / std::to_string(i).c_str();
+    const Name at = Name{"encoder.layers", "blk"} / i;
     Attention attention =
         encoder.fused_attention(at / Name{"attn.Wqkv", "attn_qkv"}, at / Name{"attn.out_proj", "attn_output"}, {});
     attention.rope = rope;

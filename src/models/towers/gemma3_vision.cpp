@@ -22,8 +22,8 @@ Tower read(TowerReader& reader) {
   const bool nested = reader.has_tensor({"vision_tower.vision_model.post_layernorm.weight"});
   Tower tower = read_siglip(reader, nested ? "vision_tower.vision_model" : "vision_tower");
   const Name at = {"multi_modal_projector", "mm"};
-  const Norm norm = {.weight = reader.vector(at / Name{"mm_soft_emb_norm", "soft_emb_norm"} / "weight", tower.width, 1),
-                     .epsilon = reader.number(epsilon_name, 1e-6F)};
+  const float epsilon = reader.number(epsilon_name, 1e-6F);
+  const Norm norm = reader.rms_norm(at / Name{"mm_soft_emb_norm", "soft_emb_norm"}, tower.width, epsilon, 1);
   // Both kinds of checkpoint store it as [inputs, outputs].
   const Name stored = at / Name{"mm_input_projection_weight", "input_projection.weight"};
   formats::Matrix projection = reader.matrix(stored, tower.width, reader.text().width);

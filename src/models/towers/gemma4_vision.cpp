@@ -75,8 +75,7 @@ Tower read(TowerReader& reader) {
   const float epsilon = reader.number(rms_epsilon_name, 1e-6F);
   Tower tower = {width, read_stem(reader, width)};
   for (std::size_t i = 0, count = read_layer_count(reader); i < count; ++i) {
-    const Name at = root / Name{"encoder.layers", "blk"} / std::to_string(i).c_str();
-    tower.layers.push_back(read_layer(reader, at, width, epsilon));
+    tower.layers.push_back(read_layer(reader, root / Name{"encoder.layers", "blk"} / i, width, epsilon));
   }
   tower.projectors = {
       {tower.layers.size() - 1,

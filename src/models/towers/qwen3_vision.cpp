@@ -86,7 +86,7 @@ Tower read(TowerReader& reader) {
 
   Tower tower = {width, {read_patch_embedding(reader, width), read_positions(reader, width)}};
   for (std::size_t i = 0, count = read_layer_count(reader, depth_name); i < count; ++i) {
-    tower.layers.push_back(read_layer(reader, root / Name{"blocks", "blk"} / std::to_string(i).c_str(), width));
+    tower.layers.push_back(read_layer(reader, root / Name{"blocks", "blk"} / i, width));
   }
   tower.projectors = {
       {tower.layers.size() - 1,

@@ -45,7 +45,7 @@ Tower read_siglip(TowerReader& reader, const std::string& at) {
       Linear{reader.reshaped(patches / "weight", {width, 3, patch, patch}), reader.vector(patches / "bias", width)},
       grid::AddPositions{reader.matrix(positions, side * side, width), side}};
   for (std::size_t i = 0, count = read_layer_count(reader); i < count; ++i) {
-    tower.layers.push_back(read_layer(reader, root / Name{"encoder.layers", "blk"} / std::to_string(i).c_str(), width));
+    tower.layers.push_back(read_layer(reader, root / Name{"encoder.layers", "blk"} / i, width));
   }
   const Norm last =
       reader.layer_norm(root / Name{"post_layernorm", "post_ln"}, width, reader.number(epsilon_name, 1e-6F));

@@ -85,14 +85,6 @@ media::PictureSettings TowerReader::pictures(media::PictureSettings usual) {
   return settings;
 }
 
-Norm TowerReader::layer_norm(const Name& name, std::size_t size, float epsilon) {
-  return {Norm::Kind::layer, vector(name / "weight", size), vector(name / "bias", size), epsilon};
-}
-
-Norm TowerReader::rms_norm(const Name& name, std::size_t size, float epsilon) {
-  return {.weight = name == Name() ? std::vector<float>(size, 1) : vector(name / "weight", size), .epsilon = epsilon};
-}
-
 Linear TowerReader::clipped(const Name& name, std::size_t outputs, std::size_t inputs) {
   Linear result = {.weight = matrix(name / Name{"linear.weight", "weight"}, outputs, inputs)};
   if (!flag({"use_clipped_linears"}, has_tensor(name / "input_min"))) return result;

@@ -36,10 +36,6 @@ class TowerReader : public Reader {
   /// deviation.
   media::PictureSettings pictures(media::PictureSettings usual);
 
-  /// NAME.weight and NAME.bias.
-  Norm layer_norm(const Name& name, std::size_t size, float epsilon);
-  /// NAME.weight, or no factors if the name is empty.
-  Norm rms_norm(const Name& name, std::size_t size, float epsilon);
   /// Gemma 4's layer without a bias, which may clamp its input and its output.
   Linear clipped(const Name& name, std::size_t outputs, std::size_t inputs);
   /// The number of heads, which divides `width`.
