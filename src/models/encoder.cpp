@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "models/layer_reader.h"
 
 namespace dunnock::models {
 namespace {
@@ -27,12 +26,11 @@ void read_bert_layer(Reader& reader, const EncoderReader& encoder, Description& 
   const auto linear = [&](const Name& name, std::size_t outputs, std::size_t inputs) {
     return reader.linear(at / name, outputs, inputs, {.bias = true});
   };
-  const Name fused = at / "attn_qkv";
-  const Name output = at / Name{"attention.output.dense", "attn_output"};
-  const bool is_fused = reader.is_gguf() && reader.has_tensor(fused / "weight");
-  Attention attention =
-      is_fused ? encoder.fused_attention(fused, output, {}) : encoder.attention(output, {.bias = true});
-  if (!is_fused) {
+  Attention attention = attention_with(encoder.heads());
+  attention.output = linear({"attention.output.dense", "attn_output"}, width, width);
+  if (reader.is_gguf() && reader.has_tensor(at / "attn_qkv.weight")) {
+    split_qkv(reader.linear(at / "attn_qkv", 3 * width, width), attention);
+  } else {
     attention.query = linear({"attention.self.query", "attn_q"}, width, width);
     attention.key = linear({"attention.self.key", "attn_k"}, width, width);
     attention.value = linear({"attention.self.value", "attn_v"}, width, width);
@@ -71,12 +69,9 @@ void read_classifier(Reader& reader, const BertStyle& style, Description& model)
 EncoderReader::EncoderReader(Reader& reader, const EncoderNames& names)
     : reader_(reader),
       width_(reader.size(names.width)),
-      heads_(reader.size(names.heads)),
+      heads_(read_even_heads(reader, names.heads, width_)),
       hidden_(reader.size(names.hidden)),
       epsilon_(reader.number(names.epsilon, 1e-12F)) {
-  if (width_ % heads_ != 0) {
-    reader.reject(names.heads, fmt::format("is {}, which does not divide the width of {}", heads_, width_));
-  }
   reader.refuse({"is_decoder"});
   // Converters write this beside the layer norm's epsilon, and no layer uses it.
   reader.accept({.gguf = "attention.layer_norm_rms_epsilon"});
@@ -96,23 +91,6 @@ Description EncoderReader::start(const char* norm_name) const {
     reader_.skip({unused});
   }
   return model;
-}
-
-Attention EncoderReader::attention(const Name& output, const LinearOptions& options) const {
-  return {.heads = heads_,
-          .kv_heads = heads_,
-          .head_width = head_width(),
-          .output = reader_.linear(output, width_, width_, options),
-          .scale = inverse_root(static_cast<double>(head_width()))};
-}
-
-Attention EncoderReader::fused_attention(const Name& fused, const Name& output, const LinearOptions& options) const {
-  Attention result = attention(output, options);
-  const Linear all = reader_.linear(fused, 3 * width_, width_, options);
-  result.query = slice(all, 0, width_);
-  result.key = slice(all, width_, width_);
-  result.value = slice(all, 2 * width_, width_);
-  return result;
 }
 
 void EncoderReader::add_layer(Description& model, Attention attention, const Name& first_norm, FeedForward feed_forward,

@@ -2,8 +2,7 @@
 
 #include <cstddef>
 
-#include "models/description.h"
-#include "models/reader.h"
+#include "models/layer_reader.h"
 
 // What the encoders share.
 namespace dunnock::models {
@@ -23,16 +22,12 @@ class EncoderReader {
 
   /// The embeddings of tokens and types, with the norm that follows them, and no layers yet.
   Description start(const char* norm_name) const;
-  /// With no rotation, and no matrices but that of its output.
-  Attention attention(const Name& output, const LinearOptions& options) const;
-  /// The same with query, key and value, from one matrix.
-  Attention fused_attention(const Name& fused, const Name& output, const LinearOptions& options) const;
   /// Each of the two norms follows one half of the layer.
   void add_layer(Description& model, Attention attention, const Name& first_norm, FeedForward feed_forward,
                  const Name& second_norm) const;
 
   std::size_t width() const { return width_; }
-  std::size_t head_width() const { return width_ / heads_; }
+  const Heads& heads() const { return heads_; }
   std::size_t hidden() const { return hidden_; }
 
  private:
@@ -40,7 +35,7 @@ class EncoderReader {
 
   Reader& reader_;
   std::size_t width_;
-  std::size_t heads_;
+  Heads heads_;
   std::size_t hidden_;
   float epsilon_;
 };

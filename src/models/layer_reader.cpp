@@ -31,6 +31,25 @@ Heads read_heads(Reader& reader, std::size_t kv_count, const std::string& gguf_s
   return {count, kv_count, width};
 }
 
+Heads read_even_heads(Reader& reader, const Name& count, std::size_t width) {
+  const std::size_t heads = reader.size(count);
+  if (width % heads == 0) return {heads, heads, width / heads};
+  reader.reject(count, fmt::format("is {}, which does not divide the width of {}", heads, width));
+}
+
+Attention attention_with(const Heads& heads) {
+  const float scale = inverse_root(static_cast<double>(heads.width));
+  return {.heads = heads.count, .kv_heads = heads.kv_count, .head_width = heads.width, .scale = scale};
+}
+
+void split_qkv(const Linear& fused, Attention& attention) {
+  const std::size_t keys = attention.kv_heads * attention.head_width;
+  const std::size_t queries = fused.weight.rows - 2 * keys;
+  attention.query = slice(fused, 0, queries);
+  attention.key = slice(fused, queries, keys);
+  attention.value = slice(fused, queries + keys, keys);
+}
+
 Convolution read_convolution(Reader& reader, const Name& name, const Name& size, std::size_t channels) {
   Convolution result = {.size = reader.size(size)};
   if (result.size < 2) reader.reject(size, "must be at least 2");
@@ -76,30 +95,23 @@ Layer LayerReader::layer(std::size_t index, Mixer mixer, std::optional<std::size
 
 Attention LayerReader::attention(std::size_t index, const Heads& heads, std::optional<std::size_t> kv_source) const {
   const Name at = layer_name(index);
-  Attention result = {.heads = heads.count,
-                      .kv_heads = heads.kv_count,
-                      .head_width = heads.width,
-                      .gated = style_.gated,
-                      .kv_source = kv_source};
-  result.scale = inverse_root(static_cast<double>(heads.width));
+  Attention result = attention_with(heads);
+  result.gated = style_.gated;
+  result.kv_source = kv_source;
   const std::size_t queries = heads.count * heads.width * (style_.gated ? 2 : 1);
   const std::size_t keys = heads.kv_count * heads.width;
   const LinearOptions plain = {.bias = style_.qkv_bias};
+  const LinearOptions rotated = {.bias = style_.qkv_bias, .interleave = style_.interleaved_gguf ? heads.width : 0};
   const Name query = {"self_attn.q_proj", "attn_q"};
   const Name key = {"self_attn.k_proj", "attn_k"};
   const Name value = {"self_attn.v_proj", "attn_v"};
   const Name fused = at / Name{"self_attn.qkv_proj", "attn_qkv"};
   if (reader_.is_gguf() ? reader_.has_tensor(fused / "weight") : style_.fused) {
-    const Linear all = reader_.linear(fused, queries + 2 * keys, width_, plain);
-    result.query = slice(all, 0, queries);
-    result.key = slice(all, queries, keys);
-    result.value = slice(all, queries + keys, keys);
-    const std::size_t interleave = style_.interleaved_gguf ? heads.width : 0;
-    reader_.note_name(at / query / "weight", result.query.weight, interleave);
-    reader_.note_name(at / key / "weight", result.key.weight, interleave);
+    split_qkv(reader_.linear(fused, queries + 2 * keys, width_, plain), result);
+    reader_.note_name(at / query / "weight", result.query.weight, rotated.interleave);
+    reader_.note_name(at / key / "weight", result.key.weight, rotated.interleave);
     reader_.note_name(at / value / "weight", result.value.weight);
   } else {
-    const LinearOptions rotated = {.bias = style_.qkv_bias, .interleave = style_.interleaved_gguf ? heads.width : 0};
     result.query = reader_.linear(at / query, queries, width_, rotated);
     if (!kv_source) {
       result.key = reader_.linear(at / key, keys, width_, rotated);

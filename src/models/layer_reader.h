@@ -39,6 +39,15 @@ std::size_t read_layer_count(Reader& reader, const Name& name = layers_name);
 /// `gguf_suffix` follows a GGUF's keys for the width.
 Heads read_heads(Reader& reader, std::size_t kv_count, const std::string& gguf_suffix = {});
 
+/// Heads that share out `width` evenly, and each have keys of their own.
+Heads read_even_heads(Reader& reader, const Name& count, std::size_t width);
+
+/// With the usual scale, and no matrices or rotation yet.
+Attention attention_with(const Heads& heads);
+
+/// Takes query, key and value from one projection, in that order.
+void split_qkv(const Linear& fused, Attention& attention);
+
 /// NAME.weight, of the size that the setting `size` gives.
 Convolution read_convolution(Reader& reader, const Name& name, const Name& size, std::size_t channels);
 

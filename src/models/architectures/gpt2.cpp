@@ -1,4 +1,3 @@
-#include "base/fail.h"
 #include "models/layer_reader.h"
 
 namespace dunnock::models {
@@ -7,21 +6,16 @@ namespace {
 struct Sizes {
   std::size_t width;
   std::size_t hidden;
-  std::size_t heads;
+  Heads heads;
   float epsilon;
 };
 
 Sizes read_sizes(Reader& reader) {
-  const Name heads = {"n_head", "attention.head_count"};
   const std::size_t width = reader.size({"n_embd", "embedding_length"});
-  const Sizes sizes = {.width = width,
-                       .hidden = reader.size({"n_inner", "feed_forward_length"}, 4 * width),
-                       .heads = reader.size(heads),
-                       .epsilon = reader.number({"layer_norm_epsilon", "attention.layer_norm_epsilon"}, 1e-5F)};
-  if (width % sizes.heads != 0) {
-    reader.reject(heads, fmt::format("is {}, which does not divide the width of {}", sizes.heads, width));
-  }
-  return sizes;
+  return {.width = width,
+          .hidden = reader.size({"n_inner", "feed_forward_length"}, 4 * width),
+          .heads = read_even_heads(reader, {"n_head", "attention.head_count"}, width),
+          .epsilon = reader.number({"layer_norm_epsilon", "attention.layer_norm_epsilon"}, 1e-5F)};
 }
 
 Layer read_layer(Reader& reader, const Name& at, const Sizes& sizes) {
@@ -29,17 +23,10 @@ Layer read_layer(Reader& reader, const Name& at, const Sizes& sizes) {
     return reader.linear(at / name, outputs, inputs, {.bias = true, .transposed = true});
   };
   const std::size_t width = sizes.width;
-  const std::size_t head_width = width / sizes.heads;
-  const Linear fused = linear({"attn.c_attn", "attn_qkv"}, 3 * width, width);
-  Layer layer = {.before_mixer = reader.layer_norm(at / Name{"ln_1", "attn_norm"}, width, sizes.epsilon)};
-  Attention& mixer = attention(layer);
-  mixer.heads = mixer.kv_heads = sizes.heads;
-  mixer.head_width = head_width;
-  mixer.scale = inverse_root(static_cast<double>(head_width));
-  mixer.query = slice(fused, 0, width);
-  mixer.key = slice(fused, width, width);
-  mixer.value = slice(fused, 2 * width, width);
-  mixer.output = linear({"attn.c_proj", "attn_output"}, width, width);
+  Layer layer = {.mixer = attention_with(sizes.heads)};
+  split_qkv(linear({"attn.c_attn", "attn_qkv"}, 3 * width, width), attention(layer));
+  layer.before_mixer = reader.layer_norm(at / Name{"ln_1", "attn_norm"}, width, sizes.epsilon);
+  attention(layer).output = linear({"attn.c_proj", "attn_output"}, width, width);
   layer.before_feed_forward = reader.layer_norm(at / Name{"ln_2", "ffn_norm"}, width, sizes.epsilon);
   layer.feed_forward.up = linear({"mlp.c_fc", "ffn_up"}, sizes.hidden, width);
   layer.feed_forward.down = linear({"mlp.c_proj", "ffn_down"}, width, sizes.hidden);

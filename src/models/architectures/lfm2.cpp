@@ -61,19 +61,15 @@ Description read_lfm2(Reader& reader, std::size_t dense_layers) {
   const std::size_t head_width = read_heads(reader, 1).width;
   const ScaledRope scaled = read_rope(reader, {head_width, reader.size(context_name, 0)});
   const auto read_attention = [&](const Name& at, const Heads& heads) {
-    return Attention{
-        .heads = heads.count,
-        .kv_heads = heads.kv_count,
-        .head_width = head_width,
-        .query = reader.linear(at / Name{"self_attn.q_proj", "attn_q"}, heads.count * head_width, width),
-        .key = reader.linear(at / Name{"self_attn.k_proj", "attn_k"}, heads.kv_count * head_width, width),
-        .value = reader.linear(at / Name{"self_attn.v_proj", "attn_v"}, heads.kv_count * head_width, width),
-        .output = reader.linear(at / Name{"self_attn.out_proj", "attn_output"}, width, heads.count * head_width),
-        .query_norm = norm(at / Name{"self_attn.q_layernorm", "attn_q_norm"}, head_width),
-        .key_norm = norm(at / Name{"self_attn.k_layernorm", "attn_k_norm"}, head_width),
-        .rope = scaled.rope,
-        .scale = inverse_root(static_cast<double>(head_width)),
-    };
+    Attention mixer = attention_with(heads);
+    mixer.query = reader.linear(at / Name{"self_attn.q_proj", "attn_q"}, heads.count * head_width, width);
+    mixer.key = reader.linear(at / Name{"self_attn.k_proj", "attn_k"}, heads.kv_count * head_width, width);
+    mixer.value = reader.linear(at / Name{"self_attn.v_proj", "attn_v"}, heads.kv_count * head_width, width);
+    mixer.output = reader.linear(at / Name{"self_attn.out_proj", "attn_output"}, width, heads.count * head_width);
+    mixer.query_norm = norm(at / Name{"self_attn.q_layernorm", "attn_q_norm"}, head_width);
+    mixer.key_norm = norm(at / Name{"self_attn.k_layernorm", "attn_k_norm"}, head_width);
+    mixer.rope = scaled.rope;
+    return mixer;
   };
 
   Description model = {.trained_context = scaled.context,

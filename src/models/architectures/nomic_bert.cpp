@@ -3,7 +3,6 @@
 
 #include "base/fail.h"
 #include "models/encoder.h"
-#include "models/layer_reader.h"
 #include "models/rope.h"
 
 namespace dunnock::models {
@@ -44,14 +43,14 @@ Description nomic_bert(Reader& reader) {
   Description model = encoder.start("emb_ln");
   model.trained_context = read_context(reader);
   reader.assume(fmt::format(R"({{"rope_theta": {}}})", reader.number({"rotary_emb_base"}, 1000)));
-  const Rope rope =
-      read_rope(reader, {.head_width = encoder.head_width(), .trained_context = model.trained_context}).rope;
+  const Rope rope = read_rope(reader, {encoder.heads().width, model.trained_context}).rope;
 
   const std::size_t width = encoder.width();
   for (std::size_t i = 0, count = read_layer_count(reader, either(reader, layers_name, "n_layer")); i < count; ++i) {
     const Name at = Name{"encoder.layers", "blk"} / i;
-    Attention attention =
-        encoder.fused_attention(at / Name{"attn.Wqkv", "attn_qkv"}, at / Name{"attn.out_proj", "attn_output"}, {});
+    Attention attention = attention_with(encoder.heads());
+    attention.output = reader.linear(at / Name{"attn.out_proj", "attn_output"}, width, width);
+    split_qkv(reader.linear(at / Name{"attn.Wqkv", "attn_qkv"}, 3 * width, width), attention);
     attention.rope = rope;
     FeedForward network = {.gate = reader.linear(at / Name{"mlp.fc12", "ffn_gate"}, encoder.hidden(), width),
                            .up = reader.linear(at / Name{"mlp.fc11", "ffn_up"}, encoder.hidden(), width),

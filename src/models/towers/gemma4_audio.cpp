@@ -81,16 +81,15 @@ std::size_t read_window(TowerReader& reader) {
 
 Branch read_attention(TowerReader& reader, const Name& at, std::size_t width) {
   const auto square = [&](const Name& name) { return reader.clipped(at / name, width, width); };
-  const std::size_t heads = reader.heads(heads_name, width);
-  const std::size_t head_width = width / heads;
-  std::vector<float> scales = reader.vector(at / Name{"self_attn.per_dim_scale", "per_dim_scale.weight"}, head_width);
+  const Heads heads = read_even_heads(reader, heads_name, width);
+  std::vector<float> scales = reader.vector(at / Name{"self_attn.per_dim_scale", "per_dim_scale.weight"}, heads.width);
   for (float& scale : scales) {
     // llama.cpp's converter has applied the softplus.
     const double positive = reader.is_gguf() ? scale : base::log(1 + base::exp(scale));
-    scale = static_cast<float>(positive / std::sqrt(static_cast<double>(head_width)) / std::numbers::ln2);
+    scale = static_cast<float>(positive / std::sqrt(static_cast<double>(heads.width)) / std::numbers::ln2);
   }
   const LocalAttention attention = {
-      .heads = heads,
+      .heads = heads.count,
       .window = read_window(reader),
       .query = square({"self_attn.q_proj", "attn_q"}),
       .key = square({"self_attn.k_proj", "attn_k"}),

@@ -57,19 +57,10 @@ grid::AddPositions read_positions(TowerReader& reader, std::size_t width) {
 }
 
 TowerLayer read_layer(TowerReader& reader, const Name& at, std::size_t width) {
-  const std::size_t heads = reader.heads({"num_heads", heads_name.gguf}, width);
-  const std::size_t head_width = width / heads;
-  const Linear fused = reader.linear(at / Name{"attn.qkv", "attn_qkv"}, 3 * width, width, {.bias = true});
-  const Attention attention = {
-      .heads = heads,
-      .kv_heads = heads,
-      .head_width = head_width,
-      .query = slice(fused, 0, width),
-      .key = slice(fused, width, width),
-      .value = slice(fused, 2 * width, width),
-      .output = reader.linear(at / Name{"attn.proj", "attn_out"}, width, width, {.bias = true}),
-      .rope = read_axial_rope(reader, head_width, 10000, 1, 2),
-      .scale = inverse_root(static_cast<double>(head_width))};
+  Attention attention = attention_with(read_even_heads(reader, {"num_heads", heads_name.gguf}, width));
+  split_qkv(reader.linear(at / Name{"attn.qkv", "attn_qkv"}, 3 * width, width, {.bias = true}), attention);
+  attention.output = reader.linear(at / Name{"attn.proj", "attn_out"}, width, width, {.bias = true});
+  attention.rope = read_axial_rope(reader, attention.head_width, 10000, 1, 2);
   return {{{reader.layer_norm(at / Name{"norm1", "ln1"}, width, epsilon), attention},
            {reader.layer_norm(at / Name{"norm2", "ln2"}, width, epsilon),
             reader.plain_network(at, "mlp.linear_fc1", "mlp.linear_fc2", width)}}};

@@ -7,17 +7,12 @@ namespace {
 
 TowerLayer read_layer(TowerReader& reader, const Name& at, std::size_t width) {
   const float epsilon = reader.number(epsilon_name, 1e-6F);
-  const std::size_t heads = reader.heads(heads_name, width);
-  const std::size_t head_width = width / heads;
   const auto square = [&](const Name& name) { return reader.linear(at / name, width, width, {.bias = true}); };
-  const Attention attention = {.heads = heads,
-                               .kv_heads = heads,
-                               .head_width = head_width,
-                               .query = square({"self_attn.q_proj", "attn_q"}),
-                               .key = square({"self_attn.k_proj", "attn_k"}),
-                               .value = square({"self_attn.v_proj", "attn_v"}),
-                               .output = square({"self_attn.out_proj", "attn_out"}),
-                               .scale = inverse_root(static_cast<double>(head_width))};
+  Attention attention = attention_with(read_even_heads(reader, heads_name, width));
+  attention.query = square({"self_attn.q_proj", "attn_q"});
+  attention.key = square({"self_attn.k_proj", "attn_k"});
+  attention.value = square({"self_attn.v_proj", "attn_v"});
+  attention.output = square({"self_attn.out_proj", "attn_out"});
   return {{{reader.layer_norm(at / Name{"layer_norm1", "ln1"}, width, epsilon), attention},
            {reader.layer_norm(at / Name{"layer_norm2", "ln2"}, width, epsilon),
             reader.plain_network(at, "mlp.fc1", "mlp.fc2", width)}}};

@@ -98,12 +98,6 @@ Linear TowerReader::clipped(const Name& name, std::size_t outputs, std::size_t i
   return result;
 }
 
-std::size_t TowerReader::heads(const Name& name, std::size_t width) {
-  const std::size_t count = size(name);
-  if (width % count != 0) reject(name, fmt::format("is {}, which does not divide the width of {}", count, width));
-  return count;
-}
-
 FeedForward TowerReader::plain_network(const Name& at, const char* up, const char* down, std::size_t width) {
   require_activation(*this, "hidden_act", Activation::gelu_tanh);
   Name first = at / Name{up, "ffn_up"};

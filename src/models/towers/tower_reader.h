@@ -38,8 +38,6 @@ class TowerReader : public Reader {
 
   /// Gemma 4's layer without a bias, which may clamp its input and its output.
   Linear clipped(const Name& name, std::size_t outputs, std::size_t inputs);
-  /// The number of heads, which divides `width`.
-  std::size_t heads(const Name& name, std::size_t width);
   /// The two matrices of a network without a gate, both with a bias.
   FeedForward plain_network(const Name& at, const char* up, const char* down, std::size_t width);
 
