@@ -132,10 +132,12 @@ class Reader {
   void note_list(const std::string& key, const std::vector<Item>& items) {
     note(key, std::vector<std::int32_t>(items.begin(), items.end()));
   }
-  void note_tensor(std::string name, std::vector<float> values);
   void note_tensor(GgufPlan::Tensor tensor) { plan_.tensors.push_back(std::move(tensor)); }
   /// Says which row, or column, of a folder stands in each place of a GGUF, for the tensor that was read last.
   void note_order(std::vector<std::size_t> order, bool columns);
+  /// Notes it and lets an adapter name it. `matrix` does this itself, so it is for the parts of one that a folder
+  /// fuses.
+  void note_matrix(const Name& name, const formats::Matrix& matrix, const LinearOptions& options = {});
   /// Lets an adapter name a matrix. `matrix` does this itself, so it is for the parts of one that a GGUF has fused.
   void note_name(const Name& name, const formats::Matrix& matrix, std::size_t interleave = 0);
   /// The tensor that was noted last.
@@ -159,7 +161,7 @@ class Reader {
   const formats::Tensor* find_tensor(const Name& name) const;
   const formats::Tensor& require_tensor(const Name& name) const;
   std::vector<const formats::Tensor*> starting_with(const Name& start) const;
-  [[noreturn]] void reject_unread(const formats::Tensor& tensor) const;
+  void require_known(const formats::Tensor& tensor) const;
   const std::string& use_tensor(const Name& name);
 
   const Checkpoint& checkpoint_;
@@ -168,7 +170,7 @@ class Reader {
   std::map<std::string, double, std::less<>> assumed_in_gguf_;
   mutable std::set<const formats::GgufValue*> metadata_read_;
   std::vector<const formats::Tensor*> read_;
-  std::set<const formats::Tensor*> skipped_;
+  std::set<const formats::Tensor*> known_;  ///< Read or skipped.
   std::vector<Name> accepted_;
   bool has_head_ = true;
   GgufPlan plan_;

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cstring>
 #include <iterator>
-#include <set>
 
 #include "base/fail.h"
 #include "base/utf8.h"
@@ -59,7 +58,12 @@ const formats::Tensor& Reader::require_tensor(const Name& name) const {
        is_gguf() ? name.gguf : name.hf);
 }
 
-const std::string& Reader::use_tensor(const Name& name) { return read_.emplace_back(&require_tensor(name))->name; }
+const std::string& Reader::use_tensor(const Name& name) {
+  const formats::Tensor& tensor = require_tensor(name);
+  read_.push_back(&tensor);
+  known_.insert(&tensor);
+  return tensor.name;
+}
 
 std::size_t Reader::rows(const Name& name) const {
   const auto& shape = require_tensor(name).shape;
@@ -76,21 +80,15 @@ formats::Matrix Reader::matrix(const Name& name, std::size_t rows, std::size_t c
     fail(ErrorKind::bad_file, "{}: the settings leave the tensor {} empty", checkpoint_.path().string(), stored);
   }
   const formats::Tensors& tensors = checkpoint_.tensors();
-  const auto read = [&] {
-    if (!is_gguf() && options.transposed) return tensors.transposed_matrix(stored, rows, columns);
-    const bool is_row = is_gguf() && rows == 1 && tensors.at(stored).shape == std::vector{columns};
-    return is_row ? tensors.at(stored).matrix() : tensors.matrix(stored, rows, columns);
-  };
-  formats::Matrix result = read();
-  GgufPlan::Weights weights = {.matrix = result, .exact = options.exact};
-  if (options.interleave != 0 && !is_gguf()) weights.row_order = interleaved_order(rows, options.interleave);
-  plan_.tensors.push_back({name.gguf, std::move(weights)});
-  note_name(name, result, options.interleave);
+  const bool transposed = options.transposed && !is_gguf();
+  formats::Matrix result =
+      transposed ? tensors.transposed_matrix(stored, rows, columns) : tensors.matrix(stored, rows, columns);
+  note_matrix(name, result, options);
   return result;
 }
 
 formats::Matrix Reader::reshaped(const Name& name, const std::vector<std::size_t>& shape, std::size_t row_axes) {
-  formats::Matrix result = checkpoint_.tensors().shaped(use_tensor(name), shape).matrix();
+  formats::Matrix result = tensor(name, shape).matrix();
   if (result.rows == 0) {
     fail(ErrorKind::bad_file, "{}: the tensor {} is empty", checkpoint_.path().string(), read_.back()->name);
   }
@@ -116,7 +114,7 @@ std::vector<float> Reader::vector(const Name& name, std::size_t size, float offs
   if (offset != 0 && !is_gguf()) {
     for (float& value : values) value += offset;
   }
-  note_tensor(name.gguf, values);
+  note_tensor({name.gguf, values});
   return values;
 }
 
@@ -155,10 +153,17 @@ std::optional<formats::Matrix> Reader::head(const formats::Matrix& embedding) {
   if (!has_tensor(name) && (tied_outside || flag({"tie_word_embeddings"}, is_gguf()))) return {};
   const formats::Tensor& stored = require_tensor(name);
   if (same_bytes(embedding, checkpoint_.tensors().matrix(stored.name, embedding.rows, embedding.columns))) {
-    skipped_.insert(&stored);
+    known_.insert(&stored);
     return {};
   }
   return matrix(name, embedding.rows, embedding.columns);
+}
+
+void Reader::note_matrix(const Name& name, const formats::Matrix& matrix, const LinearOptions& options) {
+  GgufPlan::Weights weights = {.matrix = matrix, .exact = options.exact};
+  if (options.interleave != 0 && !is_gguf()) weights.row_order = interleaved_order(matrix.rows, options.interleave);
+  note_tensor({name.gguf, std::move(weights)});
+  note_name(name, matrix, options.interleave);
 }
 
 void Reader::note_name(const Name& name, const formats::Matrix& matrix, std::size_t interleave) {
@@ -179,10 +184,6 @@ void Reader::note_order(std::vector<std::size_t> order, bool columns) {
   }
 }
 
-void Reader::note_tensor(std::string name, std::vector<float> values) {
-  plan_.tensors.push_back({std::move(name), std::move(values)});
-}
-
 std::vector<const formats::Tensor*> Reader::starting_with(const Name& start) const {
   if ((is_gguf() ? start.gguf : start.hf).empty()) return {};
   if (is_gguf()) return checkpoint_.tensors().starting_with(start.gguf);
@@ -194,25 +195,22 @@ std::vector<const formats::Tensor*> Reader::starting_with(const Name& start) con
 }
 
 void Reader::skip(const Name& start) {
-  for (const formats::Tensor* tensor : starting_with(start)) skipped_.insert(tensor);
+  for (const formats::Tensor* tensor : starting_with(start)) known_.insert(tensor);
 }
 
-void Reader::reject_unread(const formats::Tensor& tensor) const {
+void Reader::require_known(const formats::Tensor& tensor) const {
+  if (known_.contains(&tensor)) return;
   fail(ErrorKind::unsupported, "{}: the tensor {} has no place in the {} model that the settings describe",
        checkpoint_.path().string(), base::printable(tensor.name, 200), plan_.architecture);
 }
 
 void Reader::check_tensors_read(const Name& start) const {
-  const std::set<const formats::Tensor*> read(read_.begin(), read_.end());
-  for (const formats::Tensor* tensor : starting_with(start)) {
-    if (!read.contains(tensor) && !skipped_.contains(tensor)) reject_unread(*tensor);
-  }
+  for (const formats::Tensor* tensor : starting_with(start)) require_known(*tensor);
 }
 
 void Reader::check_tensors_read() const {
-  const std::set<const formats::Tensor*> read(read_.begin(), read_.end());
   for (const formats::Tensor& tensor : checkpoint_.tensors().all()) {
-    if (!read.contains(&tensor) && !skipped_.contains(&tensor) && !is_irrelevant(tensor.name)) reject_unread(tensor);
+    if (!is_irrelevant(tensor.name)) require_known(tensor);
   }
 }
 

@@ -109,10 +109,10 @@ void note_rope(Reader& reader, const RopeSettings& rope) {
   }
   if (!rope.long_divisors.empty()) {
     reader.note(type_key, std::string("longrope"));
-    reader.note_tensor(short_divisors_name, rope.divisors);
-    reader.note_tensor(long_divisors_name, rope.long_divisors);
+    reader.note_tensor({short_divisors_name, rope.divisors});
+    reader.note_tensor({long_divisors_name, rope.long_divisors});
   } else if (!rope.divisors.empty()) {
-    reader.note_tensor(divisors_name, rope.divisors);
+    reader.note_tensor({divisors_name, rope.divisors});
   }
 }
 

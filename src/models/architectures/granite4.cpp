@@ -19,10 +19,8 @@ FeedForward read_shared_mlp(Reader& reader, const Name& at, std::size_t hidden, 
   const Linear both = {reader.tensor(at / Name{"shared_mlp.input_linear.weight"}, {2 * hidden, width}).matrix()};
   const Linear gate = slice(both, 0, hidden);
   const Linear up = slice(both, hidden, hidden);
-  reader.note_tensor({at.gguf + ".ffn_gate.weight", GgufPlan::Weights{.matrix = gate.weight}});
-  reader.note_tensor({at.gguf + ".ffn_up.weight", GgufPlan::Weights{.matrix = up.weight}});
-  reader.note_name(at / Name{"mlp.gate_proj.weight", "ffn_gate.weight"}, gate.weight);
-  reader.note_name(at / Name{"mlp.up_proj.weight", "ffn_up.weight"}, up.weight);
+  reader.note_matrix(at / Name{"mlp.gate_proj.weight", "ffn_gate.weight"}, gate.weight);
+  reader.note_matrix(at / Name{"mlp.up_proj.weight", "ffn_up.weight"}, up.weight);
   return {gate, up, reader.linear(at / Name{"shared_mlp.output_linear", "ffn_down"}, width, hidden)};
 }
 
