@@ -10,6 +10,7 @@
 #include "formats/gguf_writer.h"
 #include "loading/importance.h"
 #include "loading/model_source.h"
+#include "models/reader.h"
 #include "text/load.h"
 
 namespace dunnock {
@@ -101,70 +102,59 @@ void require_finite(const std::string& name, TensorType type, const std::byte* s
        formats::type_info(type).name);
 }
 
-/// `count` rows from `first` on, in the GGUF's order of rows and columns.
-formats::Matrix in_gguf_order(const GgufPlan::Weights& weights, std::size_t first, std::size_t count) {
-  const formats::Matrix& matrix = weights.matrix;
+/// `count` rows of one of the matrices from `first` on, in the GGUF's order of rows and columns.
+formats::Matrix in_gguf_order(const GgufPlan::Weights& weights, const formats::Matrix& matrix, std::size_t first,
+                              std::size_t count) {
   if (weights.row_order.empty() && weights.column_order.empty()) return matrix.slice(first, count);
-  const auto values = std::make_shared<std::vector<float>>();
+  std::vector<float> values;
   std::vector<float> row(matrix.columns);
   for (std::size_t i = first; i < first + count; ++i) {
     matrix.read_rows(weights.row_order.empty() ? i : weights.row_order[i], 1, row.data());
     if (!weights.column_order.empty()) row = models::reordered(row, weights.column_order);
-    values->insert(values->end(), row.begin(), row.end());
+    values.insert(values.end(), row.begin(), row.end());
   }
-  const auto* bytes = reinterpret_cast<const std::byte*>(values->data());
-  return {TensorType::f32, count, matrix.columns, bytes, matrix.columns * sizeof(float), false, values};
+  return models::matrix_of(std::move(values), matrix.columns);
 }
 
 /// Encodes rows of a tensor on all threads.
-void encode(const std::string& name, formats::Matrix rows, const backends::Encoding& encoding, base::ThreadPool& pool,
-            std::byte* stored) {
+void encode(const formats::Matrix& rows, TensorType type, base::ThreadPool& pool, std::byte* stored) {
   constexpr std::size_t task_rows = 32;
-  rows = rows.in_memory();
-  rows.importance = encoding.importance;
-  const std::size_t row_bytes = formats::stored_bytes(encoding.type, rows.columns);
+  const std::size_t row_bytes = formats::stored_bytes(type, rows.columns);
   pool.run(base::divide_up(rows.rows, task_rows), [&](std::size_t task, std::size_t /*thread*/) {
     const std::size_t first = task * task_rows;
-    rows.slice(first, std::min(task_rows, rows.rows - first)).encode(encoding.type, stored + first * row_bytes);
+    rows.slice(first, std::min(task_rows, rows.rows - first)).encode(type, stored + first * row_bytes);
   });
-  require_finite(name, encoding.type, stored, rows.rows * rows.columns);
 }
 
 void add_weights(const std::string& name, const GgufPlan::Weights& weights, const Recipe& recipe,
                  base::ThreadPool& pool, GgufWriter& writer) {
-  backends::Encoding encoding = recipe(weights.matrix);
-  if (encoding.importance && !weights.column_order.empty()) {
-    encoding.importance =
-        std::make_shared<const std::vector<float>>(models::reordered(*encoding.importance, weights.column_order));
-  }
-  const auto rows = [&, encoding](std::size_t first, std::size_t count, std::byte* stored) {
-    encode(name, in_gguf_order(weights, first, count), encoding, pool, stored);
-  };
-  writer.add_tensor(name, encoding.type, {weights.matrix.rows, weights.matrix.columns}, rows);
-}
-
-void add_stack(const std::string& name, const std::vector<formats::Matrix>& matrices, const Recipe& recipe,
-               base::ThreadPool& pool, GgufWriter& writer) {
-  const std::size_t rows = matrices[0].rows;
-  const std::size_t columns = matrices[0].columns;
-  const TensorType type = recipe(matrices[0]).type;
+  const std::size_t rows = weights.matrices[0].rows;
+  const std::size_t columns = weights.matrices[0].columns;
+  const TensorType type = recipe(weights.matrices[0]).type;
   const auto source = [&, rows, columns, type](std::size_t first, std::size_t count, std::byte* stored) {
     for (std::size_t done = 0; done < count;) {
+      const formats::Matrix& matrix = weights.matrices[(first + done) / rows];
       const std::size_t row = (first + done) % rows;
-      const formats::Matrix part = matrices[(first + done) / rows].slice(row, std::min(count - done, rows - row));
-      encode(name, part, recipe(part), pool, stored + done * formats::stored_bytes(type, columns));
+      formats::Matrix part = in_gguf_order(weights, matrix, row, std::min(count - done, rows - row)).in_memory();
+      part.importance = recipe(matrix).importance;
+      if (part.importance && !weights.column_order.empty()) {
+        part.importance =
+            std::make_shared<const std::vector<float>>(models::reordered(*part.importance, weights.column_order));
+      }
+      encode(part, type, pool, stored + done * formats::stored_bytes(type, columns));
       done += part.rows;
     }
+    require_finite(name, type, stored, count * columns);
   };
-  writer.add_tensor(name, type, {matrices.size(), rows, columns}, source);
+  std::vector<std::size_t> shape = {rows, columns};
+  if (weights.stacked) shape.insert(shape.begin(), weights.matrices.size());
+  writer.add_tensor(name, type, std::move(shape), source);
 }
 
 void add_floats(const std::string& name, const std::vector<float>& values, std::size_t rows, GgufWriter& writer) {
-  const auto* bytes = reinterpret_cast<const std::byte*>(values.data());
-  require_finite(name, TensorType::f32, bytes, values.size());
+  require_finite(name, TensorType::f32, reinterpret_cast<const std::byte*>(values.data()), values.size());
   if (rows == 0) return writer.add_vector(name, values);
-  const std::size_t columns = values.size() / rows;
-  writer.add_matrix(name, {TensorType::f32, rows, columns, bytes, columns * sizeof(float)}, TensorType::f32);
+  writer.add_matrix(name, models::matrix_of(values, values.size() / rows), TensorType::f32);
 }
 
 /// All but the writer must last until it has written.
@@ -172,8 +162,6 @@ void add_tensors(const models::Reading& reading, const Recipe& recipe, base::Thr
   for (const auto& [name, values, rows] : reading.plan.tensors) {
     if (const auto* vector = std::get_if<std::vector<float>>(&values)) {
       add_floats(name, *vector, rows, writer);
-    } else if (const auto* stack = std::get_if<GgufPlan::Stack>(&values)) {
-      add_stack(name, stack->matrices, recipe, pool, writer);
     } else {
       add_weights(name, std::get<GgufPlan::Weights>(values), recipe, pool, writer);
     }

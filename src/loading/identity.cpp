@@ -36,11 +36,9 @@ void add(base::Hash64& hash, const formats::Matrix& matrix) {
   }
 }
 
-void add(base::Hash64& hash, const models::GgufPlan::Weights& weights) { add(hash, weights.matrix); }
-
-void add(base::Hash64& hash, const models::GgufPlan::Stack& stack) {
-  add(hash, stack.matrices.front());
-  add(hash, stack.matrices.back());
+void add(base::Hash64& hash, const models::GgufPlan::Weights& weights) {
+  add(hash, weights.matrices.front());
+  if (weights.stacked) add(hash, weights.matrices.back());
 }
 
 /// The feed-forward network, or else the first expert.

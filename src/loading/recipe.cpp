@@ -80,13 +80,16 @@ std::vector<Choice> first_choices(const models::Reading& reading, const Mixture&
   const auto is_mxfp4 = [](const formats::Matrix& matrix) { return matrix.type == TensorType::mxfp4; };
   std::vector<Choice> choices;
   for (const auto& [name, values, rows] : reading.plan.tensors) {
-    if (const auto* weights = std::get_if<GgufPlan::Weights>(&values)) {
-      const TensorType type = weights->exact ? TensorType::f32 : name == head ? mixture.head : mixture.body;
-      choices.push_back({name, {weights->matrix}, type, weights->exact});
-    } else if (const auto* stack = std::get_if<GgufPlan::Stack>(&values)) {
+    const auto* weights = std::get_if<GgufPlan::Weights>(&values);
+    if (weights == nullptr) continue;
+    if (weights->exact) {
+      choices.push_back({name, weights->matrices, TensorType::f32, true});
+    } else if (weights->stacked && mixture.body != TensorType::f16 &&
+               std::ranges::all_of(weights->matrices, is_mxfp4)) {
       // Such experts were trained in their four bits, so any other blocks would be larger or worse.
-      const bool stays = mixture.body != TensorType::f16 && std::ranges::all_of(stack->matrices, is_mxfp4);
-      choices.push_back({name, stack->matrices, stays ? TensorType::mxfp4 : mixture.body, stays});
+      choices.push_back({name, weights->matrices, TensorType::mxfp4, true});
+    } else {
+      choices.push_back({name, weights->matrices, name == head ? mixture.head : mixture.body});
     }
   }
   return choices;

@@ -53,13 +53,6 @@ bool take(Pairs& pairs, const formats::Tensor& tensor, std::string_view ending, 
   return std::exchange(place, &tensor) == nullptr;
 }
 
-std::vector<float> transposed(const std::vector<float>& values, std::size_t rows) {
-  const std::size_t columns = values.size() / rows;
-  std::vector<float> result(values.size());
-  for (std::size_t i = 0; i < values.size(); ++i) result[i % columns * rows + i / columns] = values[i];
-  return result;
-}
-
 /// From a folder's order of rows to a GGUF's, or back.
 void reorder_rows(std::vector<float>& values, const std::vector<std::size_t>& order, bool to_gguf) {
   const std::vector<float> before = values;

@@ -17,7 +17,7 @@ void read_positions(Reader& reader, Description& model, std::size_t first) {
   const Name name = {"embeddings.position_embeddings.weight", "position_embd.weight"};
   model.position_embedding =
       reader.matrix(name, rows, model.embedding.columns, {.exact = true}).slice(first, model.trained_context);
-  std::get<GgufPlan::Weights>(reader.last_noted().values).matrix = *model.position_embedding;
+  std::get<GgufPlan::Weights>(reader.last_noted().values).matrices = {*model.position_embedding};
 }
 
 void read_bert_layer(Reader& reader, const EncoderReader& encoder, Description& model) {

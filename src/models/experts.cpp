@@ -146,7 +146,7 @@ ExpertReader::Stack ExpertReader::stack(const Name& name, std::size_t outputs, s
 }
 
 void ExpertReader::note(const std::string& name, const Stack& stack) const {
-  GgufPlan::Stack weights;
+  GgufPlan::Weights weights = {.stacked = true};
   std::vector<float> biases;
   for (const Linear& linear : stack) {
     weights.matrices.push_back(linear.weight);

@@ -16,21 +16,17 @@ struct GgufPlan {
   using Setting = std::variant<bool, std::uint32_t, float, std::string, std::vector<std::int32_t>>;
 
   struct Weights {
-    formats::Matrix matrix = {};
+    std::vector<formats::Matrix> matrices = {};  ///< One, unless they are stacked.
     /// If not empty, the row, or the column, that comes to stand in each place.
     std::vector<std::size_t> row_order = {};
     std::vector<std::size_t> column_order = {};
-    bool exact = false;  ///< It stays in F32.
-  };
-
-  /// A matrix for each expert, all of one shape.
-  struct Stack {
-    std::vector<formats::Matrix> matrices = {};
+    bool exact = false;    ///< It stays in F32.
+    bool stacked = false;  ///< There is a matrix for each expert, all of one shape.
   };
 
   struct Tensor {
     std::string name = {};
-    std::variant<std::vector<float>, Weights, Stack> values = {};
+    std::variant<std::vector<float>, Weights> values = {};
     std::size_t rows = 0;  ///< If not 0, the floats are so many rows.
   };
 

@@ -51,16 +51,9 @@ void split_qkv(const Linear& fused, Attention& attention) {
 }
 
 Convolution read_convolution(Reader& reader, const Name& name, const Name& size, std::size_t channels) {
-  Convolution result = {.size = reader.size(size)};
-  if (result.size < 2) reader.reject(size, "must be at least 2");
-  const formats::Matrix stored = reader.taps(name / "weight", channels, result.size);
-  std::vector<float> row(result.size);
-  result.taps.resize(result.size * channels);
-  for (std::size_t channel = 0; channel < channels; ++channel) {
-    stored.read_rows(channel, 1, row.data());
-    for (std::size_t i = 0; i < result.size; ++i) result.taps[i * channels + channel] = row[i];
-  }
-  return result;
+  const std::size_t taps = reader.size(size);
+  if (taps < 2) reader.reject(size, "must be at least 2");
+  return {taps, transposed(reader.taps(name / "weight", channels, taps).values(), channels)};
 }
 
 LayerReader::LayerReader(Reader& reader, const DecoderStyle& style)

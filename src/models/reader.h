@@ -177,6 +177,12 @@ class Reader {
   std::vector<NamedMatrix> matrices_;
 };
 
+/// A matrix that owns its values.
+formats::Matrix matrix_of(std::vector<float> values, std::size_t columns);
+
+/// The values of a matrix of so many rows, column by column.
+std::vector<float> transposed(const std::vector<float>& values, std::size_t rows);
+
 /// Rows `first` to `first + count` of a fused projection.
 Linear slice(const Linear& fused, std::size_t first, std::size_t count);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 #include <iterator>
+#include <memory>
 
 #include "base/fail.h"
 #include "base/utf8.h"
@@ -80,9 +81,9 @@ formats::Matrix Reader::matrix(const Name& name, std::size_t rows, std::size_t c
     fail(ErrorKind::bad_file, "{}: the settings leave the tensor {} empty", checkpoint_.path().string(), stored);
   }
   const formats::Tensors& tensors = checkpoint_.tensors();
-  const bool transposed = options.transposed && !is_gguf();
+  const bool is_transposed = options.transposed && !is_gguf();
   formats::Matrix result =
-      transposed ? tensors.transposed_matrix(stored, rows, columns) : tensors.matrix(stored, rows, columns);
+      is_transposed ? tensors.transposed_matrix(stored, rows, columns) : tensors.matrix(stored, rows, columns);
   note_matrix(name, result, options);
   return result;
 }
@@ -105,7 +106,7 @@ formats::Matrix Reader::taps(const Name& name, std::size_t channels, std::size_t
   auto result = tensor.shape == std::vector<std::size_t>{channels, 1, size}
                     ? tensor.matrix()
                     : checkpoint_.tensors().matrix(tensor.name, channels, size);
-  plan_.tensors.push_back({name.gguf, GgufPlan::Weights{.matrix = result, .exact = true}});
+  plan_.tensors.push_back({name.gguf, GgufPlan::Weights{.matrices = {result}, .exact = true}});
   return result;
 }
 
@@ -160,7 +161,7 @@ std::optional<formats::Matrix> Reader::head(const formats::Matrix& embedding) {
 }
 
 void Reader::note_matrix(const Name& name, const formats::Matrix& matrix, const LinearOptions& options) {
-  GgufPlan::Weights weights = {.matrix = matrix, .exact = options.exact};
+  GgufPlan::Weights weights = {.matrices = {matrix}, .exact = options.exact};
   if (options.interleave != 0 && !is_gguf()) weights.row_order = interleaved_order(matrix.rows, options.interleave);
   note_tensor({name.gguf, std::move(weights)});
   note_name(name, matrix, options.interleave);
@@ -212,6 +213,22 @@ void Reader::check_tensors_read() const {
   for (const formats::Tensor& tensor : checkpoint_.tensors().all()) {
     if (!is_irrelevant(tensor.name)) require_known(tensor);
   }
+}
+
+formats::Matrix matrix_of(std::vector<float> values, std::size_t columns) {
+  const auto owned = std::make_shared<const std::vector<float>>(std::move(values));
+  return {.rows = owned->size() / columns,
+          .columns = columns,
+          .data = reinterpret_cast<const std::byte*>(owned->data()),
+          .stride = columns * sizeof(float),
+          .owner = owned};
+}
+
+std::vector<float> transposed(const std::vector<float>& values, std::size_t rows) {
+  const std::size_t columns = values.size() / rows;
+  std::vector<float> result(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) result[i % columns * rows + i / columns] = values[i];
+  return result;
 }
 
 Linear slice(const Linear& fused, std::size_t first, std::size_t count) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <memory>
 #include <utility>
 
 #include "base/fail.h"
@@ -134,15 +133,6 @@ Rope read_axial_rope(TowerReader& reader, std::size_t head_width, double usual_b
     }
   }
   return rope;
-}
-
-formats::Matrix matrix_of(std::vector<float> values, std::size_t columns) {
-  const auto owned = std::make_shared<const std::vector<float>>(std::move(values));
-  return {.rows = owned->size() / columns,
-          .columns = columns,
-          .data = reinterpret_cast<const std::byte*>(owned->data()),
-          .stride = columns * sizeof(float),
-          .owner = owned};
 }
 
 decltype(TowerSetup::write) between(std::string open, std::string close) {

@@ -51,9 +51,6 @@ class TowerReader : public Reader {
 Rope read_axial_rope(TowerReader& reader, std::size_t head_width, double usual_base, std::uint8_t first,
                      std::uint8_t second);
 
-/// A matrix that owns its values.
-formats::Matrix matrix_of(std::vector<float> values, std::size_t columns);
-
 /// A `TowerSetup::write` that puts the placeholders between two markers.
 decltype(TowerSetup::write) between(std::string open, std::string close);
 
