@@ -84,8 +84,8 @@ Experts ExpertReader::read(std::size_t layer, Stacks stacks) const {
   return experts;
 }
 
-void ExpertReader::read_all(Description& model, std::size_t first) const {
-  for (std::size_t i = first; i < model.layers.size(); ++i) model.layers[i].experts = read(i);
+void ExpertReader::read_all(Description& model) const {
+  for (std::size_t i = 0; i < model.layers.size(); ++i) model.layers[i].experts = read(i);
 }
 
 ExpertReader::Stack ExpertReader::split(const formats::Matrix& all) const {
@@ -95,11 +95,9 @@ ExpertReader::Stack ExpertReader::split(const formats::Matrix& all) const {
   return stack;
 }
 
-std::vector<std::vector<float>> ExpertReader::rows(const Name& name, std::size_t size) const {
-  const formats::Matrix all = reader_.tensor(name, {count_, size}).matrix().in_memory();
-  std::vector<std::vector<float>> rows(count_, std::vector<float>(size));
-  for (std::size_t i = 0; i < count_; ++i) all.read_rows(i, 1, rows[i].data());
-  return rows;
+void ExpertReader::read_biases(const Name& name, Stack& stack) const {
+  const formats::Matrix all = reader_.tensor(name, {count_, stack[0].weight.rows}).matrix().in_memory();
+  for (std::size_t i = 0; i < count_; ++i) stack[i].bias = all.slice(i, 1).values();
 }
 
 ExpertReader::Stacks ExpertReader::stacks(std::size_t layer) const {
@@ -121,8 +119,7 @@ ExpertReader::Stacks ExpertReader::stacks(std::size_t layer) const {
     }
   }
   for (std::size_t part = 0; part < stacks.size() && style_.bias; ++part) {
-    auto biases = rows({.gguf = stack_name(at, part) + ".bias"}, stacks[part][0].weight.rows);
-    for (std::size_t i = 0; i < count_; ++i) stacks[part][i].bias = std::move(biases[i]);
+    read_biases({.gguf = stack_name(at, part) + ".bias"}, stacks[part]);
   }
   return stacks;
 }

@@ -48,13 +48,13 @@ class ExpertReader {
   Experts read(std::size_t layer) const { return read(layer, stacks(layer)); }
   /// With matrices that the caller has found.
   Experts read(std::size_t layer, Stacks stacks) const;
-  /// Gives every layer from `first` on its experts.
-  void read_all(Description& model, std::size_t first = 0) const;
+  /// Gives every layer its experts.
+  void read_all(Description& model) const;
 
   /// Cuts a matrix whose rows are those of one expert after the other.
   Stack split(const formats::Matrix& all) const;
-  /// A row of `size` values for each expert.
-  std::vector<std::vector<float>> rows(const Name& name, std::size_t size) const;
+  /// From a tensor with a row for each expert.
+  void read_biases(const Name& name, Stack& stack) const;
 
  private:
   Stacks stacks(std::size_t layer) const;

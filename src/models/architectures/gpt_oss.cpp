@@ -26,8 +26,7 @@ ExpertReader::Stack folder_stack(Reader& reader, const ExpertReader& experts, co
       linear.weight.transposed = true;
     }
   }
-  auto biases = experts.rows({name + "_bias"}, rows);
-  for (std::size_t i = 0; i < count; ++i) stack[i].bias = std::move(biases[i]);
+  experts.read_biases({name + "_bias"}, stack);
   return stack;
 }
 
