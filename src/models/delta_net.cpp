@@ -18,7 +18,7 @@ DeltaNet read_shape(Reader& reader) {
                   .key_width = reader.size({"linear_key_head_dim", "ssm.state_size"}),
                   .tiled = reader.is_gguf()};
   if (const Name tiled = {.gguf = "ssm.v_head_reordered"}; !reader.flag(tiled, true)) {
-    reader.reject(tiled, "is false, which is not supported", ErrorKind::unsupported);
+    reader.unsupported(tiled, "is false");
   }
   if (net.value_heads % net.key_heads != 0) {
     reader.reject(heads, fmt::format("is {}, which the {} key heads do not divide", net.value_heads, net.key_heads));

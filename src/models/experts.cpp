@@ -36,7 +36,7 @@ Router read_routing(Reader& reader, const ExpertStyle& style, std::size_t count)
     reader.reject(chosen, fmt::format("is {}, but there are {} experts", router.chosen, count));
 
   const Name groups = {.gguf = "expert_group_count"};
-  if (reader.size(groups, 0) > 1) reader.reject(groups, "is set, which is not supported", ErrorKind::unsupported);
+  if (reader.size(groups, 0) > 1) reader.unsupported(groups, "is set");
   const Name function = {.gguf = "expert_gating_func"};
   const std::uint32_t own = style.scoring == Router::Scoring::softmax ? 1 : 2;
   if (const std::size_t stated = reader.size(function, 0); stated != 0 && stated != own) {

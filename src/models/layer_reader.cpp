@@ -26,7 +26,7 @@ Heads read_heads(Reader& reader, std::size_t kv_count, const std::string& gguf_s
     reader.reject(kv_heads_name, fmt::format("is {}, which does not divide the {} heads", kv_count, count));
   }
   if (const Name name = {.gguf = "attention.value_length" + gguf_suffix}; reader.size(name, width) != width) {
-    reader.reject(name, "differs from the key length, which is not supported", ErrorKind::unsupported);
+    reader.unsupported(name, "differs from the key length");
   }
   return {count, kv_count, width};
 }

@@ -36,8 +36,7 @@ constexpr const char* answers_key = "sentence_transformers.rerank_answers";
 std::size_t gguf_pooling(const Reader& reader) {
   const auto* value = reader.metadata(pooling_name.gguf);
   const auto number = value != nullptr ? value->as<std::size_t>() : 0;
-  if (number > gguf_rank)
-    reader.reject(pooling_name, fmt::format("is {}, which is not supported", number), ErrorKind::unsupported);
+  if (number > gguf_rank) reader.unsupported(pooling_name, fmt::format("is {}", number));
   return number;
 }
 

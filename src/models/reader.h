@@ -99,6 +99,8 @@ class Reader {
   void accept(const Name& name);
   /// Throws "FILE: KEY problem".
   [[noreturn]] void reject(const Name& name, std::string_view problem, ErrorKind kind = ErrorKind::bad_file) const;
+  /// Throws "FILE: KEY state, which is not supported".
+  [[noreturn]] void unsupported(const Name& name, std::string_view state) const;
 
   bool has_tensor(const Name& name) const { return find_tensor(name) != nullptr; }
   std::size_t rows(const Name& name) const;

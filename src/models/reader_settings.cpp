@@ -183,7 +183,7 @@ void Reader::refuse(const Name& name) const {
   const auto* in_gguf = metadata(name.gguf);
   const auto in_config = config(name.hf);
   if ((in_gguf != nullptr && is_set(*in_gguf)) || (in_config && is_set(*in_config))) {
-    reject(name, "is set, which is not supported", ErrorKind::unsupported);
+    unsupported(name, "is set");
   }
 }
 
@@ -214,7 +214,7 @@ void Reader::check_settings_read() const {
     if (!value.key().starts_with(prefix) || metadata_read_.contains(&value)) continue;
     const std::string_view key = value.key().substr(prefix.size());
     if (is_set(value) && !is_harmless(key)) {
-      reject({.gguf = base::printable(key)}, "is set, which is not supported", ErrorKind::unsupported);
+      unsupported({.gguf = base::printable(key)}, "is set");
     }
   }
 }
@@ -222,6 +222,10 @@ void Reader::check_settings_read() const {
 void Reader::reject(const Name& name, std::string_view problem, ErrorKind kind) const {
   if (is_gguf()) fail(kind, "{}: {}.{} {}", checkpoint_.path().string(), plan_.architecture, name.gguf, problem);
   fail(kind, "{}: {} {}", (checkpoint_.path() / "config.json").string(), name.hf, problem);
+}
+
+void Reader::unsupported(const Name& name, std::string_view state) const {
+  reject(name, fmt::format("{}, which is not supported", state), ErrorKind::unsupported);
 }
 
 }  // namespace dunnock::models

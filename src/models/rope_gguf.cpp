@@ -42,7 +42,7 @@ double usual_yarn_scale(Reader& reader, float factor) {
 
 void read_yarn(Reader& reader, RopeSettings& rope) {
   if (const Name mix = named("rope.scaling.yarn_ext_factor"); reader.number(mix, 1) != 1) {
-    reader.reject(mix, "is set, which is not supported", ErrorKind::unsupported);
+    reader.unsupported(mix, "is set");
   }
   rope.yarn = {.used = true,
                .beta_fast = reader.number(named(beta_fast_key), 32),
@@ -78,8 +78,7 @@ RopeSettings rope_from_gguf(Reader& reader, const RopeOptions& options) {
   } else if (kind == "none") {
     rope.factor = 1;
   } else if (kind != "linear" && kind != "longrope") {
-    reader.reject(named(type_key), fmt::format("is \"{}\", which is not supported", base::printable(kind)),
-                  ErrorKind::unsupported);
+    reader.unsupported(named(type_key), fmt::format("is \"{}\"", base::printable(kind)));
   }
 
   if (kind == "longrope" || reader.has_tensor(named(long_divisors_name))) {

@@ -109,7 +109,7 @@ Description gemma4(Reader& reader) {
   const std::array ropes = {global.rope, read_window_rope(reader, heads[1].width)};
   if (const Name rotated = {.gguf = "rope.dimension_count_swa"};
       reader.size(rotated, heads[1].width) != heads[1].width) {
-    reader.reject(rotated, "differs from the key length, which is not supported", ErrorKind::unsupported);
+    reader.unsupported(rotated, "differs from the key length");
   }
 
   Description model = layers.ends();

@@ -42,7 +42,7 @@ Description gpt2(Reader& reader) {
   require_activation(reader, "activation_function", Activation::gelu_tanh);
   reader.refuse({"scale_attn_by_inverse_layer_idx"});
   if (const Name scaled = {"scale_attn_weights"}; !reader.flag(scaled, true)) {
-    reader.reject(scaled, "is false, which is not supported", ErrorKind::unsupported);
+    reader.unsupported(scaled, "is false");
   }
 
   const Sizes sizes = read_sizes(reader);

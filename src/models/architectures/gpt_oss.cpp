@@ -58,7 +58,7 @@ Description gpt_oss(Reader& reader) {
   reader.assume_in_gguf("rope.scaling.yarn_truncate", 0);  // llama.cpp's converter drops it.
   for (const auto& [key, value] : {std::pair{"swiglu_alpha", 1.702F}, {"swiglu_limit", 7.0F}}) {
     if (reader.number({key}, value) != value) {
-      reader.reject({key}, fmt::format("is not {}, which is not supported", value), ErrorKind::unsupported);
+      reader.unsupported({key}, fmt::format("is not {}", value));
     }
   }
   const bool bias = reader.flag({"attention_bias"}, true);

@@ -9,7 +9,7 @@ Description qwen3_moe(Reader& reader) {
                     "num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 768})");
   reader.refuse({"mlp_only_layers"});
   if (const Name step = {"decoder_sparse_step"}; reader.size(step, 1) != 1) {
-    reader.reject(step, "leaves layers without experts, which is not supported", ErrorKind::unsupported);
+    reader.unsupported(step, "leaves layers without experts");
   }
   const bool bias = reader.flag({"attention_bias"}, false);
   Description model = read_decoder(reader, {.qkv_bias = bias, .output_bias = bias, .head_norms = true, .routed = true});

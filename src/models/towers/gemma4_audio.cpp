@@ -130,7 +130,7 @@ Branch read_network(TowerReader& reader, const Name& at, const std::string& gguf
 Tower read(TowerReader& reader) {
   require_activation(reader, "hidden_act", Activation::silu);
   if (const Name clipping = {"gradient_clipping"}; reader.number(clipping, 1e10F) < 1e10F) {
-    reader.reject(clipping, "is low enough to change results, which is not supported", ErrorKind::unsupported);
+    reader.unsupported(clipping, "is low enough to change results");
   }
   const std::size_t width = reader.size(width_name);
   if (width % 2 != 0) reader.reject(width_name, "must be even");
