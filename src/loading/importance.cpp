@@ -61,7 +61,7 @@ std::vector<Squares> guess_squares(const backends::Program& program) {
 /// Runs the text through the model as it is stored, in windows that each start as a text does.
 std::vector<cpu::InputSquares> measure_squares(const ModelSource& source, const std::string& text, std::size_t threads,
                                                const Progress& progress) {
-  const std::shared_ptr<const Tokenizer> tokenizer = tokenizer_of(source.checkpoint);
+  const std::shared_ptr<const Tokenizer> tokenizer = source.tokenizer.get();
   if (!tokenizer) fail(ErrorKind::invalid_argument, "{} has no tokenizer to read the text for importance", source.name);
   const std::vector<Token> tokens = tokenizer->encode(text, {.control_tokens = false});
   if (tokens.empty()) fail(ErrorKind::invalid_argument, "the text for importance has no tokens");

@@ -109,8 +109,8 @@ void prepare_to_load(const LoadOptions& options) {
 Model load_source(const loading::ModelSource& model, const LoadOptions& options,
                   std::optional<models::Checkpoint> mmproj = {}) {
   // Building a tokenizer can take as long as packing a small model's weights.
-  std::future<std::shared_ptr<const Tokenizer>> tokenizer;
-  if (options.tokenizer) tokenizer = std::async(std::launch::async, loading::tokenizer_of, std::cref(model.checkpoint));
+  std::future<void> building;
+  if (options.tokenizer) building = std::async(std::launch::async, [tokenizer = model.tokenizer] { tokenizer.wait(); });
 
   ModelSummary summary = loading::summarize(model);
   if (!mmproj && !options.mmproj.empty()) mmproj.emplace(options.mmproj);
@@ -130,7 +130,7 @@ Model load_source(const loading::ModelSource& model, const LoadOptions& options,
   const auto make_executor = options.device == Device::cpu ? cpu::make_executor : cuda::make_executor;
   const backends::Options backend = backend_options(model, options);
   parts.executor = make_executor(model.reading.description, backend);
-  if (tokenizer.valid()) parts.tokenizer = tokenizer.get();
+  if (options.tokenizer) parts.tokenizer = model.tokenizer.get();
   towers.add_to(parts, backend);
   parts.embedding = std::move(summary.embedding);
   if (summary.reranking) parts.reranking = with_answers(*summary.reranking, parts);
@@ -152,7 +152,7 @@ loading::ModelSource::ModelSource(formats::Gguf file, std::size_t context)
       name(checkpoint.path().string()),
       has_folder(false) {}
 
-std::shared_ptr<const Tokenizer> loading::tokenizer_of(const models::Checkpoint& checkpoint) {
+std::shared_ptr<const Tokenizer> loading::ModelSource::load_tokenizer() const {
   return checkpoint.gguf() != nullptr ? text::load_tokenizer(*checkpoint.gguf())
                                       : text::load_tokenizer(checkpoint.path());
 }

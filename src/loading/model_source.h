@@ -1,6 +1,7 @@
 #pragma once
 
-#include <filesystem>
+#include <future>
+#include <memory>
 #include <string>
 
 #include "dunnock/convert.h"
@@ -17,18 +18,21 @@ struct ModelSource {
   ModelSource(formats::Gguf file, std::size_t context);
   ModelSource(const ModelSource&) = delete;
   ModelSource& operator=(const ModelSource&) = delete;
-  ~ModelSource() = default;
 
   models::Checkpoint checkpoint;
   models::Reading reading;
   std::string name;
   bool has_folder = true;
+  /// Built by the first thread that waits for it.
+  std::shared_future<std::shared_ptr<const Tokenizer>> tokenizer =
+      std::async(std::launch::deferred, [this] { return load_tokenizer(); });
+
+ private:
+  /// Null if the checkpoint has none.
+  std::shared_ptr<const Tokenizer> load_tokenizer() const;
 };
 
 ModelSummary summarize(const ModelSource& source);
-
-/// Null if the checkpoint has none.
-std::shared_ptr<const Tokenizer> tokenizer_of(const models::Checkpoint& checkpoint);
 
 GenerationDefaults read_generation_defaults(const models::Checkpoint& checkpoint, std::size_t vocabulary);
 ChatSources read_chat_sources(const models::Checkpoint& checkpoint);
