@@ -4,7 +4,7 @@
 #include "dunnock/hub.h"
 #include "formats/gguf.h"
 #include "formats/ollama.h"
-#include "models/supported.h"
+#include "models/describe.h"
 
 namespace dunnock {
 namespace {

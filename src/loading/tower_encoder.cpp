@@ -1,5 +1,3 @@
-#include "loading/tower_encoder.h"
-
 #include <map>
 #include <memory>
 #include <utility>
@@ -9,6 +7,7 @@
 #include "base/fail.h"
 #include "base/memory.h"
 #include "base/os/input_file.h"
+#include "loading/towers.h"
 #include "media/files.h"
 
 namespace dunnock::loading {

@@ -8,7 +8,6 @@
 #include "base/fail.h"
 #include "hub/cache.h"
 #include "hub/names.h"
-#include "loading/tower_encoder.h"
 
 namespace dunnock::loading {
 namespace {

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "backends/shared/options.h"
+#include "dunnock/media_encoder.h"
 #include "loading/model_source.h"
 #include "models/towers/setup.h"
 
@@ -32,5 +33,9 @@ struct Towers {
   bool named_;
   std::string fault_;
 };
+
+/// Each tower's weights are read when it is first used. It runs on the threads of `executor`, which is the CPU's.
+std::shared_ptr<MediaEncoder> make_encoder(const Towers& towers, const backends::Options& options,
+                                           std::shared_ptr<Executor> executor);
 
 }  // namespace dunnock::loading

@@ -13,7 +13,6 @@
 #include "base/utf8.h"
 #include "models/experts.h"
 #include "models/layer_reader.h"
-#include "models/supported.h"
 
 namespace dunnock::models {
 

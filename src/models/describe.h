@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "models/checkpoint.h"
@@ -25,5 +26,10 @@ struct Reading {
 
 /// Checks the settings, and every tensor's shape against them. `context` is the limit that the user asked for, or 0.
 Reading describe(const Checkpoint& checkpoint, std::size_t context = 0);
+
+// These throw what `describe` is sure to refuse, as far as that shows without the weights. Each message starts with
+// `source`, or with the name of the header's file.
+void require_supported(const base::Json& config, std::string_view source);
+void require_supported(const formats::Gguf& header);
 
 }  // namespace dunnock::models
