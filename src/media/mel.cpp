@@ -116,9 +116,7 @@ void validate(const MelSettings& settings) {
   const bool frames = std::has_single_bit(settings.fft_length) && settings.fft_length <= 16'384 &&
                       within(as_double(settings.frame_length), 2, as_double(settings.fft_length)) &&
                       within(as_double(settings.hop_length), as_double(settings.fft_length) / 64, 16'384);
-  const bool sizes = within(as_double(settings.rate), min_rate, max_rate) &&
-                     within(as_double(settings.bins), 1, 1024) &&
-                     within(as_double(settings.max_samples), 1, max_samples);
+  const bool sizes = within(as_double(settings.rate), min_rate, max_rate) && within(as_double(settings.bins), 1, 1024);
   const bool levels = within(settings.min_frequency, 0, settings.max_frequency - 1) &&
                       settings.max_frequency <= max_rate && within(settings.preemphasis, 0, 1) &&
                       within(settings.input_scale, 1e-9, 1e9) && within(settings.floor, 1e-30, 1e9) &&
@@ -130,10 +128,10 @@ std::size_t count_frames(std::size_t samples, std::size_t rate, const MelSetting
   validate(settings);
   check_sound(samples, rate, "the sound");
   const std::size_t length = resampled_length(samples, rate, settings.rate);
-  if (length > settings.max_samples) {
+  if (length > MelSettings::max_samples) {
     fail(ErrorKind::invalid_argument,
          "the sound lasts {:.2f} seconds, and this model hears up to {:g}: cut it into parts",
-         as_double(samples) / as_double(rate), as_double(settings.max_samples) / as_double(settings.rate));
+         as_double(samples) / as_double(rate), as_double(MelSettings::max_samples) / as_double(settings.rate));
   }
   // Silence comes first, so that the first frame is centred on the start.
   const std::size_t padded = settings.frame_length / 2 + length;

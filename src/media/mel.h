@@ -24,7 +24,7 @@ struct MelSettings {
   std::vector<float> mean = {};  ///< For each bin, or empty. So is the next.
   std::vector<float> deviation = {};
   /// What the model can hear at once. A longer sound is refused, where transformers would drop its end.
-  std::size_t max_samples = 480'000;
+  static constexpr std::size_t max_samples = 480'000;
 };
 
 /// Throws for settings that make no sense or are absurdly large. They come from a model's files.

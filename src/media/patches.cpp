@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "base/fail.h"
+#include "base/memory.h"
 
 // The sizes are worked out in doubles, in the order of transformers, since its roundings decide the number of tokens.
 
@@ -18,12 +19,11 @@ constexpr std::size_t max_aspect_ratio = 200;  // Qwen's own bound.
 
 double real(std::size_t n) { return static_cast<double>(n); }
 std::size_t whole(double x) { return static_cast<std::size_t>(x); }
-std::size_t round_up(std::size_t n, std::size_t step) { return (n + step - 1) / step * step; }
 
 /// The same shape with a new longer side. The other side is rounded down, and then up to a multiple of `step`.
 Size with_longer_side(Size size, std::size_t side, std::size_t step) {
   const double aspect = real(size.width) / real(size.height);
-  const auto shorter = [&](double exact) { return std::max<std::size_t>(round_up(whole(exact), step), 1); };
+  const auto shorter = [&](double exact) { return std::max<std::size_t>(base::round_up(whole(exact), step), 1); };
   if (size.width >= size.height) return {side, shorter(real(side) / aspect)};
   return {shorter(real(side) * aspect), side};
 }
@@ -35,8 +35,8 @@ Size scaled_for_tiles(Size size, const FitTiles& fit) {
 }
 
 Size in_whole_tiles(Size size, std::size_t tile) {
-  size = with_longer_side(size, round_up(std::max(size.width, size.height), tile), tile);
-  return {round_up(size.width, tile), round_up(size.height, tile)};
+  size = with_longer_side(size, base::round_up(std::max(size.width, size.height), tile), tile);
+  return {base::round_up(size.width, tile), base::round_up(size.height, tile)};
 }
 
 Size view_size(Size /*picture*/, const FitTiles& fit, const PictureSettings& /*settings*/) {

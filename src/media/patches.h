@@ -59,8 +59,6 @@ struct PictureLayout {
   Size grid;                  ///< The same in patches.
   std::size_t tile_rows = 0;  ///< 0 if the picture is not cut into tiles.
   std::size_t tile_columns = 0;
-
-  std::size_t views() const { return tile_rows * tile_columns + 1; }
 };
 
 /// Throws for settings that make no sense or are absurdly large. They come from a model's files.

@@ -36,8 +36,7 @@ media::Filter filter_of(const Json& value) {
   return filters[static_cast<std::size_t>(number - 1)];
 }
 
-}  // namespace
-
+/// The settings of a folder's processor for one kind of media. Throws if it has none.
 Json read_processor(const Checkpoint& folder, MediaKind kind) {
   if (folder.has_file("processor_config.json")) {
     const Json all = Json::load(folder.path() / "processor_config.json");
@@ -49,6 +48,8 @@ Json read_processor(const Checkpoint& folder, MediaKind kind) {
        folder.path().string());
 }
 
+}  // namespace
+
 TowerReader::TowerReader(const Checkpoint& files, MediaKind kind, TextModel text)
     : Reader(files, fmt::format("clip.{}", tower_word(kind)), 0),
       text_(std::move(text)),
@@ -58,9 +59,8 @@ TowerReader::TowerReader(const Checkpoint& files, MediaKind kind, TextModel text
   accept({.gguf = "projector_type"});
 }
 
-media::PictureSettings TowerReader::pictures(media::PictureSettings usual) {
-  const bool normalizes = processor_.get("do_normalize", usual.mean != std::array<float, 3>{});
-  media::PictureSettings settings = usual;
+media::PictureSettings TowerReader::pictures(media::PictureSettings settings) {
+  const bool normalizes = processor_.get("do_normalize", settings.mean != std::array<float, 3>{});
   settings.patch_size = size(patch_name);
   for (const char* key : {"do_center_crop", "do_pan_and_scan"}) {
     if (processor_.get(key, false)) processor_.at(key).reject("is set, which is not supported", ErrorKind::unsupported);

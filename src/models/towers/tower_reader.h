@@ -18,9 +18,6 @@ inline const Name image_size_name = {"image_size", "image_size"};
 /// As the keys of both kinds of checkpoint have it.
 inline std::string_view tower_word(MediaKind kind) { return kind == MediaKind::image ? "vision" : "audio"; }
 
-/// The settings of a folder's processor for one kind of media. Throws if it has none.
-base::Json read_processor(const Checkpoint& folder, MediaKind kind);
-
 /// Reads one tower: its settings lie in a folder's `vision_config` or `audio_config`, or after `clip.vision.` or
 /// `clip.audio.` in an mmproj file.
 class TowerReader : public Reader {
@@ -32,9 +29,9 @@ class TowerReader : public Reader {
   const base::Json& model_config() const { return model_config_; }
   const base::Json& processor() const { return processor_; }
 
-  /// Adds the patch size and what every processor of pictures may set: the filter, the scale, the mean and the
-  /// deviation.
-  media::PictureSettings pictures(media::PictureSettings usual);
+  /// Adds to the usual `settings` the patch size and what every processor of pictures may set: the filter, the scale,
+  /// the mean and the deviation.
+  media::PictureSettings pictures(media::PictureSettings settings);
 
   /// Gemma 4's layer without a bias, which may clamp its input and its output.
   Linear clipped(const Name& name, std::size_t outputs, std::size_t inputs);

@@ -29,7 +29,8 @@ void check_picture_file(std::string_view bytes) {
                                           PictureSettings{.fit = FitArea{16, 256}, .patch_size = 2, .merge_size = 2}}) {
     const PictureLayout layout = lay_out(size, settings);
     const std::vector<Picture> views = make_views(picture, settings);
-    require(views.size() == layout.views() && layout.grid.area() > 0, "the layout has other views");
+    require(views.size() == layout.tile_rows * layout.tile_columns + 1 && layout.grid.area() > 0,
+            "the layout has other views");
     require(make_patches(views.back(), settings).size() == layout.grid.area() * settings.patch_values(),
             "the layout has other patches");
   }
