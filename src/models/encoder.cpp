@@ -1,6 +1,5 @@
 #include "models/encoder.h"
 
-#include <string>
 #include <utility>
 #include <variant>
 #include <vector>

@@ -1,7 +1,6 @@
 #include <cmath>
 #include <utility>
 
-#include "base/fail.h"
 #include "models/towers/siglip.h"
 
 namespace dunnock::models {

@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "base/fail.h"
 #include "models/towers/tower_reader.h"
 
 namespace dunnock::models {

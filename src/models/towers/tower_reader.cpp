@@ -1,6 +1,5 @@
 #include "models/towers/tower_reader.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <utility>

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "models/layer_reader.h"
 #include "models/towers/setup.h"
