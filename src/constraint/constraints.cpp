@@ -10,7 +10,7 @@
 #include "constraint/gbnf.h"
 #include "constraint/grammar_constraint.h"
 #include "constraint/regex/pattern.h"
-#include "constraint/schema/json_grammar.h"
+#include "constraint/schema/value_writer.h"
 
 namespace dunnock {
 namespace {

@@ -11,7 +11,7 @@
 #include "constraint/automaton.h"
 #include "constraint/gbnf.h"
 #include "constraint/regex/pattern.h"
-#include "constraint/schema/json_grammar.h"
+#include "constraint/schema/value_writer.h"
 #include "constraint/walker.h"
 
 namespace dunnock::test {

@@ -36,16 +36,12 @@ CallGrammar::CallGrammar(constraint::Grammar& rules, const Notation& its_notatio
       pool(rules.regexes()),
       notation(its_notation),
       tool(its_tool),
-      document_(parse_parameters(tool).dump(), pool.budget()),
-      terms_(pool.budget()),
-      prover_(pool, terms_, document_, nullptr),
-      normalizer_(pool, terms_, document_, &prover_),
-      json_(grammar, terms_, normalizer_, JsonSchemaOptions()),
-      term_(terms_.schema(document_.root())),
+      json_(grammar, constraint::SchemaDocument(parse_parameters(tool).dump(), pool.budget()), JsonSchemaOptions()),
+      term_(json_.terms.schema(json_.schema())),
       last_(start) {}
 
 Place CallGrammar::build() {
-  constraint::at_place(document_.root(), [&] { notation.add_rules(*this); });
+  constraint::at_place(json_.schema(), [&] { notation.add_rules(*this); });
   json_.finish();
   return last_;
 }
@@ -55,7 +51,7 @@ void CallGrammar::append(std::initializer_list<Symbol> symbols) {
 }
 
 std::vector<ObjectShape> CallGrammar::argument_shapes() {
-  const base::Json& schema = document_.root();
+  const base::Json& schema = json_.schema();
   const std::vector<constraint::Shape> shapes = json_.shapes_of(term_);
   std::vector<ObjectShape> objects;
   for (const constraint::Shape& shape : shapes) {
@@ -85,7 +81,7 @@ void CallGrammar::append_call(const Frame& frame, StringRule string, ArrayRule a
     const Value next = unwritten_.back();
     unwritten_.pop_back();
     term_ = next.first;
-    constraint::at_place(terms_.place(term_), [&] { write_value(next); });
+    constraint::at_place(json_.terms.place(term_), [&] { write_value(next); });
   }
 }
 
@@ -125,7 +121,7 @@ Term CallGrammar::other_members(const ObjectShape& shape) {
   bool by_pattern = !shape.witnesses.empty();
   for (const ObjectShape::Members& rule : shape.rules) {
     by_pattern |= rule.names.maybe != any_text;
-    term = terms_.both(term, rule.term);
+    term = json_.terms.both(term, rule.term);
   }
   if (by_pattern) refuse("a rule on the names of properties cannot be enforced");
   const auto required = std::count_if(shape.properties.begin(), shape.properties.end(),
@@ -190,7 +186,7 @@ Regex CallGrammar::verbatim(const constraint::StringShape& shape, Regex unwritab
 }
 
 void CallGrammar::refuse(std::string_view what) const {
-  terms_.place(term_).reject(fmt::format("{} in this model's form of calls", what), ErrorKind::unsupported);
+  json_.terms.place(term_).reject(fmt::format("{} in this model's form of calls", what), ErrorKind::unsupported);
 }
 
 }  // namespace dunnock::chat

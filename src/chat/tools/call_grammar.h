@@ -67,10 +67,6 @@ class CallGrammar {
   void link_members(const constraint::ObjectShape& shape, Place from, Place to);
   Term other_members(const constraint::ObjectShape& shape);
 
-  constraint::SchemaDocument document_;
-  constraint::TermPool terms_;
-  constraint::Normalizer prover_;
-  constraint::Normalizer normalizer_;
   constraint::ValueWriter json_;
   Term term_;   ///< The part of the schema that is being written.
   Place last_;  ///< After all that has been appended.

@@ -181,17 +181,12 @@ std::optional<bool> is_valid_call(const ToolCall& call, std::span<const Tool> to
   if (tool == tools.end()) return false;
   try {
     Grammar grammar;
-    constraint::RegexPool& pool = grammar.regexes();
-    constraint::SchemaDocument document(parse_parameters(*tool).dump(), pool.budget());
-    constraint::TermPool terms(pool.budget());
-    constraint::Normalizer prover(pool, terms, document, nullptr);
-    constraint::Normalizer normalizer(pool, terms, document, &prover);
-    constraint::ValueWriter writer(grammar, terms, normalizer, {.tidy = false});
-    const Symbol root = writer.value(terms.both(terms.schema(document.root()), terms.constant(parse_arguments(call))));
+    constraint::SchemaDocument document(parse_parameters(*tool).dump(), grammar.regexes().budget());
+    constraint::ValueWriter writer(grammar, std::move(document), {.tidy = false});
+    constraint::TermPool& terms = writer.terms;
+    const Symbol root = writer.value(terms.both(terms.schema(writer.schema()), terms.constant(parse_arguments(call))));
     writer.finish();
     return grammar.finish(root);
-  } catch (const constraint::TooComplex&) {
-    return {};
   } catch (const Error&) {
     return {};
   }

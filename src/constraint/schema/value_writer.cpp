@@ -22,13 +22,15 @@ Punctuation::Punctuation(RegexPool& pool, std::uint32_t max_whitespace) {
   colon = pool.sequence({space, pool.literal(":"), gap});
 }
 
-ValueWriter::ValueWriter(Grammar& grammar, TermPool& terms, Normalizer& normalizer, const JsonSchemaOptions& options)
+ValueWriter::ValueWriter(Grammar& grammar, SchemaDocument document, const JsonSchemaOptions& options)
     : grammar(grammar),
       pool(grammar.regexes()),
-      terms(terms),
+      terms(pool.budget()),
       punctuation(pool, static_cast<std::uint32_t>(options.max_whitespace)),
-      normalizer_(normalizer) {
-  if (options.tidy) tidier_.emplace(pool, normalizer);
+      document_(std::move(document)),
+      prover_(pool, terms, document_, nullptr),
+      normalizer_(pool, terms, document_, &prover_) {
+  if (options.tidy) tidier_.emplace(pool, normalizer_);
 }
 
 std::vector<Shape> ValueWriter::shapes_of(Term term) {
@@ -70,6 +72,13 @@ void ValueWriter::write_rule(Term term, Symbol rule) {
     }
   }
   grammar.link(start, pool.any_of(std::move(scalars)), end);
+}
+
+Symbol add_json_schema(Grammar& grammar, std::string_view schema, const JsonSchemaOptions& options) {
+  ValueWriter writer(grammar, SchemaDocument(schema, grammar.regexes().budget(), options.tidy), options);
+  const Symbol root = writer.value(writer.terms.schema(writer.schema()));
+  writer.finish();
+  return root;
 }
 
 }  // namespace dunnock::constraint

@@ -30,11 +30,12 @@ struct Punctuation {
   Regex colon = no_text;
 };
 
-/// Writes the rules for the values of terms.
+/// Writes the rules for the values of one schema, and of the terms within it.
 class ValueWriter {
  public:
-  ValueWriter(Grammar& grammar, TermPool& terms, Normalizer& normalizer, const JsonSchemaOptions& options);
+  ValueWriter(Grammar& grammar, SchemaDocument document, const JsonSchemaOptions& options);
 
+  const base::Json& schema() const { return document_.root(); }
   /// The values of a term that may be written.
   std::vector<Shape> shapes_of(Term term);
   /// The symbol for a term's values. Its rules are written by `finish`.
@@ -44,17 +45,22 @@ class ValueWriter {
 
   Grammar& grammar;
   RegexPool& pool;
-  TermPool& terms;
+  TermPool terms;
   const Punctuation punctuation;
 
  private:
   void write_rule(Term term, Symbol rule);
 
-  Normalizer& normalizer_;
+  SchemaDocument document_;
+  Normalizer prover_;
+  Normalizer normalizer_;
   std::optional<Tidier> tidier_;
   std::unordered_map<Term, Symbol> symbols_;
   std::vector<std::pair<Term, Symbol>> unwritten_;
 };
+
+/// Adds rules for the JSON texts that are valid under `schema`, and returns their root.
+Symbol add_json_schema(Grammar& grammar, std::string_view schema, const JsonSchemaOptions& options);
 
 /// Each links `from` to `to` by the JSON of a shape's values.
 void write_array(ValueWriter& writer, const ArrayShape& shape, Place from, Place to);

@@ -1,6 +1,6 @@
 #include "base/json.h"
 #include "constraint/schema/enforceable.h"
-#include "constraint/schema/json_grammar.h"
+#include "constraint/schema/value_writer.h"
 #include "fuzz/constraint_walk.h"
 
 namespace dunnock::fuzz {
