@@ -77,12 +77,10 @@ void CallGrammar::append_call(const Frame& frame, StringRule string, ArrayRule a
   const Place named = grammar.extend(last_, framed(frame.before_name, bare_name(tool.name), frame.after_name));
   last_ = grammar.add_place(named);
   for (const ObjectShape& shape : argument_shapes()) link_members(shape, named, last_);
-  while (!unwritten_.empty()) {
-    const Value next = unwritten_.back();
-    unwritten_.pop_back();
+  starts_.visit_all([this](const Value& next, Place start) {
     term_ = next.first;
-    constraint::at_place(json_.terms.place(term_), [&] { write_value(next); });
-  }
+    constraint::at_place(json_.terms.place(term_), [&] { write_value(next.second, start); });
+  });
 }
 
 /// From after an object's opening bracket to after its closing one.
@@ -132,17 +130,10 @@ Term CallGrammar::other_members(const ObjectShape& shape) {
 }
 
 Symbol CallGrammar::value(Term term, std::optional<std::string_view> key) {
-  if (term == constraint::no_value) return no_text;
-  const auto [entry, is_new] = rules_.try_emplace({term, key});
-  if (is_new) {
-    entry->second = grammar.add_rule();
-    unwritten_.push_back(entry->first);
-  }
-  return entry->second;
+  return term == constraint::no_value ? no_text : grammar[starts_[{term, key}]].rule;
 }
 
-void CallGrammar::write_value(const Value& value) {
-  const Place start = constraint::start_of(rules_.at(value));
+void CallGrammar::write_value(std::optional<std::string_view> key, Place start) {
   const Place end = grammar.add_place(start);
   grammar.set_final(end);
   for (const constraint::Shape& shape : json_.shapes_of(term_)) {
@@ -152,7 +143,7 @@ void CallGrammar::write_value(const Value& value) {
       array_ != nullptr ? link_members(*object, grammar.extend(start, text(frame_.after_name)), end)
                         : write_object(json_, *object, start, end);
     } else if (const auto* string = std::get_if<constraint::StringShape>(&shape)) {
-      grammar.link(start, string_(*string, value.second), end);
+      grammar.link(start, string_(*string, key), end);
     } else {
       grammar.link(start, pool.any_of({scalar_lexeme(pool, shape), python_word(pool, shape)}), end);
     }

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <initializer_list>
-#include <map>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -63,7 +62,7 @@ class CallGrammar {
   using Value = std::pair<Term, std::optional<std::string_view>>;
 
   std::vector<constraint::ObjectShape> argument_shapes();
-  void write_value(const Value& value);
+  void write_value(std::optional<std::string_view> key, Place start);
   void link_members(const constraint::ObjectShape& shape, Place from, Place to);
   Term other_members(const constraint::ObjectShape& shape);
 
@@ -73,8 +72,7 @@ class CallGrammar {
   Frame frame_;
   StringRule string_;
   ArrayRule array_ = nullptr;
-  std::map<Value, Symbol> rules_;
-  std::vector<Value> unwritten_;
+  constraint::PlaceMap<Value> starts_{grammar};
 };
 
 }  // namespace dunnock::chat

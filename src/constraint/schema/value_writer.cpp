@@ -40,23 +40,13 @@ std::vector<Shape> ValueWriter::shapes_of(Term term) {
   return shapes;
 }
 
-Symbol ValueWriter::value(Term term) {
-  if (term == no_value) return no_text;
-  const auto [entry, is_new] = symbols_.try_emplace(term);
-  if (is_new) unwritten_.emplace_back(term, entry->second = grammar.add_rule());
-  return entry->second;
-}
+Symbol ValueWriter::value(Term term) { return term == no_value ? no_text : grammar[starts_[term]].rule; }
 
 void ValueWriter::finish() {
-  while (!unwritten_.empty()) {
-    const std::pair<Term, Symbol> next = unwritten_.back();
-    unwritten_.pop_back();
-    at_place(terms.place(next.first), [&] { write_rule(next.first, next.second); });
-  }
+  starts_.visit_all([this](Term term, Place start) { at_place(terms.place(term), [&] { write_rule(term, start); }); });
 }
 
-void ValueWriter::write_rule(Term term, Symbol rule) {
-  const Place start = start_of(rule);
+void ValueWriter::write_rule(Term term, Place start) {
   const Place end = grammar.add_place(start);
   grammar.set_final(end);
   std::vector<Regex> scalars;

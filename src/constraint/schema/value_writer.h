@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -30,6 +29,39 @@ struct Punctuation {
   Regex colon = no_text;
 };
 
+/// A place for each key, made when it is first asked for. Keys may lead to each other in cycles.
+template <class Key>
+class PlaceMap {
+ public:
+  /// The places lie in the rule of `sibling`. Without one, each is the start of a new rule.
+  explicit PlaceMap(Grammar& grammar, std::optional<Place> sibling = {}) : grammar_(grammar), sibling_(sibling) {}
+
+  Place operator[](const Key& key) {
+    const auto [entry, is_new] = places_.try_emplace(key);
+    if (is_new) {
+      entry->second = sibling_ ? grammar_.add_place(*sibling_) : start_of(grammar_.add_rule());
+      unvisited_.push_back(&*entry);
+    }
+    return entry->second;
+  }
+
+  /// Visits each key and its place once, also those that the visits add.
+  template <class Visit>
+  void visit_all(const Visit& visit) {
+    while (!unvisited_.empty()) {
+      const auto* entry = unvisited_.back();
+      unvisited_.pop_back();
+      visit(entry->first, entry->second);
+    }
+  }
+
+ private:
+  Grammar& grammar_;
+  std::optional<Place> sibling_;
+  std::map<Key, Place> places_;
+  std::vector<const std::pair<const Key, Place>*> unvisited_;
+};
+
 /// Writes the rules for the values of one schema, and of the terms within it.
 class ValueWriter {
  public:
@@ -49,14 +81,13 @@ class ValueWriter {
   const Punctuation punctuation;
 
  private:
-  void write_rule(Term term, Symbol rule);
+  void write_rule(Term term, Place start);
 
   SchemaDocument document_;
   Normalizer prover_;
   Normalizer normalizer_;
   std::optional<Tidier> tidier_;
-  std::unordered_map<Term, Symbol> symbols_;
-  std::vector<std::pair<Term, Symbol>> unwritten_;
+  PlaceMap<Term> starts_{grammar};
 };
 
 /// Adds rules for the JSON texts that are valid under `schema`, and returns their root.
@@ -66,37 +97,5 @@ Symbol add_json_schema(Grammar& grammar, std::string_view schema, const JsonSche
 void write_array(ValueWriter& writer, const ArrayShape& shape, Place from, Place to);
 void write_set(ValueWriter& writer, const ArrayShape& shape, Place from, Place to);
 void write_object(ValueWriter& writer, const ObjectShape& shape, Place from, Place to);
-
-/// The places of a rule, made as the states of a `Progress` through a container are reached.
-template <class Progress>
-class PlaceMap {
- public:
-  PlaceMap(Grammar& grammar, Place sibling) : grammar_(grammar), sibling_(sibling) {}
-
-  Place operator[](const Progress& progress) {
-    const auto [entry, is_new] = places_.try_emplace(progress);
-    if (is_new) {
-      entry->second = grammar_.add_place(sibling_);
-      unvisited_.push_back(&*entry);
-    }
-    return entry->second;
-  }
-
-  /// Visits each progress and its place once, also those that the visits add.
-  template <class Visit>
-  void visit_all(const Visit& visit) {
-    while (!unvisited_.empty()) {
-      const auto* entry = unvisited_.back();
-      unvisited_.pop_back();
-      visit(entry->first, entry->second);
-    }
-  }
-
- private:
-  Grammar& grammar_;
-  Place sibling_;
-  std::map<Progress, Place> places_;
-  std::vector<const std::pair<const Progress, Place>*> unvisited_;
-};
 
 }  // namespace dunnock::constraint
