@@ -70,10 +70,9 @@ void CallGrammar::append_json_arguments() {
   for (const ObjectShape& shape : argument_shapes()) write_object(json_, shape, start, last_);
 }
 
-void CallGrammar::append_call(const Frame& frame, StringRule string, ArrayRule array) {
+void CallGrammar::append_call(const Frame& frame, StringRule string) {
   frame_ = frame;
   string_ = std::move(string);
-  array_ = array;
   const Place named = grammar.extend(last_, framed(frame.before_name, bare_name(tool.name), frame.after_name));
   last_ = grammar.add_place(named);
   for (const ObjectShape& shape : argument_shapes()) link_members(shape, named, last_);
@@ -81,6 +80,13 @@ void CallGrammar::append_call(const Frame& frame, StringRule string, ArrayRule a
     term_ = next.first;
     constraint::at_place(json_.terms.place(term_), [&] { write_value(next.second, start); });
   });
+}
+
+void CallGrammar::link_items(const constraint::ArrayShape& shape, Place from, Place to) {
+  if (shape.unique && shape.max > 1) refuse("uniqueItems cannot be enforced");
+  if (!shape.contains.empty()) refuse("contains cannot be enforced");
+  const auto item = [this](Term term) { return value(term); };
+  write_items(json_, shape, {{text("["), text("]"), text("]")}, text(frame_.comma), item}, from, to);
 }
 
 /// From after an object's opening bracket to after its closing one.
@@ -138,10 +144,10 @@ void CallGrammar::write_value(std::optional<std::string_view> key, Place start) 
   grammar.set_final(end);
   for (const constraint::Shape& shape : json_.shapes_of(term_)) {
     if (const auto* array = std::get_if<constraint::ArrayShape>(&shape)) {
-      array_ != nullptr ? array_(*this, *array, start, end) : write_array(json_, *array, start, end);
+      frame_.nests ? link_items(*array, start, end) : write_array(json_, *array, start, end);
     } else if (const auto* object = std::get_if<ObjectShape>(&shape)) {
-      array_ != nullptr ? link_members(*object, grammar.extend(start, text(frame_.after_name)), end)
-                        : write_object(json_, *object, start, end);
+      frame_.nests ? link_members(*object, grammar.extend(start, text(frame_.after_name)), end)
+                   : write_object(json_, *object, start, end);
     } else if (const auto* string = std::get_if<constraint::StringShape>(&shape)) {
       grammar.link(start, string_(*string, key), end);
     } else {

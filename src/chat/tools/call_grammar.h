@@ -23,8 +23,6 @@ class CallGrammar {
  public:
   /// The spellings of a string. It gets the key, where the schema names one.
   using StringRule = std::function<Regex(const constraint::StringShape&, std::optional<std::string_view> key)>;
-  /// Links two places by the spellings of a list.
-  using ArrayRule = void (*)(CallGrammar&, const constraint::ArrayShape&, Place from, Place to);
 
   CallGrammar(constraint::Grammar& rules, const Notation& its_notation, const Tool& its_tool, Place start);
 
@@ -32,12 +30,8 @@ class CallGrammar {
   Place build();
 
   void append(std::initializer_list<Symbol> symbols);
-  /// The name and the arguments, in `frame`. The lists and objects in them are JSON. With `array`, they too are in the
-  /// notation's own style.
-  void append_call(const Frame& frame, StringRule string, ArrayRule array = nullptr);
-  /// Within `append_call`, the symbol for the values that a part of the schema allows.
-  Symbol value(Term term, std::optional<std::string_view> key = {});
-
+  /// The name and the arguments, in `frame`.
+  void append_call(const Frame& frame, StringRule string);
   void append_json_arguments();
   const constraint::Punctuation& json_punctuation() const { return json_.punctuation; }
 
@@ -62,7 +56,10 @@ class CallGrammar {
   using Value = std::pair<Term, std::optional<std::string_view>>;
 
   std::vector<constraint::ObjectShape> argument_shapes();
+  /// The symbol for the values that a part of the schema allows.
+  Symbol value(Term term, std::optional<std::string_view> key = {});
   void write_value(std::optional<std::string_view> key, Place start);
+  void link_items(const constraint::ArrayShape& shape, Place from, Place to);
   void link_members(const constraint::ObjectShape& shape, Place from, Place to);
   Term other_members(const constraint::ObjectShape& shape);
 
@@ -71,7 +68,6 @@ class CallGrammar {
   Place last_;  ///< After all that has been appended.
   Frame frame_;
   StringRule string_;
-  ArrayRule array_ = nullptr;
   constraint::PlaceMap<Value> starts_{grammar};
 };
 

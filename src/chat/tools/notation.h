@@ -74,6 +74,7 @@ struct Frame {
   std::string_view comma = {};
   std::string_view end = {};
   bool sorted = false;  ///< Whether the model has learned to write the keys in alphabetical order.
+  bool nests = false;   ///< Whether the lists and objects in the arguments are in this style too, and not JSON.
 };
 
 /// The members of `object`, and then the frame's end.

@@ -10,15 +10,15 @@ constexpr std::size_t max_contains = 6;
 
 class ArrayWriter {
  public:
-  ArrayWriter(ValueWriter& writer, const ArrayShape& shape, Place end)
-      : writer_(writer), grammar_(writer.grammar), shape_(shape), end_(end), places_(grammar_, end) {
+  ArrayWriter(ValueWriter& writer, const ArrayShape& shape, const ArrayStyle& style, Place end)
+      : writer_(writer), grammar_(writer.grammar), shape_(shape), style_(style), end_(end), places_(grammar_, end) {
     if (shape.contains.size() > max_contains) throw TooComplex();
     uniform_from_ = std::max<std::uint32_t>(1, static_cast<std::uint32_t>(shape.prefix.size()));
     for (const ArrayShape::Contains& contains : shape.contains) uniform_from_ = std::max(uniform_from_, contains.from);
   }
 
   void write(Place start) {
-    grammar_.link(start, writer_.punctuation.array.open, places_[{0, Words(shape_.contains.size())}]);
+    grammar_.link(start, style_.brackets.open, places_[{0, Words(shape_.contains.size())}]);
     places_.visit_all([this](const Progress& progress, Place place) { write_steps(progress, place); });
   }
 
@@ -36,11 +36,11 @@ class ArrayWriter {
   }
 
   Place after_separator(Place place, std::uint32_t items) {
-    return items == 0 ? place : grammar_.extend(place, writer_.punctuation.comma);
+    return items == 0 ? place : grammar_.extend(place, style_.comma);
   }
 
   void close(Place place, std::uint32_t items) {
-    const Punctuation::Brackets& brackets = writer_.punctuation.array;
+    const Punctuation::Brackets& brackets = style_.brackets;
     if (items >= shape_.min) grammar_.link(place, items == 0 ? brackets.close_empty : brackets.close, end_);
   }
 
@@ -80,12 +80,12 @@ class ArrayWriter {
       }
     }
     if (shape_.max != unbounded || progress.items < std::max(uniform_from_, shape_.min)) ++progress.items;
-    if (term != no_value) grammar_.link(place, writer_.value(term), places_[progress]);
+    if (term != no_value) grammar_.link(place, style_.item(term), places_[progress]);
   }
 
   void write_rest(Place place, std::uint32_t items) {
     const Symbol item = grammar_.add_rule();
-    const Symbol value = items < shape_.max ? writer_.value(shape_.rest) : no_text;
+    const Symbol value = items < shape_.max ? style_.item(shape_.rest) : no_text;
     grammar_.set_final(grammar_.extend(after_separator(start_of(item), items), value));
     const std::uint32_t max = shape_.max == unbounded ? unbounded : shape_.max - items;
     close(grammar_.extend(place, grammar_.repeat(item, shape_.min - std::min(shape_.min, items), max)), unbounded);
@@ -94,6 +94,7 @@ class ArrayWriter {
   ValueWriter& writer_;
   Grammar& grammar_;
   const ArrayShape& shape_;
+  const ArrayStyle& style_;
   Place end_;
   PlaceMap<Progress> places_;
   std::uint32_t uniform_from_ = 1;  ///< From this index on, all items are alike and follow a comma.
@@ -101,8 +102,15 @@ class ArrayWriter {
 
 }  // namespace
 
+void write_items(ValueWriter& writer, const ArrayShape& shape, const ArrayStyle& style, Place from, Place to) {
+  ArrayWriter(writer, shape, style, to).write(from);
+}
+
 void write_array(ValueWriter& writer, const ArrayShape& shape, Place from, Place to) {
-  shape.unique&& shape.max > 1 ? write_set(writer, shape, from, to) : ArrayWriter(writer, shape, to).write(from);
+  const auto value = [&](Term term) { return writer.value(term); };
+  const ArrayStyle json = {writer.punctuation.array, writer.punctuation.comma, value};
+  const bool is_set = shape.unique && shape.max > 1;
+  is_set ? write_set(writer, shape, from, to) : write_items(writer, shape, json, from, to);
 }
 
 }  // namespace dunnock::constraint

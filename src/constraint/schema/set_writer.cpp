@@ -95,15 +95,12 @@ void write_set(ValueWriter& writer, const ArrayShape& shape, Place from, Place t
   }
   if (shape.min > shape.max) return;
   Grammar& grammar = writer.grammar;
-  const Punctuation::Brackets& brackets = writer.punctuation.array;
+  const auto& [open, close, close_empty] = writer.punctuation.array;
   const Regex item = item_lexeme(writer, shape);
-  const Place opened = grammar.extend(from, grammar.distinct(brackets.open));
-  if (shape.min == 0) grammar.link(opened, brackets.close_empty, to);
-  const Symbol further = grammar.add_rule();
-  grammar.set_final(
-      grammar.extend(grammar.extend(start_of(further), grammar.distinct(writer.punctuation.comma)), item));
-  const Symbol rest = grammar.repeat(further, count_down(shape.min), count_down(shape.max));
-  grammar.link(grammar.extend(grammar.extend(opened, item), rest), grammar.distinct(brackets.close), to);
+  const ArrayStyle marked = {.brackets = {grammar.distinct(open), grammar.distinct(close), close_empty},
+                             .comma = grammar.distinct(writer.punctuation.comma),
+                             .item = [item](Term /*rest*/) { return item; }};
+  write_items(writer, shape, marked, from, to);
 }
 
 }  // namespace dunnock::constraint

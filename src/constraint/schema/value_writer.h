@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <utility>
@@ -97,5 +98,15 @@ Symbol add_json_schema(Grammar& grammar, std::string_view schema, const JsonSche
 void write_array(ValueWriter& writer, const ArrayShape& shape, Place from, Place to);
 void write_set(ValueWriter& writer, const ArrayShape& shape, Place from, Place to);
 void write_object(ValueWriter& writer, const ObjectShape& shape, Place from, Place to);
+
+/// How an array is spelled.
+struct ArrayStyle {
+  Punctuation::Brackets brackets = {};
+  Regex comma = no_text;
+  std::function<Symbol(Term)> item = {};
+};
+
+/// Links `from` to `to` by a shape's values in any style. Their items may repeat.
+void write_items(ValueWriter& writer, const ArrayShape& shape, const ArrayStyle& style, Place from, Place to);
 
 }  // namespace dunnock::constraint
