@@ -1,14 +1,13 @@
 #include "dunnock/constraints.h"
 
-#include <algorithm>
 #include <functional>
-#include <mutex>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "constraint/gbnf.h"
 #include "constraint/grammar_constraint.h"
+#include "constraint/recent_cache.h"
 #include "constraint/regex/pattern.h"
 #include "constraint/schema/value_writer.h"
 
@@ -24,50 +23,17 @@ constexpr std::size_t cached_constraints = 16;
 constexpr std::size_t cached_steps = 2 * constraint::compile_steps;
 constexpr int max_whitespace_limit = 1000;
 
-/// The constraints that were asked for last.
-class Cache {
- public:
-  std::shared_ptr<const Constraint> find(const std::string& key) {
-    const std::lock_guard lock(mutex_);
-    const auto entry = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& e) { return e.key == key; });
-    if (entry == entries_.end()) return nullptr;
-    std::rotate(entry, entry + 1, entries_.end());
-    return entries_.back().compiled;
-  }
-
-  void add(std::string key, std::shared_ptr<const Constraint> compiled, std::size_t steps) {
-    const std::lock_guard lock(mutex_);
-    entries_.push_back({std::move(key), std::move(compiled), steps});
-    steps_ += steps;
-    while (entries_.size() > cached_constraints || steps_ > cached_steps) {
-      steps_ -= entries_.front().steps;
-      entries_.erase(entries_.begin());
-    }
-  }
-
- private:
-  struct Entry {
-    std::string key = {};
-    std::shared_ptr<const Constraint> compiled = {};
-    std::size_t steps = 0;
-  };
-
-  std::mutex mutex_;
-  std::vector<Entry> entries_;  ///< The most recent last.
-  std::size_t steps_ = 0;
-};
-
 }  // namespace
 
 std::shared_ptr<const Constraint> constraint::compile(const Source& source,
                                                       const std::function<Symbol(Grammar&)>& build) {
-  static Cache cache;
+  static RecentCache<std::shared_ptr<const Constraint>> cache(cached_constraints, cached_steps);
   if (source.text.size() > constraint::max_source_bytes) {
     fail(ErrorKind::unsupported, "{}: {} bytes are more than the limit of {}", source.name, source.text.size(),
          constraint::max_source_bytes);
   }
   std::string key = fmt::format("{} {} {}", source.name, source.variant, source.text);
-  if (auto known = cache.find(key)) return known;
+  if (auto known = cache.find(key)) return *std::move(known);
   Grammar grammar;
   try {
     if (!grammar.finish(build(grammar))) fail(ErrorKind::invalid_argument, "{}: no text can satisfy it", source.name);

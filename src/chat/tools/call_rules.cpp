@@ -1,8 +1,6 @@
 #include "chat/tools/call_rules.h"
 
 #include <algorithm>
-#include <deque>
-#include <mutex>
 #include <utility>
 
 #include "base/fail.h"
@@ -11,6 +9,7 @@
 #include "chat/messages.h"
 #include "chat/tools/call_grammar.h"
 #include "constraint/grammar_constraint.h"
+#include "constraint/recent_cache.h"
 #include "constraint/schema/enforceable.h"
 
 namespace dunnock::chat {
@@ -19,6 +18,7 @@ namespace {
 using constraint::empty_text;
 using constraint::Grammar;
 
+constexpr std::size_t cached_tool_sets = 8;
 constexpr std::string_view any_object = R"({"type":"object"})";
 
 std::string name_of(const Tool& tool) { return fmt::format("the tool '{}'", base::printable(tool.name)); }
@@ -132,34 +132,11 @@ CallRules compile_enforceable_parts(const Notation& notation, std::span<const To
   return rules;
 }
 
-/// An agent sends the same tools with each request, and finding what to leave out of them takes many compiles.
-class RecentParts {
- public:
-  /// The result has no grammar, whose memory is for the cache of constraints to bound.
-  std::optional<CallRules> find(const std::string& key) {
-    const std::lock_guard lock(mutex_);
-    const auto entry = std::ranges::find(entries_, key, &Entry::first);
-    return entry == entries_.end() ? std::nullopt : std::optional(entry->second);
-  }
-
-  void add(std::string key, const CallRules& rules) {
-    const std::lock_guard lock(mutex_);
-    if (entries_.size() == most_entries) entries_.pop_front();
-    entries_.emplace_back(std::move(key), CallRules{.tools = rules.tools, .left_out = rules.left_out});
-  }
-
- private:
-  using Entry = std::pair<std::string, CallRules>;
-  static constexpr std::size_t most_entries = 8;
-
-  std::mutex mutex_;
-  std::deque<Entry> entries_;
-};
-
 }  // namespace
 
 CallRules compile_calls(const Notation& notation, std::span<const Tool> tools, bool several) {
-  static RecentParts recent;
+  // An agent sends the same tools with each request, and finding what to leave out of them takes many compiles.
+  static constraint::RecentCache<CallRules> recent(cached_tool_sets);
   std::string key = fmt::format("{} {} {}", static_cast<int>(notation.format), several, key_of(tools));
   if (std::optional<CallRules> known = recent.find(key)) {
     known->grammar = compile(notation, known->tools, several);
@@ -171,7 +148,8 @@ CallRules compile_calls(const Notation& notation, std::span<const Tool> tools, b
     if (std::ranges::all_of(tools, &Tool::strict)) throw;
   }
   CallRules rules = compile_enforceable_parts(notation, tools, several);
-  recent.add(std::move(key), rules);
+  // Without the grammar, whose memory is for the cache of constraints to bound.
+  recent.add(std::move(key), {.tools = rules.tools, .left_out = rules.left_out});
   return rules;
 }
 
