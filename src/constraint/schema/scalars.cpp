@@ -74,31 +74,15 @@ Regex quoted_literal(RegexPool& pool, std::string_view text) {
   return spellings.size() == 1 ? plain : pool.any_of({plain, pool.literal_bytes(spellings[1])});
 }
 
-std::optional<std::vector<Regex>> listed_lexemes(RegexPool& pool, const Shape& shape) {
-  if (std::holds_alternative<NullShape>(shape)) return std::vector{pool.literal("null")};
-  if (const auto* boolean = std::get_if<BooleanShape>(&shape)) {
-    return std::vector{pool.literal(boolean->value ? "true" : "false")};
-  }
-  std::vector<Regex> lexemes;
-  if (const auto* number = std::get_if<NumberShape>(&shape); number && number->values) {
-    for (const Decimal& value : *number->values) {
-      if (admits(pool, *number, value)) lexemes.push_back(spellings_of(pool, value, wants_integer(*number)));
-    }
-    return lexemes;
-  }
-  if (const auto* string = std::get_if<StringShape>(&shape); string && string->values) {
-    for (const std::string_view value : *string->values) {
-      if (admits(pool, *string, value, true)) lexemes.push_back(quoted_literal(pool, value));
-    }
-    return lexemes;
-  }
-  return {};
-}
-
 Regex scalar_lexeme(RegexPool& pool, const Shape& shape) {
-  if (auto listed = listed_lexemes(pool, shape)) return pool.any_of(*std::move(listed));
-  if (const auto* number = std::get_if<NumberShape>(&shape)) return numerals_of(pool, *number);
+  if (std::holds_alternative<NullShape>(shape)) return pool.literal("null");
+  if (const auto* boolean = std::get_if<BooleanShape>(&shape)) return pool.literal(boolean->value ? "true" : "false");
+  if (const auto* number = std::get_if<NumberShape>(&shape)) {
+    const auto spell = [&](const Decimal& value) { return spellings_of(pool, value, wants_integer(*number)); };
+    return number->values ? any_listed(pool, *number, spell) : numerals_of(pool, *number);
+  }
   const auto& string = std::get<StringShape>(shape);
+  if (string.values) return any_listed(pool, string, [&](auto value) { return quoted_literal(pool, value); });
   return pool.json_string(pool.trim(string.language.surely, string.min, string.max));
 }
 

@@ -38,13 +38,7 @@ std::uint64_t count_texts(RegexPool& pool, Regex regex, std::uint64_t enough) {
 
 /// One spelling for each number, with so few digits in a fraction that no two are read as the same double.
 Regex single_spellings(RegexPool& pool, NumberShape shape) {
-  if (shape.values) {
-    std::vector<Regex> texts;
-    for (const Decimal& value : *shape.values) {
-      if (admits(pool, shape, value)) texts.push_back(pool.literal(value.text()));
-    }
-    return pool.any_of(std::move(texts));
-  }
+  if (shape.values) return any_listed(pool, shape, [&](const Decimal& value) { return pool.literal(value.text()); });
   const Regex plain = whole_match(pool, R"(0|-?[1-9]\d*|-?(?=.{0,16}$)\d+\.\d*[1-9])");
   const Regex numerals = pool.trim(pool.all_of({scalar_lexeme(pool, shape), plain}));
   if (numerals != no_text) return numerals;
@@ -56,11 +50,7 @@ Regex single_spellings(RegexPool& pool, NumberShape shape) {
 /// The strings of a shape as characters, where each has one spelling.
 Regex characters_of(RegexPool& pool, const StringShape& shape) {
   if (!shape.values) return pool.trim(shape.language.surely, shape.min, shape.max);
-  std::vector<Regex> texts;
-  for (const std::string_view value : *shape.values) {
-    if (admits(pool, shape, value, true)) texts.push_back(pool.literal(value));
-  }
-  return pool.any_of(std::move(texts));
+  return any_listed(pool, shape, [&](std::string_view value) { return pool.literal(value); });
 }
 
 /// The lexeme for an item, or `no_text` if the items have too few values to fill the array.
