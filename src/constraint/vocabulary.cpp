@@ -4,7 +4,6 @@
 #include <array>
 #include <cstring>
 #include <mutex>
-#include <optional>
 #include <string_view>
 
 #include "base/utf8.h"

@@ -14,6 +14,10 @@ namespace {
 
 using constraint::enforceable_part;
 
+constraint::EnforceableSchema enforceable_part(std::string_view schema) {
+  return enforceable_part(schema, [](const std::string& text) { json_schema_constraint(text); });
+}
+
 /// `places` are those of the parts that are left out, in any order.
 void expect_rest(const std::string& schema, const Texts& places, const Texts& valid, const Texts& invalid) {
   SCOPED_TRACE(schema);

@@ -91,15 +91,6 @@ bool CharSet::contains(std::uint32_t code) const {
   return range != ranges_.end() && range->first <= code;
 }
 
-bool CharSet::includes(const CharSet& other) const {
-  auto mine = ranges_.begin();
-  for (const auto [first, last] : other.ranges_) {
-    while (mine != ranges_.end() && mine->last < last) ++mine;
-    if (mine == ranges_.end() || mine->first > first) return false;
-  }
-  return true;
-}
-
 CharSet CharSet::operator|(const CharSet& other) const {
   std::vector<CharRange> ranges = ranges_;
   ranges.insert(ranges.end(), other.ranges_.begin(), other.ranges_.end());

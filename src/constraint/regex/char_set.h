@@ -37,7 +37,7 @@ class CharSet {
   std::span<const CharRange> ranges() const { return ranges_; }
   bool empty() const { return ranges_.empty(); }
   bool contains(std::uint32_t code) const;
-  bool includes(const CharSet& other) const;
+  bool includes(const CharSet& other) const { return (*this & other) == other; }
 
   CharSet operator|(const CharSet& other) const;
   CharSet operator&(const CharSet& other) const;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <functional>
-#include <string>
 #include <utility>
 
 #include "constraint/regex/regex.h"

@@ -77,11 +77,6 @@ NumberShape meet_numbers(NumberShape a, const NumberShape& b, Budget& budget) {
   return a;
 }
 
-template <class Items, class Test>
-bool any(const Items& items, Test test) {
-  return std::any_of(items.begin(), items.end(), test);
-}
-
 struct EmptinessProver {
   RegexPool& pool;
   TermPool& terms;
@@ -91,20 +86,22 @@ struct EmptinessProver {
   bool operator()(const BooleanShape&) const { return false; }
 
   bool operator()(const NumberShape& number) const {
-    if (number.values) return !any(*number.values, [&](const Decimal& value) { return admits(pool, number, value); });
+    if (number.values)
+      return std::ranges::none_of(*number.values, [&](const Decimal& value) { return admits(pool, number, value); });
     const auto& low = number.low;
     const auto& high = number.high;
     if (low && high && (low->exclusive || high->exclusive ? low->value >= high->value : low->value > high->value)) {
       return true;
     }
-    return any(number.multiple_of, [&](const Decimal& step) {
+    return std::ranges::any_of(number.multiple_of, [&](const Decimal& step) {
       return std::binary_search(number.not_multiple_of.begin(), number.not_multiple_of.end(), step);
     });
   }
 
   bool operator()(const StringShape& string) const {
     if (!string.values) return pool.trim(string.language.maybe, string.min, string.max) == no_text;
-    return !any(*string.values, [&](std::string_view value) { return admits(pool, string, value, false); });
+    return std::ranges::none_of(*string.values,
+                                [&](std::string_view value) { return admits(pool, string, value, false); });
   }
 
   bool operator()(const ArrayShape& array) const {
@@ -112,7 +109,7 @@ struct EmptinessProver {
     for (std::size_t i = 0; i < array.min && i <= array.prefix.size(); ++i) {
       if (is_empty_term(array.item(i))) return true;
     }
-    return any(array.contains, [&](const ArrayShape::Contains& contains) {
+    return std::ranges::any_of(array.contains, [&](const ArrayShape::Contains& contains) {
       if (contains.min == 0) return false;
       if (contains.min > contains.max || std::uint64_t{contains.from} + contains.min > array.max) return true;
       return contains.from >= array.prefix.size() && is_empty_term(terms.both(array.rest, contains.term));
@@ -126,7 +123,7 @@ struct EmptinessProver {
       required += property.required ? 1 : 0;
     }
     if (std::max(required, object.min) > object.max) return true;
-    return any(object.witnesses, [&](const ObjectShape::Members& witness) {
+    return std::ranges::any_of(object.witnesses, [&](const ObjectShape::Members& witness) {
       pool.budget().spend(object.rules.size() + object.properties.size());
       const auto rules_out = [&](const ObjectShape::Members& rule) {
         return rule.names == Language() && is_empty_term(terms.both(rule.term, witness.term));
@@ -135,7 +132,7 @@ struct EmptinessProver {
         return pool.matches(witness.names.maybe, property.name) &&
                !is_empty_term(terms.both(property.term, witness.term));
       };
-      return any(object.rules, rules_out) && !any(object.properties, can_serve);
+      return std::ranges::any_of(object.rules, rules_out) && std::ranges::none_of(object.properties, can_serve);
     });
   }
 };
@@ -226,7 +223,7 @@ Shape ShapeAlgebra::meet(const Shape& a, const Shape& b, bool& inexact) {
 }
 
 void ShapeAlgebra::unite(Shapes& shapes, Shapes more) {
-  const bool adds_containers = any(more.list, is_container);
+  const bool adds_containers = std::ranges::any_of(more.list, is_container);
   pool_.budget().spend(more.list.size() + (adds_containers ? shapes.list.size() / 16 : 0));
   std::move(more.list.begin(), more.list.end(), std::back_inserter(shapes.list));
   shapes.inexact |= more.inexact;

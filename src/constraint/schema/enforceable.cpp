@@ -17,7 +17,6 @@
 #include "base/utf8.h"
 #include "constraint/schema/document.h"
 #include "constraint/schema/keyword_table.h"
-#include "dunnock/constraints.h"
 
 namespace dunnock::constraint {
 namespace {
@@ -258,14 +257,13 @@ bool has_any_keyword(const Json& schema) {
 }  // namespace
 
 EnforceableSchema enforceable_part(std::string_view schema, const SchemaCompiler& compile) {
-  const auto run = compile ? compile : SchemaCompiler([](const std::string& text) { json_schema_constraint(text); });
   EnforceableSchema result = {std::string(schema)};
   std::unordered_set<std::string> noted;
   std::size_t costly_rounds = 0;
   std::size_t compiled_bytes = 0;
   for (std::size_t round = 1;; ++round) {
     try {
-      run(result.schema);
+      compile(result.schema);
       return result;
     } catch (const Error& error) {
       const std::string_view message = error.what();

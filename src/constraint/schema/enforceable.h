@@ -15,10 +15,10 @@ struct EnforceableSchema {
 /// Compiles a schema's text, or throws an Error that names a place as `json_schema_constraint` does.
 using SchemaCompiler = std::function<void(const std::string& schema)>;
 
-/// `schema` without the parts that `compile` refuses, for callers who would sooner enforce the rest than nothing. By
-/// default that is `json_schema_constraint`. A schema that compiles comes back as it is.
+/// `schema` without the parts that `compile` refuses, for callers who would sooner enforce the rest than nothing.
+/// A schema that compiles comes back as it is.
 ///
 /// Throws if the text is no JSON, an empty wrapper or of a draft before 4, and if no value satisfies it.
-EnforceableSchema enforceable_part(std::string_view schema, const SchemaCompiler& compile = {});
+EnforceableSchema enforceable_part(std::string_view schema, const SchemaCompiler& compile);
 
 }  // namespace dunnock::constraint

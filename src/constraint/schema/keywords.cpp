@@ -1,7 +1,7 @@
 #include "constraint/schema/keywords.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <map>
 #include <utility>
 
 #include "base/fail.h"
@@ -37,25 +37,17 @@ std::uint32_t count_in(const Json& schema, std::string_view keyword, std::uint32
 }
 
 void add_type(Shapes& shapes, const Json& place) {
-  const std::string_view name = place.as_string();
-  if (name == "null") {
-    shapes.list.emplace_back(NullShape());
-  } else if (name == "boolean") {
-    shapes.list.emplace_back(BooleanShape{false});
-    shapes.list.emplace_back(BooleanShape{true});
-  } else if (name == "integer") {
-    shapes.list.emplace_back(NumberShape{.multiple_of = {Decimal::parse("1")}});
-  } else if (name == "number") {
-    shapes.list.emplace_back(NumberShape());
-  } else if (name == "string") {
-    shapes.list.emplace_back(StringShape());
-  } else if (name == "array") {
-    shapes.list.emplace_back(ArrayShape());
-  } else if (name == "object") {
-    shapes.list.emplace_back(ObjectShape());
-  } else {
-    place.reject(fmt::format("there is no type \"{}\"", base::printable(name)));
-  }
+  static const std::map<std::string_view, std::vector<Shape>> types = {
+      {"null", {NullShape()}},
+      {"boolean", {BooleanShape{false}, BooleanShape{true}}},
+      {"integer", {NumberShape{.multiple_of = {Decimal::parse("1")}}}},
+      {"number", {NumberShape()}},
+      {"string", {StringShape()}},
+      {"array", {ArrayShape()}},
+      {"object", {ObjectShape()}}};
+  const auto type = types.find(place.as_string());
+  if (type == types.end()) place.reject(fmt::format("there is no type \"{}\"", base::printable(place.as_string())));
+  shapes.list.insert(shapes.list.end(), type->second.begin(), type->second.end());
 }
 
 Shapes shapes_of_type(const Json& schema, Budget& budget) {

@@ -31,7 +31,8 @@ std::shared_ptr<const Constraint> compile(const base::Json& request) {
   if (const auto schema = request.find("schema")) {
     const JsonSchemaOptions options = {.tidy = request.get("tidy", true)};
     if (!request.get("lenient", false)) return json_schema_constraint(schema->as_string(), options);
-    return json_schema_constraint(constraint::enforceable_part(schema->as_string()).schema, options);
+    const auto try_schema = [](const std::string& text) { json_schema_constraint(text); };
+    return json_schema_constraint(constraint::enforceable_part(schema->as_string(), try_schema).schema, options);
   }
   if (const auto pattern = request.find("regex")) return regex_constraint(pattern->as_string());
   if (const auto grammar = request.find("grammar")) return grammar_constraint(grammar->as_string());
