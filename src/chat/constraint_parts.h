@@ -13,20 +13,14 @@
 #include <vector>
 
 #include "chat/markers.h"
+#include "constraint/vocabulary.h"
 #include "dunnock/constraint.h"
 
 namespace dunnock::chat {
 
+using constraint::set_allowed;
+
 inline std::size_t mask_words(const Tokenizer& tokenizer) { return (tokenizer.size() + 31) / 32; }
-
-inline bool is_allowed(std::span<const std::uint32_t> mask, Token token) {
-  return ((mask[token / 32] >> (token % 32)) & 1U) != 0;
-}
-
-inline void set_allowed(std::span<std::uint32_t> mask, Token token, bool allowed = true) {
-  const std::uint32_t bit = 1U << (token % 32);
-  mask[token / 32] = allowed ? mask[token / 32] | bit : mask[token / 32] & ~bit;
-}
 
 /// Tokens that must come next. Markers are forced as tokens, not as text, since a model knows them in one spelling.
 class ForcedTokens {
@@ -89,7 +83,7 @@ class InnerState {
   bool allows(Token token, std::size_t words) {
     std::vector<std::uint32_t> mask(std::max(words, static_cast<std::size_t>(token) / 32 + 1));
     state_->allow(mask);
-    return is_allowed(mask, token);
+    return constraint::is_allowed(mask, token);
   }
 
  private:

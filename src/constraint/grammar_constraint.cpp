@@ -91,7 +91,7 @@ class GrammarState final : public ConstraintState {
     if (!automaton_->next_bytes(state_)['"']) return;
     std::vector<std::uint32_t> closing(mask.size());
     for (Token token = 0; std::cmp_less(token, tokenizer_->size()); ++token) {
-      if (tokenizer_->bytes(token).starts_with('"')) closing[token / 32] |= mask[token / 32] & (1U << (token % 32));
+      if (tokenizer_->bytes(token).starts_with('"')) set_allowed(closing, token, is_allowed(mask, token));
     }
     if (std::ranges::any_of(closing, [](std::uint32_t word) { return word != 0; })) {
       std::ranges::copy(closing, mask.begin());

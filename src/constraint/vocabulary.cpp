@@ -124,8 +124,8 @@ void Vocabulary::add_masks(Slice& slice, const std::vector<Entry>& entries) {
   slice.all.resize(mask_words());
   slice.up_to.resize(std::min(slice.longest, Slice::measured_length), slice.all);
   for (const Entry& entry : entries) {
-    set_bit(slice.all, entry.token);
-    if (entry.characters <= slice.up_to.size()) set_bit(slice.up_to[entry.characters - 1], entry.token);
+    set_allowed(slice.all, entry.token);
+    if (entry.characters <= slice.up_to.size()) set_allowed(slice.up_to[entry.characters - 1], entry.token);
   }
   for (std::size_t i = 1; i < slice.up_to.size(); ++i) add_bits(slice.up_to[i], slice.up_to[i - 1]);
   add_bits(all_sliced_, slice.all);
@@ -173,11 +173,11 @@ TokenSet::TokenSet(std::span<const Token> tokens, std::size_t mask_words) {
     return;
   }
   bits_.resize(mask_words);
-  for (const Token token : tokens) set_bit(bits_, token);
+  for (const Token token : tokens) set_allowed(bits_, token);
 }
 
 void TokenSet::add_to(std::span<std::uint32_t> mask) const {
-  for (const Token token : list_) set_bit(mask, token);
+  for (const Token token : list_) set_allowed(mask, token);
   add_bits(mask, bits_);
 }
 

@@ -72,7 +72,14 @@ class Vocabulary {
   std::size_t longest_bytes_ = 0;
 };
 
-inline void set_bit(std::span<std::uint32_t> bits, Token token) { bits[token / 32] |= 1U << (token % 32); }
+inline bool is_allowed(std::span<const std::uint32_t> mask, Token token) {
+  return ((mask[token / 32] >> (token % 32)) & 1U) != 0;
+}
+
+inline void set_allowed(std::span<std::uint32_t> mask, Token token, bool allowed = true) {
+  const std::uint32_t bit = 1U << (token % 32);
+  mask[token / 32] = allowed ? mask[token / 32] | bit : mask[token / 32] & ~bit;
+}
 
 void add_bits(std::span<std::uint32_t> mask, const TokenBits& bits);
 
