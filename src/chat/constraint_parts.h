@@ -22,6 +22,30 @@ using constraint::set_allowed;
 
 inline std::size_t mask_words(const Tokenizer& tokenizer) { return (tokenizer.size() + 31) / 32; }
 
+/// The text that the reply's parser sees for `token`. Of the control tokens, only its `markers` have any.
+inline std::string_view parsed_text(const Tokenizer& tokenizer, std::span<const Token> markers, Token token) {
+  const bool is_silent = tokenizer.is_control(token) && std::ranges::count(markers, token) == 0;
+  return is_silent ? std::string_view() : tokenizer.bytes(token);
+}
+
+/// The tokens that end a marker and go on past it.
+struct Overshoot {
+  std::vector<Token> maybe = {};  ///< Given a start of the marker.
+  std::vector<Token> always = {};
+};
+
+inline Overshoot overshoot_of(const Tokenizer& tokenizer, std::string_view marker) {
+  Overshoot tokens;
+  for (Token token = 0; std::cmp_less(token, tokenizer.size()); ++token) {
+    const std::string_view bytes = tokenizer.bytes(token);
+    const std::string_view before_last = bytes.substr(0, bytes.size() - 1);
+    if (before_last.find(marker.back()) == std::string_view::npos) continue;
+    tokens.maybe.push_back(token);
+    if (before_last.find(marker) != std::string_view::npos) tokens.always.push_back(token);
+  }
+  return tokens;
+}
+
 /// Tokens that must come next. Markers are forced as tokens, not as text, since a model knows them in one spelling.
 class ForcedTokens {
  public:

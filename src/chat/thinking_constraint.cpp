@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "chat/constraint_parts.h"
@@ -10,46 +11,23 @@ namespace {
 
 using Phase = ThinkingSplitter::Phase;
 
-struct Rules {
+/// What all states of one text share.
+struct ThinkingSetting {
   ThinkingFormat format;
   std::optional<std::size_t> budget;
   std::shared_ptr<const Constraint> answer;
-};
-
-/// What all states of one text share.
-struct ThinkingSetting {
-  ThinkingSetting(Rules its_rules, std::shared_ptr<const Tokenizer> its_tokenizer)
-      : rules(std::move(its_rules)), tokenizer(std::move(its_tokenizer)) {
-    for (const std::string& marker : {rules.format.open, rules.format.close}) {
-      for (const Token token : spell(*tokenizer, marker)) marker_tokens.push_back(token);
-    }
-    for (Token token = 0; rules.answer && std::cmp_less(token, tokenizer->size()); ++token) {
-      const std::string_view bytes = tokenizer->bytes(token);
-      const std::string_view before_last = bytes.substr(0, bytes.size() - 1);
-      if (before_last.find(rules.format.close.back()) != std::string_view::npos) may_overshoot.push_back(token);
-      if (before_last.find(rules.format.close) != std::string_view::npos) always_overshoot.push_back(token);
-    }
-  }
-
-  /// The text that the reply's parser sees for `token`.
-  std::string_view text_of(Token token) const {
-    const bool is_marker = std::find(marker_tokens.begin(), marker_tokens.end(), token) != marker_tokens.end();
-    return is_marker || !tokenizer->is_control(token) ? tokenizer->bytes(token) : std::string_view();
-  }
-
-  Rules rules;
   std::shared_ptr<const Tokenizer> tokenizer;
-  std::vector<Token> marker_tokens;
-  // Tokens that go on after the closing marker: given a start of it, or from anywhere.
-  std::vector<Token> may_overshoot;
-  std::vector<Token> always_overshoot;
+  std::vector<Token> markers = control_markers(*tokenizer, std::array<std::string_view, 2>{format.open, format.close});
+  Overshoot overshoot = answer ? overshoot_of(*tokenizer, format.close) : Overshoot();
+
+  std::string_view text_of(Token token) const { return parsed_text(*tokenizer, markers, token); }
 };
 
 /// Until it is known whether the model thinks, the opening marker and the answer are followed side by side.
 class ThinkingState final : public ConstraintState {
  public:
   explicit ThinkingState(std::shared_ptr<const ThinkingSetting> setting)
-      : setting_(std::move(setting)), splitter_(rules().format), opening_(tokenizer(), {rules().format.open}) {
+      : setting_(std::move(setting)), splitter_(setting_->format), opening_(tokenizer(), {setting_->format.open}) {
     start_answer();
     close_at_budget();
   }
@@ -57,7 +35,7 @@ class ThinkingState final : public ConstraintState {
   void allow(std::span<std::uint32_t> mask) override {
     if (!forced_.empty()) {
       set_allowed(mask, forced_.next());
-    } else if (!rules().answer || splitter_.phase() == Phase::thinking) {
+    } else if (!setting_->answer || splitter_.phase() == Phase::thinking) {
       std::fill(mask.begin(), mask.end(), ~0U);
       ban_overshooting(mask);
     } else {
@@ -68,7 +46,7 @@ class ThinkingState final : public ConstraintState {
 
   bool complete() override {
     if (!forced_.empty()) return false;
-    return !rules().answer || (splitter_.phase() != Phase::thinking && answer_ && answer_->complete());
+    return !setting_->answer || (splitter_.phase() != Phase::thinking && answer_ && answer_->complete());
   }
 
   void advance(Token token) override {
@@ -83,7 +61,7 @@ class ThinkingState final : public ConstraintState {
     ThinkingSplitter::Parts ignored;
     splitter_.push(setting_->text_of(token), ignored);
     if (!was_thinking && splitter_.phase() == Phase::thinking) start_answer();
-    if (forced_.empty() && rules().answer && splitter_.phase() == Phase::gap) {
+    if (forced_.empty() && setting_->answer && splitter_.phase() == Phase::gap) {
       forced_ = ForcedTokens(tokenizer(), {splitter_.rest_of_gap()});
     }
     close_at_budget();
@@ -97,12 +75,11 @@ class ThinkingState final : public ConstraintState {
   }
 
  private:
-  const Rules& rules() const { return setting_->rules; }
   const Tokenizer& tokenizer() const { return *setting_->tokenizer; }
   bool may_open() const { return splitter_.phase() == Phase::undecided && !opening_.empty(); }
 
   void start_answer() {
-    if (rules().answer) answer_ = InnerState(*rules().answer, setting_->tokenizer);
+    if (setting_->answer) answer_ = InnerState(*setting_->answer, setting_->tokenizer);
   }
 
   void advance_outside_thinking(Token token) {
@@ -116,13 +93,14 @@ class ThinkingState final : public ConstraintState {
   }
 
   void close_at_budget() {
-    if (splitter_.phase() != Phase::thinking || !forced_.empty() || !rules().budget || spent_ < *rules().budget) return;
-    forced_ = ForcedTokens(tokenizer(), {"\n", rules().format.close, rules().format.gap});
+    if (splitter_.phase() != Phase::thinking || !forced_.empty() || !setting_->budget || spent_ < *setting_->budget)
+      return;
+    forced_ = ForcedTokens(tokenizer(), {"\n", setting_->format.close, setting_->format.gap});
   }
 
   /// No token may end the thinking and start the answer too, since the answer's constraint could not see that part.
   void ban_overshooting(std::span<std::uint32_t> mask) const {
-    for (const Token token : splitter_.may_be_closing() ? setting_->may_overshoot : setting_->always_overshoot) {
+    for (const Token token : splitter_.may_be_closing() ? setting_->overshoot.maybe : setting_->overshoot.always) {
       ThinkingSplitter after = splitter_;
       ThinkingSplitter::Parts parts;
       after.push(setting_->text_of(token), parts);
@@ -143,8 +121,9 @@ class ThinkingState final : public ConstraintState {
 std::shared_ptr<const Constraint> thinking_constraint(ThinkingFormat format, std::optional<std::size_t> budget,
                                                       std::shared_ptr<const Constraint> answer) {
   if (format.close.empty() || (!budget && !answer)) return answer;
-  return constraint_from([rules = Rules{std::move(format), budget, std::move(answer)}](const auto& tokenizer) {
-    return std::make_unique<ThinkingState>(std::make_shared<const ThinkingSetting>(rules, tokenizer));
+  return constraint_from([format = std::move(format), budget, answer = std::move(answer)](const auto& tokenizer) {
+    return std::make_unique<ThinkingState>(
+        std::make_shared<const ThinkingSetting>(ThinkingSetting{format, budget, answer, tokenizer}));
   });
 }
 

@@ -16,6 +16,15 @@ namespace {
 
 using Phase = ThinkingSplitter::Phase;
 
+/// With no marker, a call opens at the quote that ends its name.
+Overshoot tokens_with_quotes(const Tokenizer& tokenizer) {
+  Overshoot tokens;
+  for (Token token = 0; std::cmp_less(token, tokenizer.size()); ++token) {
+    if (tokenizer.bytes(token).find('"') != std::string_view::npos) tokens.maybe.push_back(token);
+  }
+  return tokens;
+}
+
 /// What all states of one text share.
 struct CallSetting {
   CallSetting(std::shared_ptr<const Constraint> its_grammar, const ReplyFormat& format, bool text_is_free,
@@ -27,24 +36,11 @@ struct CallSetting {
         free_text(text_is_free),
         reply_tokens(control_markers(*tokenizer, reply_markers(format.thinking, *notation))),
         call_tokens(control_markers(*tokenizer, reply_markers({}, *notation))) {
-    const std::string_view open = notation->open;
-    for (Token token = 0; free_text && std::cmp_less(token, tokenizer->size()); ++token) {
-      const std::string_view bytes = tokenizer->bytes(token);
-      const std::string_view before_last = bytes.substr(0, bytes.size() - 1);
-      if (open.empty() ? bytes.find('"') == std::string_view::npos
-                       : before_last.find(open.back()) == std::string_view::npos) {
-        continue;
-      }
-      may_overshoot.push_back(token);
-      if (!open.empty() && before_last.find(open) != std::string_view::npos) always_overshoot.push_back(token);
-    }
+    if (free_text)
+      overshoot = notation->open.empty() ? tokens_with_quotes(*tokenizer) : overshoot_of(*tokenizer, notation->open);
   }
 
-  /// The text that the reply's parser sees for `token`.
-  std::string_view text_of(Token token) const {
-    const bool is_silent = tokenizer->is_control(token) && std::ranges::count(reply_tokens, token) == 0;
-    return is_silent ? std::string_view() : tokenizer->bytes(token);
-  }
+  std::string_view text_of(Token token) const { return parsed_text(*tokenizer, reply_tokens, token); }
 
   std::shared_ptr<const Constraint> grammar;
   std::shared_ptr<const Tokenizer> tokenizer;
@@ -54,9 +50,7 @@ struct CallSetting {
   // The control tokens that stand for their text: in a reply, and within a call.
   std::vector<Token> reply_tokens;
   std::vector<Token> call_tokens;
-  // Tokens that may open a call and go on into it: given a start of the opening, or from anywhere.
-  std::vector<Token> may_overshoot;
-  std::vector<Token> always_overshoot;
+  Overshoot overshoot;  ///< Tokens that may open a call and go on into it.
 };
 
 /// Follows free text as the parser does, with no grammar, and starts the grammar at the byte where a call opens.
@@ -83,7 +77,7 @@ class CallState final : public ConstraintState {
       for (const Token marker : setting_->call_tokens) set_allowed(mask, marker, may_take(marker));
     } else {
       std::fill(mask.begin(), mask.end(), ~0U);
-      for (const Token token : may_be_opening() ? setting_->may_overshoot : setting_->always_overshoot) {
+      for (const Token token : may_be_opening() ? setting_->overshoot.maybe : setting_->overshoot.always) {
         set_allowed(mask, token, may_take(token));
       }
     }
