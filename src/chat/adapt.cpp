@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <charconv>
 #include <numeric>
-#include <utility>
 
 #include "chat/history.h"
 #include "dunnock/error.h"

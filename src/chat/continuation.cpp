@@ -1,6 +1,5 @@
 #include "chat/continuation.h"
 
-#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,10 +16,6 @@ namespace {
 bool ends_with_marker(const ChatPrompt& prompt, std::string_view marker) {
   const std::string_view text = std::string_view(prompt.text).substr(0, prompt.text.find_last_not_of(spaces) + 1);
   return text.ends_with(marker) && (prompt.plain.empty() || prompt.plain.back().end <= text.size() - marker.size());
-}
-
-std::string_view trim_start(std::string_view text) {
-  return text.substr(std::min(text.find_first_not_of(spaces), text.size()));
 }
 
 /// As the template writes the last message, up to the end of its content. Nothing if it leaves that out.

@@ -32,13 +32,9 @@ std::string result_as_text(const Message& result) {
   return fmt::format("<tool_response>\n{}\n</tool_response>", result.content);
 }
 
-bool is_letter_or_digit(char byte) {
-  return (byte >= '0' && byte <= '9') || (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z');
-}
-
 /// It depends only on the id, or on the `place` of one that is missing, so a longer history has the same start.
 std::string short_id(const std::string& id, std::size_t place) {
-  if (id.size() == 9 && std::ranges::all_of(id, is_letter_or_digit)) return id;
+  if (id.size() == 9 && id.find_first_not_of(call_id_alphabet) == std::string::npos) return id;
   std::vector<unsigned char> bytes(id.begin(), id.end());
   std::seed_seq seed(bytes.begin(), bytes.end());
   std::mt19937_64 random = id.empty() ? std::mt19937_64(place) : std::mt19937_64(seed);
@@ -71,7 +67,7 @@ void declare_in_system(std::vector<Message>& messages, std::span<const Tool> too
   if (tools.empty()) return;
   if (messages.empty() || messages[0].role != "system") messages.insert(messages.begin(), {.role = "system"});
   std::string& system = messages[0].content;
-  system += system.empty() ? "You can call these tools:\n" : "\n\nYou can call these tools:\n";
+  append_paragraph(system, "You can call these tools:\n");
   for (const Tool& tool : tools) system.append(jinja::to_json(declaration_of(tool)).view()) += '\n';
   system += "\nTo call one, write:\n<tool_call>\n{\"name\": NAME, \"arguments\": ARGUMENTS}\n</tool_call>";
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -14,6 +15,10 @@ namespace dunnock::chat {
 inline constexpr std::string_view spaces = " \t\r\n";
 
 inline bool is_space(char byte) { return spaces.find(byte) != std::string_view::npos; }
+
+inline std::string_view trim_start(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(spaces), text.size()));
+}
 
 /// The length of the longest end of `text` that is a start of `marker`, and not all of it.
 inline std::size_t overlap(std::string_view text, std::string_view marker) {

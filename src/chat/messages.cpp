@@ -303,9 +303,8 @@ Json parse_parameters(const Tool& tool) {
 }
 
 std::string draw_call_id(std::mt19937_64& random) {
-  constexpr std::string_view alphabet = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
   std::string id(9, ' ');
-  for (char& letter : id) letter = alphabet[random() % alphabet.size()];
+  for (char& letter : id) letter = call_id_alphabet[random() % call_id_alphabet.size()];
   return id;
 }
 

@@ -27,6 +27,8 @@ base::Json parse_parameters(const Tool& tool);
 /// Whether `parse_arguments` would succeed.
 bool has_arguments(const ToolCall& call);
 
+inline constexpr std::string_view call_id_alphabet = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+
 /// Nine letters and digits. Mistral's templates refuse any other kind of id.
 std::string draw_call_id(std::mt19937_64& random);
 

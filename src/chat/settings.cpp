@@ -1,7 +1,5 @@
 #include "chat/settings.h"
 
-#include <algorithm>
-
 #include "chat/markers.h"
 
 namespace dunnock::chat {
@@ -36,12 +34,9 @@ void add_templates(TextsByName& templates, const Json& settings) {
 }
 
 std::optional<Json> as_settings(std::string_view source) {
-  const auto trimmed = [](std::string_view text) {
-    return text.substr(std::min(text.find_first_not_of(spaces), text.size()));
-  };
   const auto has = [&](std::string_view text) { return source.find(text) != std::string_view::npos; };
-  source = trimmed(source);
-  const bool is_object = source.starts_with('{') && trimmed(source.substr(1)).starts_with('"');
+  source = trim_start(source);
+  const bool is_object = source.starts_with('{') && trim_start(source.substr(1)).starts_with('"');
   // A template may itself write JSON. And a damaged file must not pass for the template that it holds.
   const bool is_jinja = !has("\"chat_template\"") && (has("{{") || has("{%"));
   if (is_jinja || !(is_object || has("\"chat_template\":"))) return {};

@@ -1,7 +1,6 @@
 #include "chat/jinja/builtins.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <ctime>
 #include <iomanip>
