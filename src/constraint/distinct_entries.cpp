@@ -12,7 +12,7 @@ namespace {
 constexpr char string_end = '\xFF';
 
 bool is_any(char byte, std::string_view bytes) { return bytes.find(byte) != std::string_view::npos; }
-bool has_any(std::string_view text, std::string_view bytes) {
+bool has_one_of(std::string_view text, std::string_view bytes) {
   return text.find_first_of(bytes) != std::string_view::npos;
 }
 bool is_space(char byte) { return is_any(byte, " \t\r\n"); }
@@ -71,7 +71,7 @@ void DistinctEntries::remove_repeats(std::span<std::uint32_t> mask) {
   // Only a comma leads on to a later entry.
   const std::string_view way_out = cursor_.entry.first == 0 ? "[{" : cursor_.in_string ? "\"" : ",";
   for (const Token token : automaton_->vocabulary().tokens_with_commas()) {
-    if (is_allowed(mask, token) && has_any(tokenizer_->bytes(token), way_out)) check(token);
+    if (is_allowed(mask, token) && has_one_of(tokenizer_->bytes(token), way_out)) check(token);
   }
   if (!may_repeat(cursor_)) return;
   const bool in_plain_text = cursor_.in_string && cursor_.escape.empty();
@@ -80,7 +80,7 @@ void DistinctEntries::remove_repeats(std::span<std::uint32_t> mask) {
     if (!is_allowed(mask, token)) continue;
     const std::string_view bytes = tokenizer_->bytes(token);
     if (bytes.empty() || !risky[static_cast<unsigned char>(bytes[0])]) continue;
-    if (!in_plain_text || has_any(bytes, "\"\\") ||
+    if (!in_plain_text || has_one_of(bytes, "\"\\") ||
         starts_an_earlier_entry({cursor_.entry.first, cursor_.entry.second + std::string(bytes)})) {
       check(token);
     }
