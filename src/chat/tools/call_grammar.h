@@ -45,8 +45,6 @@ class CallGrammar {
   /// The same for a notation with no escapes, where a string cannot be in `unwritable`.
   Regex verbatim(const constraint::StringShape& shape, Regex unwritable);
 
-  [[noreturn]] void refuse(std::string_view what) const;
-
   constraint::Grammar& grammar;
   constraint::RegexPool& pool;
   const Notation& notation;
@@ -62,6 +60,7 @@ class CallGrammar {
   void link_items(const constraint::ArrayShape& shape, Place from, Place to);
   void link_members(const constraint::ObjectShape& shape, Place from, Place to);
   Term other_members(const constraint::ObjectShape& shape);
+  [[noreturn]] void refuse(std::string_view what) const;
 
   constraint::ValueWriter json_;
   Term term_;   ///< The part of the schema that is being written.
