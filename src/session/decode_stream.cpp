@@ -50,7 +50,7 @@ class Session::State::Decoding final : public DecodeStream::Source {
 
   void step() override {
     if (!std::exchange(wants_step_, false)) return;
-    tasks::step(session_->runtime, prefill_ ? static_cast<tasks::Task&>(*prefill_) : decode_);
+    tasks::step(session_->runtime, {prefill_ ? static_cast<tasks::Task*>(prefill_.get()) : &decode_});
   }
 
   bool done() const override { return result_.has_value(); }

@@ -72,7 +72,7 @@ std::unique_ptr<tasks::Prefill> Session::State::start_prefill(const MediaPrompt&
 void Session::State::prefill(const MediaPrompt& input, const PrefillOptions& options,
                              const tasks::Cancelled& cancelled) {
   const std::unique_ptr<tasks::Prefill> task = start_prefill(input, options, cancelled);
-  tasks::run(runtime, *task);
+  tasks::run(runtime, {task.get()});
   context = std::move(task->prompt().context);
   endings.clear();
   rewound.clear();
@@ -157,11 +157,11 @@ std::vector<Score> Session::score(const std::vector<Input>& targets, const Score
   if (state_->context.backlog().size() > 1) {
     // What a load or a deep rewind left to compute serves later calls too.
     tasks::Prefill prefill(state_->runtime, {state_->context.fork()}, cancelled);
-    tasks::run(state_->runtime, prefill);
+    tasks::run(state_->runtime, {&prefill});
     state_->context = std::move(prefill.prompt().context);
   }
   scoring.start(state_->context.fork());
-  tasks::run(state_->runtime, scoring);
+  tasks::run(state_->runtime, {&scoring});
   return scoring.result();
 }
 

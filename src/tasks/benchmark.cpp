@@ -1,7 +1,7 @@
 #include "tasks/benchmark.h"
 
 #include <algorithm>
-#include <memory>
+#include <deque>
 #include <utility>
 #include <vector>
 
@@ -22,7 +22,7 @@ class Benchmark {
     ++runtime_.context_limit;
     append_arbitrary(start_, options.depth + 1, 0);
     Prefill prefill(runtime_, {std::move(start_)}, cancelled_);
-    run(runtime_, prefill);
+    run(runtime_, {&prefill});
     start_ = std::move(prefill.prompt().context);
   }
 
@@ -35,17 +35,17 @@ class Benchmark {
                                    .temperature = 0.0F,
                                    .logprobs = false,
                                    .speculate = Speculation::off};
-    std::vector<std::unique_ptr<Decode>> decodes;
+    std::deque<Decode> decodes;
+    std::vector<Task*> tasks;
     for (std::size_t i = 0; i < sequences; ++i) {
       Context context = start_.fork();
       context.tokens.pop_back();
       append_arbitrary(context, given, i);
-      decodes.push_back(std::make_unique<Decode>(runtime_, context.tokens, options, cancelled_));
-      decodes.back()->start(context);
+      decodes.emplace_back(runtime_, context.tokens, options, cancelled_).start(context);
+      tasks.push_back(&decodes.back());
     }
     const Stopwatch watch;
-    while (step(decodes)) {
-    }
+    run(runtime_, tasks);
     if (cancelled_()) fail(ErrorKind::cancelled, "the benchmark was cancelled");
     return watch.seconds();
   }
@@ -56,20 +56,6 @@ class Benchmark {
       context.tokens.push_back(
           static_cast<Token>((context.size() * 7919 + salt * 104729) % runtime_.vocabulary_size()));
     }
-  }
-
-  bool step(std::span<const std::unique_ptr<Decode>> decodes) const {
-    std::vector<Run> batch;
-    for (const auto& decode : decodes) {
-      while (decode->poll(false)) {
-      }
-      if (!decode->done()) decode->plan(runtime_.chunk, batch);
-    }
-    if (batch.empty()) return false;
-    const Stopwatch watch;
-    runtime_.executor->forward(batch);
-    for (const auto& decode : decodes) decode->computed(watch.seconds());
-    return true;
   }
 
   Runtime runtime_;

@@ -110,7 +110,7 @@ Perplexity perplexity(const Runtime& runtime, std::span<const Token> tokens, con
     const std::vector<Input> targets = {std::vector(window.begin() + 1, window.end())};
     Scoring scoring(runtime, 1, targets, {.progress = report}, when_set(options.cancel));
     scoring.start({{window.front()}, runtime.new_sequence()});
-    run(runtime, scoring);
+    run(runtime, {&scoring});
     logprob += scoring.result().front().logprob;
   };
   const std::size_t scored = each_window(runtime, runtime.context_limit, tokens, options, score);

@@ -47,10 +47,10 @@ class Task {
   virtual std::size_t evict() = 0;
 };
 
-/// Runs one step of a task that is alone in its batch.
-void step(const Runtime& runtime, Task& task);
+/// Runs one step of these tasks as one batch, each with a whole chunk as its budget.
+void step(const Runtime& runtime, const std::vector<Task*>& tasks);
 
-/// Steps a task that has no pieces to its end.
-void run(const Runtime& runtime, Task& task);
+/// Steps them to their end, without speculation. Any pieces are dropped.
+void run(const Runtime& runtime, std::vector<Task*> tasks);
 
 }  // namespace dunnock::tasks
