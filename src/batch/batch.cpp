@@ -18,6 +18,7 @@
 #include "batch/layout.h"
 #include "batch/openai.h"
 #include "batch/output.h"
+#include "tasks/runtime.h"
 
 namespace dunnock {
 namespace batch {
@@ -120,7 +121,7 @@ class Pipeline {
     };
     const auto next = [&]() -> std::unique_ptr<Work> {
       for (write_finished(); has_room(); write_finished()) {
-        throw_if_cancelled(many.cancel);
+        tasks::check_cancel(many.cancel, "the batch");
         const std::optional<Row> row = rows_.next();
         if (!row) break;
         if (std::unique_ptr<Work> work = start(*row)) return work;

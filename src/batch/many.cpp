@@ -7,6 +7,7 @@
 #include "batch/runner.h"
 #include "dunnock/batch.h"
 #include "dunnock/option_table.h"
+#include "tasks/runtime.h"
 
 namespace dunnock {
 namespace {
@@ -31,7 +32,7 @@ std::vector<Result> run_list(const Model& model, std::string_view noun, std::siz
     } catch (const Error& error) {
       blame(i, error);
     }
-    batch::throw_if_cancelled(many.cancel);
+    tasks::check_cancel(many.cancel, "the batch");
     report();
   }
 

@@ -90,10 +90,6 @@ class Runner {
 
 }  // namespace
 
-void throw_if_cancelled(CancelFlag cancel) {
-  if (cancel != nullptr && cancel->load()) fail(ErrorKind::cancelled, "the batch was cancelled");
-}
-
 void run_all(const Model& model, const ManyOptions& options, const std::function<std::unique_ptr<Work>()>& next,
              const std::function<void()>& after_poll) {
   if (options.parallel == 0) fail(ErrorKind::invalid_argument, "parallel must be at least 1");
@@ -102,7 +98,7 @@ void run_all(const Model& model, const ManyOptions& options, const std::function
     runner.fill(next);
     after_poll();
     if (runner.idle()) return;
-    throw_if_cancelled(options.cancel);
+    tasks::check_cancel(options.cancel, "the batch");
   }
 }
 

@@ -52,8 +52,6 @@ std::unique_ptr<Work> decide_work(const Decider& decider, MediaPrompt prompt,
 ChatTurn checked_turn(const Model& model, const ChatTemplate& chat_template, std::span<const Message> messages,
                       const ChatOptions& options);
 
-void throw_if_cancelled(CancelFlag cancel);
-
 /// Runs what `next` gives whenever there is room, until it gives null while nothing is running.
 /// `after_poll` is called before each step of the model, and at the end.
 void run_all(const Model& model, const ManyOptions& options, const std::function<std::unique_ptr<Work>()>& next,

@@ -12,12 +12,8 @@
 namespace dunnock {
 namespace {
 
-bool has_given_up(CancelFlag flag, const CancelCheck& check) {
-  return (flag != nullptr && flag->load()) || (check && check());
-}
-
-/// The scheduler cancels a request as a whole, so its task never sees that.
-bool never() { return false; }
+/// The scheduler cancels a request as a whole, so its task is given no `Cancelled`.
+bool has_given_up(CancelFlag flag, const CancelCheck& check) { return tasks::is_set(flag) || (check && check()); }
 
 class Generating final : public GenerateStream::Source {
  public:
@@ -26,7 +22,7 @@ class Generating final : public GenerateStream::Source {
       : runtime_(batcher.runtime()),
         request_(std::move(request)),
         draft_(std::move(draft)),
-        decode_(runtime_, request_.prompt, request_.decode, never, draft_.get(), request_.media),
+        decode_(runtime_, request_.prompt, request_.decode, {}, draft_.get(), request_.media),
         served_(batcher, cache, take_prompt(), request_.score_prompt, {request_.cache, request_.adapter},
                 [this](tasks::Prompt& prompt) -> tasks::Task& { return start(prompt); }) {}
 
@@ -80,7 +76,7 @@ class ScoringTargets final : public ScoreStream::Source {
  public:
   ScoringTargets(serving::Batcher& batcher, serving::PrefixCache& cache, ScoreRequest request)
       : request_(std::move(request)),
-        scoring_(batcher.runtime(), request_.prompt.size(), request_.targets, request_.score, never),
+        scoring_(batcher.runtime(), request_.prompt.size(), request_.targets, request_.score, {}),
         served_(batcher, cache, {std::move(request_.prompt), std::move(request_.media)}, std::nullopt,
                 {request_.cache, request_.adapter}, [this](tasks::Prompt& prompt) -> tasks::Task& {
                   scoring_.start(prompt.context.fork());

@@ -64,7 +64,7 @@ class Session::State::Decoding final : public DecodeStream::Source {
   }
 
   std::unique_ptr<tasks::Prefill> start_prefill(const MediaPrompt& prompt, const PrefillOptions& options) {
-    const auto cancelled = [this, flag = options.cancel] { return cancelled_() || (flag != nullptr && flag->load()); };
+    const auto cancelled = [this, flag = options.cancel] { return cancelled_() || tasks::is_set(flag); };
     return session_->start_prefill(prompt, options, cancelled);
   }
 

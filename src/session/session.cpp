@@ -30,7 +30,7 @@ tasks::Cancelled Session::State::begin_call(CancelFlag flag) {
   // Counting, in place of a flag to clear, loses no cancel that comes during the wait and keeps none for a later call.
   const std::uint32_t count = cancel_count;
   begin_change();
-  return [this, count, flag] { return cancel_count != count || (flag != nullptr && flag->load()); };
+  return [this, count, flag] { return cancel_count != count || tasks::is_set(flag); };
 }
 
 void Session::State::begin_change() {

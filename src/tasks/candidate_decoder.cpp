@@ -126,7 +126,7 @@ bool CandidateDecoder::end_if_due() {
     end(FinishReason::length);
   } else if (size() >= decode_.runtime.context_limit) {
     end(FinishReason::context);
-  } else if (decode_.cancelled()) {
+  } else if (decode_.cancelled && decode_.cancelled()) {
     end(FinishReason::cancelled);
   }
   return ended_;

@@ -106,7 +106,7 @@ Embeddings embed(const Runtime& runtime, const EmbeddingSettings& settings, std:
   Embeddings result = {.dimensions = options.dimensions == 0 ? width : options.dimensions};
   std::vector<TextJob> jobs;
   for (const std::string& text : texts) {
-    check_cancel(options.cancel);
+    check_cancel(options.cancel, "the call");
     jobs.push_back(
         preparer.job_of(text, texts.size() == 1 ? "the text" : fmt::format("the text at index {}", jobs.size())));
     result.token_counts.push_back(jobs.back().input.tokens.size());

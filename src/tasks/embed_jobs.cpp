@@ -83,7 +83,7 @@ class JobRunner {
   }
 
   void forward(std::span<Run> batch) const {
-    check_cancel(options_.cancel);
+    check_cancel(options_.cancel, "the call");
     runtime_.executor->forward(batch);
   }
 
@@ -144,10 +144,6 @@ class JobRunner {
 
 void run_jobs(const Runtime& runtime, std::span<const TextJob> jobs, const JobOptions& options) {
   if (!jobs.empty()) JobRunner(runtime, jobs, options).run();
-}
-
-void check_cancel(CancelFlag cancel) {
-  if (cancel != nullptr && cancel->load()) fail(ErrorKind::cancelled, "the call was cancelled");
 }
 
 void require_utf8(std::string_view text, std::string_view what) {

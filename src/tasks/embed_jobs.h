@@ -30,9 +30,6 @@ struct JobOptions {
 /// causal model, what all of them start with is computed once.
 void run_jobs(const Runtime& runtime, std::span<const TextJob> jobs, const JobOptions& options);
 
-/// Throws `cancelled` if the flag is set.
-void check_cancel(CancelFlag cancel);
-
 /// Throws unless `text` is valid UTF-8. `what` names it in the message.
 void require_utf8(std::string_view text, std::string_view what);
 

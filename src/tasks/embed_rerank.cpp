@@ -145,7 +145,7 @@ std::vector<Relevance> rerank(const Runtime& runtime, const RerankSettings& sett
   std::vector<TextJob> jobs;
   const auto add_jobs = [&](const auto& pairs) {
     for (const std::string& document : documents) {
-      check_cancel(options.cancel);
+      check_cancel(options.cancel, "the call");
       const std::string what =
           documents.size() == 1 ? "the document" : fmt::format("the document at index {}", jobs.size());
       jobs.push_back(pairs.job_of(limit.useful_part(document, what), what + ", with the query,"));

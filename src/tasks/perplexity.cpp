@@ -125,7 +125,6 @@ Comparison perplexity_against(const Runtime& runtime, const Runtime& reference, 
   double reference_logprob = 0;
   double divergence = 0;
   double same_top = 0;
-  const Cancelled cancelled = when_set(options.cancel);
   const auto score = [&](std::span<const Token> window, std::size_t done) {
     const std::unique_ptr<Sequence> sequence = runtime.new_sequence();
     const std::unique_ptr<Sequence> reference_sequence = reference.new_sequence();
@@ -133,7 +132,7 @@ Comparison perplexity_against(const Runtime& runtime, const Runtime& reference, 
     double sum = 0;
     double reference_sum = 0;
     while (window.size() > 1) {
-      if (cancelled()) fail(ErrorKind::cancelled, "the scoring was cancelled");
+      check_cancel(options.cancel, "the scoring");
       const std::size_t count = std::min({compared_tokens, runtime.chunk, window.size() - 1});
       const std::vector<Prediction> ours = predict(runtime, *sequence, window.first(count + 1));
       const std::vector<Prediction> theirs = predict(reference, *reference_sequence, window.first(count + 1));

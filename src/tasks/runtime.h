@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fail.h"
 #include "dunnock/executor.h"
 #include "dunnock/model.h"
 #include "dunnock/token.h"
@@ -16,11 +17,18 @@
 
 namespace dunnock::tasks {
 
-/// Asked between steps whether the caller has given up. Prefill and score take an empty one too.
+/// Asked between steps whether the caller has given up. An empty one never has.
 using Cancelled = std::function<bool()>;
 
+inline bool is_set(CancelFlag flag) { return flag != nullptr && flag->load(); }
+
 inline Cancelled when_set(CancelFlag flag) {
-  return [flag] { return flag != nullptr && flag->load(); };
+  return [flag] { return is_set(flag); };
+}
+
+/// Throws if the flag is set. `what` names the work in the message.
+inline void check_cancel(CancelFlag flag, std::string_view what) {
+  if (is_set(flag)) fail(ErrorKind::cancelled, "{} was cancelled", what);
 }
 
 /// All that the tasks know of a model.
