@@ -21,7 +21,7 @@ CandidateDecoder::CandidateDecoder(DecodeState& decode, std::size_t index, Conte
       index_(index),
       context_(std::move(prompt)),
       transcript_(decode.runtime, decode.stops, decode.healing.bytes.size()),
-      constraint_(decode.runtime, decode.constraint.get(), decode.timing.constraint_seconds),
+      constraint_(decode),
       drafter_(decode, index, constraint_),
       history_(decode.sampling, decode.prompt_size) {}
 

@@ -1,6 +1,7 @@
 #include "tasks/constraint_cursor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.h"
 #include "tasks/stopwatch.h"
@@ -16,13 +17,15 @@ bool permits_any(std::span<const std::uint32_t> mask) {
 
 }  // namespace
 
-ConstraintCursor::ConstraintCursor(const Runtime& runtime, const Constraint* constraint, double& seconds)
-    : runtime_(runtime), seconds_(seconds) {
-  if (constraint == nullptr) return;
-  runtime.require_tokenizer();
-  const Timed timed(seconds_);
-  state_ = constraint->start(runtime.tokenizer);
-  if (!state_) fail(ErrorKind::bad_output, "the constraint gave no state to start from");
+ConstraintCursor::ConstraintCursor(DecodeState& decode)
+    : runtime_(decode.runtime), seconds_(decode.timing.constraint_seconds) {
+  if (decode.options.constraint) {
+    runtime_.require_tokenizer();
+    const Timed timed(seconds_);
+    state_ = decode.options.constraint->start(runtime_.tokenizer);
+    if (!state_) fail(ErrorKind::bad_output, "the constraint gave no state to start from");
+  }
+  if (!decode.healing.bytes.empty()) state_ = healing_state(runtime_, decode.healing.bytes, std::move(state_));
 }
 
 void ConstraintCursor::begin_step() {

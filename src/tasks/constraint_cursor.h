@@ -8,17 +8,17 @@
 #include <vector>
 
 #include "dunnock/constraint.h"
-#include "tasks/runtime.h"
+#include "tasks/decode_state.h"
 
 namespace dunnock::tasks {
 
-/// One candidate's constraint, and its masks for the positions of one step. With no constraint it permits everything.
+/// One candidate's constraint and token healing, and their masks for one step. With neither it permits everything.
 ///
 /// Drafted tokens go into a copy of the state, so the candidate's own is advanced only by generated tokens.
 class ConstraintCursor {
  public:
-  /// `constraint` may be null. The time spent in it is added to `seconds`.
-  ConstraintCursor(const Runtime& runtime, const Constraint* constraint, double& seconds);
+  /// Its time counts in the decode's `constraint_seconds`.
+  explicit ConstraintCursor(DecodeState& decode);
 
   /// Computes the mask of the next token, and forgets the last draft.
   void begin_step();

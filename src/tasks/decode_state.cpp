@@ -28,7 +28,6 @@ DecodeState::DecodeState(const Runtime& runtime, DecodeOptions options, std::spa
       options(std::move(options)),
       healing(heal(runtime, prompt, media.empty() ? 0 : media.back().end(), this->options)),
       prompt_size(healing.prompt_size),
-      constraint(healing_constraint(runtime, healing.bytes, this->options.constraint)),
       sampling(sampling_options(runtime, this->options)),
       seed(this->options.seed ? *this->options.seed : random_seed()),
       stops(runtime, this->options),

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 
 #include "dunnock/options.h"
@@ -33,7 +32,6 @@ struct DecodeState {
   const DecodeOptions options;
   const Healing healing;
   const std::size_t prompt_size;
-  const std::shared_ptr<const Constraint> constraint;
   const SamplingOptions sampling;
   const std::uint64_t seed;
   const Stops stops;

@@ -99,23 +99,6 @@ class HealingState final : public ConstraintState {
   std::unique_ptr<ConstraintState> rest_;
 };
 
-class HealingConstraint final : public Constraint {
- public:
-  HealingConstraint(const Runtime& runtime, std::string bytes, std::shared_ptr<const Constraint> rest)
-      : runtime_(runtime), bytes_(std::move(bytes)), rest_(std::move(rest)) {}
-
-  std::unique_ptr<ConstraintState> start(const std::shared_ptr<const Tokenizer>& tokenizer) const override {
-    std::unique_ptr<ConstraintState> rest = rest_ ? rest_->start(tokenizer) : nullptr;
-    if (rest_ && !rest) return nullptr;
-    return std::make_unique<HealingState>(runtime_, bytes_, std::move(rest));
-  }
-
- private:
-  const Runtime& runtime_;
-  std::string bytes_;
-  std::shared_ptr<const Constraint> rest_;
-};
-
 bool starts_a_longer_token(const Runtime& runtime, std::string_view bytes) {
   for (Token token = 0; std::cmp_less(token, runtime.tokenizer->size()); ++token) {
     const std::string_view longer = runtime.tokenizer->bytes(token);
@@ -141,10 +124,9 @@ Healing heal(const Runtime& runtime, std::span<const Token> prompt, std::size_t 
   return healing;
 }
 
-std::shared_ptr<const Constraint> healing_constraint(const Runtime& runtime, std::string bytes,
-                                                     std::shared_ptr<const Constraint> rest) {
-  if (bytes.empty()) return rest;
-  return std::make_shared<HealingConstraint>(runtime, std::move(bytes), std::move(rest));
+std::unique_ptr<ConstraintState> healing_state(const Runtime& runtime, std::string bytes,
+                                               std::unique_ptr<ConstraintState> rest) {
+  return std::make_unique<HealingState>(runtime, std::move(bytes), std::move(rest));
 }
 
 }  // namespace dunnock::tasks

@@ -22,8 +22,8 @@ struct Healing {
 /// `fixed` tokens stay.
 Healing heal(const Runtime& runtime, std::span<const Token> prompt, std::size_t fixed, const DecodeOptions& options);
 
-/// The text starts with `bytes`, and what follows is in the language of `rest`, which may be null.
-std::shared_ptr<const Constraint> healing_constraint(const Runtime& runtime, std::string bytes,
-                                                     std::shared_ptr<const Constraint> rest);
+/// A constraint by which the text starts with `bytes`, and what follows keeps to `rest`, which may be null.
+std::unique_ptr<ConstraintState> healing_state(const Runtime& runtime, std::string bytes,
+                                               std::unique_ptr<ConstraintState> rest);
 
 }  // namespace dunnock::tasks
