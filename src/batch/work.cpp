@@ -1,20 +1,28 @@
-#include <map>
 #include <optional>
 #include <utility>
 
 #include "batch/runner.h"
-#include "dunnock/option_table.h"
+#include "conversation/reply_stream.h"
 
 namespace dunnock::batch {
 namespace {
 
+using conversation::ReplyBuilder;
+
+Reply plain_reply(Generation generation) {
+  Reply reply = {.generation = std::move(generation)};
+  for (const Candidate& candidate : reply.generation.candidates) {
+    reply.candidates.push_back({.role = "assistant", .content = candidate.text});
+  }
+  return reply;
+}
+
 class Generating final : public Work {
  public:
-  /// With `parsers`, there is one for each candidate.
-  Generating(MediaPrompt prompt, DecodeOptions options, std::vector<ReplyParser> parsers, OnReply on_reply)
+  Generating(MediaPrompt prompt, DecodeOptions options, std::optional<ReplyBuilder> builder, OnReply on_reply)
       : Work(std::move(prompt)),
         options_(std::move(options)),
-        parsers_(std::move(parsers)),
+        builder_(std::move(builder)),
         on_reply_(std::move(on_reply)) {}
 
   void submit(Scheduler& scheduler, const CacheScope& cache) override {
@@ -28,20 +36,11 @@ class Generating final : public Work {
 
   bool poll() override {
     while (const std::optional<Piece> piece = stream_->poll()) {
-      if (parsers_.empty()) continue;
-      // A stop string that cuts a call short does not count as a stop.
-      const ReplyPiece parsed = parsers_[piece->candidate].push(*piece);
-      if (parsed.raw.finish_reason) reasons_[piece->candidate] = *parsed.raw.finish_reason;
+      if (builder_) builder_->push(*piece);
     }
     if (!stream_->done()) return false;
-    Served<Generation> served = stream_->finish();
-    Reply reply = {.generation = std::move(served.result), .reused_tokens = served.cached_tokens};
-    for (std::size_t i = 0; i < reply.generation.candidates.size(); ++i) {
-      const Message plain = {.role = "assistant", .content = reply.generation.candidates[i].text};
-      reply.candidates.push_back(parsers_.empty() ? plain : parsers_[i].message());
-    }
-    for (const auto& [index, reason] : reasons_) reply.generation.candidates[index].finish_reason = reason;
-    on_reply_(std::move(reply));
+    auto [generation, cached_tokens] = stream_->finish();
+    on_reply_(builder_ ? builder_->finish(std::move(generation), cached_tokens) : plain_reply(std::move(generation)));
     return true;
   }
 
@@ -49,8 +48,7 @@ class Generating final : public Work {
 
  private:
   DecodeOptions options_;
-  std::vector<ReplyParser> parsers_;
-  std::map<std::size_t, FinishReason> reasons_;
+  std::optional<ReplyBuilder> builder_;
   OnReply on_reply_;
   bool prefilled_ = false;
   std::optional<GenerateStream> stream_;
@@ -82,17 +80,13 @@ class Deciding final : public Work {
 }  // namespace
 
 std::unique_ptr<Work> generate_work(std::vector<Token> prompt, DecodeOptions options, OnReply on_reply) {
-  return std::make_unique<Generating>(MediaPrompt{std::move(prompt)}, std::move(options), std::vector<ReplyParser>(),
+  return std::make_unique<Generating>(MediaPrompt{std::move(prompt)}, std::move(options), std::nullopt,
                                       std::move(on_reply));
 }
 
 std::unique_ptr<Work> chat_work(const ChatTurn& turn, const DecodeOptions& options, OnReply on_reply) {
-  validate(options);
-  std::vector<ReplyParser> parsers;
-  parsers.reserve(options.candidates);
-  for (std::size_t i = 0; i < options.candidates; ++i) parsers.push_back(turn.parser(options, i));
   return std::make_unique<Generating>(MediaPrompt{turn.tokens(), turn.media()}, turn.constrain(options),
-                                      std::move(parsers), std::move(on_reply));
+                                      ReplyBuilder(turn, options), std::move(on_reply));
 }
 
 std::unique_ptr<Work> decide_work(const Decider& decider, MediaPrompt prompt,

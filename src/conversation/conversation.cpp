@@ -94,7 +94,7 @@ ReplyStream Conversation::stream(const DecodeOptions& options) {
   }
   const std::size_t start = options_.drop_old_turns ? first_to_keep(options.max_tokens) : 0;
   std::vector<Message> kept = start > 0 ? keep_from(messages_, start) : std::vector<Message>();
-  ChatTurn turn(session_.model(), current_template(), start > 0 ? kept : messages_, options_.chat);
+  const ChatTurn turn(session_.model(), current_template(), start > 0 ? kept : messages_, options_.chat);
   auto append = [this, turn, start, kept = std::move(kept)](Reply& reply) mutable {
     if (start > 0) {
       reply.dropped_messages = messages_.size() - kept.size();
@@ -103,7 +103,7 @@ ReplyStream Conversation::stream(const DecodeOptions& options) {
     if (turn.prompt().continued) messages_.pop_back();
     messages_.push_back(turn.whole_message(reply.message()));
   };
-  return conversation::reply_stream(std::move(turn), session_, options, options_.progress, std::move(append));
+  return conversation::reply_stream(turn, session_, options, options_.progress, std::move(append));
 }
 
 std::size_t Conversation::first_to_keep(std::size_t max_tokens) {

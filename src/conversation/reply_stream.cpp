@@ -30,76 +30,80 @@ class Rollback {
 
 class Replying final : public ReplyStream::Source {
  public:
-  Replying(ChatTurn turn, Session& session, DecodeOptions options, const Progress& progress,
+  Replying(const ChatTurn& turn, Session& session, const DecodeOptions& options, const Progress& progress,
            std::function<void(Reply&)> on_end)
-      : turn_(std::move(turn)),
-        options_(std::move(options)),
-        on_end_(std::move(on_end)),
-        reply_{.reused_tokens = session.common_prefix({turn_.tokens(), turn_.media()})},
-        rollback_(session, reply_.reused_tokens),
-        stream_(start(session, progress)) {}
+      : on_end_(std::move(on_end)),
+        reused_(session.common_prefix({turn.tokens(), turn.media()})),
+        rollback_(session, reused_),
+        stream_(start(turn, session, turn.constrain(options), progress)),
+        builder_(turn, options) {}
 
   std::optional<ReplyPiece> poll() override {
-    if (done_) return std::nullopt;
+    if (done()) return std::nullopt;
     if (cancelled()) stream_.cancel();
-    if (const std::optional<Piece> piece = stream_.poll()) {
-      while (parsers_.size() <= piece->candidate) parsers_.push_back(turn_.parser(options_, parsers_.size()));
-      ReplyPiece parsed = parsers_[piece->candidate].push(*piece);
-      if (parsed.raw.finish_reason) reasons_.emplace_back(piece->candidate, *parsed.raw.finish_reason);
-      return parsed;
-    }
+    if (const std::optional<Piece> piece = stream_.poll()) return builder_.push(*piece);
     if (stream_.done()) end();
     return std::nullopt;
   }
 
   void step() override { stream_.step(); }
-  bool done() const override { return done_; }
-  Reply result() override { return std::move(reply_); }
+  bool done() const override { return reply_.has_value(); }
+  Reply result() override { return std::move(*reply_); }
 
  private:
-  DecodeStream start(Session& session, const Progress& progress) const {
-    const DecodeOptions constrained = turn_.constrain(options_);
-    const std::size_t reused = reply_.reused_tokens;
-    const std::span<const Token> tokens = std::span(turn_.tokens()).subspan(reused);
-    session.rewind(reused);
+  DecodeStream start(const ChatTurn& turn, Session& session, const DecodeOptions& constrained,
+                     const Progress& progress) const {
+    const std::span<const Token> tokens = std::span(turn.tokens()).subspan(reused_);
+    session.rewind(reused_);
     if (tokens.empty()) return session.stream(constrained);
     MediaPrompt rest = {.tokens = {tokens.begin(), tokens.end()}};
-    for (const MediaSpan& span : turn_.media()) {
-      if (span.begin >= reused) rest.media.push_back({span.begin - reused, span.size, span.media});
+    for (const MediaSpan& span : turn.media()) {
+      if (span.begin >= reused_) rest.media.push_back({span.begin - reused_, span.size, span.media});
     }
     return session.stream(rest, constrained, {.progress = progress});
   }
 
   void end() {
-    reply_.generation = stream_.finish();
-    for (const auto& [candidate, reason] : reasons_) reply_.generation.candidates[candidate].finish_reason = reason;
-    for (const ReplyParser& parser : parsers_) reply_.candidates.push_back(parser.message());
-    if (on_end_) on_end_(reply_);
+    reply_ = builder_.finish(stream_.finish(), reused_);
+    if (on_end_) on_end_(*reply_);
     rollback_.release();
-    done_ = true;
   }
 
-  ChatTurn turn_;
-  DecodeOptions options_;
   std::function<void(Reply&)> on_end_;
-  Reply reply_;
+  std::size_t reused_;
   Rollback rollback_;
-  DecodeStream stream_;  ///< After `rollback_`, since a session with an open stream cannot be restored.
-  std::vector<ReplyParser> parsers_;
-  std::vector<std::pair<std::size_t, FinishReason>> reasons_;  ///< Of each candidate, as its parser gives it.
-  bool done_ = false;
+  DecodeStream stream_;                 ///< After `rollback_`, since a session with an open stream cannot be restored.
+  conversation::ReplyBuilder builder_;  ///< After `stream_`, which validates the options.
+  std::optional<Reply> reply_;
 };
 
 }  // namespace
 
-ReplyStream conversation::reply_stream(ChatTurn turn, Session& session, const DecodeOptions& options,
+conversation::ReplyBuilder::ReplyBuilder(const ChatTurn& turn, const DecodeOptions& options) {
+  for (std::size_t i = 0; i < options.candidates; ++i) parsers_.push_back(turn.parser(options, i));
+}
+
+ReplyPiece conversation::ReplyBuilder::push(const Piece& piece) {
+  ReplyPiece parsed = parsers_[piece.candidate].push(piece);
+  if (parsed.raw.finish_reason) reasons_[piece.candidate] = *parsed.raw.finish_reason;
+  return parsed;
+}
+
+Reply conversation::ReplyBuilder::finish(Generation generation, std::size_t reused_tokens) const {
+  Reply reply = {.generation = std::move(generation), .reused_tokens = reused_tokens};
+  for (const ReplyParser& parser : parsers_) reply.candidates.push_back(parser.message());
+  for (const auto& [candidate, reason] : reasons_) reply.generation.candidates[candidate].finish_reason = reason;
+  return reply;
+}
+
+ReplyStream conversation::reply_stream(const ChatTurn& turn, Session& session, const DecodeOptions& options,
                                        const Progress& progress, std::function<void(Reply&)> on_end) {
   if (turn.tokens().size() >= session.context_limit()) {
     const bool is_models_limit = session.context_limit() == session.model().context_limit();
     fail(ErrorKind::context_overflow, "the conversation has {} tokens, which leaves no room in a context of {}{}",
          turn.tokens().size(), session.context_limit(), is_models_limit ? session.model().context_advice() : "");
   }
-  return ReplyStream(std::make_unique<Replying>(std::move(turn), session, options, progress, std::move(on_end)));
+  return ReplyStream(std::make_unique<Replying>(turn, session, options, progress, std::move(on_end)));
 }
 
 ReplyStream ChatTurn::stream(Session& session, const DecodeOptions& options, const Progress& progress) const {
