@@ -52,8 +52,7 @@ class GenerateJob final : public Job {
     options.seed = options.seed.value_or(row.number);
     OnReply on_reply = [this, on_result = std::move(on_result)](const Reply& reply) { on_result(result(reply)); };
     if (template_) {
-      return chat_work(checked_turn(model_, *template_, prompts_.messages(row.fields), chat_), options,
-                       std::move(on_reply));
+      return chat_work(model_, *template_, prompts_.messages(row.fields), chat_, options, std::move(on_reply));
     }
     const ChatPrompt prompt = prompts_.text(row.fields);
     model_.refuse_if_far_too_long(prompt.text, "the prompt");
@@ -115,7 +114,7 @@ class DecideJob final : public Job {
       for (const auto& choice : decision.choices) result.cells.push_back(fmt::format("{:.6f}", choice.probability));
       on_result(result);
     };
-    return decide_work(decider_, decider_.media_prompt(prompts_.messages(row.fields)), on_decision);
+    return decide_work(decider_, prompts_.messages(row.fields), on_decision);
   }
 
  private:

@@ -12,10 +12,10 @@
 namespace dunnock {
 namespace {
 
-/// `prepare(index)` gives the prompt of an input, and `start(index, on_result)` its work.
-template <class Result, class Prepare, class Start>
+/// `start(index, on_result)` gives the work of an input. It is first called for each only to check the prompt.
+template <class Result, class Start>
 std::vector<Result> run_list(const Model& model, std::string_view noun, std::size_t size, const ManyOptions& many,
-                             const Prepare& prepare, const Start& start) {
+                             const Start& start) {
   const auto blame = [noun](std::size_t index, const Error& error) {
     fail(error.kind(), "{} {}: {}", noun, index, error.what());
   };
@@ -27,7 +27,7 @@ std::vector<Result> run_list(const Model& model, std::string_view noun, std::siz
   const Scheduler checker(model);
   for (std::size_t i = 0; i < size; ++i) {
     try {
-      const MediaPrompt prompt = prepare(i);
+      const MediaPrompt prompt = start(i, [](const Result& /*result*/) {})->prompt();
       checker.check(prompt.tokens, prompt.media);
     } catch (const Error& error) {
       blame(i, error);
@@ -68,34 +68,25 @@ std::vector<Generation> generate_many(const Model& model, std::span<const Input>
     return batch::generate_work(tokens(index), options,
                                 [on_result](Reply reply) { on_result(std::move(reply.generation)); });
   };
-  const auto prompt = [&](std::size_t index) { return MediaPrompt{tokens(index)}; };
-  return run_list<Generation>(model, "prompt", prompts.size(), many, prompt, start);
+  return run_list<Generation>(model, "prompt", prompts.size(), many, start);
 }
 
 std::vector<Reply> chat_many(const Model& model, const ChatTemplate& chat_template,
                              std::span<const std::vector<Message>> conversations, const ChatOptions& chat,
                              const DecodeOptions& options, const ManyOptions& many) {
   validate(options);
-  const auto turn = [&](std::size_t index) {
-    return batch::checked_turn(model, chat_template, conversations[index], chat);
-  };
-  const auto prompt = [&](std::size_t index) {
-    const ChatTurn one = turn(index);
-    return MediaPrompt{one.tokens(), one.media()};
-  };
   const auto start = [&](std::size_t index, auto on_result) {
-    return batch::chat_work(turn(index), options, on_result);
+    return batch::chat_work(model, chat_template, conversations[index], chat, options, on_result);
   };
-  return run_list<Reply>(model, "conversation", conversations.size(), many, prompt, start);
+  return run_list<Reply>(model, "conversation", conversations.size(), many, start);
 }
 
 std::vector<Decision> decide_many(const Model& model, const Decider& decider,
                                   std::span<const std::vector<Message>> conversations, const ManyOptions& many) {
-  const auto prompt = [&](std::size_t index) { return decider.media_prompt(conversations[index]); };
   const auto start = [&](std::size_t index, auto on_result) {
-    return batch::decide_work(decider, prompt(index), on_result);
+    return batch::decide_work(decider, conversations[index], on_result);
   };
-  return run_list<Decision>(model, "question", conversations.size(), many, prompt, start);
+  return run_list<Decision>(model, "question", conversations.size(), many, start);
 }
 
 }  // namespace dunnock

@@ -162,7 +162,7 @@ class OpenAiJob final : public Job {
       const ChatTemplate& own_template = chat_template(!options.tools.empty());
       const openai::Style style = {body.get("reasoning_effort", std::string()), body.get("verbosity", std::string())};
       openai::apply_style(style, own_template, messages, options);
-      return chat_work(checked_turn(model, own_template, messages, options), decode, std::move(on_reply));
+      return chat_work(model, own_template, messages, options, decode, std::move(on_reply));
     }
     model.refuse_if_far_too_long(input.as_string(), "the prompt");
     return generate_work(model.tokenize_prompt(input.as_string()), std::move(decode), std::move(on_reply));

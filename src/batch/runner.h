@@ -42,15 +42,14 @@ using OnReply = std::function<void(Reply)>;
 /// Continues `prompt`. Each of the reply's messages is a candidate's text.
 std::unique_ptr<Work> generate_work(std::vector<Token> prompt, DecodeOptions options, OnReply on_reply);
 
-std::unique_ptr<Work> chat_work(const ChatTurn& turn, const DecodeOptions& options, OnReply on_reply);
+/// `options` have been validated.
+std::unique_ptr<Work> chat_work(const Model& model, const ChatTemplate& chat_template,
+                                std::span<const Message> messages, const ChatOptions& chat,
+                                const DecodeOptions& options, OnReply on_reply);
 
 /// `decider` must outlive the work.
-std::unique_ptr<Work> decide_work(const Decider& decider, MediaPrompt prompt,
+std::unique_ptr<Work> decide_work(const Decider& decider, std::span<const Message> messages,
                                   std::function<void(Decision)> on_decision);
-
-/// The turn for `messages`, unless one of them is far too long to be worth tokenizing.
-ChatTurn checked_turn(const Model& model, const ChatTemplate& chat_template, std::span<const Message> messages,
-                      const ChatOptions& options);
 
 /// Runs what `next` gives whenever there is room, until it gives null while nothing is running.
 /// `after_poll` is called before each step of the model, and at the end.

@@ -84,23 +84,21 @@ std::unique_ptr<Work> generate_work(std::vector<Token> prompt, DecodeOptions opt
                                       std::move(on_reply));
 }
 
-std::unique_ptr<Work> chat_work(const ChatTurn& turn, const DecodeOptions& options, OnReply on_reply) {
-  return std::make_unique<Generating>(MediaPrompt{turn.tokens(), turn.media()}, turn.constrain(options),
-                                      ReplyBuilder(turn, options), std::move(on_reply));
-}
-
-std::unique_ptr<Work> decide_work(const Decider& decider, MediaPrompt prompt,
-                                  std::function<void(Decision)> on_decision) {
-  return std::make_unique<Deciding>(decider, std::move(prompt), std::move(on_decision));
-}
-
-ChatTurn checked_turn(const Model& model, const ChatTemplate& chat_template, std::span<const Message> messages,
-                      const ChatOptions& options) {
+std::unique_ptr<Work> chat_work(const Model& model, const ChatTemplate& chat_template,
+                                std::span<const Message> messages, const ChatOptions& chat,
+                                const DecodeOptions& options, OnReply on_reply) {
   // A template may leave out what the assistant has said.
   for (const Message& message : messages) {
     if (message.role != "assistant") model.refuse_if_far_too_long(message.content, "a message");
   }
-  return ChatTurn(model, chat_template, messages, options);
+  const ChatTurn turn(model, chat_template, messages, chat);
+  return std::make_unique<Generating>(MediaPrompt{turn.tokens(), turn.media()}, turn.constrain(options),
+                                      ReplyBuilder(turn, options), std::move(on_reply));
+}
+
+std::unique_ptr<Work> decide_work(const Decider& decider, std::span<const Message> messages,
+                                  std::function<void(Decision)> on_decision) {
+  return std::make_unique<Deciding>(decider, decider.media_prompt(messages), std::move(on_decision));
 }
 
 }  // namespace dunnock::batch

@@ -9,6 +9,7 @@
 
 #include "batch/models.h"
 #include "dunnock/batch.h"
+#include "dunnock/constraints.h"
 #include "dunnock/conversation.h"
 #include "support/errors.h"
 
@@ -132,6 +133,16 @@ TEST(Many, ChecksEveryInputBeforeAnyRuns) {
   EXPECT_ERROR(generate_many(scripted.model, prompts), context_overflow, "prompt 2: ");
   EXPECT_EQ(scripted.executor->forward_calls(), 0U);
   EXPECT_TRUE(generate_many(scripted.model, {}).empty());
+}
+
+TEST(Many, NamesTheConversationWhoseReplyCannotBeConstrained) {
+  const Scripted scripted(test::chatter);
+  const std::vector<Chat> chats = {Chat{Message{.content = "a"}}};
+  const ChatOptions chat = {.tools = {{.name = "look"}}, .tool_choice = ToolChoice::required};
+  const DecodeOptions options = {.constraint = regex_constraint("a+")};
+  EXPECT_ERROR(chat_many(scripted.model, chat_template(scripted.model), chats, chat, options), invalid_argument,
+               "conversation 0: a required tool call leaves no answer");
+  EXPECT_EQ(scripted.executor->forward_calls(), 0U);
 }
 
 }  // namespace
