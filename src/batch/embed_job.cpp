@@ -1,9 +1,6 @@
 #include "batch/embed_job.h"
 
-#include <algorithm>
-#include <exception>
 #include <numeric>
-#include <span>
 #include <string_view>
 #include <utility>
 
@@ -20,15 +17,12 @@ using base::JsonWriter;
 
 constexpr std::size_t most_texts_in_a_line = 2048;
 
-/// The texts of one row, and what became of them.
+/// The texts of one row.
 struct Order {
   std::vector<std::string> texts = {};
-  std::size_t dimensions = 0;
+  std::optional<std::size_t> dimensions = {};  ///< In place of the batch's own.
   std::optional<Embeddings> result = {};
-  std::exception_ptr error = nullptr;
 };
-
-using Orders = std::vector<std::shared_ptr<Order>>;
 
 /// Gathers rows, so that they share the model's batches.
 class Embedder {
@@ -36,45 +30,52 @@ class Embedder {
   explicit Embedder(const JobSettings& settings) : model_(settings.model), options_(settings.options.embedding) {
     options_.progress = {};
     options_.cancel = nullptr;
-    model_.embed({}, options_);  // Bad options are no fault of a row.
+    embed({});  // Bad options are no fault of a row.
   }
 
-  void add(std::shared_ptr<Order> order) { waiting_.push_back(std::move(order)); }
+  /// `order` must stay in place until it is taken.
+  void add(Order& order) { waiting_.push_back(&order); }
 
-  void run_waiting() {
-    const Orders orders = std::exchange(waiting_, {});
-    const auto differ = [](const auto& a, const auto& b) { return a->dimensions != b->dimensions; };
-    if (orders.empty() || (std::ranges::adjacent_find(orders, differ) == orders.end() && run(orders))) return;
-    // Alone, each gets its own error.
-    for (const auto& order : orders) run({order});
+  /// Throws only what this order would throw alone.
+  Embeddings take(Order& order) {
+    embed_together(std::exchange(waiting_, {}));
+    return order.result ? std::move(*order.result) : embed(order);
   }
 
  private:
-  bool run(const Orders& orders) const {
-    std::vector<std::string> texts;
-    for (const auto& order : orders) texts.insert(texts.end(), order->texts.begin(), order->texts.end());
+  Embeddings embed(const Order& order) const {
     EmbedOptions options = options_;
-    options.dimensions = orders.front()->dimensions;
+    options.dimensions = order.dimensions.value_or(options_.dimensions);
+    return model_.embed(order.texts, options);
+  }
+
+  /// Gives all of them their results, or none.
+  void embed_together(const std::vector<Order*>& orders) const {
+    if (orders.size() < 2) return;
+    Order joined = {.dimensions = orders.front()->dimensions};
+    for (const Order* order : orders) {
+      if (order->dimensions != joined.dimensions) return;
+      joined.texts.insert(joined.texts.end(), order->texts.begin(), order->texts.end());
+    }
+    Embeddings all;
     try {
-      const Embeddings all = model_.embed(texts, options);
-      std::size_t next = 0;
-      for (const auto& order : orders) {
-        Embeddings& own = order->result.emplace(Embeddings{.dimensions = all.dimensions});
-        for (; own.size() < order->texts.size(); ++next) {
-          own.values.insert(own.values.end(), all[next].begin(), all[next].end());
-          own.token_counts.push_back(all.token_counts[next]);
-        }
-      }
-      return true;
+      all = embed(joined);
     } catch (const Error&) {
-      if (orders.size() == 1) orders.front()->error = std::current_exception();
-      return false;
+      return;  // Alone, each gets its own error.
+    }
+    std::size_t next = 0;
+    for (Order* order : orders) {
+      Embeddings& own = order->result.emplace(Embeddings{.dimensions = all.dimensions});
+      for (; own.size() < order->texts.size(); ++next) {
+        own.values.insert(own.values.end(), all[next].begin(), all[next].end());
+        own.token_counts.push_back(all.token_counts[next]);
+      }
     }
   }
 
   Model model_;
   EmbedOptions options_;
-  Orders waiting_;
+  std::vector<Order*> waiting_;
 };
 
 using OnEmbeddings = std::function<void(const Embeddings&)>;
@@ -82,33 +83,28 @@ using OnEmbeddings = std::function<void(const Embeddings&)>;
 class Embedding final : public Work {
  public:
   Embedding(Embedder& embedder, Order order, OnEmbeddings on_result)
-      : Work(MediaPrompt()),
-        embedder_(embedder),
-        order_(std::make_shared<Order>(std::move(order))),
-        on_result_(std::move(on_result)) {}
+      : Work(MediaPrompt()), embedder_(embedder), order_(std::move(order)), on_result_(std::move(on_result)) {}
 
-  void submit(Scheduler& /*scheduler*/, const CacheScope& /*cache*/) override { embedder_.add(order_); }
-
-  bool poll() override {
+  bool poll(Scheduler& /*scheduler*/) override {
     // The first poll comes at once, before the rows that follow have been read.
-    if (!std::exchange(polled_, true)) return false;
-    embedder_.run_waiting();
-    if (!order_->result) std::rethrow_exception(order_->error);
-    on_result_(*order_->result);
+    if (!std::exchange(polled_, true)) {
+      embedder_.add(order_);
+      return false;
+    }
+    on_result_(embedder_.take(order_));
     return true;
   }
 
  private:
   Embedder& embedder_;
-  std::shared_ptr<Order> order_;
+  Order order_;
   OnEmbeddings on_result_;
   bool polled_ = false;
 };
 
 class EmbedJob final : public Job {
  public:
-  explicit EmbedJob(const JobSettings& settings)
-      : prompts_(settings.options), dimensions_(settings.options.embedding.dimensions), embedder_(settings) {}
+  explicit EmbedJob(const JobSettings& settings) : prompts_(settings.options), embedder_(settings) {}
 
   std::vector<std::string> columns() const override { return {"embedding"}; }
 
@@ -117,12 +113,11 @@ class EmbedJob final : public Job {
       const std::string values = JsonWriter().array(result[0]).text();
       on_result({fmt::format(R"({{"embedding":{},"prompt_tokens":{}}})", values, result.token_counts[0]), {values}});
     };
-    return std::make_unique<Embedding>(embedder_, Order{{prompts_.text(row.fields).text}, dimensions_}, write);
+    return std::make_unique<Embedding>(embedder_, Order{.texts = {prompts_.text(row.fields).text}}, write);
   }
 
  private:
   RowPrompts prompts_;
-  std::size_t dimensions_;
   Embedder embedder_;
 };
 

@@ -44,7 +44,6 @@ class Runner {
  private:
   struct Running {
     std::unique_ptr<Work> work = {};
-    bool submitted = false;
     bool cached = false;
   };
 
@@ -52,8 +51,7 @@ class Runner {
   bool advance(Running& running) {
     Work& work = *running.work;
     try {
-      if (!std::exchange(running.submitted, true)) work.submit(scheduler_, {.group = 1});
-      const bool ended = work.poll();
+      const bool ended = work.poll(scheduler_);
       if ((ended || work.prefilled()) && !std::exchange(running.cached, true)) {
         cached_prompts_.push_back(work.prompt());
         if (cached_prompts_.size() > cache_entries) cached_prompts_.pop_front();

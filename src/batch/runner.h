@@ -22,15 +22,13 @@ class Work {
 
   const MediaPrompt& prompt() const { return prompt_; }
 
-  virtual void submit(Scheduler& scheduler, const CacheScope& cache) = 0;
-
-  /// Does all that needs no step of the model, and returns whether the request has ended.
-  virtual bool poll() = 0;
+  /// Does all that needs no step of the model, and returns whether the request has ended. The first call submits it.
+  virtual bool poll(Scheduler& scheduler) = 0;
 
   /// Whether the prompt is known to be in the cache before the request ends.
   virtual bool prefilled() const { return false; }
 
-  /// Called in place of the result's callback if `submit` or `poll` fails.
+  /// Called in place of the result's callback if `poll` fails.
   std::function<void(const Error&)> on_error;
 
  private:

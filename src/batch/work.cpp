@@ -1,3 +1,4 @@
+#include <cstdint>
 #include <optional>
 #include <utility>
 
@@ -8,6 +9,9 @@ namespace dunnock::batch {
 namespace {
 
 using conversation::ReplyBuilder;
+
+/// All requests of a batch may share their starts to the token.
+constexpr std::uint64_t cache_group = 1;
 
 Reply plain_reply(Generation generation) {
   Reply reply = {.generation = std::move(generation)};
@@ -25,16 +29,14 @@ class Generating final : public Work {
         builder_(std::move(builder)),
         on_reply_(std::move(on_reply)) {}
 
-  void submit(Scheduler& scheduler, const CacheScope& cache) override {
-    const auto on_prompt = [this](std::span<const PromptScore>) { prefilled_ = true; };
-    stream_ = scheduler.submit({.prompt = prompt().tokens,
-                                .decode = options_,
-                                .on_prompt = on_prompt,
-                                .cache = cache,
-                                .media = prompt().media});
-  }
-
-  bool poll() override {
+  bool poll(Scheduler& scheduler) override {
+    if (!stream_) {
+      stream_ = scheduler.submit({.prompt = prompt().tokens,
+                                  .decode = options_,
+                                  .on_prompt = [this](std::span<const PromptScore>) { prefilled_ = true; },
+                                  .cache = {.group = cache_group},
+                                  .media = prompt().media});
+    }
     while (const std::optional<Piece> piece = stream_->poll()) {
       if (builder_) builder_->push(*piece);
     }
@@ -59,12 +61,13 @@ class Deciding final : public Work {
   Deciding(const Decider& decider, MediaPrompt prompt, std::function<void(Decision)> on_decision)
       : Work(std::move(prompt)), decider_(decider), on_decision_(std::move(on_decision)) {}
 
-  void submit(Scheduler& scheduler, const CacheScope& cache) override {
-    stream_ = scheduler.submit_score(
-        {.prompt = prompt().tokens, .targets = decider_.targets(), .cache = cache, .media = prompt().media});
-  }
-
-  bool poll() override {
+  bool poll(Scheduler& scheduler) override {
+    if (!stream_) {
+      stream_ = scheduler.submit_score({.prompt = prompt().tokens,
+                                        .targets = decider_.targets(),
+                                        .cache = {.group = cache_group},
+                                        .media = prompt().media});
+    }
     stream_->poll();
     if (!stream_->done()) return false;
     on_decision_(decider_.decision(stream_->finish().result));
