@@ -50,7 +50,7 @@ std::size_t count_rows(const BatchOptions& options, bool openai) {
   while (std::optional<Row> row = rows.next()) {
     ++count;
     try {
-      if (!usable && !openai && row->problem.empty()) prompts.check(row->fields);
+      if (!usable && !openai && row->problem.empty()) prompts.messages(row->fields);
     } catch (const Error& error) {
       row->problem = error.what();
     }

@@ -145,8 +145,6 @@ class OpenAiEmbedJob final : public Job {
   explicit OpenAiEmbedJob(const JobSettings& settings)
       : name_(settings.model.name()), dimensions_(settings.options.embedding.dimensions), embedder_(settings) {}
 
-  std::vector<std::string> columns() const override { return {}; }
-
   std::unique_ptr<Work> start(const Row& row, OnResult on_result) override {
     if (const std::string_view url = row.fields.get("url", own_url); url != own_url) {
       fail(ErrorKind::unsupported, "an embedding model takes the url {}, not '{}'", own_url, base::printable(url));

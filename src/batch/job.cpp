@@ -73,18 +73,16 @@ class GenerateJob final : public Job {
       }
       out.end_array();
     }
-    std::size_t generated = 0;
     for (std::size_t i = 0; i < reply.candidates.size(); ++i) {
       const Message& message = reply.candidates[i];
-      const Candidate& candidate = reply.generation.candidates[i];
-      generated += candidate.tokens.size();
       result.cells.push_back(message.content);
-      result.cells.emplace_back(to_string(candidate.finish_reason));
+      result.cells.emplace_back(to_string(reply.generation.candidates[i].finish_reason));
       if (chat_.tools.empty()) continue;
       result.cells.push_back(message.tool_calls.empty() ? "" : tool_calls_to_json(message.tool_calls));
     }
-    out.field("prompt_tokens", reply.generation.prompt_tokens).field("completion_tokens", generated);
-    result.json = out.field("seed", reply.generation.seed).end_object().text();
+    const Generation& generation = reply.generation;
+    out.field("prompt_tokens", generation.prompt_tokens).field("completion_tokens", generation.timing.decode_tokens);
+    result.json = out.field("seed", generation.seed).end_object().text();
     return result;
   }
 
@@ -143,8 +141,6 @@ RowPrompts::RowPrompts(const BatchOptions& options) : system_(options.system) {
 }
 
 Names RowPrompts::needed() const { return pattern_ ? pattern_->fields() : Names(); }
-
-void RowPrompts::check(const Json& row) const { messages(row); }
 
 ChatPrompt RowPrompts::text(const Json& row) const {
   if (pattern_) return pattern_->fill(row);

@@ -28,7 +28,8 @@ class Job {
  public:
   virtual ~Job() = default;
 
-  virtual std::vector<std::string> columns() const = 0;
+  /// None where the results never go into a CSV.
+  virtual std::vector<std::string> columns() const { return {}; }
 
   /// Throws if the row cannot be used. The job must outlive the work.
   virtual std::unique_ptr<Work> start(const Row& row, OnResult on_result) = 0;
@@ -42,9 +43,7 @@ class RowPrompts {
   /// The fields that the prompt names. Empty without one.
   std::vector<std::string> needed() const;
 
-  /// Throws if the row has nothing to ask.
-  void check(const base::Json& row) const;
-
+  // These throw if the row has nothing to ask.
   ChatPrompt text(const base::Json& row) const;
   std::vector<Message> messages(const base::Json& row) const;
 

@@ -100,11 +100,9 @@ std::string response_body(const Model& model, const Shape& shape, const Reply& r
   // The time of day would differ from run to run.
   out.begin_object().field("object", shape.chat ? "chat.completion" : "text_completion").field("created", 0);
   out.field("model", shape.model).field("seed", reply.generation.seed).key("choices").begin_array();
-  std::size_t generated = 0;
   for (std::size_t i = 0; i < reply.candidates.size(); ++i) {
     const Message& message = reply.candidates[i];
     const Candidate& candidate = reply.generation.candidates[i];
-    generated += candidate.tokens.size();
     out.begin_object().field("index", i);
     if (shape.chat) {
       write_message(out.key("message"), message);
@@ -126,6 +124,7 @@ std::string response_body(const Model& model, const Shape& shape, const Reply& r
     out.field("finish_reason", candidate.finish_reason == FinishReason::stop ? stop : "length").end_object();
   }
   const std::size_t prompt = reply.generation.prompt_tokens;
+  const std::size_t generated = reply.generation.timing.decode_tokens;
   out.end_array().key("usage").begin_object().field("prompt_tokens", prompt).field("completion_tokens", generated);
   return out.field("total_tokens", prompt + generated).end_object().end_object().text();
 }
@@ -133,8 +132,6 @@ std::string response_body(const Model& model, const Shape& shape, const Reply& r
 class OpenAiJob final : public Job {
  public:
   explicit OpenAiJob(JobSettings settings) : settings_(std::move(settings)) {}
-
-  std::vector<std::string> columns() const override { return {}; }
 
   std::unique_ptr<Work> start(const Row& row, OnResult on_result) override {
     const Model& model = settings_.model;

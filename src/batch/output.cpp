@@ -90,8 +90,6 @@ void Output::start_writing(std::string_view expected) {
   writing_ = true;
 }
 
-void Output::append(std::string_view records) { file_.append(records); }
-
 void Output::finish() {
   if (!writing_ && (!unmatched_.empty() || read_more())) {
     fail(ErrorKind::bad_file,

@@ -27,7 +27,7 @@ class Output {
   /// What the file holds for the next row. Once that is nothing, it stays so. Throws if it holds something else.
   Found match(const Frame& frame);
 
-  void append(std::string_view records);
+  void append(std::string_view records) { file_.append(records); }
 
   /// Throws if the file holds more records than were matched. Otherwise waits until it is on the disk.
   void finish();
