@@ -69,20 +69,14 @@ CsvRecord skip_long_record(LineReader& lines, std::size_t first, std::size_t las
           .problem = fmt::format("the row{} is longer than the limit of {} bytes", extent, lines.max_bytes())};
 }
 
+bool is_digits(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
 bool is_number(std::string_view text) {
-  const auto skip_digits = [&] {
-    const std::size_t count = std::min(text.find_first_not_of("0123456789"), text.size());
-    text.remove_prefix(count);
-    return count > 0;
-  };
-  const auto skip_one_of = [&](std::string_view characters) {
-    const bool found = !text.empty() && characters.find(text.front()) != std::string_view::npos;
-    text.remove_prefix(found ? 1 : 0);
-    return found;
-  };
-  skip_one_of("+-");
-  if (!skip_digits() || (skip_one_of(".,") && !skip_digits())) return false;
-  return text.empty();
+  if (text.starts_with('+') || text.starts_with('-')) text.remove_prefix(1);
+  const std::size_t point = text.find_first_of(".,");
+  return is_digits(text.substr(0, point)) && (point == std::string_view::npos || is_digits(text.substr(point + 1)));
 }
 
 bool could_be_formula(std::string_view text) {
