@@ -8,12 +8,11 @@ namespace dunnock {
 /// A decode, perhaps after a prefill. The session changes only when both have succeeded.
 class Session::State::Decoding final : public DecodeStream::Source {
  public:
-  /// `prompt` is an Input or a MediaPrompt, and may be null.
-  template <class Prompt>
-  Decoding(std::shared_ptr<State> session, const Prompt* prompt, const DecodeOptions& options,
-           const PrefillOptions& prefill)
+  /// `call` is what `begin_call` gave. `prompt` may be null.
+  Decoding(std::shared_ptr<State> session, const tasks::Cancelled& call, const MediaPrompt* prompt,
+           const DecodeOptions& options, const PrefillOptions& prefill)
       : session_(std::move(session)),
-        cancelled_([this, by_call = session_->begin_call(options.cancel)] { return cancelled() || by_call(); }),
+        cancelled_([this, call] { return cancelled() || call(); }),
         prefill_(prompt != nullptr ? start_prefill(*prompt, prefill) : nullptr),
         decode_(session_->runtime, context().tokens, options, cancelled_, session_->follower_of(options.draft),
                 context().media.spans()),
@@ -59,10 +58,6 @@ class Session::State::Decoding final : public DecodeStream::Source {
  private:
   const tasks::Context& context() const { return prefill_ ? prefill_->prompt().context : session_->context; }
 
-  std::unique_ptr<tasks::Prefill> start_prefill(const Input& prompt, const PrefillOptions& options) {
-    return start_prefill(session_->tokenize(prompt, options), options);
-  }
-
   std::unique_ptr<tasks::Prefill> start_prefill(const MediaPrompt& prompt, const PrefillOptions& options) {
     const auto cancelled = [this, flag = options.cancel] { return cancelled_() || tasks::is_set(flag); };
     return session_->start_prefill(prompt, options, cancelled);
@@ -89,16 +84,19 @@ class Session::State::Decoding final : public DecodeStream::Source {
 };
 
 DecodeStream Session::stream(const DecodeOptions& options) {
-  const MediaPrompt* none = nullptr;
-  return DecodeStream(std::make_unique<State::Decoding>(state_, none, options, PrefillOptions()));
+  const tasks::Cancelled call = state_->begin_call(options.cancel);
+  return DecodeStream(std::make_unique<State::Decoding>(state_, call, nullptr, options, PrefillOptions()));
 }
 
 DecodeStream Session::stream(const Input& prompt, const DecodeOptions& options, const PrefillOptions& prefill) {
-  return DecodeStream(std::make_unique<State::Decoding>(state_, &prompt, options, prefill));
+  const tasks::Cancelled call = state_->begin_call(options.cancel);
+  const MediaPrompt tokens = state_->tokenize(prompt, prefill);
+  return DecodeStream(std::make_unique<State::Decoding>(state_, call, &tokens, options, prefill));
 }
 
 DecodeStream Session::stream(const MediaPrompt& prompt, const DecodeOptions& options, const PrefillOptions& prefill) {
-  return DecodeStream(std::make_unique<State::Decoding>(state_, &prompt, options, prefill));
+  const tasks::Cancelled call = state_->begin_call(options.cancel);
+  return DecodeStream(std::make_unique<State::Decoding>(state_, call, &prompt, options, prefill));
 }
 
 }  // namespace dunnock
