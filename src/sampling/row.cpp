@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "base/fail.h"
+#include "base/memory.h"
 
 namespace dunnock::sampling {
 namespace {
@@ -37,7 +38,7 @@ Row scan(const Kernels& kernels, std::span<const float> logits, Scratch<float>& 
   if (logits.size() > max_vocabulary_size) {
     fail(ErrorKind::invalid_argument, "a row has {} logits, and the limit is {}", logits.size(), max_vocabulary_size);
   }
-  const std::span<float> peaks = memory.take((logits.size() + block_size - 1) / block_size);
+  const std::span<float> peaks = memory.take(base::divide_up(logits.size(), block_size));
   // Huge finite logits can spoil the sum too, so it only says when to take a closer look.
   const float sum = kernels.find_peaks(logits.data(), logits.size(), peaks.data());
   if (std::isnan(sum) || sum == -banned) refuse_unusable(logits);

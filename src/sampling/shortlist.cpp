@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "base/math.h"
+#include "base/memory.h"
 
 namespace dunnock::sampling {
 namespace {
@@ -14,8 +15,6 @@ constexpr float lowest_logit = std::numeric_limits<float>::lowest();
 
 /// The draw sums stretches of this many tokens, and then looks at single tokens in one of them.
 constexpr std::size_t stretch_size = 512;
-
-std::size_t stretch_count(std::size_t tokens) { return (tokens + stretch_size - 1) / stretch_size; }
 
 /// total * fraction / 2^64, rounded down.
 Mass share_of(Mass total, std::uint64_t fraction) { return static_cast<Mass>(__uint128_t{total} * fraction >> 64); }
@@ -30,7 +29,7 @@ void Shortlist::reset(const Row& row, float temperature) {
   kept_logits_ = logit_memory_.take(size());
   kept_ids_ = id_memory_.take(size());
   weight_memory_.take(size());
-  stretch_memory_.take(stretch_count(size()));
+  stretch_memory_.take(base::divide_up(size(), stretch_size));
   cuts_.reserve(size());
 }
 
@@ -71,7 +70,7 @@ Sample Shortlist::draw(std::uint64_t fraction) {
     const std::span<const float> rest = logits_.subspan(index * stretch_size);
     return rest.first(std::min(rest.size(), stretch_size));
   };
-  const std::span<Mass> masses = stretch_memory_.take(stretch_count(size()));
+  const std::span<Mass> masses = stretch_memory_.take(base::divide_up(size(), stretch_size));
   Mass total = 0;
   for (std::size_t index = 0; index < masses.size(); ++index) {
     masses[index] = mass(stretch(index));

@@ -52,7 +52,7 @@ std::size_t PrefixCache::Entry::bytes_beside_kv() const {
 }
 
 PrefixCache::Hit PrefixCache::find(const tasks::Context& wanted, std::optional<std::size_t> top, const Scope& scope) {
-  Hit hit = {{.context = {wanted.tokens, scope.new_sequence(executor_), wanted.media}, .top = top}};
+  Hit hit = {{.context = wanted.fork(), .top = top}};
   std::unique_ptr<Sequence>& found = hit.prompt.context.sequence;
   const std::lock_guard lock(mutex_);
   auto best = entries_.end();

@@ -21,9 +21,6 @@ struct Scope : CacheScope {
   std::shared_ptr<const Adapter> adapter = {};  ///< May be null.
 
   std::string_view adapter_id() const { return adapter ? adapter->id() : std::string_view(); }
-  std::unique_ptr<Sequence> new_sequence(Executor& executor) const {
-    return adapter ? adapter->new_sequence() : executor.new_sequence();
-  }
 };
 
 /// What earlier requests computed. Entries are forks, so they share pages with each other and with running requests.
@@ -43,6 +40,7 @@ class PrefixCache {
   PrefixCache(Executor& executor, std::size_t most_entries, std::size_t most_bytes)
       : executor_(executor), most_entries_(most_entries), most_bytes_(most_bytes) {}
 
+  /// Nothing of `wanted` is computed yet.
   /// With `top`, only tokens that come with such scores count. A picture or a sound gets the rows that any entry of the
   /// partition has for the same file, whatever the text around it: so the work saved tells nothing of that text.
   Hit find(const tasks::Context& wanted, std::optional<std::size_t> top, const Scope& scope);

@@ -9,7 +9,8 @@ namespace dunnock::serving {
 namespace {
 
 tasks::Context context_of(const tasks::Runtime& runtime, MediaPrompt prompt, const Scope& scope) {
-  tasks::Context context = {std::move(prompt.tokens), scope.new_sequence(*runtime.executor)};
+  tasks::Context context = {std::move(prompt.tokens),
+                            scope.adapter ? scope.adapter->new_sequence() : runtime.executor->new_sequence()};
   context.media.append(runtime, context.tokens, prompt.media);
   return context;
 }

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/utf8.h"
 #include "tasks/answers.h"
+#include "tasks/context.h"
 
 namespace dunnock::tasks {
 namespace {
@@ -26,7 +27,7 @@ std::size_t shared_prefix(std::span<const TextJob> jobs) {
   std::span<const Token> prefix = jobs[0].input.tokens;
   for (const TextJob& job : jobs) {
     const auto lead = std::span(job.input.tokens).first(lead_of(job));
-    prefix = {prefix.begin(), std::ranges::mismatch(prefix, lead).in1};
+    prefix = prefix.first(common_prefix(prefix, lead));
   }
   return prefix.size();
 }

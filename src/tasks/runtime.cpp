@@ -18,10 +18,6 @@ std::size_t longest_token(const Tokenizer& tokenizer) {
 
 }  // namespace
 
-bool Runtime::is_end(Token token) const {
-  return std::find(end_tokens.begin(), end_tokens.end(), token) != end_tokens.end();
-}
-
 void Runtime::check_tokens(std::span<const Token> tokens, std::string_view what) const {
   for (const Token token : tokens) {
     if (!in_vocabulary(token)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -52,7 +53,7 @@ struct Runtime {
 
   std::size_t vocabulary_size() const { return executor->info().vocabulary_size; }
   bool in_vocabulary(Token token) const { return token >= 0 && static_cast<std::size_t>(token) < vocabulary_size(); }
-  bool is_end(Token token) const;
+  bool is_end(Token token) const { return std::ranges::count(end_tokens, token) > 0; }
 
   /// Throws unless every token is in the vocabulary. `what` names them in the message.
   void check_tokens(std::span<const Token> tokens, std::string_view what) const;
