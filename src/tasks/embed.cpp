@@ -6,7 +6,7 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
-#include "tasks/embed_jobs.h"
+#include "tasks/text_runner.h"
 #include "text/effort.h"
 #include "text/normalizer.h"
 
@@ -35,7 +35,7 @@ std::string prompt_of(const EmbeddingSettings& settings, const EmbedOptions& opt
   fail(ErrorKind::invalid_argument, "the model has no prompt named \"{}\" (known: {})", base::printable(wanted), known);
 }
 
-/// Turns texts into jobs.
+/// Gives each text its prompt and its special tokens.
 class Preparer {
  public:
   Preparer(const Runtime& runtime, const EmbeddingSettings& settings, const EmbedOptions& options)
@@ -54,15 +54,15 @@ class Preparer {
       unpooled_ = alone.size() - (tokenizer_.is_control(alone.back()) ? 1 : 0);
   }
 
-  TextJob job_of(std::string_view text, std::string_view what) const {
+  TokenizedText tokenize(std::string_view text, std::string_view what) const {
     std::vector<Token> tokens = encode(prompt_ + std::string(limit_.useful_part(text, what)));
     if (!limit_.fits(tokens.size() + special_tokens_, what)) tokens.resize(limit_.room_beside(special_tokens_));
-    TextJob job = {.input = tokenizer_.wrap(tokens, std::nullopt)};
-    const std::size_t size = job.input.tokens.size();
+    TokenizedText tokenized = {.input = tokenizer_.wrap(tokens, std::nullopt)};
+    const std::size_t size = tokenized.input.tokens.size();
     if (size == 0) fail(ErrorKind::invalid_argument, "{} has no tokens, and the model adds none", what);
-    job.first_pooled = settings_.pooling == Pooling::last ? size - 1 : std::min(unpooled_, size - 1);
-    job.pooled = settings_.pooling == Pooling::mean ? size - job.first_pooled : 1;
-    return job;
+    tokenized.first_pooled = settings_.pooling == Pooling::last ? size - 1 : std::min(unpooled_, size - 1);
+    tokenized.pooled = settings_.pooling == Pooling::mean ? size - tokenized.first_pooled : 1;
+    return tokenized;
   }
 
  private:
@@ -104,12 +104,12 @@ Embeddings embed(const Runtime& runtime, const EmbeddingSettings& settings, std:
   }
   const Preparer preparer(runtime, settings, options);
   Embeddings result = {.dimensions = options.dimensions == 0 ? width : options.dimensions};
-  std::vector<TextJob> jobs;
+  std::vector<TokenizedText> inputs;
   for (const std::string& text : texts) {
     check_cancel(options.cancel, "the call");
-    jobs.push_back(
-        preparer.job_of(text, texts.size() == 1 ? "the text" : fmt::format("the text at index {}", jobs.size())));
-    result.token_counts.push_back(jobs.back().input.tokens.size());
+    inputs.push_back(
+        preparer.tokenize(text, texts.size() == 1 ? "the text" : fmt::format("the text at index {}", inputs.size())));
+    result.token_counts.push_back(inputs.back().input.tokens.size());
   }
   result.values.resize(texts.size() * result.dimensions);
   const auto take = [&](std::size_t text, std::span<const float> hidden) {
@@ -117,7 +117,7 @@ Embeddings embed(const Runtime& runtime, const EmbeddingSettings& settings, std:
     std::copy_n(hidden.begin(), row.size(), row.begin());
     if (options.normalize.value_or(settings.normalize)) normalize(row);
   };
-  run_jobs(runtime, jobs, {options.progress, options.cancel, take});
+  run_texts(runtime, inputs, {options.progress, options.cancel, take});
   return result;
 }
 

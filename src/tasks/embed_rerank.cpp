@@ -7,7 +7,7 @@
 #include "base/fail.h"
 #include "base/math.h"
 #include "tasks/embed.h"
-#include "tasks/embed_jobs.h"
+#include "tasks/text_runner.h"
 
 namespace dunnock::tasks {
 namespace {
@@ -28,7 +28,7 @@ class CrossEncoderPairs {
         query_(encode(query)),
         special_tokens_(tokenizer.wrap({}, std::span<const Token>()).tokens.size()) {}
 
-  TextJob job_of(std::string_view text, std::string_view what) const {
+  TokenizedText tokenize(std::string_view text, std::string_view what) const {
     const std::vector<Token> document = encode(text);
     std::pair kept = {query_.size(), document.size()};
     if (!limit_.fits(kept.first + kept.second + special_tokens_, what)) {
@@ -81,7 +81,7 @@ class PromptedPairs {
     between_ = take_until(end_, "{document}");
   }
 
-  TextJob job_of(std::string_view document, std::string_view what) const {
+  TokenizedText tokenize(std::string_view document, std::string_view what) const {
     std::vector<Token> tokens = encode(start_.with({}, query_).with(between_, document).with(end_), true);
     if (!limit_.fits(tokens.size(), what)) tokens = cut(document);
     const std::size_t last = tokens.size() - 1;
@@ -142,27 +142,28 @@ std::vector<Relevance> rerank(const Runtime& runtime, const RerankSettings& sett
   }
   const LengthLimit limit(runtime, settings.max_tokens, options.truncate);
   query = limit.useful_part(query, "the query");
-  std::vector<TextJob> jobs;
-  const auto add_jobs = [&](const auto& pairs) {
+  std::vector<TokenizedText> inputs;
+  const auto add_pairs = [&](const auto& pairs) {
     for (const std::string& document : documents) {
       check_cancel(options.cancel, "the call");
       const std::string what =
-          documents.size() == 1 ? "the document" : fmt::format("the document at index {}", jobs.size());
-      jobs.push_back(pairs.job_of(limit.useful_part(document, what), what + ", with the query,"));
-      if (jobs.back().input.tokens.empty()) fail(ErrorKind::invalid_argument, "the query and {} have no tokens", what);
+          documents.size() == 1 ? "the document" : fmt::format("the document at index {}", inputs.size());
+      inputs.push_back(pairs.tokenize(limit.useful_part(document, what), what + ", with the query,"));
+      if (inputs.back().input.tokens.empty())
+        fail(ErrorKind::invalid_argument, "the query and {} have no tokens", what);
     }
   };
   if (settings.prompt.empty()) {
-    add_jobs(CrossEncoderPairs(runtime.require_tokenizer(), limit, query));
+    add_pairs(CrossEncoderPairs(runtime.require_tokenizer(), limit, query));
   } else {
     const std::string& instruction = options.instruction ? *options.instruction : settings.default_instruction;
-    add_jobs(PromptedPairs(runtime, settings, limit, limit.useful_part(instruction, "the instruction"), query));
+    add_pairs(PromptedPairs(runtime, settings, limit, limit.useful_part(instruction, "the instruction"), query));
   }
-  std::vector<Relevance> results(jobs.size());
+  std::vector<Relevance> results(inputs.size());
   const auto take = [&](std::size_t document, std::span<const float> outputs) {
-    results[document] = relevance_of(settings, outputs, jobs[document].input.tokens.size());
+    results[document] = relevance_of(settings, outputs, inputs[document].input.tokens.size());
   };
-  run_jobs(runtime, jobs, {options.progress, options.cancel, take});
+  run_texts(runtime, inputs, {options.progress, options.cancel, take});
   return results;
 }
 

@@ -12,23 +12,23 @@
 // What embedding and reranking share: many separate texts, each with one query.
 namespace dunnock::tasks {
 
-struct TextJob {
+struct TokenizedText {
   WrappedTokens input = {};
   /// The tokens whose mean hidden state is wanted. If there are none, the logits after the last token are.
   std::size_t first_pooled = 0;
   std::size_t pooled = 0;
 };
 
-struct JobOptions {
+struct TextRunOptions {
   const Progress& progress;
   CancelFlag cancel;
-  /// Gets each job's hidden state or logits, in any order.
-  std::function<void(std::size_t job, std::span<const float> result)> take;
+  /// Gets each text's hidden state or logits, in any order.
+  std::function<void(std::size_t index, std::span<const float> result)> take;
 };
 
-/// Runs the jobs in batches of bounded size, between which others can use the executor and the caller can cancel. In a
+/// Runs the texts in batches of bounded size, between which others can use the executor and the caller can cancel. In a
 /// causal model, what all of them start with is computed once.
-void run_jobs(const Runtime& runtime, std::span<const TextJob> jobs, const JobOptions& options);
+void run_texts(const Runtime& runtime, std::span<const TokenizedText> texts, const TextRunOptions& options);
 
 /// Throws unless `text` is valid UTF-8. `what` names it in the message.
 void require_utf8(std::string_view text, std::string_view what);

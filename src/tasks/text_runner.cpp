@@ -1,4 +1,4 @@
-#include "tasks/embed_jobs.h"
+#include "tasks/text_runner.h"
 
 #include <algorithm>
 #include <cmath>
@@ -18,43 +18,43 @@ namespace {
 // Each of a decoder's texts takes a page of the KV cache, however short it is.
 constexpr std::size_t most_causal_texts = 16;
 
-std::size_t size_of(const TextJob& job) { return job.input.tokens.size(); }
+std::size_t size_of(const TokenizedText& text) { return text.input.tokens.size(); }
 
-/// How many of a job's tokens a causal model can run ahead of its query.
-std::size_t lead_of(const TextJob& job) { return job.pooled == 0 ? size_of(job) - 1 : job.first_pooled; }
+/// How many of a text's tokens a causal model can run ahead of its query.
+std::size_t lead_of(const TokenizedText& text) { return text.pooled == 0 ? size_of(text) - 1 : text.first_pooled; }
 
-std::size_t shared_prefix(std::span<const TextJob> jobs) {
-  std::span<const Token> prefix = jobs[0].input.tokens;
-  for (const TextJob& job : jobs) {
-    const auto lead = std::span(job.input.tokens).first(lead_of(job));
+std::size_t shared_prefix(std::span<const TokenizedText> texts) {
+  std::span<const Token> prefix = texts[0].input.tokens;
+  for (const TokenizedText& text : texts) {
+    const auto lead = std::span(text.input.tokens).first(lead_of(text));
     prefix = prefix.first(common_prefix(prefix, lead));
   }
   return prefix.size();
 }
 
-class JobRunner {
+class TextRunner {
  public:
-  JobRunner(const Runtime& runtime, std::span<const TextJob> jobs, const JobOptions& options)
+  TextRunner(const Runtime& runtime, std::span<const TokenizedText> texts, const TextRunOptions& options)
       : runtime_(runtime),
         info_(runtime.executor->info()),
-        jobs_(jobs),
+        texts_(texts),
         options_(options),
         prefix_(runtime.new_sequence()),
-        shared_(info_.bidirectional || jobs.size() == 1 ? 0 : shared_prefix(jobs)) {
-    for (const TextJob& job : jobs) total_ += size_of(job);
+        shared_(info_.bidirectional || texts.size() == 1 ? 0 : shared_prefix(texts)) {
+    for (const TokenizedText& text : texts) total_ += size_of(text);
   }
 
   void run() {
-    extend(*prefix_, jobs_[0], shared_);
+    extend(*prefix_, texts_[0], shared_);
     // Longest first, so that a batch has texts of about one length, which threads can share out evenly.
-    std::vector<std::size_t> order(jobs_.size());
+    std::vector<std::size_t> order(texts_.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(), [&](std::size_t job) { return size_of(jobs_[job]); });
+    std::ranges::stable_sort(order, std::greater(), [&](std::size_t index) { return size_of(texts_[index]); });
     for (std::span<const std::size_t> left = order; !left.empty();) {
-      const auto batch = left.first(std::min(left.size(), batch_size(size_of(jobs_[left[0]]) - shared_)));
+      const auto batch = left.first(std::min(left.size(), batch_size(size_of(texts_[left[0]]) - shared_)));
       if (!try_batch(batch)) continue;
       left = left.subspan(batch.size());
-      for (const std::size_t job : batch) done_ += size_of(jobs_[job]);
+      for (const std::size_t index : batch) done_ += size_of(texts_[index]);
       if (options_.progress) options_.progress(done_, total_);
     }
   }
@@ -62,24 +62,24 @@ class JobRunner {
  private:
   /// How many texts of at most this length run at once. An encoder gets a chunk for each of its threads.
   std::size_t batch_size(std::size_t length) const {
-    const std::size_t texts = std::max<std::size_t>(1, runtime_.chunk / length);
-    if (!info_.bidirectional) return std::min(texts, most_texts_);
+    const std::size_t count = std::max<std::size_t>(1, runtime_.chunk / length);
+    if (!info_.bidirectional) return std::min(count, most_texts_);
     const std::size_t threads = std::max<std::size_t>(1, info_.threads);
-    return length <= runtime_.chunk ? texts * threads : base::divide_up(runtime_.chunk * threads, length);
+    return length <= runtime_.chunk ? count * threads : base::divide_up(runtime_.chunk * threads, length);
   }
 
-  /// Runs a job's tokens up to `end`, a chunk at a time.
-  void extend(Sequence& sequence, const TextJob& job, std::size_t end) const {
+  /// Runs a text's tokens up to `end`, a chunk at a time.
+  void extend(Sequence& sequence, const TokenizedText& text, std::size_t end) const {
     for (std::size_t first = sequence.size(); first < end; first += runtime_.chunk) {
-      Run run = run_of(sequence, job, first, std::min(runtime_.chunk, end - first));
+      Run run = run_of(sequence, text, first, std::min(runtime_.chunk, end - first));
       forward({&run, 1});
     }
   }
 
-  static Run run_of(Sequence& sequence, const TextJob& job, std::size_t first, std::size_t count) {
-    const std::span<const std::uint8_t> types = job.input.types;
+  static Run run_of(Sequence& sequence, const TokenizedText& text, std::size_t first, std::size_t count) {
+    const std::span<const std::uint8_t> types = text.input.types;
     return {.sequence = &sequence,
-            .tokens = std::span(job.input.tokens).subspan(first, count),
+            .tokens = std::span(text.input.tokens).subspan(first, count),
             .types = types.empty() ? types : types.subspan(first, count)};
   }
 
@@ -105,13 +105,13 @@ class JobRunner {
     std::vector<Query> queries(batch.size());
     std::vector<Run> runs;
     for (std::size_t i = 0; i < batch.size(); ++i) {
-      const TextJob& job = jobs_[batch[i]];
+      const TokenizedText& text = texts_[batch[i]];
       Sequence& sequence = *sequences.emplace_back(prefix_->fork());
-      if (!info_.bidirectional && size_of(job) - shared_ > runtime_.chunk) extend(sequence, job, lead_of(job));
+      if (!info_.bidirectional && size_of(text) - shared_ > runtime_.chunk) extend(sequence, text, lead_of(text));
       const std::size_t first = sequence.size();
-      const std::size_t end = job.pooled == 0 ? size_of(job) : job.first_pooled + job.pooled;
-      queries[i] = {.index = end - 1 - first, .logits = job.pooled == 0, .hidden = job.pooled};
-      runs.emplace_back(run_of(sequence, job, first, size_of(job) - first)).queries = {&queries[i], 1};
+      const std::size_t end = text.pooled == 0 ? size_of(text) : text.first_pooled + text.pooled;
+      queries[i] = {.index = end - 1 - first, .logits = text.pooled == 0, .hidden = text.pooled};
+      runs.emplace_back(run_of(sequence, text, first, size_of(text) - first)).queries = {&queries[i], 1};
     }
     forward(runs);
     for (std::size_t i = 0; i < batch.size(); ++i) options_.take(batch[i], result_of(queries[i]));
@@ -132,8 +132,8 @@ class JobRunner {
 
   const Runtime& runtime_;
   const ExecutorInfo& info_;
-  std::span<const TextJob> jobs_;
-  const JobOptions& options_;
+  std::span<const TokenizedText> texts_;
+  const TextRunOptions& options_;
   std::unique_ptr<Sequence> prefix_;
   std::size_t shared_;
   std::size_t most_texts_ = most_causal_texts;
@@ -143,8 +143,8 @@ class JobRunner {
 
 }  // namespace
 
-void run_jobs(const Runtime& runtime, std::span<const TextJob> jobs, const JobOptions& options) {
-  if (!jobs.empty()) JobRunner(runtime, jobs, options).run();
+void run_texts(const Runtime& runtime, std::span<const TokenizedText> texts, const TextRunOptions& options) {
+  if (!texts.empty()) TextRunner(runtime, texts, options).run();
 }
 
 void require_utf8(std::string_view text, std::string_view what) {
