@@ -55,9 +55,7 @@ class GenerateJob final : public Job {
       return chat_work(model_, *template_, prompts_.messages(row.fields), chat_, options, std::move(on_reply));
     }
     const ChatPrompt prompt = prompts_.text(row.fields);
-    model_.refuse_if_far_too_long(prompt.text, "the prompt");
-    return generate_work(model_.tokenize_prompt(prompt.text, {.plain = prompt.plain}), std::move(options),
-                         std::move(on_reply));
+    return generate_work(model_, prompt.text, prompt.plain, std::move(options), std::move(on_reply));
   }
 
  private:

@@ -57,15 +57,8 @@ std::vector<Result> run_list(const Model& model, std::string_view noun, std::siz
 std::vector<Generation> generate_many(const Model& model, std::span<const Input> prompts, const DecodeOptions& options,
                                       const ManyOptions& many) {
   validate(options);
-  const auto tokens = [&](std::size_t index) {
-    const auto* text = std::get_if<std::string>(&prompts[index]);
-    if (text == nullptr) return std::get<std::vector<Token>>(prompts[index]);
-    if (text->empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
-    model.refuse_if_far_too_long(*text, "the prompt");
-    return model.tokenize_prompt(*text);
-  };
   const auto start = [&](std::size_t index, auto on_result) {
-    return batch::generate_work(tokens(index), options,
+    return batch::generate_work(model, prompts[index], {}, options,
                                 [on_result](Reply reply) { on_result(std::move(reply.generation)); });
   };
   return run_list<Generation>(model, "prompt", prompts.size(), many, start);

@@ -161,8 +161,7 @@ class OpenAiJob final : public Job {
       openai::apply_style(style, own_template, messages, options);
       return chat_work(model, own_template, messages, options, decode, std::move(on_reply));
     }
-    model.refuse_if_far_too_long(input.as_string(), "the prompt");
-    return generate_work(model.tokenize_prompt(input.as_string()), std::move(decode), std::move(on_reply));
+    return generate_work(model, input.as<std::string>(), {}, std::move(decode), std::move(on_reply));
   }
 
  private:

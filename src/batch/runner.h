@@ -2,8 +2,8 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <utility>
-#include <vector>
 
 #include "dunnock/batch.h"
 #include "dunnock/error.h"
@@ -37,8 +37,9 @@ class Work {
 
 using OnReply = std::function<void(Reply)>;
 
-/// Continues `prompt`. Each of the reply's messages is a candidate's text.
-std::unique_ptr<Work> generate_work(std::vector<Token> prompt, DecodeOptions options, OnReply on_reply);
+/// Continues `prompt`, whose `plain` parts spell no control tokens. Each of the reply's messages is a candidate's text.
+std::unique_ptr<Work> generate_work(const Model& model, const Input& prompt, std::span<const TextRange> plain,
+                                    DecodeOptions options, OnReply on_reply);
 
 /// `options` have been validated.
 std::unique_ptr<Work> chat_work(const Model& model, const ChatTemplate& chat_template,

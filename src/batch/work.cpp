@@ -2,6 +2,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/fail.h"
 #include "batch/runner.h"
 #include "conversation/reply_stream.h"
 
@@ -12,6 +13,14 @@ using conversation::ReplyBuilder;
 
 /// All requests of a batch may share their starts to the token.
 constexpr std::uint64_t cache_group = 1;
+
+std::vector<Token> tokens_of(const Model& model, const Input& prompt, std::span<const TextRange> plain) {
+  const auto* text = std::get_if<std::string>(&prompt);
+  if (text == nullptr) return std::get<std::vector<Token>>(prompt);
+  if (text->empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
+  model.refuse_if_far_too_long(*text, "the prompt");
+  return model.tokenize_prompt(*text, {.plain = plain});
+}
 
 Reply plain_reply(Generation generation) {
   Reply reply = {.generation = std::move(generation)};
@@ -82,8 +91,9 @@ class Deciding final : public Work {
 
 }  // namespace
 
-std::unique_ptr<Work> generate_work(std::vector<Token> prompt, DecodeOptions options, OnReply on_reply) {
-  return std::make_unique<Generating>(MediaPrompt{std::move(prompt)}, std::move(options), std::nullopt,
+std::unique_ptr<Work> generate_work(const Model& model, const Input& prompt, std::span<const TextRange> plain,
+                                    DecodeOptions options, OnReply on_reply) {
+  return std::make_unique<Generating>(MediaPrompt{tokens_of(model, prompt, plain)}, std::move(options), std::nullopt,
                                       std::move(on_reply));
 }
 
