@@ -15,16 +15,6 @@ using namespace std::chrono_literals;
 constexpr std::size_t time_slice = 32;  ///< In steps.
 constexpr std::size_t least_tokens_worth_a_run = 16;
 
-bool is_out_of_memory(const std::exception_ptr& error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (const Error& thrown) {
-    return thrown.kind() == ErrorKind::out_of_memory;
-  } catch (...) {
-    return false;
-  }
-}
-
 }  // namespace
 
 void Batcher::add(Request& request) {
@@ -151,14 +141,18 @@ Batcher::Outcome Batcher::run(Requests chosen, Lock& lock) {
   while (!chosen.empty()) {
     const std::size_t releases = releases_;
     std::exception_ptr error;
+    bool out_of_memory = false;
     try {
       forward(chosen, budget, lock);
       return Outcome::ran;
+    } catch (const Error& thrown) {
+      error = std::current_exception();
+      out_of_memory = thrown.kind() == ErrorKind::out_of_memory;
     } catch (...) {
       error = std::current_exception();
-      if (!lock.owns_lock()) lock.lock();
     }
-    if (is_out_of_memory(error)) {
+    if (!lock.owns_lock()) lock.lock();
+    if (out_of_memory) {
       if (releases_ != releases || cache_.drop_oldest() || economize(chosen)) continue;
       if (Request* loser = victim(chosen)) {
         // Its KV is in its reader's hands, which will be done with it soon.
