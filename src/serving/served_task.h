@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
-#include <vector>
 
 #include "dunnock/scheduler.h"
 #include "serving/batcher.h"

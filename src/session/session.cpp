@@ -1,6 +1,5 @@
 #include "dunnock/session.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/fail.h"

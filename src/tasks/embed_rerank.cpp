@@ -1,7 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <initializer_list>
-#include <optional>
 #include <utility>
 
 #include "base/fail.h"

@@ -4,7 +4,6 @@
 #include <functional>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "dunnock/options.h"
 #include "tasks/runtime.h"
