@@ -14,7 +14,6 @@
 #include "fields.h"
 #include "infill_prompt.h"
 #include "routes.h"
-#include "stop_finder.h"
 #include "translate.h"
 
 namespace dunnock::server {
@@ -84,7 +83,6 @@ class InfillResponder final : public Responder {
   InfillResponder(const ServedModel& served, Exchange& exchange, Fields& fields, const Request& request)
       : Responder(served, exchange, request),
         returns_tokens_(fields.get<bool>("return_tokens").value_or(false)),
-        stops_(served.model, request.decode.stop),
         limits_(fields) {
     fields.read("response_fields", [&](const Json& list) {
       if (list.size() > most_response_fields)
@@ -103,7 +101,7 @@ class InfillResponder final : public Responder {
     const std::string_view text = limits_.admit(piece.text, Clock::now() - prefilled_);
     content_ += text;
     tokens_.insert(tokens_.end(), piece.tokens.begin(), piece.tokens.end());
-    stops_.push(piece);
+    stop_ = piece.stop;
     reason_ = piece.finish_reason;
     if (!streaming_) return;
     base::JsonWriter out;
@@ -115,7 +113,7 @@ class InfillResponder final : public Responder {
 
   void on_end(const Usage& usage, const SamplingOptions& sampling) override {
     const bool stopped = reason_ == FinishReason::stop && !limits_.reached();
-    const std::string_view word = stopped ? stops_.stop() : "";
+    const std::string word = stopped ? stop_ : "";
     const char* stop_type = word.empty() ? "eos" : "word";
     base::JsonWriter out;
     out.begin_object().field("index", 0).field("content", streaming_ ? "" : content_);
@@ -139,7 +137,7 @@ class InfillResponder final : public Responder {
 
  private:
   bool returns_tokens_;
-  StopFinder stops_;
+  std::string stop_;
   LineLimits limits_;
   std::set<std::string> selected_;
   Clock::time_point start_ = Clock::now();

@@ -150,7 +150,8 @@ Piece CandidateDecoder::cut_piece() {
           .logprobs = after_first(candidate_.logprobs, sent_tokens),
           .top_logprobs = after_first(candidate_.top_logprobs, sent_tokens),
           .finish_reason = ended_ ? std::optional(candidate_.finish_reason) : std::nullopt,
-          .healed_bytes = sent_tokens == 0 ? transcript_.healed_bytes() : 0};
+          .healed_bytes = sent_tokens == 0 ? transcript_.healed_bytes() : 0,
+          .stop = transcript_.stop()};
 }
 
 }  // namespace dunnock::tasks

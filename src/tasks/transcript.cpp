@@ -73,6 +73,7 @@ std::optional<std::size_t> Transcript::find_stop(Token token, std::string_view b
     string_state_ = stops_.strings.next(string_state_, bytes_[end - 1]);
     if (const std::size_t length = stops_.strings.match_length(string_state_)) {
       start = end - length;
+      stop_ = bytes_.substr(*start, length);
       if (end < bytes_.size()) return start;
     }
   }

@@ -32,6 +32,9 @@ class Transcript {
 
   std::size_t healed_bytes() const { return healed_; }
 
+  /// The stop string that has matched, if one has.
+  const std::string& stop() const { return stop_; }
+
   /// How many tokens it has taken, apart from those that only spell the prompt.
   std::size_t new_tokens() const { return token_starts_.size(); }
 
@@ -52,7 +55,8 @@ class Transcript {
   std::size_t to_heal_;
   std::size_t healed_ = 0;
   std::string bytes_;
-  std::vector<std::size_t> token_starts_;  ///< Places in `bytes_`.
+  std::string stop_;
+  std::vector<std::size_t> token_starts_;  ///< Offsets in `bytes_`.
   std::size_t released_ = 0;
   Matcher::State string_state_ = Matcher::start;
   Matcher::State sequence_state_ = Matcher::start;

@@ -12,7 +12,6 @@
 #include "base/json_writer.h"
 #include "blocks.h"
 #include "routes.h"
-#include "stop_finder.h"
 #include "translate.h"
 
 namespace dunnock::server {
@@ -31,10 +30,7 @@ void write_usage(JsonWriter& out, const Usage& usage) {
 class MessageWriter final : public BlockResponder {
  public:
   MessageWriter(const ServedModel& served, Exchange& exchange, const Request& request, bool shows_thinking)
-      : BlockResponder(served, exchange, request),
-        opening_(typed("message")),
-        stops_(served.model, request.decode.stop),
-        shows_thinking_(shows_thinking) {
+      : BlockResponder(served, exchange, request), opening_(typed("message")), shows_thinking_(shows_thinking) {
     opening_.field("id", "msg_" + random_id()).field("role", "assistant").field("model", served.name);
     opening_.field("seed", seed_);
   }
@@ -47,7 +43,7 @@ class MessageWriter final : public BlockResponder {
   }
 
   void on_piece(std::size_t choice, const ReplyPiece& piece) override {
-    stops_.push(piece.raw);
+    stop_ = piece.raw.stop;
     BlockResponder::on_piece(choice, piece);
   }
 
@@ -102,17 +98,16 @@ class MessageWriter final : public BlockResponder {
     return out.end_object().text();
   }
 
-  std::string_view stop_reason(bool at_stop_string) const {
+  std::string_view stop_reason() const {
     if (finish_reason() == FinishReason::context) return "model_context_window_exceeded";
     if (finish_reason() != FinishReason::stop) return "max_tokens";
     if (has_calls()) return "tool_use";
-    return at_stop_string ? "stop_sequence" : "end_turn";
+    return stop_.empty() ? "end_turn" : "stop_sequence";
   }
 
   void write_stop(JsonWriter& out) const {
-    const std::string_view stop = stops_.stop();
-    const std::string_view reason = stop_reason(!stop.empty());
-    out.field("stop_reason", reason).key("stop_sequence").raw(text_or_null(reason == "stop_sequence" ? stop : ""));
+    const std::string_view reason = stop_reason();
+    out.field("stop_reason", reason).key("stop_sequence").raw(text_or_null(reason == "stop_sequence" ? stop_ : ""));
   }
 
   template <class Members>
@@ -127,7 +122,7 @@ class MessageWriter final : public BlockResponder {
   }
 
   JsonWriter opening_;  ///< An open message.
-  StopFinder stops_;
+  std::string stop_;
   bool shows_thinking_;
 };
 
