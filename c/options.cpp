@@ -134,13 +134,7 @@ TableOptions::TableOptions(const char* json, Call call) {
       fail(ErrorKind::invalid_argument, "{} is not an option of a decision, which generates nothing", name);
     }
   }
-  chat_ = reader_.chat_options();
-  template_source_ = optional_value<std::string>(options, "chat_template");
-}
-
-ChatTemplate TableOptions::template_for(const Model& model) const {
-  if (!template_source_) return chat_template(model, !chat_.tools.empty());
-  return ChatTemplate(*template_source_, model.chat_sources().special_tokens);
+  conversation_ = {reader_.chat_options(), optional_value<std::string>(options, "chat_template")};
 }
 
 }  // namespace dunnock::c

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <string>
 #include <vector>
 
 #include "dunnock/conversation.h"
@@ -26,13 +24,12 @@ class TableOptions {
   TableOptions(const char* json, Call call);
 
   DecodeOptions decode() const { return reader_.decode_options(); }
-  const ChatOptions& chat() const { return chat_; }
-  ChatTemplate template_for(const Model& model) const;
+  const ChatOptions& chat() const { return conversation_.chat; }
+  ChatTemplate template_for(const Model& model) const { return chat_template(model, conversation_); }
 
  private:
   OptionReader reader_;
-  ChatOptions chat_;
-  std::optional<std::string> template_source_;
+  ConversationOptions conversation_;
 };
 
 }  // namespace dunnock::c

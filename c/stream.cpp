@@ -21,14 +21,7 @@ class PlainReply final : public dunnock::ReplyStream::Source {
   }
   void step() override { stream_.step(); }
   bool done() const override { return stream_.done(); }
-
-  dunnock::Reply result() override {
-    dunnock::Reply reply = {.generation = stream_.finish()};
-    for (const dunnock::Candidate& candidate : reply.generation.candidates) {
-      reply.candidates.push_back({.role = "assistant", .content = candidate.text});
-    }
-    return reply;
-  }
+  dunnock::Reply result() override { return plain_reply(stream_.finish()); }
 
  private:
   dunnock::DecodeStream stream_;
@@ -52,9 +45,7 @@ struct dunnock_stream {
 
   void start_chat(const std::vector<dunnock::Message>& messages, const TableOptions& options) {
     const dunnock::Model& model = session_->session.model();
-    for (const dunnock::Message& message : messages) {
-      if (message.role != "assistant") model.refuse_if_far_too_long(message.content, "a message");
-    }
+    refuse_if_far_too_long(model, messages);
     turn_.emplace(model, options.template_for(model), messages, options.chat());
     if (turn_->prompt().continued) continued_ = messages.back();
     replies_.emplace(turn_->stream(session_->session, decode_options(options), watch_.progress()));

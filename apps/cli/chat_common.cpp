@@ -26,11 +26,6 @@ ConversationOptions prepare_conversation(const TemplateFlags& flags) {
   return {.chat = flags.options.chat_options(), .template_source = read_template(flags)};
 }
 
-ChatTemplate template_of(const Model& model, const ConversationOptions& options) {
-  if (!options.template_source) return chat_template(model, !options.chat.tools.empty());
-  return ChatTemplate(*options.template_source, model.chat_sources().special_tokens);
-}
-
 void set_system_message(std::vector<Message>& messages, std::string_view text) {
   if (!messages.empty() && messages[0].role == "system") messages.erase(messages.begin());
   if (!text.empty()) messages.insert(messages.begin(), {.role = "system", .content = std::string(text)});

@@ -16,9 +16,6 @@ namespace dunnock::cli {
 /// Reads the files that the flags name. Call it before `load_model`, so that a bad file fails at once.
 ConversationOptions prepare_conversation(const TemplateFlags& flags);
 
-/// The template that `options` give, or else the model's own.
-ChatTemplate template_of(const Model& model, const ConversationOptions& options);
-
 /// Replaces the system message, or removes it if `text` is empty.
 void set_system_message(std::vector<Message>& messages, std::string_view text);
 

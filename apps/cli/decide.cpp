@@ -39,7 +39,7 @@ void execute(const DecideCommand& command) {
     fail(ErrorKind::unsupported, "{} has no chat template: give one with --template, or use 'dunnock score'",
          base::printable(model.name()));
   }
-  const Decider decider(model, template_of(model, chat), command.choices, chat.chat);
+  const Decider decider(model, chat_template(model, chat), command.choices, chat.chat);
   ProgressBar bar("Reading", ProgressBar::Unit::tokens);
   const Decision decision = decider.decide(messages, bar.callback());
 

@@ -56,13 +56,8 @@ void continue_text(const RunCommand& command, const Model& model, const Message&
   }
   const Cancellable cancellable;
   print_reply(command, model, options.candidates, [&](const ReplyCallback& on_piece) {
-    Reply reply;
-    reply.generation =
-        session.decode(options, [&](const Piece& piece) { on_piece({.text = piece.text, .raw = piece}); });
-    for (const Candidate& candidate : reply.generation.candidates) {
-      reply.candidates.push_back({.content = candidate.text});
-    }
-    return reply;
+    const auto as_text = [&](const Piece& piece) { on_piece({.text = piece.text, .raw = piece}); };
+    return plain_reply(session.decode(options, as_text));
   });
   if (command.save_session) session.save(*command.save_session);
 }

@@ -63,12 +63,10 @@ Session session_after_messages(const ScoreCommand& command) {
   attach_to_last_question(read_attachments(command.media), messages);
   if (command.chat.system) set_system_message(messages, *command.chat.system);
   const Model model = load_model(command.model);
-  for (const Message& message : messages) {
-    if (message.role != "assistant") model.refuse_if_far_too_long(message.content, "a message");
-  }
+  refuse_if_far_too_long(model, messages);
   Session session = model.session();
   ProgressBar bar("Reading", ProgressBar::Unit::tokens);
-  const ChatTurn turn(model, template_of(model, chat), messages, chat.chat);
+  const ChatTurn turn(model, chat_template(model, chat), messages, chat.chat);
   session.prefill(MediaPrompt{turn.tokens(), turn.media()}, {.progress = bar.callback()});
   return session;
 }

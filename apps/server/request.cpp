@@ -194,19 +194,10 @@ ChatTurn render_chat(const ServedModel& served, Request request) {
 }
 
 ChatTurn render_fitting_chat(const ServedModel& served, const Request& request) {
-  refuse_if_far_too_long(served.model, request.messages);
+  reading("messages", [&] { refuse_if_far_too_long(served.model, request.messages); });
   ChatTurn turn = render_chat(served, request);
   reading("messages", [&] { served.scheduler.check(turn.tokens(), turn.media()); });
   return turn;
-}
-
-void refuse_if_far_too_long(const Model& model, std::span<const Message> messages) {
-  // A template may leave out what the assistant has said, such as its thinking.
-  std::string said;
-  for (const Message& message : messages) {
-    if (message.role != "assistant") said += message.content;
-  }
-  reading("messages", [&] { model.refuse_if_far_too_long(said, "the conversation"); });
 }
 
 }  // namespace dunnock::server

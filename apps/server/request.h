@@ -86,7 +86,4 @@ ChatTurn render_chat(const ServedModel& served, Request request);
 /// The same, but throws if it passes the context.
 ChatTurn render_fitting_chat(const ServedModel& served, const Request& request);
 
-/// Throws if what was said is so far past the context that it is not worth rendering.
-void refuse_if_far_too_long(const Model& model, std::span<const Message> messages);
-
 }  // namespace dunnock::server

@@ -133,7 +133,6 @@ void answer_decide(Service& service, Exchange& exchange) {
       served.model.refuse_if_far_too_long(choices.emplace_back(choice.as_string()), "a choice");
     }
   });
-  refuse_if_far_too_long(served.model, messages);
   Decider decider(served.model, served.chat_template(!chat.chat.tools.empty()), std::move(choices), chat.chat);
   auto [tokens, media] = reading(given ? "messages" : "question", [&] { return decider.media_prompt(messages); });
   ScoreRequest request = {.prompt = std::move(tokens),

@@ -29,6 +29,12 @@ struct ConversationOptions {
   Progress progress = {};  ///< Of each prefill.
 };
 
+/// The template that `options` give, or else the model's own.
+ChatTemplate chat_template(const Model& model, const ConversationOptions& options);
+
+/// Throws if what was said is so far past the context that it is not worth rendering.
+void refuse_if_far_too_long(const Model& model, std::span<const Message> messages);
+
 struct Reply {
   std::vector<Message> candidates = {};  ///< Each candidate of `generation`, split into thinking, answer and calls.
   Generation generation = {};
@@ -40,6 +46,9 @@ struct Reply {
   const std::string& text() const { return message().content; }
   FinishReason finish_reason() const { return generation.candidates.at(0).finish_reason; }
 };
+
+/// The reply to a raw prompt, whose messages are all text.
+Reply plain_reply(Generation generation);
 
 using ReplyStream = Stream<ReplyPiece, Reply>;
 

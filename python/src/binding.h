@@ -61,8 +61,7 @@ struct Options {
   Options(const nb::dict& values, nb::handle sampler, nb::handle constraint, nb::handle draft,
           std::optional<std::string> source);
 
-  /// The template that `template_source` gives, or else the model's own.
-  ChatTemplate template_for(const Model& model) const;
+  ChatTemplate template_for(const Model& model) const { return chat_template(model, {chat, template_source}); }
 
   DecodeOptions decode;
   ChatOptions chat;

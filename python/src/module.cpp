@@ -237,7 +237,9 @@ void prefill_chat(Session& session, const std::string& messages, const Options& 
   const PrefillOptions watched = {.progress = progress_callback(nb::none()), .cancel = &cancellation.cancelled};
   unlocked([&] {
     const Model& model = session.model();
-    const ChatTurn turn(model, options.template_for(model), messages_from_json(messages), options.chat);
+    const std::vector<Message> list = messages_from_json(messages);
+    refuse_if_far_too_long(model, list);
+    const ChatTurn turn(model, options.template_for(model), list, options.chat);
     session.prefill(MediaPrompt{turn.tokens(), turn.media()}, watched);
   });
 }

@@ -156,9 +156,4 @@ Options::Options(const nb::dict& values, nb::handle sampler, nb::handle constrai
   decode = unlocked([&] { return reader.decode_options(); });
 }
 
-ChatTemplate Options::template_for(const Model& model) const {
-  if (!template_source) return chat_template(model, !chat.tools.empty());
-  return ChatTemplate(*template_source, model.chat_sources().special_tokens);
-}
-
 }  // namespace dunnock::python

@@ -22,14 +22,6 @@ std::vector<Token> tokens_of(const Model& model, const Input& prompt, std::span<
   return model.tokenize_prompt(*text, {.plain = plain});
 }
 
-Reply plain_reply(Generation generation) {
-  Reply reply = {.generation = std::move(generation)};
-  for (const Candidate& candidate : reply.generation.candidates) {
-    reply.candidates.push_back({.role = "assistant", .content = candidate.text});
-  }
-  return reply;
-}
-
 class Generating final : public Work {
  public:
   Generating(MediaPrompt prompt, DecodeOptions options, std::optional<ReplyBuilder> builder, OnReply on_reply)
@@ -100,10 +92,7 @@ std::unique_ptr<Work> generate_work(const Model& model, const Input& prompt, std
 std::unique_ptr<Work> chat_work(const Model& model, const ChatTemplate& chat_template,
                                 std::span<const Message> messages, const ChatOptions& chat,
                                 const DecodeOptions& options, OnReply on_reply) {
-  // A template may leave out what the assistant has said.
-  for (const Message& message : messages) {
-    if (message.role != "assistant") model.refuse_if_far_too_long(message.content, "a message");
-  }
+  refuse_if_far_too_long(model, messages);
   const ChatTurn turn(model, chat_template, messages, chat);
   return std::make_unique<Generating>(MediaPrompt{turn.tokens(), turn.media()}, turn.constrain(options),
                                       ReplyBuilder(turn, options), std::move(on_reply));

@@ -56,6 +56,20 @@ ChatTemplate chat_template(const Model& model, bool with_tools) {
   return ChatTemplate(template_source(model, with_tools), model.chat_sources().special_tokens);
 }
 
+ChatTemplate chat_template(const Model& model, const ConversationOptions& options) {
+  if (!options.template_source) return chat_template(model, !options.chat.tools.empty());
+  return ChatTemplate(*options.template_source, model.chat_sources().special_tokens);
+}
+
+void refuse_if_far_too_long(const Model& model, std::span<const Message> messages) {
+  // A template may leave out what the assistant has said, such as its thinking.
+  std::string said;
+  for (const Message& message : messages) {
+    if (message.role != "assistant") said += message.content;
+  }
+  model.refuse_if_far_too_long(said, "the conversation");
+}
+
 Conversation::Conversation(const Model& model, ConversationOptions options)
     : Conversation(model.session(), std::move(options)) {}
 

@@ -140,8 +140,8 @@ MediaPrompt Decider::media_prompt(std::span<const Message> messages) const {
   if (messages.back().role == "assistant") {
     fail(ErrorKind::invalid_argument, "the last message is the assistant's, so there is no reply to decide on");
   }
+  refuse_if_far_too_long(model_, messages);
   for (const Message& message : messages) {
-    if (message.role != "assistant") model_.refuse_if_far_too_long(message.content, "a message");
     for (const Attachment& attached : message.media) model_.require_media(attached.media.kind());
   }
   ChatPrompt prompt = open_answer(messages);

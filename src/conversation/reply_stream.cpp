@@ -79,6 +79,14 @@ class Replying final : public ReplyStream::Source {
 
 }  // namespace
 
+Reply plain_reply(Generation generation) {
+  Reply reply = {.generation = std::move(generation)};
+  for (const Candidate& candidate : reply.generation.candidates) {
+    reply.candidates.push_back({.role = "assistant", .content = candidate.text});
+  }
+  return reply;
+}
+
 conversation::ReplyBuilder::ReplyBuilder(const ChatTurn& turn, const DecodeOptions& options) {
   for (std::size_t i = 0; i < options.candidates; ++i) parsers_.push_back(turn.parser(options, i));
 }
