@@ -20,18 +20,6 @@ void write_top(base::JsonWriter& out, const Candidate& candidate, const Tokenize
   out.end_array();
 }
 
-void write_timing(base::JsonWriter& out, const Timing& timing) {
-  out.key("timing").begin_object();
-  out.field("prefill_tokens", timing.prefill_tokens).field("prefill_seconds", timing.prefill_seconds);
-  out.field("prefill_tokens_per_s", timing.prefill_tokens_per_s());
-  out.field("decode_tokens", timing.decode_tokens).field("decode_seconds", timing.decode_seconds);
-  out.field("decode_tokens_per_s", timing.decode_tokens_per_s());
-  out.field("first_token_seconds", timing.first_token_seconds).field("model_seconds", timing.model_seconds);
-  out.field("sampling_seconds", timing.sampling_seconds).field("constraint_seconds", timing.constraint_seconds);
-  out.field("draft_seconds", timing.draft_seconds).field("drafted_tokens", timing.drafted_tokens);
-  out.field("accepted_tokens", timing.accepted_tokens).end_object();
-}
-
 }  // namespace
 
 std::string to_json(const Reply& reply, const Tokenizer& tokenizer) {
@@ -51,9 +39,7 @@ std::string to_json(const Reply& reply, const Tokenizer& tokenizer) {
     if (!candidate.top_logprobs.empty()) write_top(out, candidate, tokenizer);
     out.end_object();
   }
-  out.end_array();
-  write_timing(out, generation.timing);
-  return out.end_object().text();
+  return out.end_array().key("timing").raw(timing_to_json(generation.timing)).end_object().text();
 }
 
 }  // namespace dunnock::cli

@@ -15,18 +15,6 @@
 namespace dunnock::cli {
 namespace {
 
-void print_json(const std::vector<std::string>& targets, const std::vector<Score>& scores) {
-  base::JsonWriter out;
-  out.begin_object().key("targets").begin_array();
-  for (std::size_t i = 0; i < scores.size(); ++i) {
-    const Score& score = scores[i];
-    out.begin_object().field("text", targets[i]);
-    out.key("tokens").array(score.tokens).key("logprobs").array(score.logprobs);
-    out.field("logprob", score.logprob).field("greedy", score.greedy).end_object();
-  }
-  print_line(out.end_array().end_object().text());
-}
-
 void print_ranking(const std::vector<std::string>& targets, const std::vector<Score>& scores) {
   std::vector<std::size_t> order(scores.size());
   std::iota(order.begin(), order.end(), 0);
@@ -78,7 +66,8 @@ void execute(const ScoreCommand& command) {
   ProgressBar bar("Scoring", ProgressBar::Unit::tokens);
   const auto scores = session.score(std::span<const std::string>(command.targets),
                                     {.temperature = command.temperature, .progress = bar.callback()});
-  (command.json ? print_json : print_ranking)(command.targets, scores);
+  if (command.json) return print_line(scores_to_json(command.targets, scores));
+  print_ranking(command.targets, scores);
 }
 
 }  // namespace dunnock::cli

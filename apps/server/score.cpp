@@ -4,7 +4,6 @@
 #include <memory>
 #include <utility>
 
-#include "base/json_writer.h"
 #include "dunnock/decide.h"
 #include "fields.h"
 #include "routes.h"
@@ -45,17 +44,6 @@ class ScoreTask final : public Task {
   ToJson to_json_;
   ScoreStream stream_;
 };
-
-std::string scores_json(std::span<const std::string> texts, std::span<const Score> scores) {
-  base::JsonWriter out;
-  out.begin_object().key("targets").begin_array();
-  for (std::size_t i = 0; i < scores.size(); ++i) {
-    out.begin_object().field("text", texts[i]);
-    out.key("tokens").array(scores[i].tokens).key("logprobs").array(scores[i].logprobs);
-    out.field("logprob", scores[i].logprob).field("greedy", scores[i].greedy).end_object();
-  }
-  return out.end_array().end_object().text();
-}
 
 /// The fields that shape a chat's prompt, beside its messages.
 Request read_chat_options(Fields& fields) {
@@ -107,7 +95,7 @@ void answer_score(Service& service, Exchange& exchange) {
     request.prompt =
         reading("prompt", [&] { return prompt_tokens(served.model, prompt ? read_input(*prompt) : Input()); });
   }
-  auto to_json = [texts = std::move(texts)](std::span<const Score> scores) { return scores_json(texts, scores); };
+  auto to_json = [texts = std::move(texts)](std::span<const Score> scores) { return scores_to_json(texts, scores); };
   served.engine.add(std::make_unique<ScoreTask>(served, exchange, std::move(request), std::move(to_json)));
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -78,6 +79,8 @@ struct Timing {
   }
 };
 
+std::string timing_to_json(const Timing& timing);
+
 /// What `decode` returns.
 struct Generation {
   std::vector<Candidate> candidates = {};
@@ -99,6 +102,9 @@ struct Score {
 
   bool operator==(const Score&) const = default;
 };
+
+/// `{"targets": [...]}`, each with its text.
+std::string scores_to_json(std::span<const std::string> texts, std::span<const Score> scores);
 
 struct Perplexity {
   double perplexity = 0;

@@ -218,7 +218,7 @@ class Generation(list[C], Generic[C]):
         self.seed: int = native["seed"]
         self.sampling: dict[str, Any] = json.loads(native["sampling"])
         """The temperature, filters and penalties that the built-in sampler used, under the names of their options."""
-        self.timing = Timing(**native["timing"])
+        self.timing = Timing(**json.loads(native["timing"]))
 
     @property
     def candidates(self) -> list[C]:

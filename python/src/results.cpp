@@ -20,24 +20,6 @@ nb::dict generated(const Generated& part) {
   return result;
 }
 
-nb::dict timing_of(const Timing& timing) {
-  nb::dict result;
-  result["prefill_tokens"] = timing.prefill_tokens;
-  result["prefill_seconds"] = timing.prefill_seconds;
-  result["prefill_tokens_per_s"] = timing.prefill_tokens_per_s();
-  result["decode_tokens"] = timing.decode_tokens;
-  result["decode_seconds"] = timing.decode_seconds;
-  result["decode_tokens_per_s"] = timing.decode_tokens_per_s();
-  result["first_token_seconds"] = timing.first_token_seconds;
-  result["model_seconds"] = timing.model_seconds;
-  result["sampling_seconds"] = timing.sampling_seconds;
-  result["constraint_seconds"] = timing.constraint_seconds;
-  result["draft_seconds"] = timing.draft_seconds;
-  result["drafted_tokens"] = timing.drafted_tokens;
-  result["accepted_tokens"] = timing.accepted_tokens;
-  return result;
-}
-
 }  // namespace
 
 nb::str to_python(std::string_view text) {
@@ -67,7 +49,7 @@ nb::dict to_python(const Generation& generation) {
   result["prompt_tokens"] = generation.prompt_tokens;
   result["seed"] = generation.seed;
   result["sampling"] = sampling_to_json(generation.sampling);
-  result["timing"] = timing_of(generation.timing);
+  result["timing"] = timing_to_json(generation.timing);
   return result;
 }
 
