@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <limits>
 #include <random>
 #include <utility>
 
@@ -79,7 +78,7 @@ void read_constraints(Fields& fields) {
 }
 
 void read_stops(Fields& fields) {
-  read_stop_strings(fields, "stop");
+  fields.read_option("stop", "stop");
   fields.read_option("ignore_eos", "ignore_stops");
   fields.read("stop_token_ids", [&](const Json& list) {
     base::JsonWriter sequences;
@@ -141,7 +140,7 @@ std::optional<std::size_t> Fields::count(std::string_view name, std::size_t leas
 }
 
 void Fields::read_option(std::string_view name, std::string_view option) {
-  read(name, [&](const Json& value) { set_option(name, option, value.dump()); });
+  read(name, [&](const Json& value) { set_option(name, option, openai::table_value(option, value.dump())); });
 }
 
 void Fields::set_option(std::string_view name, std::string_view option, std::string_view json) {
@@ -214,40 +213,8 @@ void refuse(std::string_view field, const std::string& problem) {
 void read_sampling(Fields& fields) {
   fields.read_option("repeat_penalty", "repetition_penalty");
   for (const OptionInfo& option : option_table()) {
-    if (option.group != OptionGroup::sampling) continue;
-    fields.read(option.name, [&](const Json& value) {
-      const auto is = [&](std::string_view name, double number) {
-        return option.name == name && value.is_number() && value.as_double() == number;
-      };
-      // OpenAI allows a top_p of 0, which leaves only the likeliest token. At vLLM, a top_k of -1 is off.
-      const std::string json = is("top_k", -1) ? "0" : value.dump();
-      fields.set_option(option.name, option.name, is("top_p", 0) ? "1e-300" : json);
-    });
+    if (option.group == OptionGroup::sampling) fields.read_option(option.name, option.name);
   }
-}
-
-void read_max_tokens(Fields& fields, std::string_view name) {
-  fields.read(name, [&](const Json& value) {
-    const bool unlimited = value.is_number() && (value.as_double() == -1 || value.as_double() == -2);
-    fields.set_option(name, "max_tokens",
-                      unlimited ? std::to_string(std::numeric_limits<std::size_t>::max()) : value.dump());
-  });
-}
-
-void read_stop_strings(Fields& fields, std::string_view name) {
-  fields.read(name, [&](const Json& value) {
-    base::JsonWriter stops;
-    const auto add = [&](const Json& stop) {
-      if (!stop.is_string() || !stop.as_string().empty()) stops.raw(stop.dump());
-    };
-    stops.begin_array();
-    if (value.is_array()) {
-      for (const Json& stop : value.items()) add(stop);
-    } else {
-      add(value);
-    }
-    fields.set_option(name, "stop", stops.end_array().text());
-  });
 }
 
 void read_think(Fields& fields, std::string_view name) {
@@ -270,7 +237,7 @@ void read_common_options(Fields& fields) {
   fields.ignore({"metadata", "store", "service_tier", "prediction", "prompt_cache_retention", "prompt_cache_options"});
   fields.count("n", 1, openai::most_candidates);
   for (const char* name : {"n", "seed"}) fields.read_option(name, name);
-  for (const char* name : {"n_predict", "max_tokens"}) read_max_tokens(fields, name);
+  for (const char* name : {"n_predict", "max_tokens"}) fields.read_option(name, "max_tokens");
   read_constraints(fields);
   read_sampling(fields);
   read_stops(fields);

@@ -68,7 +68,8 @@ class Fields {
 
   std::optional<std::size_t> count(std::string_view name, std::size_t least, std::size_t most);
 
-  /// Gives the field's value, if it has one, to an option of the library's table. Errors name the field.
+  /// Gives the field's value, if it has one, to an option of the library's table, as `openai::table_value` reads it.
+  /// Errors name the field.
   void read_option(std::string_view name, std::string_view option);
 
   /// The same for a value that had to be translated.
@@ -111,15 +112,8 @@ class Fields {
 /// Throws a 400 that names the field.
 [[noreturn]] void refuse(std::string_view field, const std::string& problem);
 
-/// The table's sampling options under their own names, and `repeat_penalty`. A `top_p` of 0 and a `top_k` of -1 mean
-/// what they do elsewhere.
+/// The table's sampling options under their own names, and `repeat_penalty`.
 void read_sampling(Fields& fields);
-
-/// A limit on tokens. -1 and -2 are none.
-void read_max_tokens(Fields& fields, std::string_view name);
-
-/// One string or a list. Empty ones are left out.
-void read_stop_strings(Fields& fields, std::string_view name);
 
 /// True, false, or a word that `read_effort` takes.
 void read_think(Fields& fields, std::string_view name);

@@ -18,6 +18,10 @@ inline constexpr std::size_t most_candidates = 128;
 inline constexpr std::size_t most_top_logprobs = 20;
 inline constexpr std::size_t default_completion_tokens = 16;  ///< A chat has no such default.
 
+/// A client's value for an option, as the table takes it. Both are JSON. Clients write -1 for no limit on tokens or
+/// no `top_k`, 0 for a `top_p` that leaves only the likeliest token, and stops that are empty.
+std::string table_value(std::string_view option, std::string_view json);
+
 /// The schema that a `response_format` asks for, or nothing for plain text. Both are JSON.
 std::optional<std::string> schema_of_response_format(std::string_view json);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <map>
 #include <string_view>
 #include <utility>
@@ -36,15 +35,6 @@ bool is_no_option(std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
-/// The table's value for one that clients use and it does not allow: -1 for no limit, or OpenAI's `top_p` of 0.
-std::string value_of(std::string_view name, const Json& value) {
-  const auto is = [&](double number) { return value.is_number() && value.as_double() == number; };
-  if (name == "stop" && value.is_string() && value.as_string().empty()) return "[]";
-  if (name == "max_tokens" && is(-1)) return std::to_string(std::numeric_limits<std::size_t>::max());
-  if (name == "top_k" && is(-1)) return "0";
-  return name == "top_p" && is(0) ? "1e-300" : value.dump();
-}
-
 /// The fields of a request under the table's names. `input` is the one that has the text.
 OptionValues options_of(const Json& body, std::string_view input) {
   OptionValues values;
@@ -56,7 +46,7 @@ OptionValues options_of(const Json& body, std::string_view input) {
     if (name == "response_format") {
       if (auto schema = openai::schema_of_response_format(value.dump())) values.emplace_back("json_schema", *schema);
     } else if (name == "max_completion_tokens") {
-      values.emplace_back("max_tokens", value_of("max_tokens", value));
+      values.emplace_back("max_tokens", openai::table_value("max_tokens", value.dump()));
     } else if (name == "chat_template_kwargs" && input == "messages") {
       values.emplace_back("variables", value.dump());
     } else if (name == "parallel_tool_calls" && input == "messages") {
@@ -69,7 +59,7 @@ OptionValues options_of(const Json& body, std::string_view input) {
     } else if (name == "verbosity" && input == "messages") {
       continue;
     } else if (option != nullptr && (input == "messages" || !is_for_chat)) {
-      values.emplace_back(name, value_of(name, value));
+      values.emplace_back(name, openai::table_value(name, value.dump()));
     } else {
       unknown.emplace_back(name);
     }

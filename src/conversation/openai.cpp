@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <initializer_list>
+#include <limits>
 
 #include "base/base64.h"
 #include "base/fail.h"
@@ -72,6 +73,21 @@ void check_format_keys(const Json& object, std::initializer_list<std::string_vie
   }
 }
 
+/// Takes one stop or a list, and gives a list.
+std::string without_empty_stops(const Json& value) {
+  base::JsonWriter stops;
+  const auto add = [&](const Json& stop) {
+    if (!stop.is_string() || !stop.as_string().empty()) stops.raw(stop.dump());
+  };
+  stops.begin_array();
+  if (value.is_array()) {
+    for (const Json& stop : value.items()) add(stop);
+  } else {
+    add(value);
+  }
+  return stops.end_array().text();
+}
+
 /// Leaves the object open.
 base::JsonWriter& begin_token(base::JsonWriter& out, const Tokenizer& tokenizer, const TokenLogprob& entry) {
   out.begin_object().field("id", entry.token).field("token", token_label(tokenizer, entry.token));
@@ -81,6 +97,17 @@ base::JsonWriter& begin_token(base::JsonWriter& out, const Tokenizer& tokenizer,
 }
 
 }  // namespace
+
+std::string table_value(std::string_view option, std::string_view json) {
+  const auto is = [&](double number) {
+    const Json value = Json::parse(json);
+    return value.is_number() && value.as_double() == number;
+  };
+  if (option == "max_tokens" && (is(-1) || is(-2))) return std::to_string(std::numeric_limits<std::size_t>::max());
+  if (option == "top_k" && is(-1)) return "0";
+  if (option == "top_p" && is(0)) return "1e-300";
+  return option == "stop" ? without_empty_stops(Json::parse(json)) : std::string(json);
+}
 
 std::optional<std::string> schema_of_response_format(std::string_view json) {
   // Within a request, so that errors give the paths that its writer knows.

@@ -213,7 +213,7 @@ Translated translate(Fields& fields) {
   fields.read_option("chat_template_kwargs", "variables");
   fields.read_option("continue_final_message", "continue_final_message");
   read_sampling(fields);
-  read_stop_strings(fields, "stop_sequences");
+  fields.read_option("stop_sequences", "stop");
   read_output_config(fields);
   const bool shows_thinking = read_thinking_config(fields);
 

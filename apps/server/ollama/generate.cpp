@@ -44,10 +44,10 @@ void read_options(Fields& options) {
   options.allow_only("tfs_z", "1");
   options.allow_only("typical_p", "1");
   options.read_option("seed", "seed");
-  read_max_tokens(options, "num_predict");
+  options.read_option("num_predict", "max_tokens");
   read_sampling(options);
   read_penalty_window(options);
-  read_stop_strings(options, "stop");
+  options.read_option("stop", "stop");
 }
 
 void read_format(Fields& fields, const Json& format) {

@@ -170,7 +170,7 @@ void answer_chat(Service& service, Exchange& exchange) {
   for (const char* name : {"logprobs", "top_logprobs", "thinking_budget"}) fields.read_option(name, name);
   const bool old_functions = read_tools(fields);
   read_continuation(fields);
-  read_max_tokens(fields, "max_completion_tokens");
+  fields.read_option("max_completion_tokens", "max_tokens");
   fields.read_option("chat_template_kwargs", "variables");
   fields.allow_only("modalities", R"(["text"])");
   read_think(fields, "think");

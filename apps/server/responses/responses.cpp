@@ -96,11 +96,11 @@ Translated translate(Fields& fields, const History& history) {
 
   Toolset tools = read_tools(fields);
   fields.read_option("parallel_tool_calls", "parallel_calls");
-  read_max_tokens(fields, "max_output_tokens");
+  fields.read_option("max_output_tokens", "max_tokens");
   fields.read_option("seed", "seed");
   fields.read_option("chat_template_kwargs", "variables");
   read_sampling(fields);
-  read_stop_strings(fields, "stop");
+  fields.read_option("stop", "stop");
   read_logprobs(fields);
   read_reasoning(fields, messages);
   Fields& text = fields.nested("text");
