@@ -173,6 +173,7 @@ def test_openai_lines_get_the_servers_answers(dunnock, babbler, tmp_path):
         {"reasoning_effort": "minimal"},
         {"reasoning_effort": "none", "stop": "", "top_k": -1},
         {"top_p": 0},
+        {"stop": ["", "e"], "max_completion_tokens": -2},
         {"response_format": {"type": "json_object", "schema": {"enum": ["ab", "cd"]}}},
     ]
     requests = [("/v1/chat/completions", chat | more) for more in fields]

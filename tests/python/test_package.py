@@ -184,6 +184,17 @@ def test_perplexity_is_that_of_the_scores(model):
     assert result.perplexity == pytest.approx(math.exp(-session.score([ids[1:]])[0].logprob / result.tokens))
 
 
+def test_many_long_messages_are_refused_before_they_are_tokenized_whole(model):
+    messages = [{"role": "user", "content": "wren " * 20_000}] * 40
+    for call in (
+        lambda: model.score_chat(messages, ["a"]),
+        lambda: model.decide(messages, ["a", "b"]),
+        lambda: model.chat_many([messages]),
+    ):
+        with pytest.raises(dunnock.ContextOverflowError, match=r"the conversation has at least \d{5} tokens"):
+            call()
+
+
 def test_fork_rewind_save_and_load_go_on_alike(model, session, tmp_path):
     options, start = {"max_tokens": 3, "seed": 1}, session.position
     session.save(tmp_path / "é.session")

@@ -139,6 +139,12 @@ TEST(Stops, TheFirstToEndWinsAndThenTheLongest) {
   }
 }
 
+TEST(Stops, TheLastPieceNamesTheStringThatMatched) {
+  const Scripted model = reciting({"xa", "bcd", "e"});
+  EXPECT_EQ(decode_both_ways(model, {.stop = {"abcd", "c", "bc"}}).pieces.back().stop, "bc");
+  EXPECT_EQ(decode_both_ways(model, {.stop = {"ef"}}).pieces.back().stop, "");
+}
+
 TEST(Stops, MayStartInsideAFailedMatch) {
   EXPECT_EQ(decode_both_ways(reciting({"a", "a", "a", "b", "c"}), {.stop = {"aab"}}).text(), "a");
   EXPECT_EQ(decode_both_ways(reciting({"\7", "\7", "\t", "x"}), {.stop_tokens = {{7, 9}}}).text(), "\7");
