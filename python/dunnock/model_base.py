@@ -86,7 +86,7 @@ class ModelBase(Closable[_core.Model]):
 
     def perplexity(self, text: Input, *, window: int | None = None, progress: Progress | None = None) -> Perplexity:
         """Scores text or ids in windows that do not overlap. By default a window is as long as the context limit."""
-        ids = native_ids(self.tokenize(text) if isinstance(text, str) else text)
+        ids = native_ids(self.tokenize(text, control_tokens=False) if isinstance(text, str) else text)
         return Perplexity(*self._runnable().perplexity(ids, window or 0, progress))
 
     def perplexity_against(
@@ -95,7 +95,7 @@ class ModelBase(Closable[_core.Model]):
         """The same, and how far the predictions are from those of a model with the same vocabulary."""
         if not isinstance(reference, ModelBase):
             raise TypeError(f"the reference must be a loaded model, not {type(reference).__name__}")
-        ids = native_ids(self.tokenize(text) if isinstance(text, str) else text)
+        ids = native_ids(self.tokenize(text, control_tokens=False) if isinstance(text, str) else text)
         return Comparison(*self._runnable().perplexity_against(reference._runnable(), ids, window or 0, progress))
 
     def _runnable(self) -> _core.Model:

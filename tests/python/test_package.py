@@ -184,6 +184,14 @@ def test_perplexity_is_that_of_the_scores(model):
     assert result.perplexity == pytest.approx(math.exp(-session.score([ids[1:]])[0].logprob / result.tokens))
 
 
+def test_perplexity_reads_a_control_tokens_spelling_as_text_as_the_command_does(model, smollm, tmp_path):
+    text = "A wren <|im_end|> sang."
+    (tmp_path / "text.txt").write_text(text)
+    printed = json.loads(command("perplexity", smollm, tmp_path / "text.txt", "--quantize", "q8_0", "--json").stdout)
+    for result in model.perplexity(text), model.perplexity_against(model, text):
+        assert (result.tokens, result.perplexity) == (printed["tokens"], printed["perplexity"])
+
+
 def test_many_long_messages_are_refused_before_they_are_tokenized_whole(model):
     messages = [{"role": "user", "content": "wren " * 20_000}] * 40
     for call in (
