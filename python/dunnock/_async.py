@@ -5,10 +5,10 @@ asyncio is imported where it is used, since that takes longer than many a run of
 
 import contextlib
 import contextvars
-import functools
+import os
 import threading
 from collections.abc import Callable
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ._inputs import Progress
@@ -19,79 +19,90 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+IDLE_SECONDS = 0.5
 
-class Worker:
-    """The thread of one async call or stream. A pool would let long calls hold up others, and limit the batch."""
+
+class _Pool:
+    """The threads that all async calls share. Their number follows the jobs that are running.
+
+    A fixed number would let long calls hold up others, and limit the batch. `ThreadPoolExecutor` never lets a thread
+    go, and waits for its jobs at exit.
+    """
 
     def __init__(self) -> None:
-        self.call = AsyncCall()
-        self._jobs: SimpleQueue[tuple[Callable[[], None], Future[None]] | None] = SimpleQueue()
-        self._started = False
+        self.reset()
 
-    async def run(self, work: Callable[[], T], abandon: Callable[[], None] = lambda: None) -> T:
-        """If the task is cancelled, it goes on only once the work has stopped, `abandon` has run and all is undone."""
-        import asyncio
+    def reset(self) -> None:
+        self._jobs: SimpleQueue[tuple[Callable[[], None], Future[None]]] = SimpleQueue()
+        self._idle = threading.Semaphore(0)  # Counts the threads that no job has been promised to.
 
-        outcome: dict[str, Any] = {}
-        try:
-            await self._submit(work, outcome)
-        except asyncio.CancelledError:
-            self.call.cancel()
-            self._submit(abandon, {})
-            stopped = self._submit(self.call.undo, {})
-            while not stopped.done():
-                with contextlib.suppress(asyncio.CancelledError):  # It may be cancelled again meanwhile.
-                    await asyncio.shield(stopped)
-            outcome.clear()
-            raise
-        except GeneratorExit:  # Its loop is gone.
-            self.call.cancel()
-            raise
-        self.call.forget_undo()
-        if "error" in outcome:
-            raise outcome.pop("error")
-        return cast(T, outcome["value"])
-
-    def close(self) -> None:
-        """The thread ends after the work that it has been given."""
-        self._jobs.put(None)
-
-    def _submit(self, work: Callable[[], object], outcome: dict[str, Any]) -> "Future[None]":
-        import asyncio
-
-        check_process()
-        done = asyncio.get_running_loop().create_future()
-        self._jobs.put((functools.partial(contextvars.copy_context().run, _run_job, work, outcome), done))
-        if not self._started:
+    def submit(self, job: Callable[[], None], done: "Future[None]") -> None:
+        if not self._idle.acquire(blocking=False):
             threading.Thread(target=self._serve, name="dunnock", daemon=True).start()
-            self._started = True
-        return done
+        self._jobs.put((job, done))
 
     def _serve(self) -> None:
-        this_thread.call = self.call
-        while item := self._jobs.get():
-            job, done = item
+        while True:
+            try:
+                job, done = self._jobs.get(timeout=IDLE_SECONDS)
+            except Empty:
+                if self._idle.acquire(blocking=False):
+                    return
+                continue
             job()
-            del item, job  # Before the task goes on, so that a stream which it drops is closed at once.
+            del job  # Before the task goes on, so that a stream which it drops is closed at once.
+            self._idle.release()
             with contextlib.suppress(RuntimeError):  # The loop has been closed.
-                done.get_loop().call_soon_threadsafe(_finish, done)
+                done.get_loop().call_soon_threadsafe(done.set_result, None)
 
 
-def _run_job(work: Callable[[], object], outcome: dict[str, Any]) -> None:
+_pool = _Pool()
+os.register_at_fork(after_in_child=_pool.reset)
+
+
+async def run_async(
+    work: Callable[[], T], call: AsyncCall | None = None, abandon: Callable[[], None] = lambda: None
+) -> T:
+    """If the task is cancelled, it goes on only once the work has stopped, `abandon` has run and all is undone.
+
+    A stream gives the same `call` for each of its pieces.
+    """
+    import asyncio
+
+    check_process()
+    call = call or AsyncCall()
+    context = contextvars.copy_context()
+    outcome: dict[str, Any] = {}
+    done = asyncio.get_running_loop().create_future()
+    _pool.submit(lambda: context.run(_run_job, work, call, outcome), done)
+    try:
+        await asyncio.shield(done)
+    except asyncio.CancelledError:
+        call.cancel()
+        while not done.done():
+            with contextlib.suppress(asyncio.CancelledError):  # It may be cancelled again meanwhile.
+                await asyncio.shield(done)
+        outcome.clear()
+        abandon()
+        call.undo()
+        raise
+    except GeneratorExit:  # Its loop is gone.
+        call.cancel()
+        raise
+    call.forget_undo()
+    if "error" in outcome:
+        raise outcome.pop("error")
+    return cast(T, outcome["value"])
+
+
+def _run_job(work: Callable[[], object], call: AsyncCall, outcome: dict[str, Any]) -> None:
+    this_thread.call = call
     try:
         outcome["value"] = work()
     except BaseException as error:
         outcome["error"] = error
-
-
-def _finish(done: "Future[None]") -> None:
-    if not done.cancelled():
-        done.set_result(None)
-
-
-async def run_async(work: Callable[[], T]) -> T:
-    with contextlib.closing(Worker()) as worker:
-        return await worker.run(work)
+    finally:
+        this_thread.call = None
 
 
 def cancellable(progress: Progress | None) -> Progress:

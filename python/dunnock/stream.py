@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Callable, Generator
 from typing import Generic, Self, TypeVar, cast
 
-from ._async import Worker
+from ._async import run_async
+from ._threads import AsyncCall
 from .errors import BusyError, CancelledError
 from .results import Candidate, Generation, Piece
 
@@ -63,7 +64,7 @@ class AsyncStream(Generic[P, C]):
     def __init__(self, start: Callable[[], Stream[P, C]]) -> None:
         self._start = start
         self._stream: Stream[P, C] | None = None
-        self._worker = Worker()
+        self._call = AsyncCall()
         self._waiting = self._ended = False
         self.result: Generation[C] | None = None
         """What the blocking call would have returned, once the iterator has run to its end."""
@@ -78,7 +79,7 @@ class AsyncStream(Generic[P, C]):
             raise StopAsyncIteration
         self._waiting, piece = True, None
         try:
-            piece = await self._worker.run(self._pull, self._abandon)
+            piece = await run_async(self._pull, self._call, self._abandon)
         except CancelledError:
             if not self._ended:
                 raise
@@ -98,7 +99,7 @@ class AsyncStream(Generic[P, C]):
 
         if self._waiting:
             self._ended = True
-            self._worker.call.cancel()
+            self._call.cancel()
         while self._waiting:
             await asyncio.sleep(0.001)
         self._end()
@@ -128,7 +129,6 @@ class AsyncStream(Generic[P, C]):
     def _end(self) -> None:
         """No step of the model is needed, so this need not leave the loop's thread."""
         self._ended = True
-        self._worker.close()
         stream, self._stream = self._stream, None
         if stream is not None:
             with contextlib.suppress(ValueError):  # It is still running if the loop was closed under its task.

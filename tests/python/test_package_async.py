@@ -206,6 +206,32 @@ def test_a_stream_runs_only_when_read_and_is_closed_when_left(model):
     asyncio.run(main())
 
 
+def test_open_streams_hold_no_thread(model):
+    async def main():
+        streams = [model.astream(f"Hi {i}", **SHORT) for i in range(50)]
+        firsts = [await anext(stream) for stream in streams]
+        wait_until(lambda: not any(thread.name == "dunnock" for thread in threading.enumerate()))
+        rests = await asyncio.gather(*map(read, streams))
+        for i, (first, rest) in enumerate(zip(firsts, rests, strict=True)):
+            assert [first, *rest] == list(model.stream(f"Hi {i}", **SHORT))
+
+    asyncio.run(main())
+
+
+def test_a_child_that_is_forked_beside_idle_threads_runs_async_calls(folder):
+    program = """if True:
+        import asyncio, os, sys, dunnock
+        model = dunnock.load(sys.argv[1], threads=1)
+        def answer():
+            return asyncio.run(asyncio.wait_for(model.achat("Hi", max_tokens=4, seed=1), 20))
+        expected = answer()
+        if os.fork() == 0:
+            os._exit(answer() != expected)
+        assert os.wait()[1] == 0
+    """
+    subprocess.run([sys.executable, "-c", program, folder], check=True, timeout=60)
+
+
 def test_embedding_and_reranking():
     async def main():
         texts = ["A wren is a bird.", "Oslo is wet."]
