@@ -333,7 +333,7 @@ Syntax describe(BenchCommand& bench) {
           {"--depth", "N", count(options.depth), "Tokens that are in the context beforehand"},
           {"--batch", "N", count(options.batch, 1, most_sequences), "Sequences that decode together"},
           {"--repeat", "N", count(options.repeat, 1), fmt::format("Take the median of N. Default: {}", usual.repeat)},
-          {"--limits", "", turn_on(bench.limits), "Measure this machine's memory and int8 speed instead"},
+          {"--limits", "", turn_on(bench.limits), "Measure this machine's memory and integer speed instead"},
           json_flag(bench.json),
       }};
   return {"bench",
