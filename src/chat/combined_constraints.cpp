@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/token_mask.h"
 #include "chat/constraint_parts.h"
 #include "chat/reply_constraints.h"
 
@@ -13,7 +14,8 @@ namespace {
 class EitherState final : public ConstraintState {
  public:
   EitherState(const Constraint& first, const Constraint& second, const std::shared_ptr<const Tokenizer>& tokenizer)
-      : states_{InnerState(first, tokenizer), InnerState(second, tokenizer)}, mask_words_(mask_words(*tokenizer)) {}
+      : states_{InnerState(first, tokenizer), InnerState(second, tokenizer)},
+        mask_words_(base::mask_words(tokenizer->size())) {}
 
   void allow(std::span<std::uint32_t> mask) override {
     if (!undecided()) {
@@ -102,7 +104,7 @@ std::shared_ptr<const Constraint> constraint_after(std::string_view start, std::
   std::vector<Token> tokens = tokenizer->encode(start, {.control_tokens = false, .at_start = false});
   InnerState trial(*constraint, tokenizer);
   for (const Token token : tokens) {
-    if (!trial || !trial.allows(token, mask_words(*tokenizer))) return constraint;
+    if (!trial || !trial.allows(token, base::mask_words(tokenizer->size()))) return constraint;
     trial->advance(token);
   }
   return constraint_from([tokens = std::move(tokens), constraint = std::move(constraint)](const auto& its_tokenizer) {

@@ -12,15 +12,11 @@
 #include <utility>
 #include <vector>
 
+#include "base/token_mask.h"
 #include "chat/markers.h"
-#include "constraint/vocabulary.h"
 #include "dunnock/constraint.h"
 
 namespace dunnock::chat {
-
-using constraint::set_allowed;
-
-inline std::size_t mask_words(const Tokenizer& tokenizer) { return (tokenizer.size() + 31) / 32; }
 
 /// The text that the reply's parser sees for `token`. Of the control tokens, only its `markers` have any.
 inline std::string_view parsed_text(const Tokenizer& tokenizer, std::span<const Token> markers, Token token) {
@@ -105,9 +101,9 @@ class InnerState {
 
   /// Computes a whole mask, of at least `words` words.
   bool allows(Token token, std::size_t words) {
-    std::vector<std::uint32_t> mask(std::max(words, static_cast<std::size_t>(token) / 32 + 1));
+    std::vector<std::uint32_t> mask(std::max(words, base::mask_words(static_cast<std::size_t>(token) + 1)));
     state_->allow(mask);
-    return constraint::is_allowed(mask, token);
+    return base::is_allowed(mask, token);
   }
 
  private:

@@ -2,6 +2,7 @@
 #include <array>
 #include <vector>
 
+#include "base/token_mask.h"
 #include "chat/constraint_parts.h"
 #include "chat/reply_constraints.h"
 #include "chat/thinking_splitter.h"
@@ -34,13 +35,13 @@ class ThinkingState final : public ConstraintState {
 
   void allow(std::span<std::uint32_t> mask) override {
     if (!forced_.empty()) {
-      set_allowed(mask, forced_.next());
+      base::set_allowed(mask, forced_.next());
     } else if (!setting_->answer || splitter_.phase() == Phase::thinking) {
       std::fill(mask.begin(), mask.end(), ~0U);
       ban_overshooting(mask);
     } else {
       if (answer_) answer_->allow(mask);
-      if (may_open()) set_allowed(mask, opening_.next());
+      if (may_open()) base::set_allowed(mask, opening_.next());
     }
   }
 
@@ -85,7 +86,7 @@ class ThinkingState final : public ConstraintState {
   void advance_outside_thinking(Token token) {
     if (may_open() && token == opening_.next()) {
       opening_.pop();
-      if (answer_ && !answer_.allows(token, mask_words(tokenizer()))) answer_ = {};
+      if (answer_ && !answer_.allows(token, base::mask_words(tokenizer().size()))) answer_ = {};
     } else {
       opening_ = {};
     }
@@ -104,7 +105,7 @@ class ThinkingState final : public ConstraintState {
       ThinkingSplitter after = splitter_;
       ThinkingSplitter::Parts parts;
       after.push(setting_->text_of(token), parts);
-      if (!parts.answer.empty()) set_allowed(mask, token, false);
+      if (!parts.answer.empty()) base::set_allowed(mask, token, false);
     }
   }
 

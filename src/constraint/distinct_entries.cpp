@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "base/json.h"
+#include "base/token_mask.h"
 
 namespace dunnock::constraint {
 namespace {
@@ -66,18 +67,18 @@ void DistinctEntries::remove_repeats(std::span<std::uint32_t> mask) {
   const auto check = [&](Token token) {
     const Trial trial(*this);
     Cursor cursor = cursor_;
-    if (!walk(cursor, tokenizer_->bytes(token))) set_allowed(mask, token, false);
+    if (!walk(cursor, tokenizer_->bytes(token))) base::set_allowed(mask, token, false);
   };
   // Only a comma leads on to a later entry.
   const std::string_view way_out = cursor_.entry.first == 0 ? "[{" : cursor_.in_string ? "\"" : ",";
   for (const Token token : automaton_->vocabulary().tokens_with_commas()) {
-    if (is_allowed(mask, token) && has_one_of(tokenizer_->bytes(token), way_out)) check(token);
+    if (base::is_allowed(mask, token) && has_one_of(tokenizer_->bytes(token), way_out)) check(token);
   }
   if (!may_repeat(cursor_)) return;
   const bool in_plain_text = cursor_.in_string && cursor_.escape.empty();
   const std::bitset<256> risky = in_plain_text ? bytes_towards_repeats() : ~std::bitset<256>();
   for (Token token = 0, end = static_cast<Token>(tokenizer_->size()); token < end; ++token) {
-    if (!is_allowed(mask, token)) continue;
+    if (!base::is_allowed(mask, token)) continue;
     const std::string_view bytes = tokenizer_->bytes(token);
     if (bytes.empty() || !risky[static_cast<unsigned char>(bytes[0])]) continue;
     if (!in_plain_text || has_one_of(bytes, "\"\\") ||

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/token_mask.h"
 #include "constraint/automaton.h"
 #include "constraint/distinct_entries.h"
 #include "constraint/json_layout.h"
@@ -91,7 +92,7 @@ class GrammarState final : public ConstraintState {
     if (!automaton_->next_bytes(state_)['"']) return;
     std::vector<std::uint32_t> closing(mask.size());
     for (Token token = 0; std::cmp_less(token, tokenizer_->size()); ++token) {
-      if (tokenizer_->bytes(token).starts_with('"')) set_allowed(closing, token, is_allowed(mask, token));
+      if (tokenizer_->bytes(token).starts_with('"')) base::set_allowed(closing, token, base::is_allowed(mask, token));
     }
     if (std::ranges::any_of(closing, [](std::uint32_t word) { return word != 0; })) {
       std::ranges::copy(closing, mask.begin());

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string_view>
 
+#include "base/token_mask.h"
 #include "base/utf8.h"
 
 namespace dunnock::constraint {
@@ -69,7 +70,7 @@ class SliceFinder {
 
 }  // namespace
 
-Vocabulary::Vocabulary(const Tokenizer& tokenizer) : all_sliced_((tokenizer.size() + 31) / 32) {
+Vocabulary::Vocabulary(const Tokenizer& tokenizer) : all_sliced_(base::mask_words(tokenizer.size())) {
   const std::vector<CharSet> sets = slice_characters();
   const SliceFinder finder(sets);
   const std::vector<Token>& ends = tokenizer.special().end;
@@ -124,8 +125,8 @@ void Vocabulary::add_masks(Slice& slice, const std::vector<Entry>& entries) {
   slice.all.resize(mask_words());
   slice.up_to.resize(std::min(slice.longest, Slice::measured_length), slice.all);
   for (const Entry& entry : entries) {
-    set_allowed(slice.all, entry.token);
-    if (entry.characters <= slice.up_to.size()) set_allowed(slice.up_to[entry.characters - 1], entry.token);
+    base::set_allowed(slice.all, entry.token);
+    if (entry.characters <= slice.up_to.size()) base::set_allowed(slice.up_to[entry.characters - 1], entry.token);
   }
   for (std::size_t i = 1; i < slice.up_to.size(); ++i) add_bits(slice.up_to[i], slice.up_to[i - 1]);
   add_bits(all_sliced_, slice.all);
@@ -173,11 +174,11 @@ TokenSet::TokenSet(std::span<const Token> tokens, std::size_t mask_words) {
     return;
   }
   bits_.resize(mask_words);
-  for (const Token token : tokens) set_allowed(bits_, token);
+  for (const Token token : tokens) base::set_allowed(bits_, token);
 }
 
 void TokenSet::add_to(std::span<std::uint32_t> mask) const {
-  for (const Token token : list_) set_allowed(mask, token);
+  for (const Token token : list_) base::set_allowed(mask, token);
   add_bits(mask, bits_);
 }
 

@@ -72,15 +72,6 @@ class Vocabulary {
   std::size_t longest_bytes_ = 0;
 };
 
-inline bool is_allowed(std::span<const std::uint32_t> mask, Token token) {
-  return ((mask[token / 32] >> (token % 32)) & 1U) != 0;
-}
-
-inline void set_allowed(std::span<std::uint32_t> mask, Token token, bool allowed = true) {
-  const std::uint32_t bit = 1U << (token % 32);
-  mask[token / 32] = allowed ? mask[token / 32] | bit : mask[token / 32] & ~bit;
-}
-
 void add_bits(std::span<std::uint32_t> mask, const TokenBits& bits);
 
 /// A set of tokens, kept as a list or as bits, whichever is quicker to add to a mask.

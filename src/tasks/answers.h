@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/token_mask.h"
 #include "dunnock/executor.h"
 #include "dunnock/sampler.h"
 #include "tasks/runtime.h"
@@ -12,7 +13,7 @@ namespace dunnock::tasks {
 
 /// Whether a constraint's mask permits `token`, which is in the vocabulary. An empty mask permits all.
 inline bool permits(std::span<const std::uint32_t> mask, Token token) {
-  return mask.empty() || ((mask[token / 32] >> (token % 32)) & 1U) != 0;
+  return mask.empty() || base::is_allowed(mask, token);
 }
 
 /// The whole answer to a query that has been through `forward`. Where the executor handed over logits, the rest is

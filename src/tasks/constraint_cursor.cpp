@@ -4,12 +4,11 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/token_mask.h"
 #include "tasks/stopwatch.h"
 
 namespace dunnock::tasks {
 namespace {
-
-std::size_t words_for(std::size_t tokens) { return (tokens + 31) / 32; }
 
 bool permits_any(std::span<const std::uint32_t> mask) {
   return std::any_of(mask.begin(), mask.end(), [](std::uint32_t word) { return word != 0; });
@@ -71,18 +70,15 @@ void ConstraintCursor::advance(Token token) {
 
 ConstraintCursor::Mask ConstraintCursor::mask_of(ConstraintState& state) const {
   const std::size_t vocabulary = runtime_.vocabulary_size();
-  Mask mask(words_for(std::max(vocabulary, runtime_.tokenizer->size())));
+  Mask mask(base::mask_words(std::max(vocabulary, runtime_.tokenizer->size())));
   state.allow(mask);
 
   // The tokenizer may know ids for which the model has no logit.
-  mask.resize(words_for(vocabulary));
+  mask.resize(base::mask_words(vocabulary));
   if (vocabulary % 32 != 0) mask.back() &= (1U << (vocabulary % 32)) - 1;
 
   const bool complete = state.complete();
-  for (const Token end : runtime_.end_tokens) {
-    const std::uint32_t bit = 1U << (end % 32);
-    mask[end / 32] = complete ? mask[end / 32] | bit : mask[end / 32] & ~bit;
-  }
+  for (const Token end : runtime_.end_tokens) base::set_allowed(mask, end, complete);
   return mask;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/token_mask.h"
 #include "dunnock/error.h"
 #include "tasks/answers.h"
 #include "tasks/draft_cost.h"
@@ -40,7 +41,7 @@ DraftModel::Status DraftModel::follow(std::span<const Token> tokens) {
 std::optional<Token> DraftModel::guess(const Draw& draw) {
   const Stopwatch watch;
   std::vector<std::uint32_t> mask(draw.allowed.begin(), draw.allowed.end());
-  if (!mask.empty()) mask.resize((runtime_.vocabulary_size() + 31) / 32);
+  if (!mask.empty()) mask.resize(base::mask_words(runtime_.vocabulary_size()));
   Query query = {.index = context_.backlog().size() - 1, .draw = draw};
   query.draw->allowed = mask;
   Run run = {context_.sequence.get(), context_.backlog(), {&query, 1}};

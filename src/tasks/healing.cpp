@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/token_mask.h"
 #include "base/utf8.h"
 #include "tasks/answers.h"
 
@@ -16,8 +17,6 @@ bool is_text(const Runtime& runtime, Token token) {
   return runtime.in_vocabulary(token) && !runtime.tokenizer->is_control(token) && !runtime.is_end(token) &&
          !runtime.tokenizer->bytes(token).empty();
 }
-
-void permit(std::span<std::uint32_t> mask, Token token) { mask[token / 32] |= 1U << (token % 32); }
 
 class HealingState final : public ConstraintState {
  public:
@@ -69,7 +68,7 @@ class HealingState final : public ConstraintState {
       const std::string_view bytes = runtime_.tokenizer->bytes(token);
       const bool fits = missing_.starts_with(bytes) ||
                         (bytes.starts_with(missing_) && rest_may_start_with(bytes.substr(missing_.size()), first));
-      if (fits && is_text(runtime_, token)) permit(mask, token);
+      if (fits && is_text(runtime_, token)) base::set_allowed(mask, token);
     }
   }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/token_mask.h"
 #include "chat/channels/markers.h"
 #include "chat/constraint_parts.h"
 #include "chat/tools/notation.h"
@@ -88,13 +89,13 @@ class ChannelState final : public ConstraintState {
 
   void allow(std::span<std::uint32_t> mask) override {
     if (!forced_.empty()) {
-      set_allowed(mask, forced_.next());
+      base::set_allowed(mask, forced_.next());
     } else if (phase_ == ChannelPhase::header) {
-      for (const Header& header : headers_) set_allowed(mask, header.tokens[matched_]);
+      for (const Header& header : headers_) base::set_allowed(mask, header.tokens[matched_]);
     } else if (phase_ != ChannelPhase::over) {
       body_ ? body_->allow(mask) : std::fill(mask.begin(), mask.end(), ~0U);
-      for (const Token marker : setting_->markers) set_allowed(mask, marker, false);
-      set_allowed(mask, setting_->end, phase_ == ChannelPhase::thinking || phase_ == ChannelPhase::preamble);
+      for (const Token marker : setting_->markers) base::set_allowed(mask, marker, false);
+      base::set_allowed(mask, setting_->end, phase_ == ChannelPhase::thinking || phase_ == ChannelPhase::preamble);
     }
   }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/token_mask.h"
 #include "chat/constraint_parts.h"
 #include "chat/thinking_splitter.h"
 #include "chat/tools/call_rules.h"
@@ -71,14 +72,14 @@ class CallState final : public ConstraintState {
   void allow(std::span<std::uint32_t> mask) override {
     if (ended_) return;
     if (!forced_.empty()) {
-      set_allowed(mask, forced_.next());
+      base::set_allowed(mask, forced_.next());
     } else if (call_) {
       call_->allow(mask);
-      for (const Token marker : setting_->call_tokens) set_allowed(mask, marker, may_take(marker));
+      for (const Token marker : setting_->call_tokens) base::set_allowed(mask, marker, may_take(marker));
     } else {
       std::fill(mask.begin(), mask.end(), ~0U);
       for (const Token token : may_be_opening() ? setting_->overshoot.maybe : setting_->overshoot.always) {
-        set_allowed(mask, token, may_take(token));
+        base::set_allowed(mask, token, may_take(token));
       }
     }
   }
