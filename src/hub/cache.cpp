@@ -8,7 +8,7 @@
 #include "base/fail.h"
 #include "base/json.h"
 #include "base/os/atomic_file.h"
-#include "base/os/file_lock.h"
+#include "base/os/file_calls.h"
 #include "base/text_file.h"
 #include "hub/names.h"
 #include "hub/settings.h"

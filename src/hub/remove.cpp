@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/os/file_lock.h"
+#include "base/os/file_calls.h"
 #include "base/utf8.h"
 #include "dunnock/hub.h"
 #include "formats/gguf.h"

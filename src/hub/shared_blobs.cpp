@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "base/os/file_lock.h"
+#include "base/os/file_calls.h"
 #include "base/text_file.h"
 #include "hub/names.h"
 #include "hub/settings.h"

@@ -5,7 +5,7 @@
 
 #include "base/os/append_file.h"
 #include "base/os/calendar.h"
-#include "base/os/file_lock.h"
+#include "base/os/file_calls.h"
 #include "base/text_file.h"
 #include "support/errors.h"
 #include "support/files.h"

@@ -32,6 +32,10 @@ void resize(const File& file, std::uint64_t size);
 /// False if another has this lock. Some file systems have no locks, which is no reason to refuse them.
 bool lock_for_appending(const File& file);
 
+/// Locks a file, which it makes if need be, against other threads and processes for as long as the result lives.
+/// Null if another holds the lock.
+std::unique_ptr<File> try_lock(const std::filesystem::path& path);
+
 /// Whether the path names a pipe or a device.
 bool is_stream(const std::filesystem::path& path);
 

@@ -52,6 +52,21 @@ bool lock_for_appending(const File& file) {
   return flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
+std::unique_ptr<File> try_lock(const std::filesystem::path& path) {
+  auto file = std::make_unique<File>(path, O_RDWR | O_CREAT);
+  if (flock(file->descriptor(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK && errno != EINTR) fail_system("lock", path);
+    return nullptr;
+  }
+  // Python's filelock may remove the file as it lets go, and a lock on a file without a name keeps nobody out.
+  struct stat opened = {};
+  struct stat named = {};
+  if (fstat(file->descriptor(), &opened) != 0 || stat(path.c_str(), &named) != 0 || opened.st_ino != named.st_ino) {
+    return nullptr;
+  }
+  return file;
+}
+
 bool is_stream(const std::filesystem::path& path) {
   std::error_code ignored;
   return std::filesystem::is_other(path, ignored);

@@ -1,5 +1,6 @@
 #include "base/os/environment.h"
 
+#include "base/os/home.h"
 #include "base/os/windows/system.h"
 
 namespace dunnock::base {
@@ -9,5 +10,8 @@ std::string environment_variable(const char* name) {
   const DWORD size = GetEnvironmentVariableW(to_utf16(name).c_str(), value.data(), static_cast<DWORD>(value.size()));
   return size < value.size() ? to_utf8({value.data(), size}) : "";
 }
+
+// As Python does, so that the cache of models is the same. Some shells set HOME to a path that only they understand.
+std::filesystem::path home_folder() { return environment_variable("USERPROFILE"); }
 
 }  // namespace dunnock::base
