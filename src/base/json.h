@@ -44,6 +44,7 @@ class Json {
   static Json parse(std::string_view text, const JsonOptions& options = {});
   /// Reads the file as `read_text_file` does.
   static Json load(const std::filesystem::path& path, JsonOptions options = {});
+  static std::optional<Json> load_if_present(const std::filesystem::path& path);
 
   JsonKind kind() const;
   bool is_null() const { return kind() == JsonKind::null; }

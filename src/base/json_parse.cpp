@@ -302,4 +302,8 @@ Json Json::load(const std::filesystem::path& path, JsonOptions options) {
   return parse(decode_text(std::move(bytes), options.name), options);
 }
 
+std::optional<Json> Json::load_if_present(const std::filesystem::path& path) {
+  return is_present(path) ? std::optional(load(path)) : std::nullopt;
+}
+
 }  // namespace dunnock::base

@@ -55,6 +55,11 @@ std::string opening_of(std::string_view start) {
 
 }  // namespace
 
+bool is_present(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+}
+
 std::string read_file(const std::filesystem::path& path, std::size_t max_bytes, std::function<void()> on_wait) {
   // Linux cannot open /dev/stdin where it is a socket, as it is under Node.js.
   const bool standard_input = path == "-" || path == "/dev/stdin" || path == "/dev/fd/0";

@@ -10,6 +10,9 @@ namespace dunnock::base {
 
 inline constexpr std::size_t max_text_file_bytes = std::size_t{256} << 20;
 
+/// A link to nowhere counts as a file, so that reading it fails and no default takes its place.
+bool is_present(const std::filesystem::path& path);
+
 /// The bytes of a file or pipe as they are. "-" is standard input. `on_wait` is called once if a pipe keeps the
 /// reader waiting after its first second.
 std::string read_file(const std::filesystem::path& path, std::size_t max_bytes = max_text_file_bytes,

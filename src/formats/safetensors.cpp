@@ -131,7 +131,7 @@ Tensors open_safetensors(const fs::path& path) {
     tensors.add(read_tensors(path));
   } else if (fs::exists(path / safetensors_name, ignored)) {
     tensors.add(read_tensors(path / safetensors_name));
-  } else if (fs::exists(fs::symlink_status(path / safetensors_index_name, ignored))) {
+  } else if (base::is_present(path / safetensors_index_name)) {
     add_shards(tensors, path / safetensors_index_name);
   } else {
     tensors.add(read_tensors(only_weights_in(path)));

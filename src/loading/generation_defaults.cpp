@@ -98,8 +98,8 @@ std::vector<std::int64_t> banned_ids(const Json& settings, const std::vector<Tok
 
 GenerationDefaults from_folder(const models::Checkpoint& checkpoint, std::size_t vocabulary) {
   // Older models keep these settings in config.json.
-  constexpr std::string_view name = "generation_config.json";
-  const Json settings = checkpoint.has_file(name) ? Json::load(checkpoint.path() / name) : checkpoint.config();
+  const Json settings =
+      Json::load_if_present(checkpoint.path() / "generation_config.json").value_or(checkpoint.config());
   auto end = settings.get("eos_token_id");
   if (!end) end = checkpoint.config().get("eos_token_id");
   if (const auto text = checkpoint.config().get("text_config"); !end && text) end = text->get("eos_token_id");

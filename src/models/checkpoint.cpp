@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/os/input_file.h"
+#include "base/text_file.h"
 #include "formats/ollama.h"
 #include "formats/safetensors.h"
 
@@ -38,10 +39,7 @@ Checkpoint::Checkpoint(formats::Gguf file) : path_(file.path()), gguf_(std::move
   formats::translate_ollama(*gguf_);
 }
 
-bool Checkpoint::has_file(std::string_view name) const {
-  std::error_code ignored;
-  return std::filesystem::exists(std::filesystem::symlink_status(path_ / name, ignored));
-}
+bool Checkpoint::has_file(std::string_view name) const { return base::is_present(path_ / name); }
 
 bool Checkpoint::includes(const std::filesystem::path& file) const {
   std::error_code ignored;

@@ -18,12 +18,6 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t max_modules = 16;
 
-/// A link to nowhere counts as a file, so that reading it fails and no default takes its place.
-std::optional<Json> load_if_present(const fs::path& file) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(file, ignored)) ? std::optional(Json::load(file)) : std::nullopt;
-}
-
 [[noreturn]] void refuse(const Json& value) {
   value.reject(fmt::format("{} is not supported", base::printable(value.dump())), ErrorKind::unsupported);
 }
@@ -131,7 +125,7 @@ void read_module(const fs::path& root, const Json& module, Modules& modules) {
   } else if (kind == "Dense" && modules.pools && !modules.settings.normalize) {
     modules.dense.push_back(read_dense(Json::load(config), folder));
   } else if (kind == "Normalize" && modules.pools) {
-    if (const auto own = load_if_present(config)) require_sentence_input(*own);
+    if (const auto own = Json::load_if_present(config)) require_sentence_input(*own);
     modules.settings.normalize = true;
   } else if (kind == "LogitScore" && is_first) {
     const Json own = Json::load(config);
@@ -148,7 +142,7 @@ void read_module(const fs::path& root, const Json& module, Modules& modules) {
 
 Modules read_modules(const fs::path& folder) {
   Modules modules;
-  const auto list = load_if_present(folder / "modules.json");
+  const auto list = Json::load_if_present(folder / "modules.json");
   if (!list) return modules;
   if (list->size() == 0 || list->size() > max_modules)
     list->reject(fmt::format("must list 1 to {} modules", max_modules));
@@ -156,8 +150,9 @@ Modules read_modules(const fs::path& folder) {
   if (kind_of(first) != "Transformer") refuse(first.at("type"));
   if (!first.at("path").as_string().empty()) refuse(first.at("path"));
   for (std::size_t i = 1; i < list->size(); ++i) read_module(folder, list->at(i), modules);
-  if (const auto config = load_if_present(folder / "sentence_bert_config.json")) read_transformer(*config, modules);
-  if (const auto config = load_if_present(folder / "config_sentence_transformers.json")) {
+  if (const auto config = Json::load_if_present(folder / "sentence_bert_config.json"))
+    read_transformer(*config, modules);
+  if (const auto config = Json::load_if_present(folder / "config_sentence_transformers.json")) {
     read_prompts(*config, modules.settings);
   }
   return modules;

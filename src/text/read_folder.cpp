@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/json.h"
+#include "base/text_file.h"
 #include "text/definition.h"
 #include "text/json_model.h"
 #include "text/json_steps.h"
@@ -15,12 +16,7 @@ namespace {
 using base::Json;
 using std::filesystem::path;
 
-bool is_there(const path& file) {
-  std::error_code ignored;
-  return std::filesystem::exists(std::filesystem::symlink_status(file, ignored));
-}
-
-Json load_if_there(const path& file) { return is_there(file) ? Json::load(file) : Json::parse("{}"); }
+Json load_or_empty(const path& file) { return Json::load_if_present(file).value_or(Json::parse("{}")); }
 
 /// The files that transformers reads beside tokenizer.json.
 struct Settings {
@@ -30,10 +26,10 @@ struct Settings {
   Json model;
 
   explicit Settings(const path& folder)
-      : tokenizer(load_if_there(folder / "tokenizer_config.json")),
-        special_tokens(load_if_there(folder / "special_tokens_map.json")),
-        generation(load_if_there(folder / "generation_config.json")),
-        model(load_if_there(folder / "config.json")) {}
+      : tokenizer(load_or_empty(folder / "tokenizer_config.json")),
+        special_tokens(load_or_empty(folder / "special_tokens_map.json")),
+        generation(load_or_empty(folder / "generation_config.json")),
+        model(load_or_empty(folder / "config.json")) {}
 
   /// The spellings of the tokens under a key such as "eos_token".
   std::vector<std::string_view> named(std::string_view key) const {
@@ -159,9 +155,9 @@ void read_special_tokens(const Settings& settings, Definition& definition) {
 }  // namespace
 
 std::optional<Definition> read_definition(const path& folder) {
-  if (!is_there(folder / "tokenizer.json")) {
+  if (!base::is_present(folder / "tokenizer.json")) {
     for (const auto* other : {"tokenizer.model", "vocab.json", "tekken.json", "vocab.txt", "sentencepiece.bpe.model"}) {
-      if (!is_there(folder / other)) continue;
+      if (!base::is_present(folder / other)) continue;
       fail(ErrorKind::unsupported, "{} has {} but no tokenizer.json, which transformers' save_pretrained writes",
            folder.string(), other);
     }

@@ -37,12 +37,11 @@ media::Filter filter_of(const Json& value) {
 
 /// The settings of a folder's processor for one kind of media. Throws if it has none.
 Json read_processor(const Checkpoint& folder, MediaKind kind) {
-  if (folder.has_file("processor_config.json")) {
-    const Json all = Json::load(folder.path() / "processor_config.json");
-    if (auto own = all.get(kind == MediaKind::image ? "image_processor" : "feature_extractor")) return *own;
-    if (auto own = all.get("audio_processor"); own && kind == MediaKind::audio) return *own;
+  if (const auto all = Json::load_if_present(folder.path() / "processor_config.json")) {
+    if (auto own = all->get(kind == MediaKind::image ? "image_processor" : "feature_extractor")) return *own;
+    if (auto own = all->get("audio_processor"); own && kind == MediaKind::audio) return *own;
   }
-  if (folder.has_file("preprocessor_config.json")) return Json::load(folder.path() / "preprocessor_config.json");
+  if (auto own = Json::load_if_present(folder.path() / "preprocessor_config.json")) return *own;
   fail(ErrorKind::not_found, "{} has neither preprocessor_config.json nor the same settings in processor_config.json",
        folder.path().string());
 }
