@@ -93,6 +93,11 @@ JsonKind Json::kind() const { return document_->nodes[node_].kind; }
 
 bool Json::is_integer() const { return is_number() && document_->nodes[node_].number != Number::real; }
 
+bool Json::is_off() const {
+  if (is_array() || is_object()) return size() == 0;
+  return is_null() || (is_bool() && !as_bool());
+}
+
 bool Json::as_bool() const {
   require(JsonKind::boolean);
   return document_->nodes[node_].bits != 0;

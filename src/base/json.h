@@ -55,6 +55,8 @@ class Json {
   bool is_object() const { return kind() == JsonKind::object; }
   /// A number that is written without fraction or exponent and fits 64 bits, signed or unsigned.
   bool is_integer() const;
+  /// Null, false, or an array or object with nothing in it: how a setting is left unused.
+  bool is_off() const;
 
   bool as_bool() const;
   std::int64_t as_int() const;  ///< Exact. Whole floats such as 2.0 count.

@@ -33,11 +33,7 @@ Json list_in(const Json& document, const char* name) {
 
 using Keys = std::initializer_list<std::string_view>;
 
-bool is_empty(const Json& value) {
-  if (value.is_string()) return value.as_string().empty();
-  if (value.is_bool()) return !value.as_bool();
-  return value.is_null() || (!value.is_number() && value.size() == 0);
-}
+bool is_empty(const Json& value) { return value.is_string() ? value.as_string().empty() : value.is_off(); }
 
 /// Throws for a key of `object` that holds something, and is neither `read` nor `harmless`.
 void check_keys(const Json& object, std::string_view what, Keys read, Keys harmless) {

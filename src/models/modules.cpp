@@ -30,9 +30,7 @@ void require_one_of(const Json& config, std::string_view key, Words choices) {
 /// Any other key has to be null, false or empty.
 void require_only(const Json& config, Words known) {
   for (const auto& [key, value] : config.members()) {
-    const bool is_empty = (value.is_array() || value.is_object()) && value.size() == 0;
-    const bool is_off = value.is_null() || is_empty || (value.is_bool() && !value.as_bool());
-    if (!is_off && std::ranges::count(known, key) == 0) refuse(value);
+    if (!value.is_off() && std::ranges::count(known, key) == 0) refuse(value);
   }
 }
 

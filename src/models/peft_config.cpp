@@ -22,12 +22,6 @@ constexpr auto understood =
                                      "rank_pattern",   "revision",          "runtime_config",
                                      "target_modules", "task_type",         "use_rslora"});
 
-bool is_switched_on(const base::Json& value) {
-  if (value.is_bool()) return value.as_bool();
-  if (value.is_array() || value.is_object()) return value.size() != 0;
-  return !value.is_null();
-}
-
 /// The others, such as PiSSA, take the first term out of the model's own weights.
 bool leaves_the_model_alone(const base::Json& start) {
   constexpr auto harmless = std::to_array<std::string_view>({"gaussian", "eva", "orthogonal"});
@@ -35,7 +29,7 @@ bool leaves_the_model_alone(const base::Json& start) {
 }
 
 bool is_supported(std::string_view key, const base::Json& value) {
-  if (!is_switched_on(value)) return true;
+  if (value.is_off()) return true;
   if (key == "peft_type") return value.as_string() == "LORA";
   if (key == "bias") return value.as_string() == "none";
   if (key == "init_lora_weights") return leaves_the_model_alone(value);
@@ -83,7 +77,7 @@ bool PeftConfig::lists(std::string_view module) const {
   const auto targets = json_.get("target_modules");
   if (!targets || !targets->is_array()) return false;
   for (const char* limit : {"layers_to_transform", "exclude_modules"}) {
-    if (const auto value = json_.get(limit); value && is_switched_on(*value)) return false;
+    if (const auto value = json_.get(limit); value && !value->is_off()) return false;
   }
   for (const base::Json& target : targets->items()) {
     if (module.ends_with(fmt::format(".{}", target.as_string()))) return true;

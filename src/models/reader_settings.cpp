@@ -29,11 +29,7 @@ double uniform_number(const formats::GgufValue& value) {
   return static_cast<double>(items[0]);
 }
 
-bool is_set(const base::Json& value) {
-  if (value.is_bool()) return value.as_bool();
-  if (value.is_number()) return value.as_double() != 0;
-  return value.is_string() || value.size() != 0;
-}
+bool is_set(const base::Json& value) { return value.is_number() ? value.as_double() != 0 : !value.is_off(); }
 
 bool is_set(const formats::GgufValue& value) {
   if (value.type() == formats::GgufType::boolean) return value.as_bool();
