@@ -1,8 +1,8 @@
 #include "constraint/scanner.h"
 
 #include <algorithm>
-#include <charconv>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "constraint/regex/char_set.h"
@@ -34,14 +34,11 @@ std::uint32_t Scanner::take_char() {
 
 std::uint32_t Scanner::take_hex(std::size_t digits) {
   const std::string_view text = rest().substr(0, digits);
-  std::uint32_t code = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), code, 16);
-  if (error != std::errc() || end != text.data() + text.size() || text.size() < digits) {
-    reject("expected hexadecimal digits");
-  }
-  if (code > last_code_point) reject("no such character");
+  const auto code = base::parse_integer<std::uint32_t>(text, 16);
+  if (!code || text.size() < digits) reject("expected hexadecimal digits");
+  if (*code > last_code_point) reject("no such character");
   position_ += digits;
-  return code;
+  return *code;
 }
 
 std::optional<std::uint32_t> Scanner::take_count(std::string_view blanks) {

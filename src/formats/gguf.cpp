@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/memory.h"
 #include "base/text_file.h"
@@ -98,13 +98,6 @@ std::vector<Tensor> read_tensors(const std::shared_ptr<const base::InputFile>& f
     tensor.offset += start;
   }
   return tensors;
-}
-
-/// The value of a field of digits, or 0.
-std::size_t part_number(std::string_view digits) {
-  std::size_t number = 0;
-  const char* end = digits.data() + digits.size();
-  return std::from_chars(digits.data(), end, number).ptr == end ? number : 0;
 }
 
 std::string as_stored(std::uint64_t number) { return {reinterpret_cast<const char*>(&number), sizeof(number)}; }
@@ -235,8 +228,8 @@ std::vector<std::string> gguf_part_names(std::string_view name) {
   if (name.size() < suffix_size) return {std::string(name)};
   const std::string_view stem = name.substr(0, name.size() - suffix_size);
   const std::string_view suffix = name.substr(stem.size());
-  const std::size_t own = part_number(suffix.substr(1, 5));
-  const std::size_t count = part_number(suffix.substr(10, 5));
+  const std::size_t own = base::parse_integer<std::size_t>(suffix.substr(1, 5)).value_or(0);
+  const std::size_t count = base::parse_integer<std::size_t>(suffix.substr(10, 5)).value_or(0);
   if (suffix[0] != '-' || suffix.substr(6, 4) != "-of-" || suffix[15] != '.' || own == 0 || own > count) {
     return {std::string(name)};
   }

@@ -1,8 +1,8 @@
 #include "text/spelling.h"
 
 #include <array>
-#include <charconv>
 
+#include "base/ascii.h"
 #include "base/utf8.h"
 
 namespace dunnock::text {
@@ -76,9 +76,7 @@ void append_unspelled(std::string& bytes, std::string_view piece, Spelling spell
 
 std::optional<std::uint8_t> byte_of_piece(std::string_view piece) {
   if (piece.size() != 6 || !piece.starts_with("<0x") || !piece.ends_with('>')) return std::nullopt;
-  std::uint8_t byte = 0;
-  if (std::from_chars(&piece[3], &piece[5], byte, 16).ptr != &piece[5]) return std::nullopt;
-  return byte;
+  return base::parse_integer<std::uint8_t>(piece.substr(3, 2), 16);
 }
 
 }  // namespace dunnock::text

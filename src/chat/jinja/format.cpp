@@ -1,12 +1,12 @@
 #include "chat/jinja/format.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <locale>
 #include <sstream>
 
+#include "base/ascii.h"
 #include "base/utf8.h"
 #include "chat/jinja/operators.h"
 #include "chat/jinja/print.h"
@@ -239,11 +239,9 @@ std::optional<std::int64_t> parse_integer(std::string_view text, int base) {
     rest.remove_prefix(2);
     base = its_base;
   }
-  std::int64_t number = 0;
-  const char* const end = rest.data() + rest.size();
-  const auto [stop, error] = std::from_chars(end - rest.size(), end, number, base == 0 ? 10 : base);
-  if (error != std::errc() || stop != end || rest.starts_with('-')) return {};
-  return negative ? -number : number;
+  const auto number = base::parse_integer<std::int64_t>(rest, base == 0 ? 10 : base);
+  if (!number || rest.starts_with('-')) return {};
+  return negative ? -*number : *number;
 }
 
 std::optional<double> parse_real(std::string_view text) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/ascii.h"
 #include "base/utf8.h"
 #include "chat/jinja/format.h"
 #include "chat/jinja/sandbox.h"
@@ -207,10 +208,9 @@ class Lexer {
     } else if (const std::size_t size = std::string_view("xuU").find(source_[at]); size != npos) {
       const std::size_t length = std::size_t{2} << size;
       const std::string_view hex = from(at + 1).substr(0, length);
-      if (hex.size() < length || hex.find_first_not_of("0123456789abcdefABCDEF") != npos) {
-        fail_syntax(line_, "a string has a broken escape");
-      }
-      base::append_utf8(text, static_cast<char32_t>(*parse_integer(hex, 16)));
+      const auto code = base::parse_integer<std::uint32_t>(hex, 16);
+      if (!code || hex.size() < length) fail_syntax(line_, "a string has a broken escape");
+      base::append_utf8(text, *code);
       return at + 1 + length;
     } else if (is_one_of(at, "01234567")) {
       const std::string_view three = from(at).substr(0, 3);

@@ -1,9 +1,9 @@
 #include "chat/tools/cursor.h"
 
-#include <charconv>
 #include <cstdint>
 #include <optional>
 
+#include "base/ascii.h"
 #include "base/utf8.h"
 
 namespace dunnock::chat {
@@ -12,10 +12,9 @@ namespace {
 constexpr int max_depth = 100;
 
 char32_t read_hex(Cursor& in, std::size_t digits) {
-  const std::string_view text = in.take(digits);
-  std::uint32_t code = 0;
-  if (std::from_chars(text.data(), text.data() + digits, code, 16).ptr != text.data() + digits) throw NoCall();
-  return code;
+  const auto code = base::parse_integer<std::uint32_t>(in.take(digits), 16);
+  if (!code) throw NoCall();
+  return *code;
 }
 
 /// After a backslash. As in Python, one that starts no escape stands for itself.

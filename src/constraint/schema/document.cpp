@@ -1,7 +1,6 @@
 #include "constraint/schema/document.h"
 
 #include <algorithm>
-#include <charconv>
 #include <vector>
 
 #include "base/ascii.h"
@@ -66,10 +65,9 @@ std::optional<Json> child(const Json& parent, std::string_view step) {
     key += !escaped ? step[i] : step[++i] == '1' ? '/' : '~';
   }
   if (parent.is_object()) return parent.find(key);
-  std::size_t index = 0;
-  const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), index);
-  if (!parent.is_array() || error != std::errc() || end != key.data() + key.size() || index >= parent.size()) return {};
-  return parent.at(index);
+  const auto index = base::parse_integer<std::size_t>(key);
+  if (!parent.is_array() || !index || *index >= parent.size()) return {};
+  return parent.at(*index);
 }
 
 std::optional<std::string_view> string_member(const Json& schema, std::string_view key) {
