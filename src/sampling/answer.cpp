@@ -1,11 +1,11 @@
 #include "sampling/answer.h"
 
-#include <chrono>
 #include <exception>
 #include <variant>
 #include <vector>
 
 #include "base/fail.h"
+#include "base/stopwatch.h"
 #include "sampling/pipeline.h"
 
 namespace dunnock::sampling {
@@ -45,7 +45,7 @@ void report_logprobs(Pipeline& pipeline, const Row& row, Query& query) {
 
 template <class Logit>
 void answer_row(Query& query, std::span<const Logit> logits) noexcept {
-  const auto start = std::chrono::steady_clock::now();
+  const base::Stopwatch watch;
   try {
     clear(query.answer);
     if (query.logits) hand_over(logits, query.answer.logits);
@@ -58,7 +58,7 @@ void answer_row(Query& query, std::span<const Logit> logits) noexcept {
   } catch (...) {
     query.answer.error = std::current_exception();
   }
-  query.answer.sampling_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  query.answer.sampling_seconds = watch.seconds();
 }
 
 }  // namespace

@@ -1,18 +1,10 @@
 #pragma once
 
-#include <chrono>
+#include "base/stopwatch.h"
 
 namespace dunnock::tasks {
 
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  Clock::time_point start_ = Clock::now();
-};
+using base::Stopwatch;
 
 /// Adds the seconds of its own life to a total.
 class Timed {

@@ -1,7 +1,6 @@
 #include "dunnock/limits.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <numeric>
 #include <vector>
@@ -11,6 +10,7 @@
 #include "base/isa.h"
 #include "base/memory.h"
 #include "base/os/cores.h"
+#include "base/stopwatch.h"
 #include "base/thread_pool.h"
 
 namespace dunnock {
@@ -22,10 +22,9 @@ double median_rate(base::ThreadPool& pool, std::size_t tasks, const Work& work) 
   std::vector<double> amounts(tasks);
   std::vector<double> rates;
   for (int round = 0; round < 5; ++round) {
-    const auto start = std::chrono::steady_clock::now();
+    const base::Stopwatch watch;
     pool.run(tasks, [&](std::size_t task, std::size_t /*thread*/) { amounts[task] = work(task); });
-    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-    rates.push_back(std::accumulate(amounts.begin(), amounts.end(), 0.0) / seconds.count());
+    rates.push_back(std::accumulate(amounts.begin(), amounts.end(), 0.0) / watch.seconds());
   }
   std::sort(rates.begin(), rates.end());
   return rates[rates.size() / 2];

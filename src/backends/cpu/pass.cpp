@@ -1,7 +1,6 @@
 #include "backends/cpu/pass.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <numeric>
 
@@ -9,6 +8,7 @@
 #include "backends/cpu/conformer.h"
 #include "backends/cpu/projection.h"
 #include "backends/cpu/recurrent.h"
+#include "base/stopwatch.h"
 #include "sampling/answer.h"
 
 namespace dunnock::cpu {
@@ -169,10 +169,9 @@ template <class Work>
 void Pass::streaming(std::size_t bytes, const Work& work) {
   if (tuner_.settled() || live_.size() > 1) return work();
   machine_.streaming = tuner_.current();
-  const auto start = std::chrono::steady_clock::now();
+  const base::Stopwatch watch;
   work();
-  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-  tuner_.record(seconds.count() / static_cast<double>(bytes));
+  tuner_.record(watch.seconds() / static_cast<double>(bytes));
   machine_.streaming = tuner_.current();
 }
 

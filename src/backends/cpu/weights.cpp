@@ -1,7 +1,6 @@
 #include "backends/cpu/weights.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <utility>
 
@@ -9,6 +8,7 @@
 #include "backends/cpu/pack.h"
 #include "backends/shared/outliers.h"
 #include "base/fail.h"
+#include "base/stopwatch.h"
 
 namespace dunnock::cpu {
 namespace {
@@ -133,20 +133,19 @@ Weights::Weights(std::span<const backends::Weight> sources, base::ThreadPool& po
 }
 
 void Weights::fill_while_quick(std::span<const std::size_t> indices, base::ThreadPool& pool, double patience) {
-  using Clock = std::chrono::steady_clock;
-  std::chrono::duration<double> waiting = {};
-  std::chrono::duration<double> packing = {};
+  double waiting = 0;
+  double packing = 0;
   while (!indices.empty() && waiting <= patience * packing) {
     std::size_t count = 0;
     std::size_t size = 0;
     while (count < indices.size() && size < 4 * task_bytes * pool.size())
       size += place_bytes(matrices[indices[count++]]);
-    const Clock::time_point start = Clock::now();
+    const base::Stopwatch touching;
     touch(places_[indices[0]], size, pool);
-    const Clock::time_point touched = Clock::now();
+    waiting += touching.seconds();
+    const base::Stopwatch filling;
     fill(indices.first(count), pool);
-    waiting += touched - start;
-    packing += Clock::now() - touched;
+    packing += filling.seconds();
     indices = indices.subspan(count);
   }
   put_off_.assign(indices.begin(), indices.end());
