@@ -12,8 +12,9 @@
 
 namespace dunnock::constraint {
 
-inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::find(words.begin(), words.end(), word) != words.end();
+template <class Words = std::initializer_list<std::string_view>>
+bool is_one_of(std::string_view word, const Words& words) {
+  return std::ranges::find(words, word) != std::end(words);
 }
 
 /// A schema's JSON, with its draft and the targets of its references.

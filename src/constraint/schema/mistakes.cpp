@@ -11,6 +11,7 @@
 
 #include "base/spelling.h"
 #include "base/utf8.h"
+#include "constraint/schema/document.h"
 #include "constraint/schema/keyword_table.h"
 
 namespace dunnock::constraint {
@@ -77,14 +78,9 @@ constexpr std::pair<std::string_view, std::string_view> synonyms[] = {
     {"values", "enum"},         {"allowedvalues", "enum"}, {"constant", "const"},      {"unique", "uniqueItems"},
     {"property", "properties"}, {"props", "properties"},   {"fields", "properties"},   {"properties", "items"}};
 
-template <class Names>
-bool is_among(const Names& names, std::string_view name) {
-  return std::ranges::find(names, name) != std::end(names);
-}
-
 /// A leading underscore is the usual way to switch a keyword off.
 bool is_note(std::string_view key, const Json& value) {
-  return key.starts_with("x-") || key.starts_with('_') || is_among(annotations, key) ||
+  return key.starts_with("x-") || key.starts_with('_') || is_one_of(key, annotations) ||
          (key == "id" && value.is_string());
 }
 
@@ -166,7 +162,7 @@ bool leaves_content_open(const Json& schema) {
                            "const", "$ref", "allOf", "anyOf", "oneOf"});
 }
 
-bool is_wrapper_type(const Json& type) { return type.is_string() && is_among(wrapper_types, type.as_string()); }
+bool is_wrapper_type(const Json& type) { return type.is_string() && is_one_of(type.as_string(), wrapper_types); }
 
 bool has_keyword(const Json& object) {
   return std::ranges::any_of(all_keywords(), [&](const Keyword& keyword) {
@@ -229,7 +225,7 @@ void check_members(const Json& schema, Budget& budget) {
       value.reject(fmt::format("this {}; write {}, {}", own != nullptr ? "is for another type" : "is no keyword",
                                meant->name, how_to_keep));
     }
-    if (is_among(foreign_keywords, key)) {
+    if (is_one_of(key, foreign_keywords)) {
       value.reject(fmt::format("{} is no keyword of drafts 4 to 2020-12; say it with those, {}", key, how_to_keep),
                    ErrorKind::unsupported);
     }
