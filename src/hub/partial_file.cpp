@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/fail.h"
+#include "base/os/file_calls.h"
 #include "hub/names.h"
 
 namespace dunnock::hub {
@@ -39,7 +40,7 @@ void PartialFile::count(std::string_view bytes) {
 }
 
 void PartialFile::clear() {
-  file_.truncate();
+  base::resize(file_, 0);
   hash_ = Digest();
   size_ = 0;
 }

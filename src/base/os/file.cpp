@@ -33,6 +33,4 @@ void File::write(std::string_view bytes) const {
   }
 }
 
-void File::truncate() const { resize(*this, 0); }
-
 }  // namespace dunnock::base

@@ -44,7 +44,6 @@ class File {
   /// Returns the number of bytes read, and 0 at the end.
   std::size_t read(std::span<char> buffer) const;
   void write(std::string_view bytes) const;
-  void truncate() const;
   /// Waits until what was written is on the disk.
   void sync() const;
 
