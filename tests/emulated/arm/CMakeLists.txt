@@ -13,7 +13,7 @@ add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Werror -Wno
 include(${PROJECT_SOURCE_DIR}/cmake/kernel_sets.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS ${src}/sampling/*.cpp ${src}/backends/shared/*.cpp ${src}/backends/cpu/*.cpp)
-foreach(name fail isa math thread_pool utf8 os/cgroup os/cores os/input_file os/processor os/topology_absent
+foreach(name fail isa math thread_pool utf8 os/cgroup os/cores os/file os/input_file os/processor os/topology_absent
              os/posix/allocation os/posix/cores os/posix/file os/posix/file_calls os/posix/memory)
   list(APPEND sources ${src}/base/${name}.cpp)
 endforeach()
