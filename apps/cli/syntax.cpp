@@ -6,9 +6,9 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 
+#include "base/ascii.h"
 #include "suggestions.h"
 
 namespace dunnock::cli {
@@ -122,12 +122,11 @@ std::vector<std::string> split(const std::string& text, char separator) {
 }
 
 std::uint64_t read_count(const std::string& text, std::uint64_t least, std::uint64_t most) {
-  std::uint64_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc() || end != text.data() + text.size() || count < least || count > most) {
+  const auto count = base::parse_integer<std::uint64_t>(text);
+  if (!count || *count < least || *count > most) {
     throw UsageError(fmt::format("expects a whole number from {} to {}, not '{}'", least, most, text));
   }
-  return count;
+  return *count;
 }
 
 std::optional<double> parse_number(const std::string& text) {

@@ -5,7 +5,7 @@
 #include <system_error>
 
 #include "base/fail.h"
-#include "base/os/home.h"
+#include "base/os/environment.h"
 
 namespace dunnock::cli {
 namespace {

@@ -49,7 +49,7 @@ def speed_table(results: Results) -> str:
 
 def memory_table(results: Results) -> str:
     engines = [OURS, *results.peers()]
-    rows = [["Peak memory in prefill, MB", "File size", *engines, "Bound: 1.15x the file + KV + 60"]]
+    rows = [["Peak memory in prefill, MB", "Size of the file", *engines, "Bound: 1.15x the file + KV + 60"]]
     for file in ALL_FILES:
         if series := results.of(PREFILL, file):
             size, bound = results.file_bytes[file.name], memory_bound(results, file)

@@ -8,7 +8,6 @@
 #include "base/fail.h"
 #include "base/os/environment.h"
 #include "base/os/file_calls.h"
-#include "base/os/home.h"
 #include "base/text_file.h"
 
 namespace dunnock::hub {

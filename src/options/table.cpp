@@ -1,13 +1,13 @@
 #include "options/table.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <limits>
 #include <optional>
 #include <type_traits>
 #include <utility>
 
+#include "base/ascii.h"
 #include "sampling/filter_table.h"
 
 namespace dunnock::options {
@@ -88,10 +88,9 @@ void read_logit_bias(Values& values, const Json& value) {
     return;
   }
   for (const auto& [key, bias] : value.members()) {
-    Token id = 0;
-    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
-    require(error == std::errc() && end == key.data() + key.size(), bias);
-    add_bias(values, id, bias);
+    const std::optional<Token> id = base::parse_integer<Token>(key);
+    require(id.has_value(), bias);
+    add_bias(values, *id, bias);
   }
 }
 

@@ -6,8 +6,6 @@
 #include <array>
 #include <cstdlib>
 
-#include "base/os/home.h"
-
 namespace dunnock::base {
 
 std::string environment_variable(const char* name) {

@@ -1,6 +1,5 @@
 #include "base/os/environment.h"
 
-#include "base/os/home.h"
 #include "base/os/windows/system.h"
 
 namespace dunnock::base {
