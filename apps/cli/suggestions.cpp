@@ -1,6 +1,7 @@
 #include "suggestions.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

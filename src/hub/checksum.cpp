@@ -1,6 +1,7 @@
 #include "hub/checksum.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <span>

@@ -1,6 +1,7 @@
 // The routes of Ollama's API that describe the server and its models.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <string>
