@@ -6,7 +6,7 @@ from typing import Generic, Self, TypeVar, cast
 
 from ._async import run_async
 from ._threads import AsyncCall
-from .errors import BusyError, CancelledError
+from .errors import BusyError, CancelledError, ClosedError
 from .results import Candidate, Generation, Piece
 
 P = TypeVar("P", bound=Piece)
@@ -123,7 +123,7 @@ class AsyncStream(Generic[P, C]):
         """As an error would, this leaves the session as it was."""
         self.result = None
         if self._stream is not None:
-            with contextlib.suppress(CancelledError):
+            with contextlib.suppress(CancelledError, ClosedError):
                 self._stream._pieces.throw(CancelledError("the call was cancelled"))
 
     def _end(self) -> None:

@@ -206,6 +206,23 @@ def test_a_stream_runs_only_when_read_and_is_closed_when_left(model):
     asyncio.run(main())
 
 
+def test_a_cancelled_stream_stays_cancelled_if_its_session_is_closed(model):
+    async def main():
+        session = started(model)
+        stream = session.astream(**SHORT)
+        await anext(stream)
+        task = asyncio.ensure_future(anext(stream))
+        await asyncio.sleep(0)
+        # This blocks the loop until the piece is made, so the stream is still open when the task hears of it.
+        wait_until(lambda: not any(thread.name == "dunnock" for thread in threading.enumerate()))
+        task.cancel()
+        session.close()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())
+
+
 def test_open_streams_hold_no_thread(model):
     async def main():
         streams = [model.astream(f"Hi {i}", **SHORT) for i in range(50)]
