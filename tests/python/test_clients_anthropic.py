@@ -243,6 +243,7 @@ def user_with(block):
         ({"mcp_servers": [{"name": "a"}]}, "'mcp_servers' needs a service"),
         ({"context_management": {"edits": [{"type": "compact_20260112"}]}}, "'compact_20260112'"),
         ({"thinking": {"type": "enabled", "budget": 5}}, "'thinking.budget'"),
+        ({"max_tokens": -1}, "max_tokens must be a whole number from 0 up"),
         ({"stop": ["a"], "n": 2}, "'stop', 'n'"),
     ],
 )

@@ -208,7 +208,8 @@ Translated translate(Fields& fields) {
   read_thread(fields);
   fields.ignore({"cache_control", "service_tier", "inference_geo", "speed", "diagnostics"});
   read_tools(fields);
-  fields.read_option("max_tokens", "max_tokens");
+  // This API has no value that stands for no limit.
+  fields.read("max_tokens", [&](const Json& value) { fields.set_option("max_tokens", "max_tokens", value.dump()); });
   fields.read_option("seed", "seed");
   fields.read_option("chat_template_kwargs", "variables");
   fields.read_option("continue_final_message", "continue_final_message");
