@@ -34,7 +34,7 @@ struct Piece {
   std::vector<std::vector<TokenLogprob>> top_logprobs = {};
   std::optional<FinishReason> finish_reason = {};  ///< Set in a candidate's last piece.
   std::size_t healed_bytes = 0;  ///< How many bytes at the start of `tokens` spell the prompt's end again.
-  std::string stop = {};         ///< In a last piece, the stop string that ended the candidate, if one did.
+  std::string stop = {};         ///< In a last piece, the stop string that matched in the text, if one did.
 
   bool operator==(const Piece&) const = default;
 };
