@@ -59,7 +59,7 @@ std::vector<Generation> generate_many(const Model& model, std::span<const Input>
   validate(options);
   const auto start = [&](std::size_t index, auto on_result) {
     return batch::generate_work(model, prompts[index], {}, options,
-                                [on_result](Reply reply) { on_result(std::move(reply.generation)); });
+                                [on_result](Reply&& reply) { on_result(std::move(reply.generation)); });
   };
   return run_list<Generation>(model, "prompt", prompts.size(), many, start);
 }

@@ -14,7 +14,7 @@ std::string environment_variable(const char* name) {
 }
 
 std::filesystem::path home_folder() {
-  if (const std::string home = environment_variable("HOME"); !home.empty()) return home;
+  if (std::string home = environment_variable("HOME"); !home.empty()) return home;
   passwd entry = {};
   passwd* found = nullptr;
   std::array<char, 4096> buffer = {};
