@@ -2,11 +2,12 @@
 
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <cstdint>
 #include <functional>
-#include <stdexcept>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -56,9 +57,11 @@ class Client {
     address.sin_family = AF_INET;
     address.sin_port = htons(server.port());
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    if (::connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    while (::connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+      const int error = errno;
+      if (error == EINTR) continue;  // libFuzzer's timer is a signal.
       close_socket(socket_);
-      throw std::runtime_error("cannot connect");
+      throw std::system_error(error, std::generic_category(), "cannot connect");
     }
     send_bytes(socket_, bytes);
   }
