@@ -247,6 +247,10 @@ void read_common_options(Fields& fields) {
   });
 }
 
+void read_reply_start(Fields& fields, Request& request) {
+  fields.read("reply_start", [&](const Json& list) { request.reply_start = read_ids(list); });
+}
+
 std::vector<Token> read_ids(const Json& list) {
   std::vector<Token> ids;
   for (const Json& id : list.items()) ids.push_back(id.as<Token>());

@@ -124,6 +124,8 @@ KeepAlive read_keep_alive(Fields& fields);
 /// The fields that completions and chat have in common.
 void read_common_options(Fields& fields);
 
+void read_reply_start(Fields& fields, Request& request);
+
 std::vector<Token> read_ids(const base::Json& list);
 
 /// A string, or a list of ids.

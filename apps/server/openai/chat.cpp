@@ -177,7 +177,7 @@ void answer_chat(Service& service, Exchange& exchange) {
   fields.read_effort("reasoning_effort");
 
   Request request = fields.request();
-  fields.read("reply_start", [&](const Json& list) { request.reply_start = read_ids(list); });
+  read_reply_start(fields, request);
   request.verbosity = fields.get<std::string>("verbosity").value_or("");
   if (request.decode.top_logprobs > 0 && !request.decode.logprobs) refuse("top_logprobs", "needs logprobs to be true");
   auto responder = std::make_unique<ChatResponder>(served, exchange, fields, request, old_functions);

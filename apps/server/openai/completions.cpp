@@ -183,7 +183,7 @@ void answer_completion(Service& service, Exchange& exchange) {
   fields.set_option("max_tokens", "max_tokens", std::to_string(openai::default_completion_tokens));
   read_common_options(fields);
   Request request = fields.request();
-  fields.read("reply_start", [&](const base::Json& list) { request.reply_start = read_ids(list); });
+  read_reply_start(fields, request);
   request.decode.token_healing = fields.get<bool>("token_healing").value_or(false);
   const bool echo = fields.get<bool>("echo").value_or(false);
   const std::optional<std::size_t> top = fields.count("logprobs", 0, most_top_logprobs);
